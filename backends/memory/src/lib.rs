@@ -1,0 +1,1 @@
+//! The in-memory backend of atomdoc.

@@ -1,0 +1,95 @@
+//! The seam between typed code and a database.
+//!
+//! A [`Backend`] receives MongoDB's own query language as raw BSON and answers in raw BSON. It
+//! knows no user type. Versions, timestamps, scopes, ids and retries are applied above it.
+
+mod environment;
+mod limits;
+mod operation;
+mod reply;
+
+use std::{any::Any, fmt, sync::Arc};
+
+pub use async_trait::async_trait;
+pub use environment::{Environment, System};
+pub use limits::{MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson};
+pub use operation::{Change, Find, FindAndModify, Index, Operation, Query, Settings, Write};
+pub use reply::{Cursor, Description, Plan, Reply, WriteReport};
+
+use crate::{Options, Result};
+
+/// One database, in memory or on a server. Implement it to add a store, or to wrap one.
+#[async_trait]
+pub trait Backend: Send + Sync + 'static {
+    /// Runs one operation. Each [`Operation`] names the [`Reply`] that it gives.
+    ///
+    /// The future may be dropped at any moment, and must then leak nothing. A write that may or
+    /// may not have been applied fails with [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
+    async fn execute(&self, request: Request<'_>) -> Result<Reply>;
+
+    /// The database's name.
+    fn name(&self) -> &str;
+
+    /// Whether this backend's client began the transaction, so that its requests can join it.
+    fn owns(&self, transaction: &Transaction) -> bool;
+
+    /// Where the time, generated ids and jitter come from.
+    fn environment(&self) -> &dyn Environment;
+
+    /// The store's own handle, such as the driver's `Database`. A wrapper gives its inner one.
+    fn native(&self) -> &dyn Any;
+}
+
+/// An operation, and where and how to run it.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    /// Empty for an operation on the whole database or on a transaction.
+    pub collection: &'a str,
+    /// What to do.
+    pub operation: &'a Operation,
+    /// The caller enforces the timeout; a backend passes it on so that the server stops too.
+    /// Inside a transaction, the concerns given to [`Operation::Begin`] hold instead of these.
+    pub options: &'a Options,
+    /// The transaction to join. Its requests come one at a time.
+    pub transaction: Option<&'a Transaction>,
+    /// What the caller knows about the operation.
+    pub intent: Intent,
+}
+
+/// What an operation is known to be, so that a backend can combine it with others like it.
+///
+/// A backend is free to ignore it. In the filter of a key, each path has either its value, or
+/// `{$eq: value}` with perhaps a `$type` beside it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Intent {
+    /// Nothing is known.
+    #[default]
+    Other,
+    /// A find, or one update, whose filter is `_id` or the whole of a unique key, and no more.
+    Keyed,
+    /// A find-and-modify that upserts `{_id: name}` with `{$inc: {field: n}}`, where `n` is a
+    /// positive long, and returns the document afterwards. Only that field of it is read.
+    Draw,
+}
+
+/// A backend's state for one transaction. Dropping the last clone before a commit rolls back.
+#[derive(Clone)]
+pub struct Transaction(Arc<dyn Any + Send + Sync>);
+
+impl Transaction {
+    /// Wraps a backend's own state.
+    pub fn new(state: impl Any + Send + Sync) -> Self {
+        Self(Arc::new(state))
+    }
+
+    /// The state, if it is of this type.
+    pub fn state<T: Any>(&self) -> Option<&T> {
+        self.0.downcast_ref()
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Transaction")
+    }
+}

@@ -1,0 +1,212 @@
+use std::time::Duration;
+
+use bson::RawDocumentBuf;
+
+/// Everything that a backend can be asked to do.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Operation {
+    /// Gives [`Reply::Documents`](super::Reply::Documents).
+    Find(Find),
+    /// Counts what the find would return. Gives [`Reply::Count`](super::Reply::Count).
+    Count(Find),
+    /// Says how the find would run. Gives [`Reply::Plan`](super::Reply::Plan).
+    Explain(Find),
+    /// Gives [`Reply::Values`](super::Reply::Values).
+    Distinct {
+        /// The dotted path whose values are wanted.
+        path: String,
+        /// The documents to take them from.
+        query: Query,
+    },
+    /// Gives [`Reply::Documents`](super::Reply::Documents).
+    Aggregate {
+        /// The stages.
+        pipeline: Vec<RawDocumentBuf>,
+        /// How strings compare.
+        collation: Option<RawDocumentBuf>,
+    },
+    /// Any number of writes, each atomic for one document. Gives
+    /// [`Reply::Written`](super::Reply::Written), also when some of the writes are refused.
+    Write {
+        /// The writes. A backend splits them into batches as it needs.
+        writes: Vec<Write>,
+        /// Whether to stop at the first write that is refused.
+        ordered: bool,
+    },
+    /// Gives [`Reply::Document`](super::Reply::Document).
+    FindAndModify(FindAndModify),
+    /// Follows the committed changes of a collection that has
+    /// [`change_images`](Settings::change_images), from the moment of the reply on. Gives
+    /// [`Reply::Documents`](super::Reply::Documents), which ends only if the collection is dropped.
+    ///
+    /// An event has the server's shape: `_id` (its resume token), `operationType`, `documentKey`,
+    /// and `fullDocument` and `fullDocumentBeforeChange` as they were at that change.
+    Watch {
+        /// A filter on the events.
+        filter: RawDocumentBuf,
+        /// The token of the event to continue after.
+        resume_after: Option<RawDocumentBuf>,
+    },
+    /// Gives [`Reply::Description`](super::Reply::Description).
+    Describe,
+    /// Fails with code 48 if the collection exists with other settings. This and every operation
+    /// below, but `Begin`, gives [`Reply::Done`](super::Reply::Done).
+    CreateCollection(Settings),
+    /// Replaces the settings of a collection that exists.
+    Configure(Settings),
+    /// Creates the index, and the collection if it is missing.
+    CreateIndex(Index),
+    /// Drops the index of this name.
+    DropIndex(String),
+    /// Drops the collection, if it exists.
+    DropCollection,
+    /// Drops every collection.
+    DropDatabase,
+    /// Gives [`Reply::Transaction`](super::Reply::Transaction).
+    Begin,
+    /// Commits the request's transaction. After an unknown outcome it is safe to send again.
+    Commit,
+    /// Rolls the request's transaction back, if it is still open.
+    Abort,
+}
+
+impl Operation {
+    /// Whether the operation can change what is stored.
+    pub fn is_write(&self) -> bool {
+        !matches!(
+            self,
+            Self::Find(_)
+                | Self::Count(_)
+                | Self::Explain(_)
+                | Self::Distinct { .. }
+                | Self::Aggregate { .. }
+                | Self::Watch { .. }
+                | Self::Describe
+                | Self::Begin
+                | Self::Abort
+        )
+    }
+}
+
+/// Which documents an operation is about.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Query {
+    /// The filter.
+    pub filter: RawDocumentBuf,
+    /// The order. On a [`Write::Update`] it needs MongoDB 8.0; a [`Write::Delete`] takes none.
+    pub sort: Option<RawDocumentBuf>,
+    /// How strings compare.
+    pub collation: Option<RawDocumentBuf>,
+}
+
+impl From<RawDocumentBuf> for Query {
+    fn from(filter: RawDocumentBuf) -> Self {
+        Self { filter, sort: None, collation: None }
+    }
+}
+
+/// A read of documents.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Find {
+    /// Which documents, in which order.
+    pub query: Query,
+    /// Which of their fields.
+    pub projection: Option<RawDocumentBuf>,
+    /// How many to pass over.
+    pub skip: u64,
+    /// How many at most. `Some(0)` is never sent.
+    pub limit: Option<u64>,
+}
+
+impl From<Query> for Find {
+    fn from(query: Query) -> Self {
+        Self { query, projection: None, skip: 0, limit: None }
+    }
+}
+
+/// One write of a batch.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Write {
+    /// Stores a document. A backend gives it an `_id` first if it has none.
+    Insert(RawDocumentBuf),
+    /// Changes or replaces documents.
+    Update {
+        /// Which documents.
+        query: Query,
+        /// What happens to them.
+        change: Change,
+        /// Whether to insert when nothing matches.
+        upsert: bool,
+        /// Every match, or only the first.
+        many: bool,
+    },
+    /// Removes documents.
+    Delete {
+        /// Which documents.
+        query: Query,
+        /// Every match, or only the first.
+        many: bool,
+    },
+}
+
+/// What an update does to a document.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    /// Update operators, such as `$set`.
+    Operators {
+        /// The operators and their operands.
+        update: RawDocumentBuf,
+        /// The filters behind each `$[name]`.
+        array_filters: Vec<RawDocumentBuf>,
+    },
+    /// Aggregation stages.
+    Pipeline(Vec<RawDocumentBuf>),
+    /// A whole new document, which keeps the `_id`.
+    Replacement(RawDocumentBuf),
+}
+
+/// A write to one document that also returns it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FindAndModify {
+    /// Which document.
+    pub query: Query,
+    /// What happens to it; `None` deletes it.
+    pub change: Option<Change>,
+    /// Whether to insert when nothing matches.
+    pub upsert: bool,
+    /// Whether to return the document after the change, or before it.
+    pub return_after: bool,
+    /// Which of its fields to return.
+    pub projection: Option<RawDocumentBuf>,
+}
+
+/// An index, as declared or as stored.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Index {
+    /// Its name, unique in the collection.
+    pub name: String,
+    /// Its paths and their directions.
+    pub key: RawDocumentBuf,
+    /// Whether it refuses two documents with one key.
+    pub unique: bool,
+    /// Whether it leaves out documents that have none of its paths.
+    pub sparse: bool,
+    /// The filter that a document must match to be in it.
+    pub partial: Option<RawDocumentBuf>,
+    /// How its strings compare. A stored index spells out every default.
+    pub collation: Option<RawDocumentBuf>,
+    /// How long after the indexed date a document is deleted, in whole seconds.
+    pub expire_after: Option<Duration>,
+}
+
+/// What a collection is set up with, apart from its indexes.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Settings {
+    /// The filter that every written document must match. One that the server does not enforce
+    /// on every write is described as `None`.
+    pub validator: Option<RawDocumentBuf>,
+    /// Whether each change keeps the document before and after it, for [`Operation::Watch`].
+    pub change_images: bool,
+    /// The key that spreads documents over shards. It has no effect outside a sharded cluster.
+    pub shard_key: Option<RawDocumentBuf>,
+}

@@ -1,0 +1,3 @@
+//! Replays cases that were recorded from real servers.
+
+fn main() {}
