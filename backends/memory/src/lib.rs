@@ -1,1 +1,3 @@
 //! The in-memory backend of atomdoc.
+
+mod values;
