@@ -1,0 +1,114 @@
+//! Calls that wait at the same moment share one request, and none of them can tell.
+//!
+//! Calls of one [`Kind`] with the same collection, options and shape share a lane. While few are
+//! in flight there, a call goes alone, in its caller's task. Otherwise it queues, and a task of the
+//! lane's sends whatever has queued each time its previous request returns. So:
+//!
+//! - No call joins a request that is already sent, and nothing waits for a timer.
+//! - The queue never waits for a caller, who may be cancelled or never polled again.
+//! - Whenever a shared request cannot give a call its exact answer, the call goes alone.
+
+mod draw;
+mod get;
+mod insert;
+mod lanes;
+mod update;
+
+use std::hash::Hash;
+
+use atomdoc_core::{
+    Combining, ErrorKind, Result,
+    backend::{Intent, Operation, Reply, Write},
+};
+
+use self::{draw::Draw, get::Get, insert::Insert, lanes::Lanes, update::Update};
+use crate::{call::Call, execute_alone, write::retryable};
+
+/// A larger call gains little from sharing. With [`MAX_BATCH`] this keeps a request under 16 MiB.
+const MAX_CALL_BYTES: usize = 32 * 1024;
+
+/// The most calls in one request.
+const MAX_BATCH: usize = 256;
+
+/// A call's answer, or `None` if nothing was done for it and it must go alone.
+type Answer = Option<Result<Reply>>;
+
+/// One kind of call that can share a request.
+trait Kind: Sized + Send + Sync + 'static {
+    /// What calls must have in common, besides the collection and the options.
+    type Shape: Clone + Eq + Hash + Send + Sync;
+    /// What a queued call brings to the request.
+    type Part: Send;
+
+    /// Calls go alone until this many requests are in flight.
+    const ALONE: usize;
+    /// How many shared requests may be in flight.
+    const SHARED: usize;
+    const WRITES: bool;
+
+    fn lanes(combiners: &Combiners) -> &Lanes<Self>;
+
+    /// `None` if the operation cannot share. Every call pays for this, so it is cheap.
+    fn shape(operation: &Operation) -> Option<Self::Shape>;
+
+    /// `None` if the operation cannot share after all.
+    fn part(call: Call<'_>, operation: &Operation) -> Option<Self::Part>;
+
+    /// Sends the parts, and gives an answer for each, in order.
+    fn send(
+        call: Call<'_>,
+        shape: &Self::Shape,
+        parts: Vec<Self::Part>,
+    ) -> impl Future<Output = Result<Vec<Answer>>> + Send;
+}
+
+#[derive(Default)]
+pub struct Combiners {
+    gets: Lanes<Get>,
+    inserts: Lanes<Insert>,
+    draws: Lanes<Draw>,
+    updates: Lanes<Update>,
+}
+
+/// Runs an operation, with others if it can.
+pub async fn execute(call: Call<'_>, operation: &Operation, intent: Intent) -> Result<Reply> {
+    let combining = call.options.combining.unwrap_or_default();
+    let mut place = None;
+    if call.session.is_none() && combining != Combining::Off {
+        place = match (operation, intent) {
+            (Operation::Find(_), Intent::Keyed) => lanes::enter::<Get>(call, operation),
+            (Operation::FindAndModify(_), Intent::Draw) => lanes::enter::<Draw>(call, operation),
+            (Operation::Write { writes, .. }, _) => match writes[..] {
+                [Write::Insert(_)] => lanes::enter::<Insert>(call, operation),
+                _ if intent == Intent::Keyed && combining == Combining::WithUpdates => {
+                    lanes::enter::<Update>(call, operation)
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+    }
+    if let Some(place) = &mut place
+        && let Some(reply) = place.answer().await
+    {
+        return reply;
+    }
+    execute_alone(call, operation).await
+}
+
+/// The answer for every call of a shared request that failed as a whole.
+fn share_failure(error: &atomdoc_core::Error) -> Answer {
+    match error.kind() {
+        // Each would have met this alone. A write in doubt must also never be repeated.
+        ErrorKind::OutcomeUnknown | ErrorKind::Connection => Some(Err(error.clone())),
+        // Nothing was done, and one call alone may be to blame.
+        _ => None,
+    }
+}
+
+/// The answer for one write that a shared request refused.
+fn refusal(error: atomdoc_core::Error) -> Answer {
+    // In a reply with very long messages, the server leaves the later ones out.
+    let is_complete = error.kind() != ErrorKind::DuplicateKey || error.index().is_some();
+    is_complete.then(|| Ok(Reply::Written(retryable::refused(error))))
+}

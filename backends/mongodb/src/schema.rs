@@ -1,0 +1,159 @@
+//! Collections and their indexes.
+
+use std::time::Duration;
+
+use atomdoc_core::{
+    ErrorKind, Result,
+    backend::{Description, Index, Settings},
+};
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf, raw::cstr, rawdoc};
+
+use crate::{
+    call::Call,
+    command::{append_some, command, documents, field, long, number},
+    errors::Effect,
+    read,
+};
+
+const NAMESPACE_NOT_FOUND: i32 = 26;
+
+/// A view has no indexes. A default collation shows as the collation of `_id_`.
+pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
+    let list = async |command| read::open(call, command, None).await?.into_vec().await;
+    let collections =
+        list(rawdoc! { "listCollections": 1, "filter": { "name": call.collection } }).await?;
+    let Some(collection) = collections.first() else { return Ok(None) };
+    if collection.get_str("type").is_ok_and(|kind| kind == "view") {
+        return Ok(Some(Description::default()));
+    }
+    let listed = list(rawdoc! { "listIndexes": call.collection, "includeBuildUUIDs": true }).await;
+    let indexes = match listed {
+        Err(error) if error.code() == Some(NAMESPACE_NOT_FOUND) => return Ok(None),
+        listed => listed?,
+    };
+    let built = indexes.iter().filter(|index| field(index, "buildUUID").is_none());
+    let options = collection.get_document("options").ok();
+    let images = options.and_then(|options| part(options, "changeStreamPreAndPostImages"));
+    Ok(Some(Description {
+        indexes: built.map(|index| stored_index(index)).collect(),
+        settings: Settings {
+            validator: options.and_then(enforced_validator),
+            change_images: images.is_some_and(|images| flag(&images, "enabled")),
+            shard_key: shard_key(call).await?,
+        },
+    }))
+}
+
+fn part(document: &RawDocument, name: &str) -> Option<RawDocumentBuf> {
+    document.get_document(name).ok().map(ToOwned::to_owned)
+}
+
+/// Old tools store flags as numbers.
+fn flag(document: &RawDocument, name: &str) -> bool {
+    field(document, name) == Some(RawBsonRef::Boolean(true))
+        || number(document, name).is_some_and(|number| number != 0)
+}
+
+fn enforced_validator(options: &RawDocument) -> Option<RawDocumentBuf> {
+    let strict = options.get_str("validationLevel").unwrap_or("strict") == "strict";
+    let refuses = options.get_str("validationAction").unwrap_or("error").starts_with("error");
+    part(options, "validator").filter(|validator| strict && refuses && !validator.is_empty())
+}
+
+fn stored_index(index: &RawDocument) -> Index {
+    let index = index.get_document("spec").unwrap_or(index);
+    let is_simple =
+        |collation: &RawDocumentBuf| matches!(collation.get_str("locale"), Ok("simple"));
+    Index {
+        name: index.get_str("name").unwrap_or_default().to_owned(),
+        key: part(index, "key").unwrap_or_default(),
+        unique: flag(index, "unique"),
+        sparse: flag(index, "sparse"),
+        partial: part(index, "partialFilterExpression"),
+        collation: part(index, "collation").filter(|collation| !is_simple(collation)),
+        expire_after: number(index, "expireAfterSeconds").map(Duration::from_secs),
+    }
+}
+
+fn namespace(call: Call<'_>) -> String {
+    format!("{}.{}", call.database().name(), call.collection)
+}
+
+/// `None` also for a user who may not read the cluster's catalog, where alone the key is kept.
+async fn shard_key(call: Call<'_>) -> Result<Option<RawDocumentBuf>> {
+    if !call.deployment().await?.is_sharded {
+        return Ok(None);
+    }
+    let filter = rawdoc! { "_id": namespace(call), "unsplittable": { "$ne": true } };
+    let command = call.seal(rawdoc! { "find": "collections", "filter": filter, "limit": 1 })?;
+    let reply = call.send(&call.client().driver().database("config"), command, None).await?;
+    match reply.map_err(|error| call.failed(error, Effect::Read)) {
+        Ok(reply) => {
+            let found =
+                reply.get_document("cursor").and_then(|cursor| cursor.get_array("firstBatch"));
+            Ok(found.ok().and_then(|found| part(documents(found).next()?, "key")))
+        }
+        Err(error) if error.kind() == ErrorKind::Authentication => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+pub async fn create(call: Call<'_>, settings: &Settings) -> Result<()> {
+    let mut command = rawdoc! { "create": call.collection };
+    append_some(&mut command, cstr!("validator"), &settings.validator);
+    if settings.change_images {
+        command.append(cstr!("changeStreamPreAndPostImages"), rawdoc! { "enabled": true });
+    }
+    call.write(command).await?;
+    shard(call, settings).await
+}
+
+pub async fn configure(call: Call<'_>, settings: &Settings) -> Result<()> {
+    call.write(rawdoc! {
+        "collMod": call.collection,
+        "validator": settings.validator.clone().unwrap_or_default(),
+        "validationLevel": "strict",
+        "validationAction": "error",
+        "changeStreamPreAndPostImages": { "enabled": settings.change_images },
+    })
+    .await?;
+    shard(call, settings).await
+}
+
+async fn shard(call: Call<'_>, settings: &Settings) -> Result<()> {
+    if let Some(key) = &settings.shard_key
+        && call.deployment().await?.is_sharded
+    {
+        let command = command! { "shardCollection": namespace(call), "key": key };
+        call.outside().write_to(&call.client().driver().database("admin"), command).await?;
+    }
+    Ok(())
+}
+
+pub async fn create_index(call: Call<'_>, index: &Index) -> Result<()> {
+    let mut spec = command! { "key": &index.key, "name": index.name.as_str() };
+    for (name, is_set) in [(cstr!("unique"), index.unique), (cstr!("sparse"), index.sparse)] {
+        if is_set {
+            spec.append(name, true);
+        }
+    }
+    append_some(&mut spec, cstr!("partialFilterExpression"), &index.partial);
+    append_some(&mut spec, cstr!("collation"), &index.collation);
+    if let Some(lifetime) = index.expire_after {
+        spec.append(cstr!("expireAfterSeconds"), long(lifetime.as_secs()));
+    }
+    call.write(rawdoc! { "createIndexes": call.collection, "indexes": [spec] }).await.map(drop)
+}
+
+pub async fn drop_index(call: Call<'_>, name: &str) -> Result<()> {
+    // In a list, because the name `*` alone would mean every index.
+    call.write(rawdoc! { "dropIndexes": call.collection, "index": [name] }).await.map(drop)
+}
+
+pub async fn drop_collection(call: Call<'_>) -> Result<()> {
+    call.write(rawdoc! { "drop": call.collection }).await.map(drop)
+}
+
+pub async fn drop_database(call: Call<'_>) -> Result<()> {
+    call.write(rawdoc! { "dropDatabase": 1 }).await.map(drop)
+}

@@ -1,0 +1,116 @@
+//! Writes: each is checked, the list is cut into batches, and each batch takes one of two routes.
+//!
+//! [`retryable`] goes through the driver's methods, which resend a write safely after a network
+//! error or an election. [`raw`] takes the rest: writes in a transaction, which are never resent,
+//! several updates or deletes on 7.0, and BSON that the driver's types would alter.
+
+mod check;
+mod raw;
+pub mod retryable;
+
+use std::mem::discriminant;
+
+use atomdoc_core::{
+    Result,
+    backend::{FindAndModify, MAX_DOCUMENT_BYTES, Write, WriteReport},
+};
+use bson::RawDocumentBuf;
+pub use check::{check, with_id};
+
+use crate::{call::Call, errors::spoils_batch};
+
+/// The server's limit. The driver would split too, but loses writes when it resends a later batch.
+const MAX_ORDERED_BATCH: usize = 100_000;
+
+/// After 1 MB of error messages in a reply the server blanks the rest, and the index names with them.
+const MAX_UNORDERED_BATCH: usize = 5_000;
+
+/// More than the fields around one write in a command take.
+const WRITE_OVERHEAD_BYTES: usize = 160;
+
+pub async fn write(call: Call<'_>, writes: &[Write], ordered: bool) -> Result<WriteReport> {
+    let only_inserts = writes.iter().all(|write| matches!(write, Write::Insert(_)));
+    let mut mixed = writes.len() > 1
+        && !only_inserts
+        && call.session.is_none()
+        && call.deployment().await?.has_bulk_write();
+    let mut report = WriteReport::default();
+    let mut done = 0;
+    while done < writes.len() && (report.errors.is_empty() || !ordered) {
+        let batch = match next_batch(&writes[done..], ordered, mixed) {
+            Ok(batch) => batch,
+            Err(error) => {
+                report.errors.push((done, error));
+                done += 1;
+                continue;
+            }
+        };
+        let outcome = if mixed {
+            let Some(models) = retryable::models(call, batch) else {
+                mixed = false;
+                continue;
+            };
+            retryable::bulk_write(call, models, ordered).await.map(retryable::total)
+        } else {
+            send_alike(call, batch, ordered).await
+        };
+        match outcome {
+            Ok(outcome) => report.absorb(outcome, done),
+            Err(error) if done == 0 || spoils_batch(&error) => return Err(error),
+            // Earlier batches are stored, so the report must still say which.
+            Err(error) => {
+                let refused = if ordered { done..done + 1 } else { done..writes.len() };
+                report.errors.extend(refused.map(|position| (position, error.clone())));
+                break;
+            }
+        }
+        done += batch.len();
+    }
+    Ok(report)
+}
+
+/// The longest start of `writes` that fits one command, or why the first write is refused.
+fn next_batch(writes: &[Write], ordered: bool, mixed: bool) -> Result<&[Write]> {
+    let most = if ordered { MAX_ORDERED_BATCH } else { MAX_UNORDERED_BATCH };
+    let mut bytes = check(&writes[0])? + WRITE_OVERHEAD_BYTES;
+    let others = writes[1..].iter().take(most - 1).take_while(|write| {
+        (mixed || discriminant(*write) == discriminant(&writes[0]))
+            && check(write).is_ok_and(|size| {
+                bytes += size + WRITE_OVERHEAD_BYTES;
+                bytes <= MAX_DOCUMENT_BYTES
+            })
+    });
+    Ok(&writes[..=others.count()])
+}
+
+/// Sends a batch of only inserts, only updates or only deletes.
+async fn send_alike(call: Call<'_>, batch: &[Write], ordered: bool) -> Result<WriteReport> {
+    if call.session.is_none() {
+        if let Write::Insert(_) = batch[0] {
+            let documents = batch.iter().filter_map(|write| match write {
+                Write::Insert(document) => Some(with_id(document).into_owned()),
+                _ => None,
+            });
+            return retryable::insert(call, documents.collect(), ordered).await;
+        }
+        if let [write] = batch
+            && let Some(report) = retryable::write_one(call, write).await
+        {
+            return report;
+        }
+    }
+    raw::write(call, batch, ordered).await
+}
+
+pub async fn find_and_modify(
+    call: Call<'_>,
+    modify: &FindAndModify,
+) -> Result<Option<RawDocumentBuf>> {
+    check::check_parts(&modify.query, modify.change.as_ref())?;
+    if call.session.is_none()
+        && let Some(document) = retryable::find_and_modify(call, modify).await
+    {
+        return document;
+    }
+    raw::find_and_modify(call, modify).await
+}
