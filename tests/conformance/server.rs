@@ -1,0 +1,43 @@
+//! Replaying cases on the server in `ATOMDOC_TEST_URI`.
+
+use std::sync::Arc;
+
+use atomdoc::{
+    backend::Operation,
+    mongodb::{MongoDb, driver},
+};
+use bson::{doc, oid::ObjectId};
+use futures_util::future::try_join_all;
+
+use crate::{
+    Tally,
+    case::{self, Case},
+    guarded,
+    replay::Stage,
+};
+
+/// Each works in a database of its own.
+const WORKERS: usize = 8;
+
+type Failure = Box<dyn std::error::Error>;
+
+pub async fn run(uri: &str, cases: &[Case], tally: &Tally) -> Result<(), Failure> {
+    let client = driver::Client::with_uri_str(uri).await?;
+    let build = client.database("admin").run_command(doc! { "buildInfo": 1 }).await?;
+    let version = case::version(build.get_str("version")?).ok_or("the server has no version")?;
+    let work = async |worker| {
+        let database = client.database(&format!("conformance_{}", ObjectId::new()));
+        let stage = Stage::new(Arc::new(MongoDb::new(database))).await?;
+        for case in cases.iter().skip(worker).step_by(WORKERS) {
+            if case.since.is_some_and(|since| since > version) {
+                tally.skipped.update(|count| count + 1);
+                continue;
+            }
+            tally.count(case, guarded(stage.check(case)).await);
+            stage.clear(case).await?;
+        }
+        stage.execute("", &Operation::DropDatabase).await
+    };
+    try_join_all((0..WORKERS.min(cases.len())).map(work)).await?;
+    Ok(())
+}
