@@ -1,3 +1,4 @@
 //! The in-memory backend of atomdoc.
 
+mod expression;
 mod values;

@@ -131,6 +131,11 @@ impl Decimal {
         })
     }
 
+    /// The same value with as many trailing zeros as fit.
+    pub fn padded(self) -> Self {
+        self.add(Self::from_parts(false, 0, -EXPONENT_BIAS))
+    }
+
     /// The same value without trailing zeros.
     pub fn reduced(self) -> Self {
         self.compute(|context, digits| context.reduce(digits))

@@ -100,6 +100,14 @@ impl Number {
         }
     }
 
+    /// The long that the server takes a number for: a decimal is rounded, a double truncated.
+    pub fn rounded(self) -> Option<i64> {
+        match self {
+            Self::Decimal(value) => value.to_i64(Rounding::HalfEven),
+            _ => self.truncated(),
+        }
+    }
+
     /// The value without its fraction, or the nearest long. NaN is zero.
     pub fn saturated(self) -> i64 {
         self.truncated().unwrap_or_else(|| self.to_f64() as i64)

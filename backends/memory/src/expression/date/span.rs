@@ -1,0 +1,215 @@
+//! Adding, counting and truncating to units of time.
+
+use atomdoc_core::Result;
+
+use super::{
+    calendar::{DAY, HOUR, Local, MINUTE, SECOND, Zone},
+    checked_date, date_of, is_checked_early, zone,
+};
+use crate::{
+    expression::{
+        Evaluated,
+        call::{Args, Named, Operator, Outcome, Prepared, Signature, or_null},
+    },
+    values::Value,
+};
+
+const MOVE: Signature = Signature::Named(Named::new(
+    (5166400, 5166401),
+    &[("startDate", 5166402), ("unit", 5166402), ("amount", 5166402)],
+    &["timezone"],
+));
+const BETWEEN: Signature = Signature::Named(Named::new(
+    (5166301, 5166302),
+    &[("startDate", 5166303), ("endDate", 5166304), ("unit", 5166305)],
+    &["timezone", "startOfWeek"],
+));
+const BIN: Signature = Signature::Named(Named::new(
+    (5439007, 5439008),
+    &[("date", 5439009), ("unit", 5439010)],
+    &["binSize", "timezone", "startOfWeek"],
+));
+
+pub(super) const ADD: Operator =
+    Operator::new("$dateAdd", MOVE, |args| add(args, 1)).prepare(check::<1>);
+pub(super) const SUBTRACT: Operator =
+    Operator::new("$dateSubtract", MOVE, |args| add(args, -1)).prepare(check::<1>);
+pub(super) const DIFFERENCE: Operator =
+    Operator::new("$dateDiff", BETWEEN, difference).prepare(check::<2>);
+pub(super) const TRUNCATE: Operator = Operator::new("$dateTrunc", BIN, truncate).prepare(check_bin);
+
+// Where all four keep these operands.
+const ZONE: usize = 3;
+const START_OF_WEEK: usize = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Unit {
+    Milliseconds(i128),
+    Days(i128),
+    Months(i128),
+}
+
+const WEEK: Unit = Unit::Days(7);
+
+fn unit(args: Args<'_>, name: &Evaluated<'_>) -> Result<Unit> {
+    Ok(match args.string(name, 5439013)? {
+        "millisecond" => Unit::Milliseconds(1),
+        "second" => Unit::Milliseconds(SECOND),
+        "minute" => Unit::Milliseconds(MINUTE),
+        "hour" => Unit::Milliseconds(HOUR),
+        "day" => Unit::Days(1),
+        "week" => WEEK,
+        "month" => Unit::Months(1),
+        "quarter" => Unit::Months(3),
+        "year" => Unit::Months(12),
+        _ => return Err(args.needs(9, "a unit from `millisecond` to `year`")),
+    })
+}
+
+/// The first day of January 2000 that starts a unit, as days since the epoch.
+fn first_day(args: Args<'_>, unit: Unit) -> Result<Option<i128>> {
+    // January 1st was a Saturday.
+    const DAYS: [&str; 7] =
+        ["saturday", "sunday", "monday", "tuesday", "wednesday", "thursday", "friday"];
+    let new_year = Local::from_date(2000, 1, 1).days();
+    if unit != WEEK {
+        return Ok(Some(new_year));
+    }
+    let name = args.optional(START_OF_WEEK)?.unwrap_or("sunday".into());
+    if name.present().is_none() {
+        return Ok(None);
+    }
+    let name = args.string(&name, 5439015)?.to_ascii_lowercase();
+    let day = DAYS.iter().position(|day| name == *day || name == day[..3]);
+    Ok(Some(new_year + day.ok_or_else(|| args.needs(5439016, "a day of the week"))? as i128))
+}
+
+fn whole(value: Value<'_>) -> Option<i128> {
+    value.as_number()?.exact_i64().map(i128::from)
+}
+
+fn bin_size(args: Args<'_>, size: &Evaluated<'_>) -> Result<i128> {
+    match args.typed(size, whole, 5439017, "a whole number for `binSize`")? {
+        ..=0 => Err(args.needs(5439018, "a `binSize` above zero")),
+        size => Ok(size),
+    }
+}
+
+fn check<const UNIT: usize>(args: Args<'_>) -> Result<Prepared> {
+    if is_checked_early(args, UNIT) && args.get(UNIT)?.present().is_some() {
+        unit(args, &args.get(UNIT)?)?;
+    }
+    if is_checked_early(args, START_OF_WEEK) {
+        first_day(args, WEEK)?;
+    }
+    super::check_zone::<ZONE>(args)
+}
+
+fn check_bin(args: Args<'_>) -> Result<Prepared> {
+    check::<1>(args)?;
+    if is_checked_early(args, 2) && args.get(2)?.present().is_some() {
+        bin_size(args, &args.get(2)?)?;
+    }
+    Ok(Prepared::Nothing)
+}
+
+fn add(args: Args<'_>, sign: i128) -> Outcome<'_> {
+    let start = args.get(0)?;
+    or_null!(start.present());
+    let name = args.get(1)?;
+    or_null!(name.present());
+    let unit = unit(args, &name)?;
+    let amount = args.get(2)?;
+    or_null!(amount.present());
+    let zone = or_null!(zone(args, ZONE)?);
+    let start = date_of(args, &start, 5166403)?;
+    let amount = sign * args.typed(&amount, whole, 5166405, "a whole number for `amount`")?;
+    if amount > i64::MAX.into() {
+        return Err(args.needs(6045000, "an amount that can be negated"));
+    }
+    // The server refuses an amount that is longer than all of time before it adds.
+    let limit = match unit {
+        Unit::Milliseconds(1) => i128::MAX,
+        Unit::Milliseconds(length) => ALL_YEARS * 366 * DAY / length,
+        Unit::Days(length) => ALL_YEARS * 366 / length,
+        Unit::Months(length) => ALL_YEARS * 12 / length,
+    };
+    if amount.abs() >= limit {
+        return Err(args.needs(5976500, "a smaller amount"));
+    }
+    let local = zone.local(start);
+    let moved = match unit {
+        Unit::Milliseconds(length) => start + amount * length,
+        _ if amount == 0 => start,
+        Unit::Days(length) => zone.instant(Local(local.0 + amount * length * DAY)),
+        Unit::Months(length) => {
+            let month = Local::from_date(local.year(), local.month() + amount * length, 1);
+            let days = local.day().min(month.days_in_month()) - 1;
+            zone.instant(Local(month.0 + days * DAY + local.time_of_day()))
+        }
+    };
+    checked_date(args, moved, 5166406)
+}
+
+const ALL_YEARS: i128 = 584_942_418;
+
+fn months_since_2000(local: Local) -> i128 {
+    (local.year() - 2000) * 12 + local.month() - 1
+}
+
+/// Counts the boundaries of the unit that lie between the dates.
+fn difference(args: Args<'_>) -> Outcome<'_> {
+    let start = args.get(0)?;
+    or_null!(start.present());
+    let end = args.get(1)?;
+    or_null!(end.present());
+    let name = args.get(2)?;
+    or_null!(name.present());
+    let unit = unit(args, &name)?;
+    let first_day = or_null!(first_day(args, unit)?);
+    let zone = or_null!(zone(args, ZONE)?);
+    let (start, end) = (date_of(args, &start, 5166307)?, date_of(args, &end, 5166307)?);
+    let ordinal = |instant: i128| match (unit, zone.local(instant)) {
+        (Unit::Milliseconds(length), local) => {
+            let offset = local.0 - instant;
+            local.0.div_euclid(length) - offset / length
+        }
+        (Unit::Days(length), local) => (local.days() - first_day).div_euclid(length),
+        (Unit::Months(length), local) => months_since_2000(local).div_euclid(length),
+    };
+    let count = i64::try_from(ordinal(end) - ordinal(start));
+    Ok(count.map_err(|_| args.needs(5166308, "a result that fits a long"))?.into())
+}
+
+/// Bins are counted from the start of 2000 in the zone.
+fn truncate(args: Args<'_>) -> Outcome<'_> {
+    let date = args.get(0)?;
+    or_null!(date.present());
+    let name = args.get(1)?;
+    or_null!(name.present());
+    let unit = unit(args, &name)?;
+    let size = args.optional(2)?.unwrap_or(1.into());
+    or_null!(size.present());
+    let size = bin_size(args, &size)?;
+    let first_day = or_null!(first_day(args, unit)?);
+    let zone: Zone = or_null!(zone(args, ZONE)?);
+    let date = date_of(args, &date, 5166307)?;
+    let floor = |value: i128, origin: i128, length: i128| {
+        value - (value - origin).rem_euclid(length * size)
+    };
+    let start = match unit {
+        Unit::Milliseconds(length) if length * size > i64::MAX.into() => {
+            return Err(args.needs(5439002, "a smaller `binSize`"));
+        }
+        Unit::Milliseconds(length) => floor(date, zone.instant(Local(first_day * DAY)), length),
+        _ if size > 100_000_000_000 => return Err(args.needs(5439006, "a smaller `binSize`")),
+        Unit::Days(length) => {
+            zone.instant(Local(floor(zone.local(date).days(), first_day, length) * DAY))
+        }
+        Unit::Months(length) => {
+            let months = floor(months_since_2000(zone.local(date)), 0, length);
+            zone.instant(Local::from_date(2000, months + 1, 1))
+        }
+    };
+    checked_date(args, start, 5439004)
+}

@@ -1,0 +1,164 @@
+//! Constant folding, as far as the server takes it and no further.
+
+use std::mem;
+
+use atomdoc_core::{Error, Result};
+
+use super::{
+    Node, Scope,
+    call::{Args, Call, Folding, Operator, Prepared},
+};
+use crate::values::{Collation, Doc, Value};
+
+fn no_document(collation: &Collation) -> Scope<'_> {
+    Scope { document: Doc::EMPTY, locals: None, collation }
+}
+
+impl Node {
+    pub(super) fn fold(&mut self, collation: &Collation) -> Result<()> {
+        let is_constant = match self {
+            Self::Absent | Self::Constant(_) | Self::Path(..) => false,
+            Self::Array(elements) => fold_all(elements.iter_mut(), collation)?,
+            Self::Object(fields) => fold_all(fields.iter_mut().map(|(_, node)| node), collation)?,
+            Self::Call(call) if call.operator.folding == Folding::Branches => {
+                if let Some(only) = call.fold_branches(collation)? {
+                    *self = only;
+                }
+                false
+            }
+            Self::Call(call) => call.fold(collation)?,
+        };
+        if is_constant {
+            *self = self.computed(collation)?;
+        }
+        Ok(())
+    }
+
+    fn computed(&self, collation: &Collation) -> Result<Self> {
+        Ok(Self::Constant(self.evaluate(no_document(collation))?.into_owned()))
+    }
+
+    fn is_constant(&self) -> bool {
+        matches!(self, Self::Constant(_) | Self::Absent)
+    }
+
+    fn truth(&self) -> Option<bool> {
+        self.as_constant().map(|value| value.is_some_and(Value::is_truthy))
+    }
+}
+
+/// Folds each node, and says whether all are now constant.
+fn fold_all<'a>(nodes: impl Iterator<Item = &'a mut Node>, collation: &Collation) -> Result<bool> {
+    let mut all_constant = true;
+    for node in nodes {
+        node.fold(collation)?;
+        all_constant &= node.is_constant();
+    }
+    Ok(all_constant)
+}
+
+impl Call {
+    /// Says whether the call is now constant.
+    fn fold(&mut self, collation: &Collation) -> Result<bool> {
+        let folding = self.operator.folding;
+        if folding == Folding::Nothing {
+            return Ok(false);
+        }
+        let all_constant = fold_all(self.operands.iter_mut(), collation)?;
+        if let Some(prepare) = self.operator.prepare {
+            self.prepared = prepare(Args { call: self, scope: no_document(collation) })?;
+        }
+        if all_constant || matches!(folding, Folding::Operands | Folding::Whole) {
+            return Ok(all_constant && folding != Folding::Operands);
+        }
+        if self.operands.len() > 1 {
+            self.merge_constants(collation)?;
+        }
+        let last = self.operands.last().and_then(Node::truth);
+        let is_decided = last.is_some_and(|truth| folding == Folding::DecidedBy(truth));
+        if is_decided {
+            self.operands.drain(..self.operands.len() - 1);
+        }
+        Ok(is_decided)
+    }
+
+    fn merge_constants(&mut self, collation: &Collation) -> Result<()> {
+        let operator = self.operator;
+        let mut pending = mem::take(&mut self.operands);
+        pending.reverse();
+        let mut constants = Vec::new();
+        while let Some(operand) = pending.pop() {
+            match (operand, operator.folding) {
+                (constant @ Node::Constant(_), _) => constants.push(constant),
+                (operand, Folding::Leading) => {
+                    self.operands.extend(merged(operator, &mut constants, collation)?);
+                    self.operands.push(operand);
+                    self.operands.extend(pending.drain(..).rev());
+                }
+                (Node::Call(inner), _)
+                    if inner.operator.name == operator.name && inner.operands.len() > 1 =>
+                {
+                    pending.extend(inner.operands.into_iter().rev());
+                }
+                (operand, Folding::Runs) => {
+                    self.operands.extend(merged(operator, &mut constants, collation)?);
+                    self.operands.push(operand);
+                }
+                (operand, _) => self.operands.push(operand),
+            }
+        }
+        self.operands.extend(merged(operator, &mut constants, collation)?);
+        Ok(())
+    }
+
+    /// Drops the branches that cannot be taken. Gives the result if no test is left.
+    fn fold_branches(&mut self, collation: &Collation) -> Result<Option<Node>> {
+        let mut default = self.operands.pop().unwrap_or(Node::Absent);
+        let mut branches = mem::take(&mut self.operands).into_iter();
+        // `$cond` folds both its results whatever the test; `$switch` only those it may take.
+        let folds_all = self.operator.name == "$cond";
+        while let (Some(mut test), Some(mut result)) = (branches.next(), branches.next()) {
+            test.fold(collation)?;
+            if folds_all {
+                fold_all([&mut result, &mut default].into_iter(), collation)?;
+            } else if test.truth() != Some(false) {
+                result.fold(collation)?;
+            }
+            match test.truth() {
+                None => self.operands.extend([test, result]),
+                Some(false) => {}
+                Some(true) if self.operands.is_empty() => return Ok(Some(result)),
+                Some(true) => {
+                    self.operands.push(result);
+                    return Ok(None);
+                }
+            }
+        }
+        if !folds_all {
+            default.fold(collation)?;
+        }
+        match default {
+            Node::Absent if self.operands.is_empty() => {
+                Err(Error::server(40069, "no branch of `$switch` can match, and it has no default"))
+            }
+            _ if self.operands.is_empty() => Ok(Some(default)),
+            _ => {
+                self.operands.push(default);
+                Ok(None)
+            }
+        }
+    }
+}
+
+/// Takes the constants, and gives the operator's result on them if there are several.
+fn merged(
+    operator: &'static Operator,
+    constants: &mut Vec<Node>,
+    collation: &Collation,
+) -> Result<Option<Node>> {
+    if constants.len() < 2 {
+        return Ok(constants.pop());
+    }
+    let call = Call { operator, operands: mem::take(constants), prepared: Prepared::Nothing };
+    Node::Call(Box::new(call)).computed(collation).map(Some)
+}

@@ -1,0 +1,207 @@
+//! Aggregation expressions: parsed once, folded where constant, evaluated for each document.
+//!
+//! `parse` builds the tree and `fold` simplifies it, which is where MongoDB reports the errors of
+//! constant operands. Each family of operators is a file that opens with its table.
+
+mod arithmetic;
+mod array;
+mod call;
+mod convert;
+mod date;
+mod evaluated;
+mod fold;
+mod iteration;
+mod logic;
+mod math;
+mod object;
+mod parse;
+mod pattern;
+mod set;
+mod string;
+pub(crate) mod summary;
+mod text;
+
+use atomdoc_core::Result;
+use bson::DateTime;
+
+use self::call::{Args, Call};
+pub(crate) use self::{
+    array::count_operand,
+    evaluated::{ArrayBuilder, Evaluated, check_depth, check_size},
+    object::Merged,
+    parse::check_variable_name,
+};
+use crate::values::{Builder, Collation, Doc, OwnedValue, Value, path};
+
+/// What holds for the whole of one operation.
+#[derive(Debug, Clone)]
+pub(crate) struct Context {
+    pub collation: Collation,
+    pub now: DateTime,
+    variables: Vec<(String, Expression)>,
+    folds: bool,
+}
+
+impl Context {
+    pub fn new(collation: Collation, now: DateTime) -> Self {
+        Self { collation, now, variables: Vec::new(), folds: true }
+    }
+
+    /// Makes `$$name` a constant in what is parsed from now on.
+    pub fn bind(&mut self, name: &str, value: Option<Value<'_>>) {
+        self.define(name, Node::Constant(value.map(OwnedValue::from)));
+    }
+
+    /// Lets `$$name` parse before its value is known.
+    pub fn declare(&mut self, name: &str) {
+        self.define(name, Node::Absent);
+    }
+
+    /// Runs a parser so that its errors come in the server's order: those of syntax, wherever they
+    /// are, before those of constant operands.
+    pub fn syntax_first<T>(&self, parse: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        parse(self).map_err(|error| match self.folds {
+            true => parse(&Self { folds: false, ..self.clone() }).err().unwrap_or(error),
+            false => error,
+        })
+    }
+
+    fn define(&mut self, name: &str, root: Node) {
+        self.variables.push((name.to_owned(), Expression { root, collation: Collation::SIMPLE }));
+    }
+}
+
+/// An expression, ready to evaluate.
+#[derive(Debug, Clone)]
+pub(crate) struct Expression {
+    root: Node,
+    collation: Collation,
+}
+
+impl Expression {
+    pub fn parse(spec: Value<'_>, context: &Context) -> Result<Self> {
+        let mut root = parse::Parser::new(context).operand(spec)?;
+        if context.folds {
+            root.fold(&context.collation)?;
+        }
+        Ok(Self { root, collation: context.collation.clone() })
+    }
+
+    pub fn evaluate<'a>(&'a self, document: Doc<'a>) -> Result<Evaluated<'a>> {
+        self.root.evaluate(Scope { document, locals: None, collation: &self.collation })
+    }
+
+    pub fn is_true(&self, document: Doc<'_>) -> Result<bool> {
+        Ok(self.evaluate(document)?.is_true())
+    }
+
+    /// The value, possibly missing, if it is the same for every document.
+    pub fn as_constant(&self) -> Option<Option<Value<'_>>> {
+        self.root.as_constant()
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Node {
+    /// An optional operand that was left out.
+    Absent,
+    Constant(Option<OwnedValue>),
+    /// A variable, and a dotted path into it, which may be empty.
+    Path(Variable, Box<[u8]>),
+    Array(Vec<Node>),
+    Object(Vec<(String, Node)>),
+    Call(Box<Call>),
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Variable {
+    Root,
+    /// The value in a slot of the frame that lies `up` frames outward.
+    Local {
+        up: usize,
+        slot: usize,
+    },
+}
+
+/// What an expression can see.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    document: Doc<'a>,
+    locals: Option<&'a Frame<'a>>,
+    collation: &'a Collation,
+}
+
+/// The variables that one operator binds.
+struct Frame<'a> {
+    values: &'a [Option<Value<'a>>],
+    outer: Option<&'a Frame<'a>>,
+}
+
+impl<'a> Scope<'a> {
+    fn variable(self, variable: Variable) -> Option<Value<'a>> {
+        match variable {
+            Variable::Root => Some(Value::document(self.document)),
+            Variable::Local { up, slot } => {
+                std::iter::successors(self.locals, |frame| frame.outer).nth(up)?.values[slot]
+            }
+        }
+    }
+}
+
+impl Node {
+    fn evaluate<'a>(&'a self, scope: Scope<'a>) -> Result<Evaluated<'a>> {
+        match self {
+            Self::Absent => Ok(Evaluated::Missing),
+            Self::Constant(value) => Ok(value.as_ref().map(OwnedValue::view).into()),
+            Self::Path(variable, path) => follow(scope.variable(*variable), path),
+            Self::Array(elements) => evaluate_array(elements, scope),
+            Self::Object(fields) => evaluate_object(fields, scope),
+            Self::Call(call) => (call.operator.evaluate)(Args { call, scope }),
+        }
+    }
+
+    fn as_constant(&self) -> Option<Option<Value<'_>>> {
+        match self {
+            Self::Constant(value) => Some(value.as_ref().map(OwnedValue::view)),
+            _ => None,
+        }
+    }
+}
+
+fn evaluate_array<'a>(elements: &[Node], scope: Scope<'_>) -> Result<Evaluated<'a>> {
+    let mut array = ArrayBuilder::new();
+    for element in elements {
+        array.push(element.evaluate(scope)?.or_null())?;
+    }
+    Ok(array.finish())
+}
+
+fn evaluate_object<'a>(fields: &[(String, Node)], scope: Scope<'_>) -> Result<Evaluated<'a>> {
+    let mut object = Builder::new();
+    for (name, field) in fields {
+        if let Some(value) = field.evaluate(scope)?.get() {
+            object.append(name, value);
+            check_size(object.size())?;
+        }
+    }
+    Ok(object.finish().into())
+}
+
+/// The value at a path. An array on the way gives an array of what its documents hold.
+fn follow<'a>(mut value: Option<Value<'a>>, mut rest: &[u8]) -> Result<Evaluated<'a>> {
+    while let Some(current) = value.filter(|_| !rest.is_empty()) {
+        if let Some(elements) = current.as_array() {
+            let mut found = ArrayBuilder::new();
+            for element in elements.values().filter(|element| element.as_doc().is_some()) {
+                if let Some(value) = follow(Some(element), rest)?.get() {
+                    found.push(value)?;
+                }
+            }
+            return Ok(found.finish());
+        }
+        let (name, tail) = path::split(rest);
+        value = current.as_doc().and_then(|document| document.get(name));
+        rest = tail.unwrap_or_default();
+    }
+    Ok(value.into())
+}
