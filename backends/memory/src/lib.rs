@@ -1,4 +1,5 @@
 //! The in-memory backend of atomdoc.
 
 mod expression;
+mod query;
 mod values;

@@ -1,6 +1,6 @@
 use bson::{RawDocumentBuf, spec::ElementType as Kind};
 
-use super::Value;
+use super::{OwnedValue, Value};
 
 /// Writes a document or an array front to back, nested ones in place. Names must hold no NUL.
 #[derive(Debug, Clone)]
@@ -60,6 +60,11 @@ impl Builder {
     pub fn into_bytes(mut self) -> Vec<u8> {
         self.close(Open(0));
         self.0
+    }
+
+    /// The finished document or array as a value.
+    pub fn into_value(self, kind: Kind) -> OwnedValue {
+        OwnedValue { kind, bytes: self.into_bytes().into() }
     }
 
     pub fn finish(self) -> RawDocumentBuf {

@@ -47,6 +47,23 @@ impl Key {
         self.0.extend_from_slice(bytes);
     }
 
+    /// These bytes and then those.
+    pub fn then(&self, other: &Self) -> Self {
+        let mut both = Self::from_bytes(&self.0);
+        both.push_bytes(&other.0);
+        both
+    }
+
+    /// The least bytes above every key that starts with these.
+    pub fn successor(&self) -> Self {
+        let Some(last) = self.0.iter().rposition(|&byte| byte != u8::MAX) else {
+            return Self::from_bytes(&[u8::MAX]);
+        };
+        let mut next = Self::from_bytes(&self.0[..=last]);
+        next.0[last] += 1;
+        next
+    }
+
     /// Reverses the order of what follows the first `start` bytes.
     pub fn invert_from(&mut self, start: usize) {
         self.0[start..].iter_mut().for_each(|byte| *byte = !*byte);

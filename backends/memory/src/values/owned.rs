@@ -8,8 +8,8 @@ use super::{Doc, Number, Value};
 /// A [`Value`] that owns its bytes. Scalars and short strings take no allocation.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct OwnedValue {
-    kind: Kind,
-    bytes: SmallVec<[u8; 32]>,
+    pub(super) kind: Kind,
+    pub(super) bytes: SmallVec<[u8; 32]>,
 }
 
 impl OwnedValue {
@@ -21,7 +21,7 @@ impl OwnedValue {
     pub fn array<'a>(elements: impl IntoIterator<Item = Value<'a>>) -> Self {
         let mut array = super::Builder::new();
         array.extend_array(elements);
-        Self { kind: Kind::Array, bytes: array.into_bytes().into() }
+        array.into_value(Kind::Array)
     }
 
     #[inline]

@@ -1,0 +1,162 @@
+//! What a filter's structure tells the planner, an upsert and an index.
+
+use atomdoc_core::{Error, Result};
+
+use super::{Filter, Node, Test};
+use crate::{
+    expression::Context,
+    values::{Collation, Doc, Value, equal, path, rank},
+};
+
+/// A part of a filter that every match satisfies, or one alternative of an `$or` in it.
+#[derive(Clone, Copy)]
+pub struct Condition<'a> {
+    node: &'a Node,
+    collation: &'a Collation,
+}
+
+impl Filter {
+    pub fn condition(&self) -> Condition<'_> {
+        Condition { node: &self.root, collation: &self.collation }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.root.clauses().is_empty()
+    }
+
+    /// The paths that must equal a value.
+    pub fn equalities(&self) -> impl Iterator<Item = (&[u8], Value<'_>)> {
+        self.root.fields().filter_map(|(path, test)| match test {
+            Test::Equal(value) => Some((path, value.view())),
+            _ => None,
+        })
+    }
+
+    pub fn has_expression(&self) -> bool {
+        self.root.leaves().iter().any(|leaf| matches!(leaf, Node::Expression(_)))
+    }
+
+    /// The first part of each path.
+    pub fn top_level_names(&self) -> impl Iterator<Item = &[u8]> {
+        self.root.leaves().into_iter().filter_map(|leaf| match leaf {
+            Node::Field(path, _) => Some(path::split(path).0),
+            _ => None,
+        })
+    }
+
+    /// Parses the filter of a partial index, which may have only some operators.
+    pub fn parse_partial(filter: Doc<'_>, context: &Context) -> Result<Self> {
+        let parsed = Self::parse_for_elements(filter, context)?;
+        match levels(filter) <= 4 && parsed.root.suits_partial_index() {
+            true => Ok(parsed),
+            false => Err(Error::server(67, "a partial index cannot have this filter")),
+        }
+    }
+}
+
+impl<'a> Condition<'a> {
+    pub fn collation(self) -> &'a Collation {
+        self.collation
+    }
+
+    /// Visits the tests that some value at the path, or some element there, must pass.
+    pub fn tests_of(self, path: &[u8], visit: &mut impl FnMut(&'a Test)) {
+        for (own, test) in self.node.fields() {
+            match (test, path.strip_prefix(own)) {
+                (Test::Element(node), Some([])) => node.fields().for_each(|(_, test)| visit(test)),
+                (Test::ElementFields(node), Some([b'.', rest @ ..])) => {
+                    Self { node, ..self }.tests_of(rest, visit);
+                }
+                (_, Some([])) => visit(test),
+                _ => {}
+            }
+        }
+    }
+
+    /// The alternatives of each `$or` that must hold.
+    pub fn choices(self) -> impl Iterator<Item = impl Iterator<Item = Self>> {
+        self.node.clauses().iter().filter_map(move |clause| match clause {
+            Node::Or(nodes) => Some(nodes.iter().map(move |node| Self { node, ..self })),
+            _ => None,
+        })
+    }
+
+    /// Whether every match surely matches the other filter too.
+    pub fn implies(self, other: &Filter) -> bool {
+        self.implies_node(self.node, &other.root, &other.collation)
+    }
+
+    fn implies_node(self, own: &Node, other: &Node, collation: &Collation) -> bool {
+        let implies = |own, other| self.implies_node(own, other, collation);
+        match (own, other) {
+            (_, Node::And(others)) => others.iter().all(|other| implies(own, other)),
+            (Node::Or(owns), _) => owns.iter().all(|own| implies(own, other)),
+            (Node::And(owns), _) => owns.iter().any(|own| implies(own, other)),
+            (_, Node::Or(others)) => others.iter().any(|other| implies(own, other)),
+            (Node::Field(path, own), Node::Field(other_path, other)) => {
+                path == other_path && self.implies_test(own, other, collation)
+            }
+            _ => false,
+        }
+    }
+
+    fn implies_test(self, own: &Test, other: &Test, collation: &Collation) -> bool {
+        let is_portable = |value: Value<'_>| self.collation == collation || !value.may_hold_text();
+        let passes = |value| is_portable(value) && other.passes(value, collation).unwrap_or(false);
+        match (own, other) {
+            _ if own.passes_missing() && !other.passes_missing() => false,
+            (_, Test::Exists) => true,
+            (Test::Type(own), Test::Type(other)) => own.are_within(*other),
+            // Equal values may differ in type, and in whether a pattern matches them.
+            (_, Test::Type(_) | Test::Regex(_)) => false,
+            (_, Test::In(members)) if !members.patterns.is_empty() => false,
+            (Test::Equal(value), _) => passes(value.view()),
+            (Test::In(members), _) => {
+                members.patterns.is_empty() && members.values.iter().all(|one| passes(one.view()))
+            }
+            (Test::Compare(own, bound), Test::Compare(other, other_bound)) => {
+                let (bound, other_bound) = (bound.view(), other_bound.view());
+                let is_same =
+                    own == other && is_portable(bound) && equal(bound, other_bound, collation);
+                let is_tighter = own.is_upper_bound() == other.is_upper_bound()
+                    && rank(bound.kind) == rank(other_bound.kind)
+                    && passes(bound);
+                is_same || is_tighter
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Node {
+    /// Everything beneath the logic.
+    fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::And(nodes) | Self::Or(nodes) => nodes.iter().flat_map(Self::leaves).collect(),
+            Self::Not(node) => node.leaves(),
+            _ => vec![self],
+        }
+    }
+
+    fn suits_partial_index(&self) -> bool {
+        match self {
+            Self::And(nodes) | Self::Or(nodes) => nodes.iter().all(Self::suits_partial_index),
+            Self::Field(_, test) => matches!(
+                test,
+                Test::Equal(_) | Test::Compare(..) | Test::In(_) | Test::Exists | Test::Type(_)
+            ),
+            _ => false,
+        }
+    }
+}
+
+/// The height of a filter as it is written, in which several clauses are an `$and`.
+fn levels(filter: Doc<'_>) -> usize {
+    let heights = filter.iter().map(|(name, value)| match value.as_array() {
+        Some(clauses) if name.starts_with(b"$") => {
+            1 + clauses.values().filter_map(Value::as_doc).map(levels).max().unwrap_or(0)
+        }
+        _ => 1,
+    });
+    heights.max().unwrap_or(0) + usize::from(filter.iter().count() > 1)
+}
