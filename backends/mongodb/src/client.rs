@@ -23,12 +23,17 @@ pub struct Client {
 pub struct Deployment {
     wire_version: i32,
     pub is_sharded: bool,
+    is_replicated: bool,
 }
 
 impl Deployment {
     /// MongoDB 7.0 or later.
     pub fn is_supported(self) -> bool {
         self.wire_version >= 21
+    }
+
+    pub fn has_transactions(self) -> bool {
+        self.is_sharded || self.is_replicated
     }
 
     /// MongoDB 8.0 or later.
@@ -80,6 +85,7 @@ impl Client {
         Ok(*self.deployment.get_or_init(|| Deployment {
             wire_version: hello.get_i32("maxWireVersion").unwrap_or(0),
             is_sharded: hello.get_str("msg").is_ok_and(|message| message == "isdbgrid"),
+            is_replicated: hello.get_str("setName").is_ok(),
         }))
     }
 }

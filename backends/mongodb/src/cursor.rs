@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atomdoc_core::{Options, Result, backend::Cursor};
+use atomdoc_core::{Error, ErrorKind, Options, Result, backend::Cursor};
 use bson::RawDocumentBuf;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mongodb::{
@@ -75,7 +75,7 @@ impl Opened {
                 collection: call.collection.to_owned(),
                 session: call.session.cloned(),
             };
-            stream::try_unfold(Some(rest), |rest| finish(Rest::next(rest))).boxed()
+            stream::try_unfold(Some(rest), Rest::next).boxed()
         });
         Ok(Cursor { first: split(&first)?, rest })
     }
@@ -88,17 +88,30 @@ struct Rest {
     session: Option<Arc<Session>>,
 }
 
+/// A batch, and the cursor if it has more.
+type Fetched = Option<(Vec<RawDocumentBuf>, Option<Rest>)>;
+
 impl Rest {
-    async fn next(rest: Option<Self>) -> Result<Option<(Vec<RawDocumentBuf>, Option<Self>)>> {
-        let Some(mut rest) = rest else { return Ok(None) };
+    async fn next(rest: Option<Self>) -> Result<Fetched> {
+        match rest {
+            None => Ok(None),
+            // A stream that is kept but no longer polled must not hold on to the session.
+            Some(rest) if rest.session.is_some() => tokio::spawn(rest.fetch())
+                .await
+                .map_err(|error| Error::new(ErrorKind::Connection, error.to_string()))?,
+            Some(rest) => finish(rest.fetch()).await,
+        }
+    }
+
+    async fn fetch(mut self) -> Result<Fetched> {
         let options = Options::default();
-        let call = Call::plain(&rest.backend, &rest.collection, &options);
-        let call = Call { session: rest.session.as_ref(), ..call };
-        let batch = rest.batches.next(call.lease().await?.as_mut()).await;
+        let call = Call::plain(&self.backend, &self.collection, &options);
+        let call = Call { session: self.session.as_ref(), ..call };
+        let batch = self.batches.next(call.lease().await?.as_mut()).await;
         let Some(batch) = batch.map_err(|error| call.failed(error, Effect::Read))? else {
             return Ok(None);
         };
-        Ok(Some((split(&batch)?, (!is_last(&batch)).then_some(rest))))
+        Ok(Some((split(&batch)?, (!is_last(&batch)).then_some(self))))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use atomdoc_core::{
-    ErrorKind, Result,
+    Error, ErrorKind, Result,
     backend::{Description, Index, Settings},
 };
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf, raw::cstr, rawdoc};
@@ -16,6 +16,7 @@ use crate::{
 };
 
 const NAMESPACE_NOT_FOUND: i32 = 26;
+const INDEX_NOT_FOUND: i32 = 27;
 
 /// A view has no indexes. A default collation shows as the collation of `_id_`.
 pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
@@ -146,8 +147,15 @@ pub async fn create_index(call: Call<'_>, index: &Index) -> Result<()> {
 }
 
 pub async fn drop_index(call: Call<'_>, name: &str) -> Result<()> {
-    // In a list, because the name `*` alone would mean every index.
-    call.write(rawdoc! { "dropIndexes": call.collection, "index": [name] }).await.map(drop)
+    if name == "*" {
+        let message = "`*` is not the name of an index; to the server it means every index";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
+    match call.write(rawdoc! { "dropIndexes": call.collection, "index": name }).await {
+        // MongoDB 8.3 passes over a missing index, and older servers must behave alike.
+        Err(error) if matches!(error.code(), Some(NAMESPACE_NOT_FOUND | INDEX_NOT_FOUND)) => Ok(()),
+        outcome => outcome.map(drop),
+    }
 }
 
 pub async fn drop_collection(call: Call<'_>) -> Result<()> {

@@ -9,7 +9,7 @@ use atomdoc_core::{Error, ErrorKind, Result, backend::Transaction};
 use bson::doc;
 use mongodb::{
     ClientSession,
-    error::ErrorKind as DriverKind,
+    error::TRANSIENT_TRANSACTION_ERROR,
     options::{ReadConcern, ReadPreference, SelectionCriteria, TransactionOptions},
 };
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -89,6 +89,12 @@ impl Session {
 }
 
 pub async fn begin(call: Call<'_>) -> Result<Transaction> {
+    // Left to the driver, this would fail only at the first command, and blame retryable writes.
+    if !call.deployment().await?.has_transactions() {
+        let message = "transactions need a replica set or a sharded cluster, and this server is a \
+                       standalone; start it with `--replSet` and initiate the set";
+        return Err(Error::new(ErrorKind::Transaction, message).with_code(20));
+    }
     let options = TransactionOptions::builder()
         .read_concern(call.read_concern().unwrap_or_else(ReadConcern::snapshot))
         .write_concern(call.write_concern()?)
@@ -99,17 +105,7 @@ pub async fn begin(call: Call<'_>) -> Result<Transaction> {
     let failed = |error| call.failed(error, Effect::Read);
     // Neither step sends a command, so both are safe to drop.
     let mut driver = client.driver().start_session().await.map_err(failed)?;
-    match driver.start_transaction().with_options(options).await {
-        Ok(()) => {}
-        Err(error) if matches!(*error.kind, DriverKind::Transaction { .. }) => {
-            let message = "transactions need a replica set or a sharded cluster, and this server \
-                           is a standalone; start it with `--replSet` and initiate the set";
-            return Err(Error::new(ErrorKind::Transaction, message)
-                .with_code(20)
-                .with_source(error));
-        }
-        Err(error) => return Err(failed(error)),
-    }
+    driver.start_transaction().with_options(options).await.map_err(failed)?;
     Ok(Transaction::new(Handle(Arc::new(Session {
         id: driver.id().clone(),
         state: Arc::new(Mutex::new(State { driver, open: Some(OpenTransaction::new(&client)) })),
@@ -127,9 +123,15 @@ pub async fn commit(call: Call<'_>) -> Result<()> {
     }
     session.committing.store(true, Ordering::SeqCst);
     let committed = finish(async move {
-        state.driver.commit_transaction().await?;
-        state.open = None;
-        Ok(())
+        let outcome = state.driver.commit_transaction().await;
+        if outcome
+            .as_ref()
+            .err()
+            .is_none_or(|error| error.contains_label(TRANSIENT_TRANSACTION_ERROR))
+        {
+            state.open = None;
+        }
+        outcome
     });
     committed.await.map_err(|error| call.failed(error, Effect::Commit))
 }

@@ -55,9 +55,11 @@ impl Cluster {
 
     /// Starts a standalone server whose only user, in `admin`, has `readWrite` on one database.
     pub fn with_user(user: &str, password: &str, database: &str) -> Self {
-        let node = Node::mongod(&["--auth"]);
+        let node = Node::mongod(&[]);
         let roles = [doc! { "role": "readWrite", "db": database }];
         node.run(doc! { "createUser": user, "pwd": password, "roles": roles.to_vec() });
+        node.run(doc! { "fsync": 1 });
+        let node = node.restart(&["--auth"]);
         Self { members: vec![node], replica_set: None, _behind_router: Vec::new() }
     }
 

@@ -6,6 +6,7 @@ use std::{
     net::{Ipv4Addr, TcpListener, TcpStream},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -18,24 +19,39 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Node {
     process: Child,
     port: u16,
-    folder: TempDir,
+    folder: Arc<TempDir>,
 }
 
 impl Node {
     pub fn mongod(arguments: &[&str]) -> Self {
+        Self::mongod_in(new_folder(), arguments)
+    }
+
+    /// Ends a `mongod`, and starts another on its data.
+    pub fn restart(self, arguments: &[&str]) -> Self {
+        let folder = self.folder.clone();
+        drop(self);
+        Self::mongod_in(folder, arguments)
+    }
+
+    fn mongod_in(folder: Arc<TempDir>, arguments: &[&str]) -> Self {
         let storage = ["--dbpath", ".", "--wiredTigerCacheSizeGB", "0.5"];
-        Self::start(&mongod(), &[&storage, arguments].concat())
+        Self::start(&mongod(), &folder, &[&storage, arguments].concat())
     }
 
     pub fn mongos(config_servers: &str) -> Self {
-        Self::start(&mongod().with_file_name("mongos"), &["--configdb", config_servers])
+        Self::start(
+            &mongod().with_file_name("mongos"),
+            &new_folder(),
+            &["--configdb", config_servers],
+        )
     }
 
-    fn start(program: &Path, arguments: &[&str]) -> Self {
+    fn start(program: &Path, folder: &Arc<TempDir>, arguments: &[&str]) -> Self {
         let mut log = String::new();
         // Another process can take the port between our finding it and the server's binding it.
         for _ in 0..3 {
-            let mut node = Self::spawn(program, arguments)
+            let mut node = Self::spawn(program, folder.clone(), arguments)
                 .unwrap_or_else(|error| panic!("cannot run {}: {error}", program.display()));
             let is_listening = wait_until("the server to listen", || {
                 let has_exited = !matches!(node.process.try_wait(), Ok(None));
@@ -49,9 +65,8 @@ impl Node {
         panic!("{} did not start:\n{log}", program.display());
     }
 
-    fn spawn(program: &Path, arguments: &[&str]) -> io::Result<Self> {
+    fn spawn(program: &Path, folder: Arc<TempDir>, arguments: &[&str]) -> io::Result<Self> {
         let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let folder = TempDir::with_prefix("atomdoc-server-")?;
         let log = fs::File::create(folder.path().join("log"))?;
         let process = Command::new(program)
             .args(["--bind_ip", "127.0.0.1", "--port", &port.to_string(), "--nounixsocket"])
@@ -98,6 +113,10 @@ impl Drop for Node {
         _ = self.process.kill();
         _ = self.process.wait();
     }
+}
+
+fn new_folder() -> Arc<TempDir> {
+    Arc::new(TempDir::with_prefix("atomdoc-server-").expect("a temporary folder can be made"))
 }
 
 fn mongod() -> PathBuf {

@@ -29,6 +29,8 @@ const MAX_UNORDERED_BATCH: usize = 5_000;
 const WRITE_OVERHEAD_BYTES: usize = 160;
 
 pub async fn write(call: Call<'_>, writes: &[Write], ordered: bool) -> Result<WriteReport> {
+    // A refusal aborts a transaction. The next batch would get a transient error that hid it.
+    let ordered = ordered || call.session.is_some();
     let only_inserts = writes.iter().all(|write| matches!(write, Write::Insert(_)));
     let mut mixed = writes.len() > 1
         && !only_inserts
