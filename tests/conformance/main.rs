@@ -8,9 +8,11 @@ mod server;
 mod step;
 
 use std::{
-    cell::Cell, env, panic::AssertUnwindSafe, path::PathBuf, process::ExitCode, time::Duration,
+    cell::Cell, env, panic::AssertUnwindSafe, path::PathBuf, process::ExitCode, sync::Arc,
+    time::Duration,
 };
 
+use atomdoc::memory::Memory;
 use futures_util::FutureExt;
 
 use crate::case::Case;
@@ -58,15 +60,10 @@ fn select(cases: &mut Vec<Case>) {
 }
 
 async fn in_memory(cases: &[Case]) -> bool {
-    let new_backend: Option<fn() -> std::sync::Arc<dyn atomdoc::backend::Backend>> = None;
-    let Some(new_backend) = new_backend else {
-        println!("memory: NOT RUN, because the engine is not connected");
-        return true;
-    };
     let tally = Tally::new("memory");
     for case in cases {
         let check = async {
-            let stage = replay::Stage::new(new_backend()).await;
+            let stage = replay::Stage::new(Arc::new(Memory::new())).await;
             stage.map_err(|error| format!("the set-up failed: {error:?}"))?.check(case).await
         };
         tally.count(case, guarded(check).await);

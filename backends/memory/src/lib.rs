@@ -1,5 +1,53 @@
-//! The in-memory backend of atomdoc.
+//! The in-memory backend of atomdoc: an engine that answers as MongoDB does.
+//!
+//! Its layers, each of which knows only those before it:
+//!
+//! 1. `values` reads, builds and orders BSON.
+//! 2. `expression`, `query`, `pipeline` and `update` are MongoDB's query language.
+//! 3. `storage` keeps documents and indexes, and chooses among the indexes.
+//! 4. `transactions` decides who sees and who may write what.
+//! 5. `operations` and [`Memory`] answer the requests of the backend trait.
 
 mod expression;
+mod memory;
+mod operations;
+mod pipeline;
 mod query;
+mod storage;
+mod transactions;
+mod update;
 mod values;
+
+pub use memory::Memory;
+
+/// The name of every database in memory.
+const NAME: &str = "memory";
+mod pipeline {
+    use crate::{expression::Context, query::*, values::*};
+    use atomdoc_core::Result;
+    pub trait Source {
+        fn find(
+            &self,
+            collection: &str,
+            filter: Option<&Filter>,
+            sort: Option<&Sort>,
+            limit: Option<usize>,
+        ) -> Result<Vec<Stored>>;
+        fn has_index(&self, collection: &str, path: &str, collation: &Collation) -> bool;
+    pub struct Pipeline;
+    impl Pipeline {
+        pub fn parse(_: &[RawDocumentBuf], _: &Context) -> Result<Self> {
+            Err(atomdoc_core::Error::unsupported("x"))
+        }
+        pub fn run(&self, _: &str, _: &dyn Source) -> Result<Vec<RawDocumentBuf>> {
+            loop {}
+        }
+    pub struct UpdatePipeline;
+    impl UpdatePipeline {
+        pub fn parse(_: &[RawDocumentBuf], _: &Context) -> Result<Self> {
+            Err(atomdoc_core::Error::unsupported("x"))
+        }
+        pub fn apply(&self, _: Doc<'_>) -> Result<RawDocumentBuf> {
+            loop {}
+        }
+    }

@@ -4,6 +4,7 @@ mod analysis;
 mod operands;
 mod parse;
 mod schema;
+mod simplify;
 mod test;
 mod traverse;
 
@@ -51,7 +52,8 @@ enum Subject<'a> {
 
 impl Filter {
     pub fn parse(filter: Doc<'_>, context: &Context) -> Result<Self> {
-        Ok(Self::new(parse::filter(filter, context, parse::Place::Top)?, context))
+        let root = parse::filter(filter, context, parse::Place::Top)?;
+Ok(Self::new(root.simplified(&context.collation), context))
     }
 
     /// Parses a filter on array elements, where `$expr` has no meaning.

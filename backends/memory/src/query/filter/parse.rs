@@ -7,7 +7,6 @@ use super::{
     Comparison, Node, Test,
     operands::{self, bad_value},
     schema::Schema,
-    test::Members,
 };
 use crate::{
     expression::{Context, Expression},
@@ -82,27 +81,9 @@ fn logic(operator: &str, operand: Value<'_>, context: &Context, place: Place) ->
     match operator {
         _ if clauses.is_empty() => Err(malformed()),
         "$and" => Ok(clauses.into_iter().fold(Node::TRUE, Node::and)),
-        "$or" => Ok(either(clauses, context)),
-        _ => Ok(either(clauses, context).negated()),
+        "$or" => Ok(Node::Or(clauses)),
+        _ => Ok(Node::Or(clauses).negated()),
     }
-}
-
-/// As on the server, equalities on one path become an `$in`, which can set the position for `$`.
-fn either(mut clauses: Vec<Node>, context: &Context) -> Node {
-    if clauses.len() == 1 {
-        return clauses.remove(0);
-    }
-    if let Some(Node::Field(path, _)) = clauses.first() {
-        let values = clauses.iter().map(|clause| match clause {
-            Node::Field(other, Test::Equal(value)) if other == path => Some(value.view()),
-            _ => None,
-        });
-        if let Some(values) = values.collect::<Option<Vec<_>>>() {
-            let members = Members::new(values, Vec::new(), &context.collation);
-            return Node::Field(path.clone(), members.into_test());
-        }
-    }
-    Node::Or(clauses)
 }
 
 pub fn field(path: &[u8], condition: Value<'_>, context: &Context) -> Result<Node> {

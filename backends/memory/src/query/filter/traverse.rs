@@ -68,7 +68,7 @@ impl<'a> Search<'a> {
                     self.test.passes(element, self.collation)?
                 }
                 (Some(beyond), Some(nested), _) => self.in_document(nested, beyond)?,
-                (Some(beyond), _, Some(nested)) => self.in_document(nested, beyond)?,
+                (Some(beyond), _, Some(nested)) => self.through_array(nested, beyond)?,
                 _ => false,
             };
             if found {

@@ -48,6 +48,7 @@ struct Parser<'a> {
     includes: Option<bool>,
     includes_id: Option<bool>,
     has_elem_match: bool,
+    has_slice: bool,
     positional: Option<(Box<[u8]>, Filter)>,
 }
 
@@ -59,7 +60,7 @@ impl<'a> Parser<'a> {
             root: Level::default(),
             includes: None,
             includes_id: None,
-            has_elem_match: false,
+            has_elem_match: false, has_slice: false,
             positional: None,
         }
     }
@@ -69,7 +70,7 @@ impl<'a> Parser<'a> {
             self.field(path, value)?;
         }
         let is_only_id = self.includes_id == Some(true);
-        let includes = self.includes.unwrap_or(is_only_id || self.has_elem_match);
+        let includes = self.includes.unwrap_or(is_only_id || (self.has_elem_match && !self.has_slice));
         if includes && !self.root.by_name.contains_key(&b"_id"[..]) {
             self.root.insert("_id", Rule::Include)?;
         }
@@ -150,6 +151,7 @@ impl<'a> Parser<'a> {
         match (name, slice(operand)) {
             ("$meta", _) => Err(Error::unsupported(name)),
             ("$slice", Some(rule)) if is_alone && self.filter.is_some() => {
+                self.has_slice = true;
                 self.root.insert(path, rule)
             }
             ("$elemMatch", _) if is_alone && self.filter.is_some() => {
@@ -166,6 +168,7 @@ impl<'a> Parser<'a> {
                 self.has_elem_match = true;
                 self.root.insert(path, Rule::ElemMatch(filter))
             }
+            _ if self.includes == Some(false) => self.decide(true, 31252),
             _ => self.compute(path, whole, 31252).map_err(|error| match error.code() {
                 Some(168) if error.to_string().contains(&format!("`{name}`")) => {
                     error.with_code(31325)

@@ -1,0 +1,75 @@
+//! Each operation of the backend trait: from its request, through the layers below, to its reply.
+
+pub mod read;
+pub mod watch;
+pub mod write;
+
+use atomdoc_core::{
+    Result,
+    backend::{MAX_COMMAND_DEPTH, Query, check_bson},
+};
+use bson::{DateTime, RawDocumentBuf};
+
+use crate::{
+    expression::Context,
+    query::{Filter, Projection, Sort},
+    storage::Selection,
+    values::{Collation, Doc},
+};
+
+/// A document from the caller, which the server would find `level` levels down in a command.
+/// Everything that enters the engine passes here, because nothing below checks bytes or depth.
+pub fn checked(document: &RawDocumentBuf, level: usize) -> Result<Doc<'_>> {
+    check_bson(document, MAX_COMMAND_DEPTH - level)?;
+    Ok(document.into())
+}
+
+pub fn check_all<'a>(
+    documents: impl IntoIterator<Item = &'a RawDocumentBuf>,
+    level: usize,
+) -> Result<()> {
+    documents.into_iter().try_for_each(|document| checked(document, level).map(drop))
+}
+
+pub fn context(collation: Option<&RawDocumentBuf>, now: DateTime) -> Result<Context> {
+    check_all(collation, 1)?;
+    Ok(Context::new(Collation::parse(collation)?, now))
+}
+
+/// A parsed [`Query`].
+struct Parsed {
+    context: Context,
+    filter: Filter,
+    sort: Option<Sort>,
+}
+
+impl Parsed {
+    fn new(query: &Query, now: DateTime) -> Result<Self> {
+        Self::in_context(query, context(query.collation.as_ref(), now)?)
+    }
+
+    fn in_context(query: &Query, context: Context) -> Result<Self> {
+        let filter = Filter::parse(checked(&query.filter, 1)?, &context)?;
+        let sort = query.sort.as_ref().filter(|sort| !sort.is_empty());
+        let sort =
+            sort.map(|sort| Sort::parse(checked(sort, 1)?, &context.collation)).transpose()?;
+        Ok(Self { context, filter, sort })
+    }
+
+    fn projection(&self, spec: Option<&RawDocumentBuf>) -> Result<Option<Projection>> {
+        let spec = spec.filter(|spec| !spec.is_empty());
+        spec.map(|spec| Projection::parse(checked(spec, 1)?, &self.filter, &self.context))
+            .transpose()
+    }
+
+    fn selection(&self, limit: usize) -> Selection<'_> {
+        Selection { filter: &self.filter, sort: self.sort.as_ref(), limit }
+    }
+}
+
+fn project(document: Doc<'_>, projection: Option<&Projection>) -> Result<RawDocumentBuf> {
+    let Some(projection) = projection else { return Ok(document.to_buf()) };
+    let projected = projection.apply(document)?;
+    crate::update::check_size(projected.as_bytes().len())?;
+    Ok(projected)
+}

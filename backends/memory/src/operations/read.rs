@@ -1,0 +1,166 @@
+//! Reads, which run on a snapshot and hold no lock.
+
+use std::{collections::BTreeMap, sync::Arc, vec};
+
+use atomdoc_core::{
+    Error, Result,
+    backend::{Cursor, Find, MAX_DOCUMENT_BYTES, Plan, Query},
+};
+use bson::{DateTime, RawBson, RawDocumentBuf};
+use futures_util::{StreamExt, stream};
+
+use super::{Parsed, check_all, context, project};
+use crate::{
+    pipeline::Pipeline,
+    query::Projection,
+    storage::{Catalog, Collection},
+    values::{Key, Stored, Value, path},
+};
+
+/// The most documents in one batch. A batch also ends once it has 16 MiB.
+const BATCH: usize = 256;
+
+pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> Result<Cursor> {
+    let query = Parsed::new(&find.query, now)?;
+    let projection = query.projection(find.projection.as_ref())?;
+    let Some(collection) = collection else { return Ok(Cursor::default()) };
+    let (skip, end) = window(find);
+    // A sort reads everything anyway. Otherwise the rest is not looked for until it is asked for.
+    let limit = if query.sort.is_some() { end } else { end.min(skip.saturating_add(BATCH)) };
+    let (mut first, mut later, mut seen) = (Batch::default(), Vec::new(), 0);
+    query.selection(limit).each(&collection, |_, document| {
+        seen += 1;
+        match first.is_full() {
+            _ if seen <= skip => {}
+            true => later.push(document.clone()),
+            false => first.push(document, projection.as_ref()),
+        }
+    })?;
+    let first = first.finish()?;
+    let is_cut_short = seen == limit && limit < end;
+    if later.is_empty() && !is_cut_short {
+        return Ok(first.into());
+    }
+    let delivered = skip + first.len();
+    let unsearched = is_cut_short.then_some(Unsearched { collection, query, delivered, end });
+    let mut rest = Rest { found: later.into_iter(), unsearched, projection };
+    let batches = std::iter::from_fn(move || rest.next_batch().transpose());
+    Ok(Cursor { first, rest: Some(stream::iter(batches).boxed()) })
+}
+
+pub fn count(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<u64> {
+    let (query, (skip, end)) = (Parsed::new(&find.query, now)?, window(find));
+    let count = collection.map_or(Ok(0), |collection| query.selection(end).count(collection))?;
+    Ok(count.saturating_sub(skip) as u64)
+}
+
+pub fn explain(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<Plan> {
+    let (query, (_, end)) = (Parsed::new(&find.query, now)?, window(find));
+    query.projection(find.projection.as_ref())?;
+    Ok(Plan { indexes: collection.map(|it| query.selection(end).indexes(it)).unwrap_or_default() })
+}
+
+pub fn distinct(
+    collection: Option<&Collection>,
+    path: &str,
+    query: &Query,
+    now: DateTime,
+) -> Result<Vec<RawBson>> {
+    if path.contains('\0') {
+        return Err(Error::server(31032, "a path cannot contain a NUL byte"));
+    }
+    let query = Parsed { sort: None, ..Parsed::new(query, now)? };
+    let Some(collection) = collection else { return Ok(Vec::new()) };
+    let mut values = BTreeMap::new();
+    query.selection(usize::MAX).each(collection, |_, document| {
+        path::each_value(document.doc(), path.as_bytes(), &mut |value| {
+            values.entry(Key::of(value, &query.context.collation)).or_insert(value);
+        });
+    })?;
+    // The server answers with one array, in which each value also has a type and a name.
+    let size =
+        |(at, value): (usize, &Value<'_>)| value.bytes.len() + 3 + at.max(1).ilog10() as usize;
+    if values.values().enumerate().map(size).sum::<usize>() > MAX_DOCUMENT_BYTES {
+        return Err(Error::server(17217, "the distinct values take more than 16 MiB"));
+    }
+    Ok(values.into_values().map(Value::to_raw_bson).collect())
+}
+
+pub fn aggregate(
+    catalog: &Catalog,
+    collection: &str,
+    stages: &[RawDocumentBuf],
+    collation: Option<&RawDocumentBuf>,
+    now: DateTime,
+) -> Result<Cursor> {
+    check_all(stages, 2)?;
+    Ok(Pipeline::parse(stages, &context(collation, now)?)?.run(collection, catalog)?.into())
+}
+
+/// The positions of the first match wanted and of the one after the last.
+fn window(find: &Find) -> (usize, usize) {
+    let size = |count: u64| usize::try_from(count).unwrap_or(usize::MAX);
+    let limit = find.limit.filter(|limit| *limit > 0).map_or(usize::MAX, size);
+    (size(find.skip), size(find.skip).saturating_add(limit))
+}
+
+#[derive(Default)]
+struct Batch {
+    documents: Vec<RawDocumentBuf>,
+    bytes: usize,
+    error: Option<Error>,
+}
+
+impl Batch {
+    fn is_full(&self) -> bool {
+        self.documents.len() == BATCH || self.bytes >= MAX_DOCUMENT_BYTES || self.error.is_some()
+    }
+
+    fn push(&mut self, document: &Stored, projection: Option<&Projection>) {
+        match project(document.doc(), projection) {
+            Ok(document) => {
+                self.bytes += document.as_bytes().len();
+                self.documents.push(document);
+            }
+            Err(error) => self.error = Some(error),
+        }
+    }
+
+    fn finish(self) -> Result<Vec<RawDocumentBuf>> {
+        self.error.map_or(Ok(self.documents), Err)
+    }
+}
+
+/// What a find has not delivered yet.
+struct Rest {
+    found: vec::IntoIter<Stored>,
+    unsearched: Option<Unsearched>,
+    projection: Option<Projection>,
+}
+
+struct Unsearched {
+    collection: Arc<Collection>,
+    query: Parsed,
+    delivered: usize,
+    end: usize,
+}
+
+impl Rest {
+    /// Nothing follows an error.
+    fn next_batch(&mut self) -> Result<Option<Vec<RawDocumentBuf>>> {
+        let mut found = std::mem::take(&mut self.found);
+        if let Some(Unsearched { collection, query, delivered, end }) = self.unsearched.take() {
+            found = query.selection(end).documents(&collection)?.into_iter();
+            found.by_ref().take(delivered).for_each(drop);
+        }
+        let mut batch = Batch::default();
+        while !batch.is_full()
+            && let Some(document) = found.next()
+        {
+            batch.push(&document, self.projection.as_ref());
+        }
+        let documents = batch.finish()?;
+        self.found = found;
+        Ok((!documents.is_empty()).then_some(documents))
+    }
+}

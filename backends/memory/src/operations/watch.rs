@@ -1,0 +1,121 @@
+//! Turns a collection's history into the server's change events.
+
+use std::sync::Arc;
+
+use atomdoc_core::{Error, Result, backend::Cursor};
+use bson::{DateTime, RawDocumentBuf, rawdoc};
+use futures_util::{StreamExt, stream};
+
+use super::{checked, context};
+use crate::{
+    query::Filter,
+    transactions::{Change, End, Feed},
+    values::{Builder, Doc, OwnedValue, Value},
+};
+
+/// The most events in one batch.
+const BATCH: usize = 64;
+
+/// The fields of the server's events that these events lack.
+const ABSENT: [&str; 4] = ["updateDescription", "clusterTime", "txnNumber", "lsid"];
+
+pub fn watch(
+    feed: Option<Arc<Feed>>,
+    collection: &str,
+    filter: &RawDocumentBuf,
+    resume_after: Option<&RawDocumentBuf>,
+    now: DateTime,
+) -> Result<Cursor> {
+    let filter = Filter::parse(checked(filter, 3)?, &context(None, now)?)?;
+    let is_named = |field: &&str| filter.top_level_names().any(|name| name == field.as_bytes());
+    if let Some(field) = ABSENT.into_iter().find(is_named) {
+        return Err(Error::unsupported(field));
+    }
+    let token = resume_after.map(|token| parse_token(checked(token, 3)?)).transpose()?;
+    let feed = feed.ok_or_else(|| no_images(collection))?;
+    let position = match token {
+        None => feed.head(),
+        Some((id, position)) if id == feed.id && position < feed.head() => position + 1,
+        Some(_) => return Err(Error::server(280, "the resume token is not of this collection")),
+    };
+    feed.check(position)?;
+    let watcher = Watcher { feed, collection: collection.into(), filter, position };
+    Ok(Cursor { first: Vec::new(), rest: Some(stream::try_unfold(watcher, Watcher::next).boxed()) })
+}
+
+struct Watcher {
+    feed: Arc<Feed>,
+    collection: String,
+    filter: Filter,
+    position: u64,
+}
+
+impl Watcher {
+    async fn next(mut self) -> Result<Option<(Vec<RawDocumentBuf>, Self)>> {
+        loop {
+            let events: Vec<_> = match self.feed.read(self.position, BATCH).await? {
+                Ok(changes) => changes.iter().map(|change| self.event(change)).collect(),
+                Err(End::Disabled) => return Err(no_images(&self.collection)),
+                Err(End::Dropped) => return Ok(None),
+            };
+            let mut wanted = Vec::new();
+            for event in events {
+                if self.filter.matches((&event).into())? {
+                    wanted.push(event);
+                }
+            }
+            if !wanted.is_empty() {
+                return Ok(Some((wanted, self)));
+            }
+        }
+    }
+
+    /// Starts the next event.
+    fn header(&mut self, operation: &str) -> Builder {
+        let token = rawdoc! { "_data": format!("{:016X}{:016X}", self.feed.id, self.position) };
+        let namespace = rawdoc! { "db": crate::NAME, "coll": &*self.collection };
+        self.position += 1;
+        let mut event = Builder::new();
+        event.append("_id", Value::document((&token).into()));
+        event.append("operationType", OwnedValue::from(operation).view());
+        event.append("ns", Value::document((&namespace).into()));
+        event
+    }
+
+    fn event(&mut self, change: &Change) -> RawDocumentBuf {
+        let mut event = self.header(match (&change.before, &change.after) {
+            (None, _) => "insert",
+            (_, None) => "delete",
+            _ if change.is_replacement => "replace",
+            _ => "update",
+        });
+        event.append("wallTime", OwnedValue::from(change.time).view());
+        let key = event.open("documentKey", bson::spec::ElementType::EmbeddedDocument);
+        let image = change.after.as_ref().or(change.before.as_ref());
+        event.append("_id", image.and_then(|it| it.doc().get("_id")).unwrap_or(Value::NULL));
+        event.close(key);
+        for (name, image) in
+            [("fullDocument", &change.after), ("fullDocumentBeforeChange", &change.before)]
+        {
+            if let Some(image) = image {
+                event.append(name, Value::document(image.doc()));
+            }
+        }
+        event.finish()
+    }
+}
+
+/// The id of the feed, and the position of the event.
+fn parse_token(token: Doc<'_>) -> Result<(u64, u64)> {
+    let bad = |code| Error::server(code, "the resume token is malformed");
+    let data = token.get("_data").and_then(Value::as_str).ok_or_else(|| bad(40647))?;
+    if data.len() % 2 == 1 || !data.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        return Err(bad(9));
+    }
+    let both = u128::from_str_radix(data, 16).ok().filter(|_| data.len() == 32);
+    both.map(|both| ((both >> 64) as u64, both as u64)).ok_or_else(|| bad(50811))
+}
+
+fn no_images(collection: &str) -> Error {
+    Error::server(47, format!("`{collection}` does not keep the images of its changes"))
+}

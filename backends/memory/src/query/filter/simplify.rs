@@ -1,0 +1,64 @@
+//! The server's rewrites of a filter. They show, because what is left of the filter seeds an upsert
+//! and sets the position of `$`.
+
+use super::{Node, Test, test::Members};
+use crate::values::Collation;
+
+impl Node {
+    pub(super) fn simplified(self, collation: &Collation) -> Self {
+        match self {
+            _ if self.clauses().iter().all(Self::is_plain) => self,
+            Self::And(clauses) => {
+                let clauses = clauses.into_iter().map(|clause| clause.simplified(collation));
+                let all = clauses.fold(Self::TRUE, Self::and);
+                if all.clauses().iter().any(Self::is_false) { Self::FALSE } else { all }
+            }
+            Self::Or(clauses) => either(clauses, collation),
+            Self::Not(clause) => match clause.simplified(collation) {
+                clause if clause.is_false() => Self::TRUE,
+                clause if clause.clauses().is_empty() => Self::FALSE,
+                clause => clause.negated(),
+            },
+            _ => Self::FALSE,
+        }
+    }
+
+    /// Whether it is no logic, and no empty `$in`.
+    fn is_plain(&self) -> bool {
+        match self {
+            Self::Field(_, Test::In(it)) => !it.values.is_empty() || !it.patterns.is_empty(),
+            Self::Field(..) | Self::Expression(_) | Self::Schema(_) => true,
+            Self::And(_) | Self::Or(_) | Self::Not(_) => false,
+        }
+    }
+
+    fn is_false(&self) -> bool {
+        matches!(self, Self::Or(none) if none.is_empty())
+    }
+}
+
+fn either(alternatives: Vec<Node>, collation: &Collation) -> Node {
+    let mut clauses = Vec::with_capacity(alternatives.len());
+    for alternative in alternatives {
+        match alternative.simplified(collation) {
+            Node::Or(nested) => clauses.extend(nested),
+            always if always.clauses().is_empty() => return always,
+            clause => clauses.push(clause),
+        }
+    }
+    if clauses.len() == 1 {
+        return clauses.remove(0);
+    }
+    as_members(&clauses, collation).unwrap_or(Node::Or(clauses))
+}
+
+/// Equalities on one path are an `$in`.
+fn as_members(clauses: &[Node], collation: &Collation) -> Option<Node> {
+    let Node::Field(path, _) = clauses.first()? else { return None };
+    let values = clauses.iter().map(|clause| match clause {
+        Node::Field(other, Test::Equal(value)) if other == path => Some(value.view()),
+        _ => None,
+    });
+    let members = Members::new(values.collect::<Option<Vec<_>>>()?, Vec::new(), collation);
+    Some(Node::Field(path.clone(), members.into_test()))
+}

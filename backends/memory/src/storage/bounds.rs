@@ -1,0 +1,154 @@
+//! The parts of an index that can hold a filter's matches, one field at a time.
+
+use bson::{DateTime, spec::ElementType as Kind};
+use smallvec::{SmallVec, smallvec};
+
+use super::index::Index;
+use crate::{
+    query::{Comparison, Condition, Test},
+    values::{Collation, Key, OwnedValue, Value, path, rank},
+};
+
+/// The keys from `low` up to, but not including, `high`.
+#[derive(Clone)]
+pub struct Span {
+    pub low: Key,
+    pub high: Key,
+}
+
+/// The keys that one field of a match may have.
+pub enum Bounds {
+    Points(SmallVec<[Key; 1]>),
+    Spans(SmallVec<[Span; 1]>),
+}
+
+/// What a filter says about one field of an index.
+#[derive(Default)]
+pub struct FieldBounds {
+    pub bounds: Option<Bounds>,
+    /// Whether every match has the field, and so is in a sparse index.
+    pub is_present: bool,
+}
+
+impl FieldBounds {
+    pub fn new(index: &Index, at: usize, condition: Condition<'_>) -> Self {
+        let pattern = &index.definition.pattern;
+        let (field, has_arrays) = (&pattern.fields[at], index.arrays >> at & 1 == 1);
+        let mut found = Self::default();
+        // Filters and indexes disagree on what a position in an array finds.
+        if has_arrays && path::parts(&field.path).any(path::is_numeric) {
+            return found;
+        }
+        let encoder = Encoder {
+            descending: field.descending,
+            collation: &pattern.collation,
+            agrees_on_text: pattern.collation == *condition.collation(),
+            has_arrays,
+        };
+        condition.tests_of(&field.path, &mut |test| {
+            found.is_present |= !test.passes_missing();
+            if let Some(bounds) = encoder.bounds(test) {
+                found.narrow(bounds, has_arrays);
+            }
+        });
+        found
+    }
+
+    fn narrow(&mut self, new: Bounds, has_arrays: bool) {
+        match (&mut self.bounds, new) {
+            (Some(Bounds::Points(old)), Bounds::Points(new)) if old.len() <= new.len() => {}
+            (Some(Bounds::Points(_)), Bounds::Spans(_)) => {}
+            // Each of two tests may be passed by another element of an array.
+            (Some(Bounds::Spans(_)), Bounds::Spans(_)) if has_arrays => {}
+            (Some(Bounds::Spans(old)), Bounds::Spans(new)) => {
+                let pairs = old.iter().flat_map(|old| new.iter().map(move |new| (old, new)));
+                *old = pairs.filter_map(|(old, new)| old.overlap(new)).collect();
+            }
+            (old, new) => *old = Some(new),
+        }
+    }
+}
+
+impl Span {
+    /// Every key that starts with these bytes.
+    pub fn starting_with(prefix: Key) -> Self {
+        Self { high: prefix.successor(), low: prefix }
+    }
+
+    pub fn overlap(&self, other: &Self) -> Option<Self> {
+        let (low, high) = ((&self.low).max(&other.low), (&self.high).min(&other.high));
+        (low < high).then(|| Self { low: low.clone(), high: high.clone() })
+    }
+}
+
+/// The keys of the dates up to and including this one.
+pub fn dates_until(date: DateTime, descending: bool) -> Span {
+    let collation = &Collation::SIMPLE;
+    let encoder = Encoder { descending, collation, agrees_on_text: true, has_arrays: false };
+    encoder.comparison(Comparison::AtMost, OwnedValue::from(date).view())
+}
+
+struct Encoder<'a> {
+    descending: bool,
+    collation: &'a Collation,
+    agrees_on_text: bool,
+    has_arrays: bool,
+}
+
+impl Encoder<'_> {
+    fn bounds(&self, test: &Test) -> Option<Bounds> {
+        let point =
+            |value: &OwnedValue| self.is_usable(value.view()).then(|| self.key(value.view()));
+        match test {
+            Test::Equal(value) => Some(Bounds::Points([point(value)?].into())),
+            Test::In(members) if members.patterns.is_empty() => {
+                members.values.iter().map(point).collect::<Option<_>>().map(Bounds::Points)
+            }
+            Test::Compare(comparison, value) => {
+                let value = value.view();
+                (self.is_usable(value) && !matches!(value.kind, Kind::MinKey | Kind::MaxKey))
+                    .then(|| Bounds::Spans([self.comparison(*comparison, value)].into()))
+            }
+            Test::Regex(pattern) if self.collation.is_simple() => {
+                let prefix = pattern.prefix().as_bytes();
+                // A key escapes the bytes 0 and 1.
+                (!prefix.is_empty() && !prefix.contains(&1)).then(|| {
+                    let copies = self.of_type(Kind::RegularExpression, b"");
+                    Bounds::Spans(smallvec![self.of_type(Kind::String, prefix), copies])
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// An index has the elements of an array, and not the array itself.
+    fn is_usable(&self, value: Value<'_>) -> bool {
+        (self.agrees_on_text || !value.may_hold_text())
+            && !(self.has_arrays && value.kind == Kind::Array)
+    }
+
+    fn key(&self, value: Value<'_>) -> Key {
+        let mut key = Key::default();
+        key.push_directed(value, self.descending, self.collation);
+        key
+    }
+
+    fn of_type(&self, kind: Kind, start: &[u8]) -> Span {
+        let mut prefix = Key::from_bytes(&[rank(kind)]);
+        prefix.push_bytes(start);
+        if self.descending {
+            prefix.invert_from(0);
+        }
+        Span::starting_with(prefix)
+    }
+
+    fn comparison(&self, comparison: Comparison, value: Value<'_>) -> Span {
+        let (all, at) = (self.of_type(value.kind, b""), Span::starting_with(self.key(value)));
+        match (comparison.is_upper_bound() != self.descending, comparison.is_inclusive()) {
+            (true, true) => Span { low: all.low, high: at.high },
+            (true, false) => Span { low: all.low, high: at.low },
+            (false, true) => Span { low: at.low, high: all.high },
+            (false, false) => Span { low: at.high, high: all.high },
+        }
+    }
+}

@@ -1,0 +1,152 @@
+use std::sync::{Arc, LazyLock};
+
+use atomdoc_core::{Error, ErrorKind, Result, backend::Description};
+use bson::DateTime;
+use smallvec::SmallVec;
+
+use super::{
+    Definition, RecordId, Rules,
+    index::{Index, IndexEdit},
+    tree::Tree,
+};
+use crate::values::{Key, Stored};
+
+const MAX_INDEXES: usize = 64;
+
+/// Documents, and the indexes that are kept in step with them.
+#[derive(Clone)]
+pub struct Collection {
+    /// Differs between two collections of one name, and changes with the indexes and settings.
+    pub epoch: u64,
+    pub rules: Arc<Rules>,
+    pub(super) records: Tree<RecordId, Stored>,
+    /// The first is on `_id`.
+    pub(super) indexes: Vec<Index>,
+}
+
+/// A document as it was found.
+#[derive(Clone)]
+pub struct Record {
+    pub id: RecordId,
+    pub document: Stored,
+}
+
+/// An insert, an update or a delete. Once it is prepared, applying it cannot fail.
+#[derive(Clone)]
+pub struct Edit {
+    pub id: RecordId,
+    pub old: Option<Stored>,
+    pub new: Option<Stored>,
+    pub is_replacement: bool,
+    /// Each with the position of its index.
+    steps: SmallVec<[(usize, IndexEdit); 2]>,
+}
+
+impl Edit {
+    pub fn new(id: RecordId, old: Option<Stored>, new: Option<Stored>) -> Self {
+        Self { id, old, new, is_replacement: false, steps: SmallVec::new() }
+    }
+}
+
+impl Collection {
+    pub fn new(epoch: u64) -> Self {
+        static ID: LazyLock<Arc<Definition>> = LazyLock::new(|| Arc::new(Definition::for_id()));
+        let indexes = vec![Index::new(ID.clone())];
+        Self { epoch, rules: Arc::default(), records: Tree::new(), indexes }
+    }
+
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    /// The same settings and indexes, with no documents.
+    pub fn emptied(&self) -> Self {
+        let indexes = self.indexes.iter().map(|it| Index::new(it.definition.clone())).collect();
+        Self { epoch: self.epoch, rules: self.rules.clone(), records: Tree::new(), indexes }
+    }
+
+    /// Works out what the edit does to each index, or refuses it.
+    pub fn prepare(&self, name: &str, edit: &mut Edit, now: DateTime) -> Result<()> {
+        let (old, new) = (edit.old.as_ref().map(Stored::doc), edit.new.as_ref().map(Stored::doc));
+        new.map(|new| self.rules.validate(name, new, now)).transpose()?;
+        let keeps_id = old.is_some() && new.is_some();
+        for (at, index) in self.indexes.iter().enumerate().skip(keeps_id.into()) {
+            index.plan_edit(name, edit.id, (old, new), |step| edit.steps.push((at, step)))?;
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self, Edit { id, new, steps, .. }: Edit) {
+        for (at, step) in steps {
+            self.indexes[at].apply(id, step);
+        }
+        match new {
+            Some(document) => self.records.insert(id, document),
+            None => self.records.remove(&id),
+        }
+    }
+
+    /// The unique keys that an edit takes, each with the position of its index.
+    pub fn keys_taken<'a>(&'a self, edit: &'a Edit) -> impl Iterator<Item = (usize, &'a Key)> {
+        edit.steps.iter().filter_map(|(at, step)| match step {
+            IndexEdit::Add(key) if self.indexes[*at].definition.is_unique => Some((*at, key)),
+            _ => None,
+        })
+    }
+
+    /// Whether the index exists already. It is an error if it clashes with one that does.
+    pub fn has_index(&self, definition: &Definition) -> Result<bool> {
+        let existing = || self.indexes.iter().map(|index| &*index.definition);
+        match existing().find(|other| other.spec.name == definition.spec.name) {
+            Some(namesake) => definition.repeats(namesake),
+            None => existing().try_fold(false, |_, other| definition.repeats(other)),
+        }
+    }
+
+    pub fn add_index(&mut self, name: &str, definition: Arc<Definition>) -> Result<()> {
+        if self.indexes.len() == MAX_INDEXES {
+            return Err(Error::server(67, "a collection has at most 64 indexes"));
+        }
+        let (mut index, mut steps) = (Index::new(definition), Vec::new());
+        for (id, document) in self.records.iter_from(&0) {
+            index.plan_edit(name, *id, (None, Some(document.doc())), |step| steps.push(step))?;
+            steps.drain(..).for_each(|step| index.apply(*id, step));
+        }
+        self.indexes.push(index);
+        Ok(())
+    }
+
+    /// Drops the index of this name, if there is one.
+    pub fn drop_index(&mut self, name: &str) -> Result<()> {
+        match self.indexes.iter().position(|index| index.definition.spec.name == name) {
+            Some(0) => return Err(Error::server(72, "the index on `_id` cannot be dropped")),
+            Some(at) => drop(self.indexes.remove(at)),
+            None if name == "*" => {
+                return Err(Error::new(ErrorKind::InvalidInput, "`*` is not the name of an index"));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub fn describe(&self) -> Description {
+        let indexes = self.indexes.iter().map(|index| index.definition.spec.clone()).collect();
+        Description { indexes, settings: self.rules.settings.clone() }
+    }
+
+    /// The records that have outlived a TTL index, oldest first.
+    pub fn expired(&self, now: DateTime) -> Vec<Record> {
+        let mut ids = Vec::new();
+        for index in &self.indexes {
+            let Some(ttl) = index.definition.spec.expire_after else { continue };
+            let cutoff = now.timestamp_millis().saturating_sub(ttl.as_millis() as i64);
+            let descending = index.definition.pattern.fields[0].descending;
+            let span = super::bounds::dates_until(DateTime::from_millis(cutoff), descending);
+            ids.extend(index.between(&span.low, &span.high));
+        }
+        ids.sort_unstable();
+        ids.dedup();
+        let record = |id| Some(Record { id, document: self.records.get(&id)?.clone() });
+        ids.into_iter().filter_map(record).collect()
+    }
+}

@@ -1,0 +1,82 @@
+use std::sync::Arc;
+
+use atomdoc_core::{Error, Result};
+
+use super::{Definition, RecordId, tree::Tree};
+use crate::values::{Doc, Key};
+
+/// The entries of one index.
+#[derive(Clone)]
+pub struct Index {
+    pub definition: Arc<Definition>,
+    /// Unless the index is unique, each key ends with its record's id.
+    pub entries: Tree<Key, RecordId>,
+    /// A bit for each field that has ever met an array.
+    pub arrays: u32,
+}
+
+/// One step of keeping an index up with a record.
+#[derive(Clone)]
+pub enum IndexEdit {
+    Add(Key),
+    Remove(Key),
+    NoteArrays(u32),
+}
+
+impl Index {
+    pub fn new(definition: Arc<Definition>) -> Self {
+        Self { definition, entries: Tree::new(), arrays: 0 }
+    }
+
+    /// Gives the steps from one version of a record to the next, or refuses the new one.
+    #[inline]
+    pub fn plan_edit(
+        &self,
+        collection: &str,
+        id: RecordId,
+        (old, new): (Option<Doc<'_>>, Option<Doc<'_>>),
+        mut step: impl FnMut(IndexEdit),
+    ) -> Result<()> {
+        let keys = |version: Option<Doc<'_>>| {
+            version.map_or_else(|| Ok(Default::default()), |it| self.definition.keys(it))
+        };
+        let (old, new) = (keys(old)?, keys(new)?);
+        if new.arrays & !self.arrays != 0 {
+            step(IndexEdit::NoteArrays(new.arrays));
+        }
+        for key in old.keys.iter().filter(|key| new.keys.binary_search(key).is_err()) {
+            step(IndexEdit::Remove(self.entry(key.clone(), id)));
+        }
+        for key in new.keys.into_iter().filter(|key| old.keys.binary_search(key).is_err()) {
+            if self.definition.is_unique && self.entries.contains(&key) {
+                return Err(Error::duplicate_key(collection, &self.definition.spec.name));
+            }
+            step(IndexEdit::Add(self.entry(key, id)));
+        }
+        Ok(())
+    }
+
+    pub fn apply(&mut self, id: RecordId, edit: IndexEdit) {
+        match edit {
+            IndexEdit::Add(key) => self.entries.insert(key, id),
+            IndexEdit::Remove(key) => self.entries.remove(&key),
+            IndexEdit::NoteArrays(arrays) => self.arrays |= arrays,
+        }
+    }
+
+    /// The records of the entries from `low` up to, but not including, `high`.
+    pub fn between<'a>(
+        &'a self,
+        low: &Key,
+        high: &'a Key,
+    ) -> impl Iterator<Item = RecordId> + use<'a> {
+        self.entries.iter_from(low).take_while(move |(key, _)| key < high).map(|(_, id)| *id)
+    }
+
+    fn entry(&self, mut key: Key, id: RecordId) -> Key {
+        if !self.definition.is_unique {
+            key.push_bytes(&id.to_be_bytes());
+        }
+        key
+    }
+}

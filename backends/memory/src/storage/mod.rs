@@ -1,0 +1,27 @@
+//! Collections and their indexes, as persistent values: a clone is a snapshot.
+//!
+//! What always holds:
+//! - Record ids only grow, so the order of records is the order of insertion.
+//! - An index has exactly the keys of the records that its filter admits.
+//! - A change is worked out and checked whole, as an [`Edit`], before any of it is applied.
+//! - An index only narrows the search. The filter decides, and ties go to the older record, so no
+//!   answer depends on which indexes exist.
+
+mod bounds;
+mod catalog;
+mod collection;
+mod definition;
+mod index;
+mod plan;
+mod rules;
+mod select;
+mod tree;
+
+pub use catalog::Catalog;
+pub use collection::{Collection, Edit, Record};
+pub use definition::Definition;
+pub use rules::Rules;
+pub use select::Selection;
+
+/// A document's place in its collection, for as long as it is stored.
+pub type RecordId = u64;

@@ -1,0 +1,155 @@
+//! Chooses the indexes that serve a query.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::{
+    Collection,
+    bounds::{Bounds, FieldBounds, Span},
+    index::Index,
+};
+use crate::{
+    query::{Condition, Sort},
+    values::Key,
+};
+
+/// The most combinations of several fields' values that one scan looks up.
+const MAX_COMBINATIONS: usize = 1024;
+
+/// The part of one index that holds every match.
+pub struct Scan<'a> {
+    pub index: &'a Index,
+    /// The keys that the leading fields may have together.
+    pub prefixes: SmallVec<[Key; 1]>,
+    /// How many fields those are.
+    pub fixed: usize,
+    /// The keys that the field after them may have, if the filter says.
+    next: Option<SmallVec<[Span; 1]>>,
+    pub order: Option<Order>,
+}
+
+/// How the fields after the fixed ones agree with a sort.
+#[derive(Clone, Copy)]
+pub struct Order {
+    /// How many of them follow the sort.
+    pub fields: usize,
+    pub is_reversed: bool,
+    /// Whether entries that tie in those fields are in their final order already.
+    pub is_complete: bool,
+}
+
+/// Scans that together hold every match. With none, the whole collection is read.
+pub fn plan<'a>(
+    collection: &'a Collection,
+    condition: Condition<'_>,
+    sort: Option<&Sort>,
+) -> SmallVec<[Scan<'a>; 1]> {
+    let mut best: Option<Scan<'a>> = None;
+    for scan in collection.indexes.iter().filter_map(|index| Scan::new(index, condition, sort)) {
+        if scan.is_lookup() {
+            return [scan].into();
+        } else if best.as_ref().is_none_or(|best| scan.merit() > best.merit()) {
+            best = Some(scan);
+        }
+    }
+    if best.as_ref().is_none_or(|best| best.fixed == 0) {
+        for alternatives in condition.choices() {
+            let plans = alternatives.map(|alternative| plan(collection, alternative, None));
+            let plans = plans.map(|scans| (!scans.is_empty()).then_some(scans));
+            if let Some(plans) = plans.collect::<Option<Vec<_>>>() {
+                return plans.into_iter().flatten().collect();
+            }
+        }
+    }
+    best.into_iter().collect()
+}
+
+impl<'a> Scan<'a> {
+    fn new(index: &'a Index, condition: Condition<'_>, sort: Option<&Sort>) -> Option<Self> {
+        let definition = &*index.definition;
+        let prefixes = smallvec![Key::default()];
+        let mut scan = Self { index, prefixes, fixed: 0, next: None, order: None };
+        let (mut is_present, mut has_used_array) = (false, false);
+        for at in 0..definition.pattern.fields.len() {
+            // Two tests may be passed by different elements, and a key holds only one element.
+            let has_arrays = index.arrays >> at & 1 == 1;
+            if has_arrays && has_used_array {
+                break;
+            }
+            has_used_array |= has_arrays;
+            let field = FieldBounds::new(index, at, condition);
+            is_present |= field.is_present;
+            match field.bounds {
+                Some(Bounds::Points(points)) if at == 0 => scan.prefixes = points,
+                Some(Bounds::Points(points))
+                    if points.len() == 1
+                        || points.len() * scan.prefixes.len() <= MAX_COMBINATIONS =>
+                {
+                    let prefixes = scan.prefixes.iter();
+                    scan.prefixes =
+                        prefixes.flat_map(|it| points.iter().map(|point| it.then(point))).collect();
+                }
+                Some(Bounds::Spans(spans)) => {
+                    scan.next = Some(spans);
+                    break;
+                }
+                _ => break,
+            }
+            scan.fixed += 1;
+        }
+        scan.order = sort.and_then(|sort| scan.order_for(sort));
+        let is_subset = definition.spec.sparse || definition.partial.is_some();
+        let helps = scan.fixed > 0 || scan.next.is_some() || scan.order.is_some();
+        let has_all = (is_present || !definition.spec.sparse)
+            && definition.partial.as_ref().is_none_or(|partial| condition.implies(partial));
+        (has_all && (helps || (is_subset && is_present))).then_some(scan)
+    }
+
+    fn order_for(&self, sort: &Sort) -> Option<Order> {
+        let (pattern, sort) = (&self.index.definition.pattern, sort.pattern());
+        let (fixed, free) = pattern.fields.split_at(self.fixed);
+        let is_scalar = |at: usize| self.index.arrays >> at & 1 == 0;
+        if pattern.collation != sort.collation || !(self.fixed..pattern.fields.len()).all(is_scalar)
+        {
+            return None;
+        }
+        // Within one prefix, a fixed field has one value and so orders nothing.
+        let varying = sort.fields.iter().filter(|field| {
+            !fixed.iter().enumerate().any(|(at, other)| other.path == field.path && is_scalar(at))
+        });
+        let is_reversed = (varying.clone().zip(free).next())
+            .is_some_and(|(wanted, own)| wanted.descending != own.descending);
+        let agreeing = varying.clone().zip(free).take_while(|(wanted, own)| {
+            wanted.path == own.path && (wanted.descending != own.descending) == is_reversed
+        });
+        let fields = agreeing.count();
+        let is_complete = fields == free.len() && fields == varying.count();
+        (fields > 0 || is_complete).then_some(Order { fields, is_reversed, is_complete })
+    }
+
+    /// Whether each prefix is a whole key, whose entries are in the order of their records.
+    pub fn has_whole_keys(&self) -> bool {
+        self.fixed == self.index.definition.pattern.fields.len()
+    }
+
+    /// Whether it finds at most one record.
+    pub fn is_lookup(&self) -> bool {
+        self.index.definition.is_unique && self.has_whole_keys() && self.prefixes.len() == 1
+    }
+
+    fn merit(&self) -> impl Ord + use<> {
+        let is_few = self.index.definition.is_unique && self.has_whole_keys();
+        let order = self.order.map(|order| (order.is_complete, order.fields));
+        (is_few, self.fixed, self.next.is_some(), order, self.has_whole_keys())
+    }
+
+    /// The spans to read, each with its prefix.
+    pub fn spans(&self) -> impl Iterator<Item = (&Key, Span)> {
+        self.prefixes.iter().flat_map(|prefix| {
+            let whole = self.next.is_none().then(|| Span::starting_with(prefix.clone()));
+            let parts = self.next.iter().flatten();
+            let parts =
+                parts.map(|it| Span { low: prefix.then(&it.low), high: prefix.then(&it.high) });
+            whole.into_iter().chain(parts).map(move |span| (prefix, span))
+        })
+    }
+}

@@ -1,0 +1,52 @@
+use atomdoc_core::{Error, Result, backend::Settings};
+use bson::DateTime;
+
+use crate::{
+    expression::Context,
+    query::Filter,
+    values::{Collation, Doc, Value},
+};
+
+/// A collection's settings, with its validator ready to run.
+#[derive(Default)]
+pub struct Rules {
+    pub settings: Settings,
+    /// The clauses of a validator that is an `$and`, or else the whole of it.
+    clauses: Vec<Filter>,
+    is_conjunction: bool,
+    /// `$$NOW` is fixed when an expression is parsed, so such a validator is parsed for each write.
+    reads_clock: bool,
+}
+
+impl Rules {
+    pub fn parse(settings: &Settings, now: DateTime) -> Result<Self> {
+        let validator = settings.validator.clone().filter(|validator| !validator.is_empty());
+        let mut rules =
+            Self { settings: Settings { validator, ..settings.clone() }, ..Self::default() };
+        let Some(validator) = rules.settings.validator.as_ref().map(Doc::from) else {
+            return Ok(rules);
+        };
+        let context = Context::new(Collation::SIMPLE, now);
+        rules.clauses = vec![Filter::parse(validator, &context)?];
+        if let (Some(clauses), 1) = (validator.get("$and"), validator.iter().count()) {
+            let clauses =
+                clauses.as_array().unwrap_or(Doc::EMPTY).values().filter_map(Value::as_doc);
+            rules.clauses = clauses.map(|it| Filter::parse(it, &context)).collect::<Result<_>>()?;
+            rules.is_conjunction = true;
+        }
+        rules.reads_clock = validator.bytes().windows(5).any(|text| text == b"$$NOW");
+        Ok(rules)
+    }
+
+    pub fn validate(&self, collection: &str, document: Doc<'_>, now: DateTime) -> Result<()> {
+        let fresh = self.reads_clock.then(|| Self::parse(&self.settings, now)).transpose()?;
+        let mut clauses = fresh.as_ref().unwrap_or(self).clauses.iter();
+        // An expression that fails refuses the document, as on the server.
+        match clauses.position(|clause| !clause.matches(document).unwrap_or(false)) {
+            Some(at) => {
+                Err(Error::failed_validation(collection, self.is_conjunction.then_some(at)))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Finds the documents that a query is about, in their order.
+
+use atomdoc_core::Result;
+
+use super::{
+    Collection, Record, RecordId,
+    bounds::Span,
+    plan::{Order, Scan, plan},
+};
+use crate::{
+    query::{Filter, Sort},
+    values::{Key, Stored, Value, path},
+};
+
+/// The first `limit` matches of a filter, in the order of a sort and then of insertion.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    pub filter: &'a Filter,
+    pub sort: Option<&'a Sort>,
+    pub limit: usize,
+}
+
+/// A match under its sort key.
+type Ranked<'a> = (Key, RecordId, &'a Stored);
+
+impl Selection<'_> {
+    pub fn documents(self, collection: &Collection) -> Result<Vec<Stored>> {
+        let mut documents = Vec::new();
+        self.each(collection, |_, document| documents.push(document.clone()))?;
+        Ok(documents)
+    }
+
+    pub fn first(self, collection: &Collection) -> Result<Option<Record>> {
+        let mut first = None;
+        let keep = |id, document: &Stored| first = Some(Record { id, document: document.clone() });
+        Self { limit: 1, ..self }.each(collection, keep)?;
+        Ok(first)
+    }
+
+    pub fn count(self, collection: &Collection) -> Result<usize> {
+        if self.filter.is_empty() {
+            return Ok(collection.len().min(self.limit));
+        }
+        let mut count = 0;
+        Self { sort: None, ..self }.each(collection, |_, _| count += 1)?;
+        Ok(count)
+    }
+
+    /// The names of the indexes that [`Selection::each`] reads.
+    pub fn indexes(self, collection: &Collection) -> Vec<String> {
+        let mut names = Vec::new();
+        for scan in plan(collection, self.filter.condition(), self.sort) {
+            if !names.contains(&scan.index.definition.spec.name) {
+                names.push(scan.index.definition.spec.name.clone());
+            }
+        }
+        names
+    }
+
+    pub fn each<'c>(
+        self,
+        collection: &'c Collection,
+        mut visit: impl FnMut(RecordId, &'c Stored),
+    ) -> Result<()> {
+        if self.limit == 0 {
+            return Ok(());
+        }
+        let scans = plan(collection, self.filter.condition(), self.sort);
+        let Some(sort) = self.sort else {
+            let mut wanted = self.limit;
+            return self.in_natural_order(collection, &scans, |id, document| {
+                visit(id, document);
+                wanted -= 1;
+                Ok(wanted == 0)
+            });
+        };
+        let mut ranked = Vec::new();
+        if let [scan @ Scan { order: Some(order), .. }] = &scans[..] {
+            let walk = OrderedWalk { selection: self, sort, collection, scan, order: *order };
+            scan.spans().try_for_each(|(prefix, span)| walk.run(prefix, span, &mut ranked))?;
+        } else {
+            let all = Self { limit: usize::MAX, ..self };
+            all.in_natural_order(collection, &scans, |id, document| {
+                ranked.push((sort.key(document.doc())?, id, document));
+                if ranked.len() > self.limit.saturating_mul(2).max(64) {
+                    ranked.select_nth_unstable_by(self.limit, by_rank);
+                    ranked.truncate(self.limit);
+                }
+                Ok(false)
+            })?;
+        }
+        ranked.sort_unstable_by(by_rank);
+        ranked.dedup_by_key(|(_, id, _)| *id);
+        ranked.into_iter().take(self.limit).for_each(|(_, id, document)| visit(id, document));
+        Ok(())
+    }
+
+    /// Visits matches until `visit` says that it has enough.
+    fn in_natural_order<'c>(
+        self,
+        collection: &'c Collection,
+        scans: &[Scan<'c>],
+        mut visit: impl FnMut(RecordId, &'c Stored) -> Result<bool>,
+    ) -> Result<()> {
+        let records = &collection.records;
+        let mut offer = |id, document: Option<&'c Stored>| match document {
+            Some(document) if self.filter.matches(document.doc())? => visit(id, document),
+            _ => Ok(false),
+        };
+        match scans {
+            [] => until(records.iter_from(&0), |(id, document)| offer(*id, Some(document))),
+            [scan] if scan.is_lookup() => {
+                until(scan.index.entries.get(&scan.prefixes[0]), |id| offer(*id, records.get(id)))
+            }
+            [scan] if scan.has_whole_keys() && scan.prefixes.len() == 1 => {
+                let (low, high) = (&scan.prefixes[0], &scan.prefixes[0].successor());
+                until(scan.index.between(low, high), |id| offer(id, records.get(&id)))
+            }
+            _ => {
+                // The ids must all be gathered to be put in order. Where there are many and few
+                // are wanted, reading the collection ends sooner, so the two race.
+                let (mut ids, mut rival, mut seen) = (Vec::new(), records.iter_from(&0), 0);
+                for (scan, (_, span)) in
+                    scans.iter().flat_map(|it| it.spans().map(move |s| (it, s)))
+                {
+                    for id in scan.index.between(&span.low, &span.high) {
+                        ids.push(id);
+                        if self.limit < ids.len() / 8
+                            && ids.len() % 8 == 0
+                            && let Some((id, document)) = rival.next()
+                        {
+                            seen = *id;
+                            if offer(seen, Some(document))? {
+                                return Ok(());
+                            }
+                        }
+                    }
+                }
+                ids.retain(|id| *id > seen);
+                ids.sort_unstable();
+                ids.dedup();
+                until(ids, |id| offer(id, records.get(&id)))
+            }
+        }
+    }
+}
+
+#[inline]
+fn until<T>(
+    items: impl IntoIterator<Item = T>,
+    mut is_done: impl FnMut(T) -> Result<bool>,
+) -> Result<()> {
+    for item in items {
+        if is_done(item)? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn by_rank(left: &Ranked<'_>, right: &Ranked<'_>) -> std::cmp::Ordering {
+    (&left.0, left.1).cmp(&(&right.0, right.1))
+}
+
+/// Reads an index in the order of a sort, and stops once nothing further could make the limit.
+struct OrderedWalk<'a, 'c> {
+    selection: Selection<'a>,
+    sort: &'a Sort,
+    collection: &'c Collection,
+    scan: &'a Scan<'c>,
+    order: Order,
+}
+
+impl<'c> OrderedWalk<'_, 'c> {
+    /// Takes one run of tied entries at a time, each forwards, so that the older record comes first.
+    fn run(&self, prefix: &Key, mut span: Span, ranked: &mut Vec<Ranked<'c>>) -> Result<()> {
+        let (index, records) = (self.scan.index, &self.collection.records);
+        let enough = ranked.len().saturating_add(self.selection.limit);
+        while ranked.len() < enough {
+            let next = match self.order.is_reversed {
+                true => index.entries.last_before(&span.high).filter(|(key, _)| *key >= span.low),
+                false => {
+                    index.entries.iter_from(&span.low).next().filter(|(key, _)| *key < span.high)
+                }
+            };
+            let Some(document) = next.and_then(|(_, id)| records.get(id)) else { break };
+            let is_one_run = self.order.is_complete && !self.order.is_reversed;
+            let run = if is_one_run { span.clone() } else { self.ties_with(prefix, document) };
+            until(index.between(&run.low, &run.high), |id| {
+                if let Some(document) = records.get(&id)
+                    && self.selection.filter.matches(document.doc())?
+                {
+                    ranked.push((self.sort.key(document.doc())?, id, document));
+                }
+                Ok(self.order.is_complete && ranked.len() == enough)
+            })?;
+            match self.order.is_reversed {
+                true => span.high = run.low,
+                false => span.low = run.high,
+            }
+        }
+        Ok(())
+    }
+
+    fn ties_with(&self, prefix: &Key, document: &Stored) -> Span {
+        let (pattern, mut key) = (&self.scan.index.definition.pattern, prefix.clone());
+        for field in &pattern.fields[self.scan.fixed..][..self.order.fields] {
+            let value = path::value_at(document.doc(), &field.path).unwrap_or(Value::NULL);
+            key.push_directed(value, field.descending, &pattern.collation);
+        }
+        Span::starting_with(key)
+    }
+}

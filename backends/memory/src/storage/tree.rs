@@ -1,0 +1,261 @@
+//! A B+ tree whose clones share every node that neither has changed.
+
+use std::{slice, sync::Arc};
+
+use smallvec::SmallVec;
+
+/// The most entries or children in a node. Nodes are never merged, only dropped when empty.
+const WIDTH: usize = 32;
+
+/// An ordered map that clones in constant time.
+#[derive(Clone)]
+pub struct Tree<K, V> {
+    root: Arc<Node<K, V>>,
+    len: usize,
+}
+
+#[derive(Clone)]
+enum Node<K, V> {
+    Leaf(Vec<(K, V)>),
+    /// Each child with a key that is above all of the child before, and not above any of its own.
+    /// The first key is never compared.
+    Branch(Vec<(K, Arc<Self>)>),
+}
+
+type Child<K, V> = (K, Arc<Node<K, V>>);
+
+impl<K: Ord + Clone, V: Clone> Tree<K, V> {
+    pub fn new() -> Self {
+        Self { root: Arc::new(Node::Leaf(Vec::new())), len: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn get(&self, key: &K) -> Option<&V> {
+        let mut node = &*self.root;
+        loop {
+            match node {
+                Node::Branch(children) => node = &children[child_for(children, key)].1,
+                Node::Leaf(entries) => return search(entries, key).ok().map(|at| &entries[at].1),
+            }
+        }
+    }
+
+    /// As [`Tree::get`], but quicker for a key past the last, which is where most new keys go.
+    pub fn contains(&self, key: &K) -> bool {
+        let mut node = &*self.root;
+        while let Node::Branch(children) = node {
+            node = &children[children.len() - 1].1;
+        }
+        let is_within =
+            matches!(node, Node::Leaf(it) if it.last().is_some_and(|(last, _)| key <= last));
+        is_within && self.get(key).is_some()
+    }
+
+    /// Adds the entry, or replaces its value.
+    pub fn insert(&mut self, key: K, value: V) {
+        if let Some(right) = Arc::make_mut(&mut self.root).insert(key, value, true, &mut self.len) {
+            let left = (right.0.clone(), self.root.clone());
+            self.root = Arc::new(Node::Branch(vec![left, right]));
+        }
+    }
+
+    pub fn remove(&mut self, key: &K) {
+        Arc::make_mut(&mut self.root).remove(key, &mut self.len);
+        while let Node::Branch(children) = &*self.root
+            && let [(_, only)] = &children[..]
+        {
+            self.root = only.clone();
+        }
+    }
+
+    /// The entries from `start` on, in order.
+    pub fn iter_from(&self, start: &K) -> Iter<'_, K, V> {
+        let (mut node, mut above) = (&*self.root, SmallVec::new());
+        loop {
+            match node {
+                Node::Branch(children) => {
+                    let at = child_for(children, start);
+                    above.push(children[at + 1..].iter());
+                    node = &children[at].1;
+                }
+                Node::Leaf(entries) => {
+                    let (Ok(at) | Err(at)) = search(entries, start);
+                    return Iter { above, leaf: entries[at..].iter() };
+                }
+            }
+        }
+    }
+
+    /// The last entry below `end`.
+    pub fn last_before(&self, end: &K) -> Option<&(K, V)> {
+        self.root.last_before(end)
+    }
+}
+
+impl<K: Ord + Clone, V: Clone> Node<K, V> {
+    /// Gives the new right sibling, if the node had to split.
+    fn insert(&mut self, key: K, value: V, is_last: bool, len: &mut usize) -> Option<Child<K, V>> {
+        match self {
+            Self::Leaf(entries) => match search_from_end(entries, &key, is_last) {
+                Ok(at) => {
+                    entries[at].1 = value;
+                    None
+                }
+                Err(at) => {
+                    *len += 1;
+                    let right = insert_or_split(entries, at, (key, value), is_last)?;
+                    Some((right[0].0.clone(), Arc::new(Self::Leaf(right))))
+                }
+            },
+            Self::Branch(children) => {
+                let last = children.len() - 1;
+                let is_past = is_last && children[last].0 <= key;
+                let at = if is_past { last } else { child_for(children, &key) };
+                let child = Arc::make_mut(&mut children[at].1);
+                let sibling = child.insert(key, value, is_last && at == last, len)?;
+                let right = insert_or_split(children, at + 1, sibling, is_last)?;
+                Some((right[0].0.clone(), Arc::new(Self::Branch(right))))
+            }
+        }
+    }
+
+    /// Says whether the node is left empty.
+    fn remove(&mut self, key: &K, len: &mut usize) -> bool {
+        match self {
+            Self::Leaf(entries) => search(entries, key).is_ok_and(|at| {
+                *len -= 1;
+                remove_and_shrink(entries, at)
+            }),
+            Self::Branch(children) => {
+                let at = child_for(children, key);
+                Arc::make_mut(&mut children[at].1).remove(key, len)
+                    && remove_and_shrink(children, at)
+            }
+        }
+    }
+
+    fn last_before(&self, end: &K) -> Option<&(K, V)> {
+        match self {
+            Self::Leaf(entries) => entries[..entries.partition_point(|(key, _)| key < end)].last(),
+            Self::Branch(children) => {
+                let candidates = &children[..=child_for(children, end)];
+                candidates.iter().rev().find_map(|(_, child)| child.last_before(end))
+            }
+        }
+    }
+}
+
+#[inline]
+fn search<K: Ord, T>(items: &[(K, T)], key: &K) -> Result<usize, usize> {
+    items.binary_search_by(|(other, _)| other.cmp(key))
+}
+
+/// Ids and dates arrive in order, so the last node looks at its last key first.
+#[inline]
+fn search_from_end<K: Ord, T>(items: &[(K, T)], key: &K, is_last: bool) -> Result<usize, usize> {
+    match items.last() {
+        Some((last, _)) if is_last && last < key => Err(items.len()),
+        _ => search(items, key),
+    }
+}
+
+#[inline]
+fn child_for<K: Ord, T>(children: &[(K, T)], key: &K) -> usize {
+    children[1..].partition_point(|(least, _)| least <= key)
+}
+
+/// Keys that arrive in order leave full nodes behind them, and any others split a node in half.
+fn insert_or_split<T>(items: &mut Vec<T>, at: usize, item: T, is_last: bool) -> Option<Vec<T>> {
+    if items.len() < WIDTH {
+        if items.len() == items.capacity() {
+            items.reserve_exact(items.len().max(4).min(WIDTH - items.len()));
+        }
+        items.insert(at, item);
+        return None;
+    }
+    let middle = if is_last && at == WIDTH { WIDTH } else { WIDTH / 2 };
+    let mut right = Vec::with_capacity(WIDTH);
+    right.extend(items.drain(middle..));
+    match at.checked_sub(middle) {
+        Some(at) => right.insert(at, item),
+        None => items.insert(at, item),
+    }
+    Some(right)
+}
+
+fn remove_and_shrink<T>(items: &mut Vec<T>, at: usize) -> bool {
+    items.remove(at);
+    if items.len() == WIDTH / 8 {
+        items.shrink_to(WIDTH / 4);
+    }
+    items.is_empty()
+}
+
+pub struct Iter<'a, K, V> {
+    /// The children still to visit, at each level.
+    above: SmallVec<[slice::Iter<'a, Child<K, V>>; 6]>,
+    leaf: slice::Iter<'a, (K, V)>,
+}
+
+impl<'a, K, V> Iterator for Iter<'a, K, V> {
+    type Item = &'a (K, V);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(entry) = self.leaf.next() {
+                return Some(entry);
+            }
+            match self.above.last_mut()?.next().map(|(_, child)| &**child) {
+                Some(Node::Branch(children)) => self.above.push(children.iter()),
+                Some(Node::Leaf(entries)) => self.leaf = entries.iter(),
+                None => drop(self.above.pop()),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::Tree;
+
+    #[test]
+    fn agrees_with_a_plain_map_and_leaves_its_clones_alone() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut tree, mut map) = (Tree::new(), BTreeMap::new());
+        let mut snapshots = Vec::new();
+        for step in 0..60_000u32 {
+            // It grows at random, then in order, and is then emptied from the front.
+            let (key, inserts) = match step {
+                ..20_000 => (random.u32(..4_000), random.u8(..3) > 0),
+                20_000..30_000 => (step, true),
+                _ => (step - 30_000, false),
+            };
+            if inserts {
+                tree.insert(key, step);
+                map.insert(key, step);
+            } else {
+                tree.remove(&key);
+                map.remove(&key);
+            }
+            let probe = random.u32(..key + 50);
+            assert_eq!(tree.get(&probe), map.get(&probe));
+            let before = map.range(..probe).next_back().map(|(key, value)| (*key, *value));
+            assert_eq!(tree.last_before(&probe).copied(), before);
+            if step % 5_000 == 0 {
+                snapshots.push((tree.clone(), map.clone(), probe));
+            }
+        }
+        snapshots.push((tree, map, 0));
+        for (tree, mut map, start) in snapshots {
+            assert_eq!(tree.len(), map.len());
+            assert!(tree.iter_from(&start).copied().eq(map.split_off(&start)));
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The shared state of a database: what is committed, and who holds what.
+//!
+//! What always holds:
+//! - A transaction reads and writes its own copy of the catalog, taken at its first operation.
+//!   A commit replays its edits on the committed catalog, all under one lock.
+//! - Each record that it changes and each unique key that it adds is *claimed*, and so the replay
+//!   cannot fail. A claim that another transaction holds, or that was written since the snapshot,
+//!   is a write conflict. A write outside a transaction waits for a held claim instead.
+//! - The indexes and settings of a collection do not change while a transaction uses it.
+//! - One counter orders snapshots, writes, records and epochs.
+
+mod claims;
+mod feed;
+mod schema;
+mod writer;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use atomdoc_core::{Error, Result};
+use bson::DateTime;
+pub use feed::{Change, End, Feed};
+use tokio::sync::Notify;
+pub use writer::Writer;
+
+use self::claims::{Claim, Claims};
+use crate::storage::{Catalog, Edit};
+
+/// How long a transaction may stay open, as on a server with default settings.
+const LIFETIME_MILLIS: i64 = 60_000;
+
+/// Names a transaction by the moment of its snapshot.
+pub type TransactionId = u64;
+
+/// Why a write did not finish.
+pub enum Halt {
+    Failed(Error),
+    /// It must wait for a transaction to end, and then start again.
+    Blocked,
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+#[derive(Default)]
+pub struct State {
+    pub catalog: Catalog,
+    /// Wakes blocked writes, in the order in which they began to wait, when a transaction ends.
+    pub released: Arc<Notify>,
+    sequence: u64,
+    open: BTreeMap<TransactionId, Open>,
+    claims: Claims,
+    feeds: BTreeMap<Box<str>, Arc<Feed>>,
+    /// The collections whose change of schema waits for transactions, while the caller still waits.
+    altering: Vec<Weak<str>>,
+}
+
+struct Open {
+    catalog: Catalog,
+    deadline: i64,
+    used: BTreeSet<Arc<str>>,
+    /// The collections that it created, whose edits replay on an empty one.
+    created: BTreeSet<Arc<str>>,
+    edits: Vec<(Arc<str>, Edit)>,
+    claims: Vec<Claim>,
+}
+
+impl State {
+    /// The committed data alone.
+    pub fn fork(&self) -> Self {
+        Self { catalog: self.catalog.clone(), sequence: self.sequence, ..Self::default() }
+    }
+
+    pub fn begin(&mut self, now: DateTime) -> TransactionId {
+        let id = self.next();
+        let open = Open {
+            catalog: self.catalog.clone(),
+            deadline: now.timestamp_millis().saturating_add(LIFETIME_MILLIS),
+            used: BTreeSet::new(),
+            created: BTreeSet::new(),
+            edits: Vec::new(),
+            claims: Vec::new(),
+        };
+        self.open.insert(id, open);
+        id
+    }
+
+    /// What the transaction sees, now that it uses this collection.
+    pub fn enter(&mut self, id: TransactionId, collection: &str) -> Result<&Catalog> {
+        let open = self.open.get_mut(&id).ok_or_else(no_such_transaction)?;
+        if !open.used.contains(collection) {
+            if self.altering.iter().filter_map(Weak::upgrade).any(|name| *name == *collection) {
+                let message = format!("the schema of `{collection}` is waiting to change");
+                return Err(Error::server(24, message).transient());
+            }
+            open.used.insert(collection.into());
+        }
+        Ok(&open.catalog)
+    }
+
+    pub fn commit(&mut self, id: TransactionId, now: DateTime) -> Result<()> {
+        let open = self.open.remove(&id).ok_or_else(no_such_transaction)?;
+        let is_beaten = open.created.iter().any(|name| self.catalog.get(name).is_some());
+        let written = (!is_beaten).then(|| self.next());
+        self.release(open.claims, written);
+        if is_beaten {
+            return Err(write_conflict());
+        }
+        for name in &open.created {
+            if let Some(collection) = open.catalog.get(name) {
+                self.catalog.insert(name, collection.emptied());
+            }
+        }
+        // Without the snapshot, the replay finds fewer nodes shared.
+        drop(open.catalog);
+        for (name, edit) in open.edits {
+            self.publish(&name, edit, now);
+        }
+        Ok(())
+    }
+
+    /// Does nothing if the transaction has ended.
+    pub fn abort(&mut self, id: TransactionId) {
+        if let Some(open) = self.open.remove(&id) {
+            self.release(open.claims, None);
+        }
+    }
+
+    /// Aborts the transactions that are too old.
+    pub fn expire(&mut self, now: DateTime) {
+        while let Some((&id, oldest)) = self.open.first_key_value()
+            && oldest.deadline <= now.timestamp_millis()
+        {
+            self.abort(id);
+        }
+    }
+
+    /// How long until the next transaction expires.
+    pub fn patience(&self, now: DateTime) -> Duration {
+        let deadline = self.open.values().next().map_or(0, |oldest| oldest.deadline);
+        Duration::from_millis(deadline.saturating_sub(now.timestamp_millis()).max(1) as u64)
+    }
+
+    /// Deletes what has outlived a TTL index. What a transaction holds is left for the next sweep.
+    pub fn sweep(&mut self, now: DateTime) {
+        for name in self.catalog.names() {
+            let expired = self.catalog.get(&name).map(|collection| collection.expired(now));
+            for record in expired.unwrap_or_default() {
+                Writer::outside(self, &name, now).delete(record).ok();
+            }
+        }
+    }
+
+    /// The history of a collection that keeps one.
+    pub fn feed(&mut self, name: &str) -> Option<Arc<Feed>> {
+        if !self.catalog.get(name)?.rules.settings.change_images {
+            return None;
+        }
+        if !self.feeds.contains_key(name) {
+            let feed = Feed::new(self.next());
+            self.feeds.insert(name.into(), Arc::new(feed));
+        }
+        self.feeds.get(name).cloned()
+    }
+
+    /// Applies an edit to the committed catalog.
+    fn publish(&mut self, name: &str, edit: Edit, now: DateTime) {
+        // History starts with the first watcher, because nobody has a token from before that.
+        if let Some(feed) = self.feeds.get(name) {
+            feed.record(&edit, now);
+        }
+        if let Some(collection) = self.catalog.get_mut(name) {
+            collection.apply(edit);
+        }
+    }
+
+    fn release(&mut self, claims: Vec<Claim>, written: Option<u64>) {
+        self.claims.release(claims, written, self.open.keys().next().copied());
+        self.released.notify_waiters();
+    }
+
+    fn next(&mut self) -> u64 {
+        self.sequence += 1;
+        self.sequence
+    }
+}
+
+fn no_such_transaction() -> Error {
+    Error::server(251, "the transaction has been aborted").transient()
+}
+
+fn write_conflict() -> Error {
+    Error::server(112, "another operation wrote the same data").transient()
+}

@@ -1,0 +1,112 @@
+//! Changes to collections, their settings and their indexes.
+
+use std::sync::Arc;
+
+use atomdoc_core::Error;
+
+use super::{Halt, State, Writer, feed::End};
+use crate::storage::{Collection, Definition, Rules};
+
+/// Held by a caller whose change of schema waits. New transactions stay out of its collection.
+pub type Reservation = Option<Arc<str>>;
+
+impl Writer<'_> {
+    pub fn create_collection(&mut self, rules: Arc<Rules>) -> Result<(), Halt> {
+        match self.collection() {
+            Some(existing)
+                if existing.rules.settings == rules.settings && !self.is_in_transaction() =>
+            {
+                Ok(())
+            }
+            Some(_) => Err(Error::server(48, format!("`{}` exists already", self.name)).into()),
+            None => {
+                let mut collection = Collection::new(0);
+                collection.rules = rules;
+                Ok(self.store(collection)?)
+            }
+        }
+    }
+
+    pub fn configure(&mut self, rules: Arc<Rules>, waiting: &mut Reservation) -> Result<(), Halt> {
+        let mut collection = self.exclusive(waiting)?;
+        if !rules.settings.change_images {
+            self.state.end_feed(self.name, End::Disabled);
+        }
+        collection.rules = rules;
+        Ok(self.store(collection)?)
+    }
+
+    pub fn create_index(
+        &mut self,
+        definition: Arc<Definition>,
+        waiting: &mut Reservation,
+    ) -> Result<(), Halt> {
+        let mut collection = match self.collection() {
+            Some(existing) if existing.has_index(&definition)? => return Ok(()),
+            Some(existing) if self.is_in_transaction() => {
+                let open = self.transaction.and_then(|id| self.state.open.get(&id));
+                let is_new = open.is_some_and(|open| {
+                    open.created.contains(self.name)
+                        && open.edits.iter().all(|(name, _)| **name != *self.name)
+                });
+                if !is_new {
+                    let message = "a transaction can index only a new, empty collection";
+                    return Err(Error::server(263, message).into());
+                }
+                existing.clone()
+            }
+            Some(_) => self.exclusive(waiting)?,
+            None => Collection::new(0),
+        };
+        if !collection.has_index(&definition)? {
+            collection.add_index(self.name, definition)?;
+        }
+        Ok(self.store(collection)?)
+    }
+
+    pub fn drop_index(&mut self, index: &str, waiting: &mut Reservation) -> Result<(), Halt> {
+        if self.collection().is_none() {
+            return Ok(());
+        }
+        let mut collection = self.exclusive(waiting)?;
+        collection.drop_index(index)?;
+        Ok(self.store(collection)?)
+    }
+
+    pub fn drop_collection(&mut self, waiting: &mut Reservation) -> Result<(), Halt> {
+        if self.collection().is_some() {
+            self.exclusive(waiting)?;
+            self.state.catalog.remove(self.name);
+            self.state.end_feed(self.name, End::Dropped);
+        }
+        Ok(())
+    }
+
+    pub fn drop_database(&mut self, waiting: &mut Reservation) -> Result<(), Halt> {
+        let names = self.state.catalog.names();
+        names
+            .iter()
+            .try_for_each(|it| Writer::outside(self.state, it, self.now).drop_collection(waiting))
+    }
+
+    /// A copy of the collection to change, once no transaction uses it.
+    fn exclusive(&mut self, waiting: &mut Reservation) -> Result<Collection, Halt> {
+        let missing = || Error::server(26, format!("`{}` does not exist", self.name));
+        let collection = self.collection().ok_or_else(missing)?.clone();
+        if self.state.open.values().all(|open| !open.used.contains(self.name)) {
+            return Ok(collection);
+        }
+        let name = waiting.insert(self.name.into());
+        self.state.altering.retain(|other| other.strong_count() > 0);
+        self.state.altering.push(Arc::downgrade(name));
+        Err(Halt::Blocked)
+    }
+}
+
+impl State {
+    fn end_feed(&mut self, name: &str, end: End) {
+        if let Some(feed) = self.feeds.remove(name) {
+            feed.end(end);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What changes a document: update operators, pipelines and replacements.
+
+mod arrays;
+mod modifier;
+mod rewrite;
+mod storable;
+mod tree;
+
+use atomdoc_core::{Error, Result, backend::Change};
+use bson::{DateTime, RawDocumentBuf};
+use storable::timestamp;
+pub use storable::{check_size, with_id_first};
+
+use self::{rewrite::Rewrite, tree::Tree};
+use crate::{
+    expression::Context,
+    pipeline::UpdatePipeline,
+    query::Filter,
+    values::{Builder, Collation, Doc, equal, path},
+};
+
+/// A parsed [`Change`].
+pub struct Update<'a> {
+    form: Form<'a>,
+    now: DateTime,
+}
+
+enum Form<'a> {
+    Operators(Tree<'a>),
+    Pipeline(UpdatePipeline),
+    Replacement(Doc<'a>),
+}
+
+impl<'a> Update<'a> {
+    pub fn parse(change: &'a Change, context: &Context) -> Result<Self> {
+        let form = match change {
+            Change::Operators { update, array_filters } => {
+                Form::Operators(Tree::parse(update.into(), array_filters, context)?)
+            }
+            Change::Pipeline(stages) => Form::Pipeline(UpdatePipeline::parse(stages, context)?),
+            Change::Replacement(document) => Form::Replacement(document.into()),
+        };
+        Ok(Self { form, now: context.now })
+    }
+
+    pub fn is_replacement(&self) -> bool {
+        matches!(self.form, Form::Replacement(_))
+    }
+
+    /// The document after the update, if that changes it. It must have matched the filter.
+    pub fn apply(&self, document: Doc<'_>, filter: &Filter) -> Result<Option<RawDocumentBuf>> {
+        self.run(document, Some(filter), filter.collation())
+    }
+
+    /// The document that an upsert inserts, which may still lack an `_id`.
+    pub fn create(&self, filter: &Filter) -> Result<RawDocumentBuf> {
+        let is_replacement = self.is_replacement();
+        let known = || {
+            filter
+                .equalities()
+                .filter(|(path, _)| !is_replacement || path::starts_with(path, b"_id"))
+        };
+        if is_replacement && known().any(|(path, _)| path != b"_id") {
+            return Err(Error::server(111, "an upsert that replaces must give `_id` whole"));
+        }
+        let seeds = Tree::of_values(known())?;
+        let seeded = Rewrite::new(&seeds, Doc::EMPTY, None, filter.collation(), self.now).run()?;
+        let seeded = seeded.unwrap_or_default();
+        Ok(self.run((&seeded).into(), None, filter.collation())?.unwrap_or(seeded))
+    }
+
+    /// Without a filter that matched, the document is being inserted.
+    fn run(
+        &self,
+        old: Doc<'_>,
+        matched: Option<&Filter>,
+        collation: &Collation,
+    ) -> Result<Option<RawDocumentBuf>> {
+        match &self.form {
+            Form::Operators(tree) => {
+                let new = Rewrite::new(tree, old, matched, collation, self.now).run()?;
+                if let Some(new) = &new {
+                    storable::check_updated(new.into())?;
+                }
+                Ok(new)
+            }
+            Form::Pipeline(pipeline) => self.replace(old, (&pipeline.apply(old)?).into(), matched.is_none()),
+            Form::Replacement(new) => self.replace(old, *new, matched.is_none()),
+        }
+    }
+
+    fn replace(&self, old: Doc<'_>, new: Doc<'_>, is_insert: bool) -> Result<Option<RawDocumentBuf>> {
+        // To the server, leaving out `_id` is a change, even though it is put back.
+        if old == new {
+            return Ok(None);
+        }
+        let (old_id, new_id) = (old.get("_id"), new.get("_id"));
+        let mut output = Builder::with_capacity(new.bytes().len() + 32);
+        if let Some(id) = new_id.or(old_id) {
+            output.append("_id", id);
+        }
+        for (name, value) in new.iter().filter(|(name, _)| *name != b"_id") {
+            if self.is_replacement() && !is_insert {
+                storable::check_top_level_name(name)?;
+            }
+            output.append(name, storable::stamped(value, &timestamp(self.now)));
+        }
+        if let Some(id) = new_id {
+            if is_insert { storable::check_not_array(id) } else { storable::check_id(id) }?;
+            if old_id.is_some_and(|old| !equal(old, id, &Collation::SIMPLE)) {
+                return Err(storable::immutable_id());
+            }
+        }
+        let output = output.finish();
+        storable::check_updated((&output).into())?;
+        Ok(Some(output))
+    }
+}
