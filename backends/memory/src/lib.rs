@@ -22,32 +22,3 @@ pub use memory::Memory;
 
 /// The name of every database in memory.
 const NAME: &str = "memory";
-mod pipeline {
-    use crate::{expression::Context, query::*, values::*};
-    use atomdoc_core::Result;
-    pub trait Source {
-        fn find(
-            &self,
-            collection: &str,
-            filter: Option<&Filter>,
-            sort: Option<&Sort>,
-            limit: Option<usize>,
-        ) -> Result<Vec<Stored>>;
-        fn has_index(&self, collection: &str, path: &str, collation: &Collation) -> bool;
-    pub struct Pipeline;
-    impl Pipeline {
-        pub fn parse(_: &[RawDocumentBuf], _: &Context) -> Result<Self> {
-            Err(atomdoc_core::Error::unsupported("x"))
-        }
-        pub fn run(&self, _: &str, _: &dyn Source) -> Result<Vec<RawDocumentBuf>> {
-            loop {}
-        }
-    pub struct UpdatePipeline;
-    impl UpdatePipeline {
-        pub fn parse(_: &[RawDocumentBuf], _: &Context) -> Result<Self> {
-            Err(atomdoc_core::Error::unsupported("x"))
-        }
-        pub fn apply(&self, _: Doc<'_>) -> Result<RawDocumentBuf> {
-            loop {}
-        }
-    }

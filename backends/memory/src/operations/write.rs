@@ -9,7 +9,8 @@ use atomdoc_core::{
 use bson::RawDocumentBuf;
 
 use super::{Parsed, check_all, context, project};
-use crate::{expression::Context,
+use crate::{
+    expression::Context,
     query::Projection,
     storage::{Record, RecordId},
     transactions::{Halt, Writer},

@@ -10,7 +10,13 @@ use crate::{
 };
 
 pub trait Source {
-    fn find(&self, collection: &str, filter: Option<&Filter>, sort: Option<&Sort>, limit: Option<usize>) -> Result<Vec<Stored>>;
+    fn find(
+        &self,
+        collection: &str,
+        filter: Option<&Filter>,
+        sort: Option<&Sort>,
+        limit: Option<usize>,
+    ) -> Result<Vec<Stored>>;
     fn has_index(&self, collection: &str, path: &str, collation: &Collation) -> bool;
 }
 

@@ -84,12 +84,19 @@ impl<'a> Update<'a> {
                 }
                 Ok(new)
             }
-            Form::Pipeline(pipeline) => self.replace(old, (&pipeline.apply(old)?).into(), matched.is_none()),
+            Form::Pipeline(pipeline) => {
+                self.replace(old, (&pipeline.apply(old)?).into(), matched.is_none())
+            }
             Form::Replacement(new) => self.replace(old, *new, matched.is_none()),
         }
     }
 
-    fn replace(&self, old: Doc<'_>, new: Doc<'_>, is_insert: bool) -> Result<Option<RawDocumentBuf>> {
+    fn replace(
+        &self,
+        old: Doc<'_>,
+        new: Doc<'_>,
+        is_insert: bool,
+    ) -> Result<Option<RawDocumentBuf>> {
         // To the server, leaving out `_id` is a change, even though it is put back.
         if old == new {
             return Ok(None);

@@ -6,7 +6,8 @@ use atomdoc_core::{Error, Result};
 use bson::{DateTime, RawDocumentBuf, spec::ElementType as Kind};
 use smallvec::SmallVec;
 
-use super::{modifier::Modifier,
+use super::{
+    modifier::Modifier,
     storable::{check_not_array, check_size, check_top_level_name, immutable_id},
     tree::{Leaf, Tree, compare_names, conflict, identifier},
 };

@@ -53,7 +53,7 @@ enum Subject<'a> {
 impl Filter {
     pub fn parse(filter: Doc<'_>, context: &Context) -> Result<Self> {
         let root = parse::filter(filter, context, parse::Place::Top)?;
-Ok(Self::new(root.simplified(&context.collation), context))
+        Ok(Self::new(root.simplified(&context.collation), context))
     }
 
     /// Parses a filter on array elements, where `$expr` has no meaning.

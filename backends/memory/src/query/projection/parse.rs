@@ -60,7 +60,8 @@ impl<'a> Parser<'a> {
             root: Level::default(),
             includes: None,
             includes_id: None,
-            has_elem_match: false, has_slice: false,
+            has_elem_match: false,
+            has_slice: false,
             positional: None,
         }
     }
@@ -70,7 +71,8 @@ impl<'a> Parser<'a> {
             self.field(path, value)?;
         }
         let is_only_id = self.includes_id == Some(true);
-        let includes = self.includes.unwrap_or(is_only_id || (self.has_elem_match && !self.has_slice));
+        let includes =
+            self.includes.unwrap_or(is_only_id || (self.has_elem_match && !self.has_slice));
         if includes && !self.root.by_name.contains_key(&b"_id"[..]) {
             self.root.insert("_id", Rule::Include)?;
         }
