@@ -8,6 +8,7 @@ use serde_json::Value;
 pub struct Case {
     pub name: String,
     /// The oldest server, as major and minor version, that answers this way.
+    #[cfg_attr(not(feature = "mongodb"), allow(dead_code))]
     pub since: Option<(u32, u32)>,
     pub any_field_order: bool,
     pub indexes: Vec<Document>,

@@ -53,6 +53,7 @@ impl Stage {
     }
 
     /// Removes what the case left. On a server that is far cheaper than a new collection.
+    #[cfg_attr(not(feature = "mongodb"), allow(dead_code))]
     pub async fn clear(&self, case: &Case) -> Result<()> {
         for (collection, _) in collections(case) {
             self.write(collection, vec![Write::Delete { query: Query::default(), many: true }])
