@@ -1,0 +1,10 @@
+//! What the recorded cases cannot show: limits, plans, concurrency, time, and properties.
+
+mod collections;
+mod generate;
+mod limits;
+mod planning;
+mod properties;
+mod support;
+mod transactions;
+mod watch;
