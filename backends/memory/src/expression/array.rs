@@ -10,7 +10,10 @@ use super::{
     check_size,
     parse::Parser,
 };
-use crate::values::{Collation, Doc, Key, Number, OwnedValue, Value, equal, path};
+use crate::{
+    query::PatternSort,
+    values::{Collation, Doc, OwnedValue, Value, equal},
+};
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$isArray", Exactly(1), |args| {
@@ -34,7 +37,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$range", Between(2, 3), range),
     Operator::new("$zip", Custom(parse_zip), zip).folding(Folding::Operands),
     Operator::new("$sortArray", Custom(parse_sort), sort)
-        .prepare(|args| ElementOrder::parse(args.get(1)?.or_null()).map(Prepared::Order)),
+        .prepare(|args| order(args.get(1)?.or_null(), args.collation()).map(Prepared::Order)),
 ];
 
 const fn first_n(not_object: i32) -> Named {
@@ -223,53 +226,21 @@ fn zip(args: Args<'_>) -> Outcome<'_> {
     Ok(rows.finish())
 }
 
-/// The order of `$sortArray`: paths and whether each descends. The empty path is the element.
-///
-/// It is not the order of `$sort`, which would pick one element of an array.
-#[derive(Debug, Clone)]
-pub(super) struct ElementOrder(Vec<(String, bool)>);
-
-impl ElementOrder {
-    fn parse(spec: Value<'_>) -> Result<Self> {
-        let invalid = |code| Error::server(code, "`sortBy` must be 1, -1, or paths with 1 or -1");
-        let descends = |direction: Value<'_>| match direction.as_number().map(Number::to_f64) {
-            Some(1.0) => Some(false),
-            Some(-1.0) => Some(true),
-            _ => None,
-        };
-        let Some(fields) = spec.as_doc() else {
-            let code = if spec.is_number() { 2942506 } else { 2942507 };
-            return Ok(Self(vec![(String::new(), descends(spec).ok_or_else(|| invalid(code))?)]));
-        };
-        let parts = fields.fields().map(|(path, direction)| {
-            let descends = descends(direction).filter(|_| !path.split('.').any(str::is_empty));
-            Some((path.to_owned(), descends?))
-        });
-        let parts = parts.collect::<Option<Vec<_>>>().filter(|parts| !parts.is_empty());
-        parts.map(Self).ok_or_else(|| invalid(2942505))
-    }
-
-    fn key(&self, element: Value<'_>, collation: &Collation) -> Key {
-        let mut key = Key::default();
-        for (path, descends) in &self.0 {
-            let value = match path.as_bytes() {
-                [] => Some(element),
-                _ if element.as_doc().is_none() => None,
-                path => {
-                    path::parts(path).try_fold(element, |at, name| at.as_container()?.get(name))
-                }
-            };
-            key.push_directed(value.unwrap_or(Value::NULL), *descends, collation);
-        }
-        key
-    }
+fn order(spec: Value<'_>, collation: &Collation) -> Result<PatternSort> {
+    let code = match spec.as_doc() {
+        Some(_) => 2942505,
+        None if spec.is_number() => 2942506,
+        None => 2942507,
+    };
+    PatternSort::parse(spec, collation)
+        .ok_or_else(|| Error::server(code, "`sortBy` must be 1, -1, or paths with 1 or -1"))
 }
 
 fn parse_sort(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
     let names = Named::new((2942500, 2942501), &[("input", 2942502), ("sortBy", 2942503)], &[]);
     let specs = names.split(spec)?;
     let input = parser.optional(specs[0])?;
-    ElementOrder::parse(specs[1].unwrap_or(Value::NULL))?;
+    order(specs[1].unwrap_or(Value::NULL), &Collation::SIMPLE)?;
     Ok(vec![input, Node::Constant(specs[1].map(OwnedValue::from))])
 }
 
@@ -279,8 +250,8 @@ fn sort(args: Args<'_>) -> Outcome<'_> {
     let mut elements: Vec<_> = args.array(&input, 2942504)?.values().collect();
     let order = match &args.call.prepared {
         Prepared::Order(order) => order,
-        _ => &ElementOrder::parse(args.get(1)?.or_null())?,
+        _ => &order(args.get(1)?.or_null(), args.collation())?,
     };
-    elements.sort_by_cached_key(|element| order.key(*element, args.collation()));
+    elements.sort_by(|left, right| order.compare(*left, *right));
     Ok(Evaluated::array(elements))
 }

@@ -4,8 +4,11 @@ use std::fmt::Display;
 
 use atomdoc_core::{Error, Result};
 
-use super::{Evaluated, Frame, Node, Scope, array::ElementOrder, parse::Parser};
-use crate::values::{Collation, Doc, Number, Regex, Value};
+use super::{Evaluated, Frame, Node, Scope, parse::Parser};
+use crate::{
+    query::PatternSort,
+    values::{Collation, Doc, Number, Regex, Value},
+};
 
 pub(super) type Outcome<'a> = Result<Evaluated<'a>>;
 type Evaluate = for<'a> fn(Args<'a>) -> Outcome<'a>;
@@ -22,7 +25,6 @@ macro_rules! or_null {
 }
 pub(super) use or_null;
 
-#[derive(Debug)]
 pub(super) struct Operator {
     pub name: &'static str,
     pub signature: Signature,
@@ -47,7 +49,7 @@ impl Operator {
 }
 
 /// How the operands are written.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub(super) enum Signature {
     Any,
     Exactly(usize),
@@ -59,8 +61,8 @@ pub(super) enum Signature {
 }
 
 /// Operands given by name, with the error codes for each way to get them wrong.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Named {
+#[derive(Clone, Copy)]
+pub(crate) struct Named {
     pub not_object: i32,
     pub unknown: i32,
     pub required: &'static [(&'static str, i32)],
@@ -116,14 +118,14 @@ pub(super) enum Folding {
 }
 
 /// What an operator worked out from its constant operands.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(super) enum Prepared {
     Nothing,
     Regex(Regex),
-    Order(ElementOrder),
+    Order(PatternSort),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(super) struct Call {
     pub operator: &'static Operator,
     pub operands: Vec<Node>,

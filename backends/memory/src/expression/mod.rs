@@ -27,14 +27,15 @@ use bson::DateTime;
 use self::call::{Args, Call};
 pub(crate) use self::{
     array::count_operand,
+    call::Named,
     evaluated::{ArrayBuilder, Evaluated, check_depth, check_size},
     object::Merged,
-    parse::check_variable_name,
+    parse::{check_field_name, check_variable_name},
 };
 use crate::values::{Builder, Collation, Doc, OwnedValue, Value, path};
 
 /// What holds for the whole of one operation.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct Context {
     pub collation: Collation,
     pub now: DateTime,
@@ -72,7 +73,7 @@ impl Context {
 }
 
 /// An expression, ready to evaluate.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct Expression {
     root: Node,
     collation: Collation,
@@ -80,11 +81,9 @@ pub(crate) struct Expression {
 
 impl Expression {
     pub fn parse(spec: Value<'_>, context: &Context) -> Result<Self> {
-        let mut root = parse::Parser::new(context).operand(spec)?;
-        if context.folds {
-            root.fold(&context.collation)?;
-        }
-        Ok(Self { root, collation: context.collation.clone() })
+        let root = parse::Parser::new(context).operand(spec)?;
+        let parsed = Self { root, collation: context.collation.clone() };
+        if context.folds { parsed.folded() } else { Ok(parsed) }
     }
 
     pub fn evaluate<'a>(&'a self, document: Doc<'a>) -> Result<Evaluated<'a>> {
@@ -95,13 +94,19 @@ impl Expression {
         Ok(self.evaluate(document)?.is_true())
     }
 
+    /// The expression with its constants folded, whatever the context that parsed it.
+    pub fn folded(mut self) -> Result<Self> {
+        self.root.fold(&self.collation)?;
+        Ok(self)
+    }
+
     /// The value, possibly missing, if it is the same for every document.
     pub fn as_constant(&self) -> Option<Option<Value<'_>>> {
         self.root.as_constant()
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 enum Node {
     /// An optional operand that was left out.
     Absent,
@@ -113,7 +118,7 @@ enum Node {
     Call(Box<Call>),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 enum Variable {
     Root,
     /// The value in a slot of the frame that lies `up` frames outward.

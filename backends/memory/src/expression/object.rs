@@ -1,6 +1,7 @@
 //! Operators on documents.
 
 use atomdoc_core::{Error, Result};
+use bson::RawDocumentBuf;
 use indexmap::IndexMap;
 
 use super::{
@@ -52,7 +53,7 @@ impl Merged {
         document.iter().try_for_each(|(name, value)| self.set(name, value))
     }
 
-    fn set(&mut self, name: &[u8], value: Value<'_>) -> Result<()> {
+    pub fn set(&mut self, name: &[u8], value: Value<'_>) -> Result<()> {
         self.bytes += name.len() + value.bytes.len();
         if let Some(replaced) = self.fields.insert(name.into(), value.into()) {
             self.bytes -= name.len() + replaced.view().bytes.len();
@@ -60,10 +61,10 @@ impl Merged {
         check_size(self.bytes)
     }
 
-    pub fn finish<'a>(self) -> Evaluated<'a> {
+    pub fn finish(self) -> RawDocumentBuf {
         let mut document = Builder::new();
         self.fields.iter().for_each(|(name, value)| document.append(name, value.view()));
-        document.finish().into()
+        document.finish()
     }
 }
 
@@ -76,7 +77,7 @@ fn merge(args: Args<'_>) -> Outcome<'_> {
             None => merged.add(operand.or_null())?,
         }
     }
-    Ok(merged.finish())
+    Ok(merged.finish().into())
 }
 
 fn to_array(args: Args<'_>) -> Outcome<'_> {
@@ -118,7 +119,7 @@ fn from_array(args: Args<'_>) -> Outcome<'_> {
             name => merged.set(name.as_bytes(), value)?,
         }
     }
-    Ok(merged.finish())
+    Ok(merged.finish().into())
 }
 
 fn parse_get(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {

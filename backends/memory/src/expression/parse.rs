@@ -186,7 +186,7 @@ fn unknown_operator(name: &str) -> Error {
     Error::server(168, format!("`{name}` is not an expression operator"))
 }
 
-fn check_field_name(name: &str) -> Result<()> {
+pub(crate) fn check_field_name(name: &str) -> Result<()> {
     if name.is_empty() {
         return Err(Error::server(15998, "a field name may not be empty"));
     }

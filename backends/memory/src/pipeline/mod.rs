@@ -1,15 +1,32 @@
-//! Aggregation pipelines, which are refused as unsupported.
+//! Aggregation pipelines, and the pipelines that update a document.
+//!
+//! `parse` gives stages and reorders them as the server does. `run` streams documents through the
+//! steps up to each barrier, a stage that must see them all, so only barriers hold many.
 
-use atomdoc_core::{Error, Result};
+mod accumulator;
+mod graph;
+mod group;
+mod join;
+mod lookup;
+mod parse;
+mod reshape;
+mod run;
+mod unwind;
+
+use atomdoc_core::{Error, Result, backend::MAX_DOCUMENT_BYTES};
 use bson::RawDocumentBuf;
 
+use self::{
+    graph::GraphLookup, group::Group, lookup::Lookup, reshape::Reshape, run::Run, unwind::Unwind,
+};
 use crate::{
     expression::Context,
     query::{Filter, Sort},
     values::{Collation, Doc, Stored},
 };
 
-pub trait Source {
+/// The collections that a pipeline reads. One that is missing is empty.
+pub(crate) trait Source {
     fn find(
         &self,
         collection: &str,
@@ -17,22 +34,95 @@ pub trait Source {
         sort: Option<&Sort>,
         limit: Option<usize>,
     ) -> Result<Vec<Stored>>;
+
+    /// Whether an index would serve an equality on the path.
     fn has_index(&self, collection: &str, path: &str, collation: &Collation) -> bool;
 }
 
-pub enum Pipeline {}
-pub type UpdatePipeline = Pipeline;
+pub(crate) struct Pipeline {
+    stages: Vec<Stage>,
+}
+
+enum Stage {
+    Step(Step),
+    Barrier(Barrier),
+}
+
+/// A stage that takes one document at a time.
+enum Step {
+    Match(Filter),
+    Reshape(Reshape),
+    Skip(usize),
+    Limit(usize),
+    Unwind(Unwind),
+    Lookup(Box<Lookup>),
+    GraphLookup(Box<GraphLookup>),
+}
+
+/// A stage that gives nothing until it has seen every document.
+enum Barrier {
+    Sort(Sort),
+    Group(Group),
+    Count(String),
+    Facet(Vec<(String, Pipeline)>),
+    Union(String, Pipeline),
+}
 
 impl Pipeline {
-    pub fn parse(_: &[RawDocumentBuf], _: &Context) -> Result<Self> {
-        Err(Error::unsupported("pipeline"))
+    pub fn parse(stages: &[RawDocumentBuf], context: &Context) -> Result<Self> {
+        let stages: Vec<_> = stages.iter().map(Doc::from).collect();
+        context.syntax_first(|context| parse::pipeline(&stages, context, parse::Place::TOP))
     }
 
-    pub fn run(&self, _: &str, _: &dyn Source) -> Result<Vec<RawDocumentBuf>> {
-        match *self {}
+    pub fn run(&self, collection: &str, source: &dyn Source) -> Result<Vec<RawDocumentBuf>> {
+        /// A reply may pass the limit on stored documents by this much.
+        const HEADROOM: usize = 16 * 1024;
+
+        let results = Run::new(source).collection(self, collection)?;
+        let finish = |row: Row| match row.doc().bytes().len() {
+            size if size > MAX_DOCUMENT_BYTES + HEADROOM => {
+                Err(Error::server(10334, format!("a result of {size} bytes is too large")))
+            }
+            _ => Ok(row.into_buf()),
+        };
+        results.into_iter().map(finish).collect()
+    }
+}
+
+/// The stages of an update, each of which turns one document into one.
+pub(crate) struct UpdatePipeline(Vec<Reshape>);
+
+impl UpdatePipeline {
+    pub fn parse(stages: &[RawDocumentBuf], context: &Context) -> Result<Self> {
+        let stages: Vec<_> = stages.iter().map(Doc::from).collect();
+        context.syntax_first(|context| parse::update(&stages, context)).map(Self)
     }
 
-    pub fn apply(&self, _: Doc<'_>) -> Result<RawDocumentBuf> {
-        match *self {}
+    pub fn apply(&self, document: Doc<'_>) -> Result<RawDocumentBuf> {
+        let Some((first, rest)) = self.0.split_first() else { return Ok(document.to_buf()) };
+        rest.iter().try_fold(first.apply(document)?, |so_far, next| next.apply(Doc::from(&so_far)))
+    }
+}
+
+/// A document on its way through a pipeline.
+#[derive(Clone)]
+enum Row {
+    Stored(Stored),
+    Built(RawDocumentBuf),
+}
+
+impl Row {
+    fn doc(&self) -> Doc<'_> {
+        match self {
+            Self::Stored(document) => document.doc(),
+            Self::Built(document) => document.into(),
+        }
+    }
+
+    fn into_buf(self) -> RawDocumentBuf {
+        match self {
+            Self::Stored(document) => document.doc().to_buf(),
+            Self::Built(document) => document,
+        }
     }
 }

@@ -36,6 +36,11 @@ impl Filter {
         self.root.leaves().iter().any(|leaf| matches!(leaf, Node::Expression(_)))
     }
 
+    /// Whether it reads nothing but the fields in [`Filter::top_level_names`].
+    pub fn tests_only_paths(&self) -> bool {
+        self.root.leaves().iter().all(|leaf| matches!(leaf, Node::Field(..)))
+    }
+
     /// The first part of each path.
     pub fn top_level_names(&self) -> impl Iterator<Item = &[u8]> {
         self.root.leaves().into_iter().filter_map(|leaf| match leaf {

@@ -1,0 +1,192 @@
+//! The accumulators of `$group`.
+
+use std::collections::VecDeque;
+
+use atomdoc_core::{Error, Result};
+
+use super::parse::object;
+use crate::{
+    expression::{
+        ArrayBuilder, Context, Evaluated, Expression, Merged, Named, count_operand,
+        summary::{Best, Distinct, Extremes, Summary},
+    },
+    query::Sort,
+    values::{Collation, Doc, OwnedValue, Value},
+};
+
+pub(super) struct Accumulator {
+    input: Expression,
+    empty: State,
+    /// Whether each input is an array whose elements are to be added.
+    spreads: bool,
+    /// The order of `$top` and `$bottom`.
+    order: Option<Sort>,
+}
+
+/// What one group has gathered for one accumulator.
+#[derive(Clone)]
+pub(super) enum State {
+    Summary(Summary),
+    All(ArrayBuilder),
+    Distinct(Distinct),
+    Merged(Merged),
+    Extremes(Extremes),
+    First(Count, Vec<OwnedValue>),
+    Last(Count, VecDeque<OwnedValue>),
+    Ranked(Count, Best<OwnedValue>),
+}
+
+/// How many values to give as an array; `None` gives one value by itself.
+type Count = Option<usize>;
+
+impl Accumulator {
+    pub fn parse(field: &str, spec: Value<'_>, context: &Context) -> Result<Self> {
+        let (name, operand) = operator(field, spec)?;
+        let (input, empty, order) = match name {
+            "$count" if operand.as_doc().is_some_and(Doc::is_empty) => {
+                let one = OwnedValue::from(1);
+                (Expression::parse(one.view(), context)?, State::Summary(Summary::SUM), None)
+            }
+            "$count" => return Err(Error::server(14, "`$count` takes an empty object")),
+            "$firstN" | "$lastN" | "$minN" | "$maxN" => parse_several(name, operand, context)?,
+            "$top" | "$topN" | "$bottom" | "$bottomN" => parse_ranked(name, operand, context)?,
+            _ => {
+                let empty = plain_state(name)?;
+                (Expression::parse(operand, context)?, empty, None)
+            }
+        };
+        Ok(Self { input, empty, order, spreads: matches!(name, "$concatArrays" | "$setUnion") })
+    }
+
+    pub fn start(&self) -> State {
+        self.empty.clone()
+    }
+
+    pub fn add(&self, state: &mut State, document: Doc<'_>, collation: &Collation) -> Result<()> {
+        if matches!(state, State::First(count, values) if values.len() == count.unwrap_or(1)) {
+            return Ok(());
+        }
+        let input = self.input.evaluate(document)?;
+        match (state, &self.order, input.get()) {
+            (State::Ranked(_, best), Some(order), _) => {
+                best.add(order.key(document)?, || input.or_null().into());
+                Ok(())
+            }
+            (State::All(_) | State::Distinct(_), _, None) => Ok(()),
+            (state, ..) if self.spreads => {
+                let elements = input.or_null().as_array();
+                let elements = elements.ok_or_else(|| Error::server(14, "an input is no array"))?;
+                elements.values().try_for_each(|element| state.add(element, collation))
+            }
+            (state, ..) => state.add(input.or_null(), collation),
+        }
+    }
+}
+
+impl State {
+    fn add(&mut self, value: Value<'_>, collation: &Collation) -> Result<()> {
+        match self {
+            Self::Summary(summary) => summary.add(value, collation),
+            Self::All(values) => values.push(value)?,
+            Self::Distinct(values) => values.add(value, collation)?,
+            Self::Merged(merged) => merged.add(value)?,
+            Self::Extremes(extremes) => extremes.add(value, collation),
+            Self::First(_, values) => values.push(value.into()),
+            Self::Last(count, values) => {
+                if values.len() == count.unwrap_or(1) {
+                    values.pop_front();
+                }
+                values.push_back(value.into());
+            }
+            Self::Ranked(..) => {}
+        }
+        Ok(())
+    }
+
+    pub fn finish<'a>(self) -> Evaluated<'a> {
+        let (count, mut values): (_, Vec<_>) = match self {
+            Self::Summary(summary) => return summary.finish(),
+            Self::All(values) => return values.finish(),
+            Self::Distinct(values) => return values.finish(),
+            Self::Merged(merged) => return merged.finish().into(),
+            Self::Extremes(extremes) => return extremes.finish(),
+            Self::First(count, values) => (count, values),
+            Self::Last(count, values) => (count, values.into()),
+            Self::Ranked(count, best) => (count, best.finish().collect()),
+        };
+        match count {
+            Some(_) => Evaluated::array(values.iter().map(OwnedValue::view)),
+            None => values.pop().map_or(Evaluated::NULL, Evaluated::Owned),
+        }
+    }
+}
+
+/// The name and the operand of the accumulator that a field is given.
+fn operator<'a>(field: &str, spec: Value<'a>) -> Result<(&'a str, Value<'a>)> {
+    let spec = spec.as_doc().unwrap_or(Doc::EMPTY);
+    let (code, reason) = match spec.first().filter(|(name, _)| name.starts_with('$')) {
+        None => (40234, "needs an accumulator"),
+        // This aborts a MongoDB 8.3.7 server, so no test may pass with it.
+        _ if field.is_empty() => (40352, "needs a name"),
+        _ if field.contains('.') => (40235, "may not hold a `.`"),
+        _ if field.starts_with('$') => (40236, "may not start with `$`"),
+        _ if spec.iter().count() > 1 => (40238, "takes one accumulator"),
+        Some((_, operand)) if operand.as_array().is_some() => (40237, "takes one operand"),
+        Some(operator) => return Ok(operator),
+    };
+    Err(Error::server(code, format!("the field `{field}` of a group {reason}")))
+}
+
+fn plain_state(name: &str) -> Result<State> {
+    Ok(match name {
+        "$sum" => State::Summary(Summary::SUM),
+        "$avg" => State::Summary(Summary::AVERAGE),
+        "$min" => State::Summary(Summary::MIN),
+        "$max" => State::Summary(Summary::MAX),
+        "$stdDevPop" => State::Summary(Summary::POPULATION_DEVIATION),
+        "$stdDevSamp" => State::Summary(Summary::SAMPLE_DEVIATION),
+        "$push" | "$concatArrays" => State::All(ArrayBuilder::new()),
+        "$addToSet" | "$setUnion" => State::Distinct(Distinct::default()),
+        "$mergeObjects" => State::Merged(Merged::default()),
+        "$first" => State::First(None, Vec::new()),
+        "$last" => State::Last(None, VecDeque::new()),
+        "$accumulator" | "$median" | "$percentile" => return Err(Error::unsupported(name)),
+        _ => return Err(Error::server(15952, format!("`{name}` is not an accumulator"))),
+    })
+}
+
+type Parsed = (Expression, State, Option<Sort>);
+
+fn count(name: &str, spec: Option<Value<'_>>, context: &Context) -> Result<usize> {
+    match Expression::parse(spec.unwrap_or(Value::NULL), context)?.folded()?.as_constant() {
+        Some(count) => count_operand(&count.into()),
+        None => Err(Error::unsupported(&format!("{name} with an n that varies"))),
+    }
+}
+
+fn parse_several(name: &str, spec: Value<'_>, context: &Context) -> Result<Parsed> {
+    let not_object = if matches!(name, "$minN" | "$maxN") { 5787900 } else { 5787801 };
+    let required = &[("n", 5787906), ("input", 5787907)];
+    let specs = Named::new((not_object, 5787901), required, &[]).split(spec)?;
+    let count = count(name, specs[0], context)?;
+    let empty = match name {
+        "$firstN" => State::First(Some(count), Vec::new()),
+        "$lastN" => State::Last(Some(count), VecDeque::new()),
+        _ => State::Extremes(Extremes::new(count, name == "$maxN")),
+    };
+    Ok((Expression::parse(specs[1].unwrap_or(Value::NULL), context)?, empty, None))
+}
+
+fn parse_ranked(name: &str, spec: Value<'_>, context: &Context) -> Result<Parsed> {
+    const REQUIRED: &[(&str, i32)] = &[("n", 5788003), ("output", 5788004), ("sortBy", 5788005)];
+    let is_several = name.ends_with('N');
+    let required = if is_several { REQUIRED } else { &REQUIRED[1..] };
+    let mut specs = Named::new((5788001, 5788002), required, &[]).split(spec)?;
+    let count = is_several.then(|| count(name, specs.remove(0), context)).transpose()?;
+    let order = match object(specs[1].unwrap_or(Value::NULL), 10065)? {
+        keys if keys.is_empty() => return Err(Error::server(9657900, "`sortBy` needs a key")),
+        keys => Sort::parse(keys, &context.collation)?,
+    };
+    let empty = State::Ranked(count, Best::new(count.unwrap_or(1), name.starts_with("$bottom")));
+    Ok((Expression::parse(specs[0].unwrap_or(Value::NULL), context)?, empty, Some(order)))
+}

@@ -1,0 +1,231 @@
+//! From BSON to stages, in the order in which the server would run them.
+
+use atomdoc_core::{Error, Result};
+
+use super::{Barrier, GraphLookup, Group, Lookup, Pipeline, Reshape, Stage, Step, Unwind};
+use crate::{
+    expression::{Context, Named, check_field_name},
+    query::{Filter, Sort},
+    values::{Builder, Doc, OwnedValue, Value},
+};
+
+const MAX_STAGES: usize = 200;
+const MAX_NESTING: usize = 20;
+
+/// The stages that MongoDB has and this engine lacks.
+const UNSUPPORTED: &str = "$bucketAuto $changeStream $changeStreamSplitLargeEvent $collStats \
+    $currentOp $densify $documents $fill $geoNear $indexStats $listCatalog $listClusterCatalog \
+    $listLocalSessions $listSampledQueries $listSearchIndexes $listSessions $merge $out \
+    $planCacheStats $querySettings $queryStats $rankFusion $redact $sample $score $scoreFusion \
+    $search $searchMeta $setWindowFields $shardedDataDistribution $vectorSearch";
+
+/// What a pipeline lies within.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    nesting: usize,
+    in_facet: bool,
+}
+
+impl Place {
+    pub const TOP: Self = Self { nesting: 0, in_facet: false };
+
+    pub fn nested(self) -> Result<Self> {
+        match self.nesting {
+            MAX_NESTING => Err(Error::server(232, "pipelines are nested more than 20 deep")),
+            nesting => Ok(Self { nesting: nesting + 1, in_facet: false }),
+        }
+    }
+}
+
+pub(super) fn pipeline(specs: &[Doc<'_>], context: &Context, place: Place) -> Result<Pipeline> {
+    let mut pipeline = Pipeline { stages: Vec::new() };
+    for (name, spec) in named_stages(specs)? {
+        match Reshape::parse(name, spec, context)? {
+            Some(reshape) => pipeline.push_step(Step::Reshape(reshape)),
+            None => pipeline.parse_stage(name, spec, context, place)?,
+        }
+    }
+    Ok(pipeline)
+}
+
+pub(super) fn update(specs: &[Doc<'_>], context: &Context) -> Result<Vec<Reshape>> {
+    let mut reshapes: Vec<Reshape> = Vec::new();
+    for (name, spec) in named_stages(specs)? {
+        let Some(reshape) = Reshape::parse(name, spec, context)? else {
+            let mut ignored = Pipeline { stages: Vec::new() };
+            return Err(match ignored.parse_stage(name, spec, context, Place::TOP) {
+                Err(error) if error.operator().is_none() => error,
+                _ => Error::server(72, format!("`{name}` is not allowed in an update")),
+            });
+        };
+        let left_over = match reshapes.last_mut() {
+            Some(last) => last.absorb(reshape),
+            None => Some(reshape),
+        };
+        reshapes.extend(left_over);
+    }
+    Ok(reshapes)
+}
+
+fn named_stages<'a>(specs: &[Doc<'a>]) -> Result<Vec<(&'a str, Value<'a>)>> {
+    if specs.len() > MAX_STAGES {
+        return Err(Error::server(7749501, "a pipeline has at most 200 stages"));
+    }
+    let only_field = |spec: &Doc<'a>| spec.first().filter(|_| spec.iter().count() == 1);
+    let stages: Option<_> = specs.iter().map(only_field).collect();
+    stages.ok_or_else(|| Error::server(40323, "a stage must have exactly one field"))
+}
+
+pub(super) fn object(spec: Value<'_>, code: i32) -> Result<Doc<'_>> {
+    spec.as_doc().ok_or_else(|| Error::server(code, "a stage needs an object here"))
+}
+
+pub(super) fn string(spec: Value<'_>, code: i32) -> Result<&str> {
+    spec.as_str().ok_or_else(|| Error::server(code, "a stage needs a string here"))
+}
+
+/// The stages in an array. The codes are for what is no array, and for a stage that is no object.
+pub(super) fn stage_list(spec: Value<'_>, codes: (i32, i32)) -> Result<Vec<Doc<'_>>> {
+    let list = spec.as_array().ok_or_else(|| Error::server(codes.0, "a pipeline is an array"))?;
+    list.values().map(|stage| object(stage, codes.1)).collect()
+}
+
+pub(super) fn collection_name(spec: Value<'_>, code: i32) -> Result<String> {
+    match string(spec, code)? {
+        name if name.is_empty() || name.starts_with('.') || name.contains('\0') => {
+            Err(Error::server(73, "a stage names no valid collection"))
+        }
+        name => Ok(name.to_owned()),
+    }
+}
+
+fn count(spec: Value<'_>, code: i32) -> Result<usize> {
+    let count = spec.as_number().and_then(|number| number.exact_i64()?.try_into().ok());
+    count.ok_or_else(|| Error::server(code, "a count must be whole and not negative"))
+}
+
+fn sort_by(path: &str, direction: i32, context: &Context) -> Result<Stage> {
+    let mut spec = Builder::new();
+    spec.append(path, OwnedValue::from(direction).view());
+    let sort = Sort::parse(Doc::from(&spec.finish()), &context.collation)?;
+    Ok(Stage::Barrier(Barrier::Sort(sort)))
+}
+
+impl Pipeline {
+    fn parse_stage(
+        &mut self,
+        name: &str,
+        spec: Value<'_>,
+        context: &Context,
+        place: Place,
+    ) -> Result<()> {
+        let step = match name {
+            "$match" => Step::Match(Filter::parse(object(spec, 15959)?, context)?),
+            "$skip" => Step::Skip(count(spec, 5107200)?),
+            "$limit" => match count(spec, 5107201)? {
+                0 => return Err(Error::server(15958, "a limit must be above zero")),
+                limit => Step::Limit(limit),
+            },
+            "$unwind" => Step::Unwind(Unwind::parse(spec)?),
+            "$lookup" => Step::Lookup(Box::new(Lookup::parse(spec, context, place)?)),
+            "$graphLookup" => Step::GraphLookup(Box::new(GraphLookup::parse(spec, context)?)),
+            _ => {
+                self.stages.push(Stage::Barrier(barrier(name, spec, context, place)?));
+                match name {
+                    "$sortByCount" => self.stages.push(sort_by("count", -1, context)?),
+                    "$bucket" => self.stages.push(sort_by("_id", 1, context)?),
+                    _ => {}
+                }
+                return Ok(());
+            }
+        };
+        self.push_step(step);
+        Ok(())
+    }
+
+    /// Moves a step ahead of those that do not affect it, so that they see fewer documents and an
+    /// index can serve it, and merges it with one of its kind.
+    fn push_step(&mut self, step: Step) {
+        let overtakes = |earlier: &&Stage| match (&step, earlier) {
+            (Step::Match(_), Stage::Barrier(Barrier::Sort(_))) => true,
+            (Step::Match(filter), Stage::Step(Step::Reshape(reshape))) => reshape.keeps(filter),
+            (Step::Skip(_) | Step::Limit(_), Stage::Step(earlier)) => {
+                matches!(earlier, Step::Reshape(_) | Step::Lookup(_) | Step::GraphLookup(_))
+            }
+            _ => false,
+        };
+        let at = self.stages.len() - self.stages.iter().rev().take_while(overtakes).count();
+        let left_over = match (self.stages[..at].last_mut(), step) {
+            (Some(Stage::Step(Step::Match(earlier))), Step::Match(filter)) => {
+                *earlier = earlier.clone().and(filter);
+                None
+            }
+            (Some(Stage::Step(Step::Reshape(earlier))), Step::Reshape(reshape)) => {
+                earlier.absorb(reshape).map(Step::Reshape)
+            }
+            (_, step) => Some(step),
+        };
+        self.stages.splice(at..at, left_over.map(Stage::Step));
+    }
+}
+
+fn barrier(name: &str, spec: Value<'_>, context: &Context, place: Place) -> Result<Barrier> {
+    match name {
+        "$sort" => match object(spec, 15973)? {
+            keys if keys.is_empty() => Err(Error::server(15976, "`$sort` needs a key")),
+            keys => Sort::parse(keys, &context.collation).map(Barrier::Sort),
+        },
+        "$group" => Group::parse(spec, context).map(Barrier::Group),
+        "$sortByCount" => Group::parse_counted(spec, context).map(Barrier::Group),
+        "$bucket" => Group::parse_buckets(spec, context).map(Barrier::Group),
+        "$count" => count_field(spec).map(Barrier::Count),
+        "$facet" => facet(spec, context, place),
+        "$unionWith" => union(spec, context, place),
+        _ if UNSUPPORTED.split(' ').any(|known| known == name) || name.starts_with("$_") => {
+            Err(Error::unsupported(name))
+        }
+        _ => Err(Error::server(40324, format!("`{name}` is not a pipeline stage"))),
+    }
+}
+
+fn count_field(spec: Value<'_>) -> Result<String> {
+    let code = match string(spec, 40156)? {
+        "" => 40157,
+        name if name.starts_with('$') => 40158,
+        name if name.contains('\0') => 40159,
+        name if name.contains('.') => 40160,
+        "_id" => 9039800,
+        name => return Ok(name.to_owned()),
+    };
+    Err(Error::server(code, "`$count` needs a plain field name other than `_id`"))
+}
+
+fn facet(spec: Value<'_>, context: &Context, place: Place) -> Result<Barrier> {
+    let specs = spec.as_doc().filter(|specs| !specs.is_empty());
+    let specs = specs.ok_or_else(|| Error::server(40169, "`$facet` needs named pipelines"))?;
+    let mut facets = Vec::new();
+    for (name, spec) in specs.fields() {
+        check_field_name(name)?;
+        let stages = stage_list(spec, (40170, 40171))?;
+        facets.push((
+            name.to_owned(),
+            pipeline(&stages, context, Place { in_facet: true, ..place })?,
+        ));
+    }
+    match place.in_facet {
+        true => Err(Error::server(40600, "`$facet` is not allowed within `$facet`")),
+        false => Ok(Barrier::Facet(facets)),
+    }
+}
+
+fn union(spec: Value<'_>, context: &Context, place: Place) -> Result<Barrier> {
+    let specs = match spec.as_str() {
+        Some(_) => vec![Some(spec), None],
+        None => Named::new((9, 40415), &[], &["coll", "pipeline"]).split(spec)?,
+    };
+    let stages = specs[1].map(|spec| stage_list(spec, (14, 14))).transpose()?;
+    let pipeline = pipeline(&stages.unwrap_or_default(), context, place.nested()?)?;
+    let collection = specs[0].filter(|name| !name.is_nullish());
+    let collection = collection.ok_or_else(|| Error::server(9, "`$unionWith` needs `coll`"))?;
+    Ok(Barrier::Union(collection_name(collection, 14)?, pipeline))
+}

@@ -1,0 +1,173 @@
+//! Running stages. The steps of a pipeline are a loop, so its length costs no stack.
+
+use atomdoc_core::Result;
+
+use super::{Barrier, Pipeline, Row, Source, Stage, Step, join::Joins, reshape::within_limits};
+use crate::{
+    expression::{ArrayBuilder, Evaluated, Merged, summary::Best},
+    query::Sort,
+    values::{Builder, Number, OwnedValue, Value},
+};
+
+/// One execution of a pipeline and of those within it.
+pub(super) struct Run<'a> {
+    pub source: &'a dyn Source,
+    pub joins: Joins,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(source: &'a dyn Source) -> Self {
+        Self { source, joins: Joins::default() }
+    }
+
+    /// Runs a pipeline on a collection, leaving its first filter, sort and limit to the planner.
+    pub fn collection(&self, pipeline: &Pipeline, collection: &str) -> Result<Vec<Row>> {
+        let (filter, stages) = match &pipeline.stages[..] {
+            [Stage::Step(Step::Match(filter)), rest @ ..] => (Some(filter), rest),
+            stages => (None, stages),
+        };
+        let (sort, stages) = match stages {
+            [Stage::Barrier(Barrier::Sort(sort)), rest @ ..] => (Some(sort), rest),
+            stages => (None, stages),
+        };
+        let found = self.source.find(collection, filter, sort, most_needed(stages))?;
+        self.stages(stages, found.into_iter().map(Row::Stored).collect())
+    }
+
+    pub fn stages(&self, mut stages: &[Stage], mut rows: Vec<Row>) -> Result<Vec<Row>> {
+        loop {
+            let steps = stages.iter().map_while(|stage| match stage {
+                Stage::Step(step) => Some(step),
+                Stage::Barrier(_) => None,
+            });
+            let stream = Stream::new(self, steps.collect(), rows);
+            let [Stage::Barrier(barrier), rest @ ..] = &stages[stream.steps.len()..] else {
+                return stream.collect();
+            };
+            rows = self.barrier(barrier, stream, most_needed(rest))?;
+            stages = rest;
+        }
+    }
+
+    fn barrier(
+        &self,
+        barrier: &Barrier,
+        rows: Stream<'_>,
+        most: Option<usize>,
+    ) -> Result<Vec<Row>> {
+        match barrier {
+            Barrier::Sort(sort) => sorted(sort, rows, most),
+            Barrier::Group(group) => group.run(rows),
+            Barrier::Count(name) => counted(name, rows),
+            Barrier::Facet(facets) => self.facets(facets, rows.collect::<Result<_>>()?),
+            Barrier::Union(collection, pipeline) => {
+                let most = most.unwrap_or(usize::MAX);
+                let mut rows = rows.take(most).collect::<Result<Vec<_>>>()?;
+                if rows.len() < most {
+                    rows.extend(self.collection(pipeline, collection)?);
+                }
+                Ok(rows)
+            }
+        }
+    }
+
+    fn facets(&self, facets: &[(String, Pipeline)], rows: Vec<Row>) -> Result<Vec<Row>> {
+        let mut results = Merged::default();
+        for (name, pipeline) in facets {
+            let found = array_of(&self.stages(&pipeline.stages, rows.clone())?)?;
+            results.set(name.as_bytes(), found.or_null())?;
+        }
+        Ok(vec![Row::Built(within_limits(results.finish())?)])
+    }
+}
+
+pub(super) fn array_of(rows: &[Row]) -> Result<Evaluated<'static>> {
+    let mut array = ArrayBuilder::new();
+    rows.iter().try_for_each(|row| array.push(Value::document(row.doc())))?;
+    Ok(array.finish())
+}
+
+/// How many documents the stages read at most, if they start with skips and a limit.
+fn most_needed(stages: &[Stage]) -> Option<usize> {
+    let mut skipped = 0usize;
+    for stage in stages {
+        match stage {
+            Stage::Step(Step::Skip(count)) => skipped = skipped.checked_add(*count)?,
+            Stage::Step(Step::Limit(count)) => return skipped.checked_add(*count),
+            _ => break,
+        }
+    }
+    None
+}
+
+fn sorted(sort: &Sort, rows: Stream<'_>, most: Option<usize>) -> Result<Vec<Row>> {
+    let mut first = Best::new(most.unwrap_or(usize::MAX), false);
+    for row in rows {
+        let row = row?;
+        first.add(sort.key(row.doc())?, || row);
+    }
+    Ok(first.finish().collect())
+}
+
+fn counted(name: &str, mut rows: Stream<'_>) -> Result<Vec<Row>> {
+    let count = rows.try_fold(0, |count, row| row.map(|_| count + 1))?;
+    let mut result = Builder::new();
+    result.append(name, OwnedValue::from(Number::narrowest(count)).view());
+    Ok(Vec::from_iter((count > 0).then(|| Row::Built(result.finish()))))
+}
+
+type Rows<'a> = Box<dyn Iterator<Item = Result<Row>> + 'a>;
+
+/// The documents that come out of consecutive steps.
+struct Stream<'a> {
+    run: &'a Run<'a>,
+    steps: Vec<&'a Step>,
+    /// How many documents have reached each step.
+    arrivals: Vec<usize>,
+    /// The input and each `$unwind` under way, with the step that their documents go to.
+    pending: Vec<(usize, Rows<'a>)>,
+}
+
+impl<'a> Stream<'a> {
+    fn new(run: &'a Run<'a>, steps: Vec<&'a Step>, rows: Vec<Row>) -> Self {
+        let input: Rows<'a> = Box::new(rows.into_iter().map(Ok));
+        Self { run, arrivals: vec![0; steps.len()], steps, pending: vec![(0, input)] }
+    }
+
+    fn pass(&mut self, from: usize, mut row: Row) -> Result<Option<Row>> {
+        for at in from..self.steps.len() {
+            self.arrivals[at] += 1;
+            match self.steps[at] {
+                Step::Match(filter) if !filter.matches(row.doc())? => return Ok(None),
+                Step::Skip(count) if self.arrivals[at] <= *count => return Ok(None),
+                Step::Limit(count) if self.arrivals[at] == *count => self.pending.clear(),
+                Step::Match(_) | Step::Skip(_) | Step::Limit(_) => {}
+                Step::Reshape(reshape) => row = Row::Built(reshape.apply(row.doc())?),
+                Step::Lookup(lookup) => row = Row::Built(lookup.apply(row.doc(), self.run)?),
+                Step::GraphLookup(graph) => row = Row::Built(graph.apply(row.doc(), self.run)?),
+                Step::Unwind(unwind) => {
+                    self.pending.push((at + 1, unwind.apply(row)));
+                    return Ok(None);
+                }
+            }
+        }
+        Ok(Some(row))
+    }
+}
+
+impl Iterator for Stream<'_> {
+    type Item = Result<Row>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let (from, rows) = self.pending.last_mut()?;
+            let (from, Some(row)) = (*from, rows.next()) else {
+                self.pending.pop();
+                continue;
+            };
+            if let Some(result) = row.and_then(|row| self.pass(from, row)).transpose() {
+                return Some(result);
+            }
+        }
+    }
+}
