@@ -73,7 +73,7 @@ impl<'a> Batch<'a> {
             Write::Insert(document) => {
                 check_size(document.as_bytes().len())?;
                 check_bson(document, MAX_STORED_DEPTH)?;
-                insert(document.into(), writer, self.environment)?;
+                insert(&with_id_first(document.into(), true, self.environment)?, writer)?;
                 self.report.inserted += 1;
             }
             Write::Update { query, change, upsert, many } => {
@@ -88,8 +88,7 @@ impl<'a> Batch<'a> {
                     Ok(modify(record, &update, &query, writer)?.is_some())
                 })?;
                 if *upsert && self.progress.matched == 0 {
-                    let created = update.create(&query.filter)?;
-                    let stored = insert((&created).into(), writer, self.environment)?;
+                    let stored = insert_upserted(&update, &query, writer, self.environment)?;
                     let id = stored.doc().get("_id").unwrap_or(Value::NULL);
                     self.report.upserted.push((self.position, id.to_raw_bson()));
                 }
@@ -161,7 +160,7 @@ pub fn find_and_modify(
         (Some(record), Some(update)) => modify(record, update, &query, writer)?,
         (Some(record), None) => writer.delete(record).map(|()| None)?,
         (None, Some(update)) if request.upsert => {
-            Some(insert((&update.create(&query.filter)?).into(), writer, environment)?)
+            Some(insert_upserted(update, &query, writer, environment)?)
         }
         (None, _) => None,
     };
@@ -188,14 +187,19 @@ fn parse_query(query: &Query, upsert: bool, context: Context) -> Result<Parsed> 
     }
 }
 
-fn insert(
-    document: Doc<'_>,
+fn insert_upserted(
+    update: &Update<'_>,
+    query: &Parsed,
     writer: &mut Writer<'_>,
     environment: &dyn Environment,
 ) -> Result<Stored, Halt> {
-    let bytes = with_id_first(document, environment)?;
+    let created = update.create(&query.filter)?;
+    insert(&with_id_first((&created).into(), false, environment)?, writer)
+}
+
+fn insert(bytes: &[u8], writer: &mut Writer<'_>) -> Result<Stored, Halt> {
     check_size(bytes.len())?;
-    let stored = Stored::from(Doc::trusted(&bytes));
+    let stored = Stored::from(Doc::trusted(bytes));
     writer.insert(stored.clone())?;
     Ok(stored)
 }

@@ -85,7 +85,7 @@ impl<'a> Rewrite<'a> {
     fn value(&self, pending: &[Pending<'a>], slot: Slot<'a>, in_array: bool) -> Result<Outcome> {
         let [first, others @ ..] = pending else { return Ok(Outcome::Keep) };
         let over_elements = |pending: &Pending<'_>| {
-            pending.rest.map(|rest| identifier(path::split(rest).0).is_some())
+            pending.rest.map(|rest| !self.tree.is_literal && identifier(path::split(rest).0).is_some())
         };
         let form = over_elements(first);
         // Positional operators can bring together paths that were apart.
@@ -151,7 +151,7 @@ impl<'a> Rewrite<'a> {
         for Pending { leaf, rest } in pending {
             let (name, rest) = path::split(rest.unwrap_or_default());
             let name = match name {
-                b"$" => Cow::Owned(self.position()?),
+                b"$" if !self.tree.is_literal => Cow::Owned(self.position()?),
                 [b'0', _, ..] if is_array => {
                     index(name).map_or(name.into(), |at| Position::new(at).as_ref().to_vec().into())
                 }

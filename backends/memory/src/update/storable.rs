@@ -12,10 +12,11 @@ use crate::values::{Builder, Doc, OwnedValue, Value, type_name, utf8};
 
 const EMPTY_TIMESTAMP: Value<'static> = Value { kind: Kind::Timestamp, bytes: &[0; 8] };
 
-/// The document as an insert stores it: `_id` first, made up if need be, and the time in place of
-/// each empty top-level timestamp.
+/// The document as it is stored: `_id` first, and made up if need be. An insert also `stamps` the
+/// time on each empty top-level timestamp.
 pub fn with_id_first<'a>(
     document: Doc<'a>,
+    stamps: bool,
     environment: &dyn Environment,
 ) -> Result<Cow<'a, [u8]>> {
     let (mut id, mut is_ready) = (None, true);
@@ -23,7 +24,7 @@ pub fn with_id_first<'a>(
         if name == b"_id" && id.replace(value).is_some() {
             return Err(Error::server(2, "a document cannot have two `_id` fields"));
         }
-        is_ready &= (at > 0 || id.is_some()) && value != EMPTY_TIMESTAMP;
+        is_ready &= (at > 0 || id.is_some()) && !(stamps && value == EMPTY_TIMESTAMP);
     }
     id.map(check_id).transpose()?;
     if is_ready && id.is_some() {
@@ -33,7 +34,7 @@ pub fn with_id_first<'a>(
     output.append("_id", id.map_or_else(|| environment.new_id().into(), OwnedValue::from).view());
     let now = timestamp(environment.now());
     for (name, value) in document.iter().filter(|(name, _)| *name != b"_id") {
-        output.append(name, stamped(value, &now));
+        output.append(name, if stamps { stamped(value, &now) } else { value });
     }
     Ok(Cow::Owned(output.into_bytes()))
 }
@@ -65,7 +66,7 @@ pub fn check_id(id: Value<'_>) -> Result<()> {
 }
 
 fn has_operator(document: Doc<'_>) -> bool {
-    let is_reference = document.first().is_some_and(|(name, _)| name == "$ref");
+    let is_reference = document.fields().map(|(name, _)| name).take(2).eq(["$ref", "$id"]);
     document.fields().any(|(name, value)| {
         (name.starts_with('$') && !(is_reference && matches!(name, "$ref" | "$id" | "$db")))
             || value.as_container().is_some_and(has_operator)
@@ -73,12 +74,12 @@ fn has_operator(document: Doc<'_>) -> bool {
 }
 
 pub fn check_top_level_name(name: &[u8]) -> Result<()> {
-    match name.starts_with(b"$") && !matches!(name, b"$ref" | b"$id" | b"$db") {
-        true => {
-            Err(Error::server(52, format!("an update cannot store the field `{}`", utf8(name))))
-        }
-        false => Ok(()),
-    }
+    let code = match name {
+        b"$ref" | b"$id" | b"$db" => 55,
+        [b'$', ..] => 52,
+        _ => return Ok(()),
+    };
+    Err(Error::server(code, format!("an update cannot store the field `{}`", utf8(name))))
 }
 
 pub fn immutable_id() -> Error {

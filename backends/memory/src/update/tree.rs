@@ -17,6 +17,8 @@ use crate::{
 pub struct Tree<'a> {
     /// Sorted by [`compare_paths`] once parsed, so a subtree is a run of leaves.
     pub leaves: Vec<Leaf<'a>>,
+    /// Whether `$` and `$[]` are only names.
+    pub is_literal: bool,
     array_filters: Vec<(Box<[u8]>, Filter)>,
 }
 
@@ -52,9 +54,11 @@ impl<'a> Tree<'a> {
 
     /// Sets each path to its value.
     pub fn of_values(values: impl Iterator<Item = (&'a [u8], Value<'a>)>) -> Result<Self> {
-        let mut tree = Self::default();
+        let mut tree = Self { is_literal: true, ..Self::default() };
         for (path, value) in values {
-            tree.check_path(path)?;
+            if path.is_empty() {
+                return Err(Error::server(20, "an upsert cannot store an empty path"));
+            }
             tree.leaves.push(Leaf { path, modifier: Modifier::Set(value) });
         }
         tree.arrange().map_err(|conflict| conflict.with_code(54))?;

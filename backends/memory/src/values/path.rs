@@ -55,15 +55,14 @@ pub fn check(path: &str) -> Result<()> {
 /// Visits the values at a path as `distinct` does: arrays on the way are searched, unless the next
 /// part is a position, and an array at the end gives its elements.
 pub fn each_value<'a>(document: Doc<'a>, path: &[u8], visit: &mut impl FnMut(Value<'a>)) {
-    // A field whose own name has the dots wins.
-    if let Some(value) = document.get(path) {
+    let (head, rest) = split(path);
+    let Some(value) = document.get(head) else { return };
+    let Some(rest) = rest else {
         return match value.as_array() {
             Some(elements) => elements.values().for_each(visit),
             None => visit(value),
         };
-    }
-    let (head, Some(rest)) = split(path) else { return };
-    let Some(value) = document.get(head) else { return };
+    };
     match (value.as_array(), value.as_container()) {
         (Some(elements), _) if !is_numeric(split(rest).0) => {
             for nested in elements.values().filter_map(Value::as_container) {

@@ -52,7 +52,7 @@ fn pathless(operator: &str, operand: Value<'_>, context: &Context, place: Place)
         ("$and" | "$or" | "$nor", _) => logic(operator, operand, context, place),
         ("$comment", _) => Ok(Node::TRUE),
         ("$expr" | "$where" | "$text", Place::ElemMatch) => Err(misplaced(2)),
-        ("$expr" | "$jsonSchema", Place::Update) | ("$jsonSchema", Place::ElemMatch) => {
+        ("$expr" | "$jsonSchema", Place::Update) => {
             Err(misplaced(224))
         }
         ("$expr", _) => Ok(Node::Expression(Box::new(Expression::parse(operand, context)?))),
@@ -87,8 +87,8 @@ fn logic(operator: &str, operand: Value<'_>, context: &Context, place: Place) ->
 }
 
 pub fn field(path: &[u8], condition: Value<'_>, context: &Context) -> Result<Node> {
-    if path.len() >= 200 && crate::values::path::parts(path).count() > 200 {
-        return Err(Error::server(15, "a field path may not have more than 200 parts"));
+    if path.len() >= 199 && crate::values::path::parts(path).count() > 199 {
+        return Err(Error::server(5729100, "a filter's path may not have more than 199 parts"));
     }
     match operands::operators(condition, false) {
         Some(all) => operators(path, all, context),

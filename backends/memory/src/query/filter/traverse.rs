@@ -30,7 +30,7 @@ impl<'a> Search<'a> {
         let Some(value) = value else { return Ok(self.test.passes_missing()) };
         match (value.as_array(), rest) {
             (None, None) => self.test.passes(value, self.collation),
-            (Some(elements), None) => self.at_last_array(elements),
+            (Some(elements), None | Some([])) => self.at_last_array(elements),
             (Some(elements), Some(rest)) => self.through_array(elements, rest),
             (None, Some(rest)) => match value.as_doc() {
                 Some(nested) => self.in_document(nested, rest),

@@ -48,10 +48,17 @@ enum Rule {
     ElemMatch(Filter),
 }
 
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    root: Doc<'a>,
+    /// `$slice` does not reach into an array that is directly inside another.
+    slices: bool,
+}
+
 impl Projection {
     pub fn apply(&self, document: Doc<'_>) -> Result<RawDocumentBuf> {
         let mut output = Builder::with_capacity(document.bytes().len().min(512));
-        self.write_fields(&self.root, document, document, &mut output)?;
+        self.write_fields(&self.root, document, Scope { root: document, slices: true }, &mut output)?;
         let output = output.finish();
         let Some((path, filter)) = &self.positional else { return Ok(output) };
         let mut narrowed = Builder::new();
@@ -68,7 +75,7 @@ impl Projection {
         &self,
         level: &Level,
         input: Doc<'_>,
-        root: Doc<'_>,
+        scope: Scope<'_>,
         output: &mut Builder,
     ) -> Result<()> {
         let mut written = vec![false; if level.computes { level.rules.len() } else { 0 }];
@@ -81,19 +88,14 @@ impl Projection {
             };
             let rule = &level.rules[at].1;
             if self.keeps_others || !matches!(rule, Rule::Compute(_) | Rule::ElemMatch(_)) {
-                self.write_field(name, rule, Some(value), root, output)?;
+                self.write_field(name, rule, Some(value), scope, output)?;
                 if let Some(written) = written.get_mut(at) {
                     *written = true;
                 }
             }
         }
-        // The server applies `$elemMatch` after everything else.
-        for is_last in [false, true] {
-            for ((name, rule), written) in level.rules.iter().zip(&written) {
-                if !written && matches!(rule, Rule::ElemMatch(_)) == is_last {
-                    self.write_field(name, rule, None, root, output)?;
-                }
-            }
+        for ((name, rule), _) in level.rules.iter().zip(written).filter(|(_, written)| !written) {
+            self.write_field(name, rule, None, scope, output)?;
         }
         Ok(())
     }
@@ -103,24 +105,24 @@ impl Projection {
         name: &[u8],
         rule: &Rule,
         value: Option<Value<'_>>,
-        root: Doc<'_>,
+        scope: Scope<'_>,
         output: &mut Builder,
     ) -> Result<()> {
         match (rule, value) {
             (Rule::Nested(level), _) => {
-                self.write_nested(name, level, value, root, output)?;
+                self.write_nested(name, level, value, scope, output)?;
             }
             (Rule::Compute(expression), _) => {
-                if let Some(computed) = expression.evaluate(root)?.get() {
+                if let Some(computed) = expression.evaluate(scope.root)?.get() {
                     output.append(name, computed);
                 }
             }
             (Rule::ElemMatch(filter), _) => {
-                if let (Some(position), Some(array)) = (filter.position(root)?, root.get(name)) {
+                if let (Some(position), Some(array)) = (filter.position(scope.root)?, scope.root.get(name)) {
                     write_slice(name, array, position, 1, output);
                 }
             }
-            (Rule::Slice { skip, limit }, Some(value)) if value.kind == Kind::Array => {
+            (Rule::Slice { skip, limit }, Some(value)) if scope.slices && value.kind == Kind::Array => {
                 let length = || Doc::trusted(value.bytes).iter().count() as i64;
                 let start = if *skip < 0 { (length() + skip).max(0) } else { *skip };
                 write_slice(name, value, start as usize, *limit, output);
@@ -137,7 +139,7 @@ impl Projection {
         name: &[u8],
         level: &Level,
         value: Option<Value<'_>>,
-        root: Doc<'_>,
+        scope: Scope<'_>,
         output: &mut Builder,
     ) -> Result<bool> {
         let document = value.and_then(Value::as_doc);
@@ -145,13 +147,14 @@ impl Projection {
             let (array, mut length) = (output.open(name, Kind::Array), 0);
             for element in elements.values() {
                 let name = Position::new(length);
-                let wrote = self.write_nested(name.as_ref(), level, Some(element), root, output)?;
+                let scope = Scope { slices: scope.slices && element.kind != Kind::Array, ..scope };
+                let wrote = self.write_nested(name.as_ref(), level, Some(element), scope, output)?;
                 length += usize::from(wrote);
             }
             output.close(array);
         } else if document.is_some() || level.computes {
             let nested = output.open(name, Kind::EmbeddedDocument);
-            self.write_fields(level, document.unwrap_or(Doc::EMPTY), root, output)?;
+            self.write_fields(level, document.unwrap_or(Doc::EMPTY), scope, output)?;
             output.close(nested);
         } else if let Some(value) = value.filter(|_| self.keeps_others) {
             output.append(name, value);

@@ -11,7 +11,7 @@ use crate::{
 impl Projection {
     /// The projection of a find, which may have `$slice`, `$elemMatch` and `.$`.
     pub fn parse(spec: Doc<'_>, filter: &Filter, context: &Context) -> Result<Self> {
-        Parser::new(Some(filter), context).finish(spec)
+        context.syntax_first(|context| Parser::new(Some(filter), context).finish(spec))
     }
 
     /// `$project`.
@@ -98,7 +98,7 @@ impl<'a> Parser<'a> {
         let Some(nested) = value.as_doc() else { return self.compute(path, value, 31310) };
         match nested.first() {
             None => Err(Error::server(51270, format!("`{path}` has an empty projection"))),
-            Some((name, operand)) if is_operator(name) => self.operator(path, name, operand, value),
+            Some((name, operand)) if is_operator(name) && nested.iter().count() == 1 => self.operator(path, name, operand, value),
             Some(_) => nested
                 .fields()
                 .try_for_each(|(name, value)| self.field(&format!("{path}.{name}"), value)),
@@ -149,14 +149,13 @@ impl<'a> Parser<'a> {
         operand: Value<'_>,
         whole: Value<'_>,
     ) -> Result<()> {
-        let is_alone = Doc::trusted(whole.bytes).iter().count() == 1;
         match (name, slice(operand)) {
             ("$meta", _) => Err(Error::unsupported(name)),
-            ("$slice", Some(rule)) if is_alone && self.filter.is_some() => {
+            ("$slice", Some(rule)) if self.filter.is_some() => {
                 self.has_slice = true;
                 self.root.insert(path, rule)
             }
-            ("$elemMatch", _) if is_alone && self.filter.is_some() => {
+            ("$elemMatch", _) if self.filter.is_some() => {
                 if operand.as_doc().is_none() {
                     return Err(Error::server(31274, "`$elemMatch` needs a document"));
                 } else if path.contains('.') {
@@ -170,7 +169,6 @@ impl<'a> Parser<'a> {
                 self.has_elem_match = true;
                 self.root.insert(path, Rule::ElemMatch(filter))
             }
-            _ if self.includes == Some(false) => self.decide(true, 31252),
             _ => self.compute(path, whole, 31252).map_err(|error| match error.code() {
                 Some(168) if error.to_string().contains(&format!("`{name}`")) => {
                     error.with_code(31325)
