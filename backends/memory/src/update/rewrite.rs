@@ -85,7 +85,9 @@ impl<'a> Rewrite<'a> {
     fn value(&self, pending: &[Pending<'a>], slot: Slot<'a>, in_array: bool) -> Result<Outcome> {
         let [first, others @ ..] = pending else { return Ok(Outcome::Keep) };
         let over_elements = |pending: &Pending<'_>| {
-            pending.rest.map(|rest| !self.tree.is_literal && identifier(path::split(rest).0).is_some())
+            pending
+                .rest
+                .map(|rest| !self.tree.is_literal && identifier(path::split(rest).0).is_some())
         };
         let form = over_elements(first);
         // Positional operators can bring together paths that were apart.

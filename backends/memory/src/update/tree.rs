@@ -113,11 +113,14 @@ impl<'a> Tree<'a> {
 
     fn add_rename(&mut self, source: &'a [u8], target: Value<'a>) -> Result<()> {
         let target = target.text();
+        if target.contains(&0) {
+            return Err(Error::server(9867600, "a path cannot contain a NUL byte"));
+        }
         self.check_path(target)?;
         let is_dynamic = |path| path::parts(path).any(is_positional);
         if path::starts_with(source, target) || path::starts_with(target, source) {
             return Err(Error::server(2, "`$rename` needs two paths that do not overlap"));
-        } else if is_dynamic(source) || is_dynamic(target) || target.contains(&0) {
+        } else if is_dynamic(source) || is_dynamic(target) {
             return Err(Error::server(2, "`$rename` needs plain paths"));
         }
         self.leaves.push(Leaf { path: target, modifier: Modifier::RenameFrom(source) });

@@ -52,9 +52,7 @@ fn pathless(operator: &str, operand: Value<'_>, context: &Context, place: Place)
         ("$and" | "$or" | "$nor", _) => logic(operator, operand, context, place),
         ("$comment", _) => Ok(Node::TRUE),
         ("$expr" | "$where" | "$text", Place::ElemMatch) => Err(misplaced(2)),
-        ("$expr" | "$jsonSchema", Place::Update) => {
-            Err(misplaced(224))
-        }
+        ("$expr" | "$jsonSchema", Place::Update) => Err(misplaced(224)),
         ("$expr", _) => Ok(Node::Expression(Box::new(Expression::parse(operand, context)?))),
         ("$jsonSchema", _) => Ok(Node::Schema(Box::new(Schema::parse(operand)?))),
         ("$alwaysTrue" | "$alwaysFalse", _) if operand.as_number() != Some(Number::Int(1)) => {

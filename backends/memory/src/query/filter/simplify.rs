@@ -27,14 +27,18 @@ impl Node {
     fn is_plain(&self) -> bool {
         match self {
             Self::Field(_, Test::In(it)) => !it.values.is_empty() || !it.patterns.is_empty(),
-            Self::Field(_, Test::Element(node) | Test::ElementFields(node)) => !node.is_impossible(),
+            Self::Field(_, Test::Element(node) | Test::ElementFields(node)) => {
+                !node.is_impossible()
+            }
             Self::Field(..) | Self::Expression(_) | Self::Schema(_) => true,
             Self::And(_) | Self::Or(_) | Self::Not(_) => false,
         }
     }
 
     fn is_impossible(&self) -> bool {
-        self.clauses().iter().any(|it| it.is_false() || (matches!(it, Self::Field(..)) && !it.is_plain()))
+        self.clauses()
+            .iter()
+            .any(|it| it.is_false() || (matches!(it, Self::Field(..)) && !it.is_plain()))
     }
 
     fn is_false(&self) -> bool {

@@ -58,7 +58,12 @@ struct Scope<'a> {
 impl Projection {
     pub fn apply(&self, document: Doc<'_>) -> Result<RawDocumentBuf> {
         let mut output = Builder::with_capacity(document.bytes().len().min(512));
-        self.write_fields(&self.root, document, Scope { root: document, slices: true }, &mut output)?;
+        self.write_fields(
+            &self.root,
+            document,
+            Scope { root: document, slices: true },
+            &mut output,
+        )?;
         let output = output.finish();
         let Some((path, filter)) = &self.positional else { return Ok(output) };
         let mut narrowed = Builder::new();
@@ -118,11 +123,15 @@ impl Projection {
                 }
             }
             (Rule::ElemMatch(filter), _) => {
-                if let (Some(position), Some(array)) = (filter.position(scope.root)?, scope.root.get(name)) {
+                if let (Some(position), Some(array)) =
+                    (filter.position(scope.root)?, scope.root.get(name))
+                {
                     write_slice(name, array, position, 1, output);
                 }
             }
-            (Rule::Slice { skip, limit }, Some(value)) if scope.slices && value.kind == Kind::Array => {
+            (Rule::Slice { skip, limit }, Some(value))
+                if scope.slices && value.kind == Kind::Array =>
+            {
                 let length = || Doc::trusted(value.bytes).iter().count() as i64;
                 let start = if *skip < 0 { (length() + skip).max(0) } else { *skip };
                 write_slice(name, value, start as usize, *limit, output);
@@ -148,7 +157,8 @@ impl Projection {
             for element in elements.values() {
                 let name = Position::new(length);
                 let scope = Scope { slices: scope.slices && element.kind != Kind::Array, ..scope };
-                let wrote = self.write_nested(name.as_ref(), level, Some(element), scope, output)?;
+                let wrote =
+                    self.write_nested(name.as_ref(), level, Some(element), scope, output)?;
                 length += usize::from(wrote);
             }
             output.close(array);

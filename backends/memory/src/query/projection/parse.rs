@@ -95,10 +95,12 @@ impl<'a> Parser<'a> {
         if is_flag {
             return self.flag(path, value.is_truthy());
         }
-        let Some(nested) = value.as_doc() else { return self.compute(path, value, 31310) };
+        let Some(nested) = value.as_doc() else { return self.literal(path, value) };
         match nested.first() {
             None => Err(Error::server(51270, format!("`{path}` has an empty projection"))),
-            Some((name, operand)) if is_operator(name) && nested.iter().count() == 1 => self.operator(path, name, operand, value),
+            Some((name, operand)) if is_operator(name) && nested.iter().count() == 1 => {
+                self.operator(path, name, operand, value)
+            }
             Some(_) => nested
                 .fields()
                 .try_for_each(|(name, value)| self.field(&format!("{path}.{name}"), value)),
@@ -121,10 +123,22 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn compute(&mut self, path: &str, value: Value<'_>, code: i32) -> Result<()> {
+    /// A constant, a path or an array.
+    fn literal(&mut self, path: &str, value: Value<'_>) -> Result<()> {
         path::check(path)?;
         self.root.insert(path, Rule::Compute(Expression::parse(value, self.context)?))?;
-        self.decide(true, code)
+        self.decide(true, 31310)
+    }
+
+    fn expression(&mut self, path: &str, operator: &str, value: Value<'_>) -> Result<()> {
+        path::check(path)?;
+        let expression = Expression::parse(value, self.context).map_err(|error| {
+            let is_unknown =
+                error.code() == Some(168) && error.to_string().contains(&format!("`{operator}`"));
+            if is_unknown { error.with_code(31325) } else { error }
+        })?;
+        self.decide(true, 31252)?;
+        self.root.insert(path, Rule::Compute(expression))
     }
 
     fn positional(&mut self, array: &str) -> Result<()> {
@@ -153,7 +167,8 @@ impl<'a> Parser<'a> {
             ("$meta", _) => Err(Error::unsupported(name)),
             ("$slice", Some(rule)) if self.filter.is_some() => {
                 self.has_slice = true;
-                self.root.insert(path, rule)
+                // After any mistake, the server tries it as an expression, and reports that.
+                self.root.insert(path, rule).or_else(|_| self.expression(path, name, whole))
             }
             ("$elemMatch", _) if self.filter.is_some() => {
                 if operand.as_doc().is_none() {
@@ -169,12 +184,7 @@ impl<'a> Parser<'a> {
                 self.has_elem_match = true;
                 self.root.insert(path, Rule::ElemMatch(filter))
             }
-            _ => self.compute(path, whole, 31252).map_err(|error| match error.code() {
-                Some(168) if error.to_string().contains(&format!("`{name}`")) => {
-                    error.with_code(31325)
-                }
-                _ => error,
-            }),
+            _ => self.expression(path, name, whole),
         }
     }
 }
