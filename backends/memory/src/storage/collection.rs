@@ -5,11 +5,11 @@ use bson::DateTime;
 use smallvec::SmallVec;
 
 use super::{
-    Definition, RecordId, Rules,
+    Definition, PackedKey, RecordId, Rules,
     index::{Index, IndexEdit},
     tree::Tree,
 };
-use crate::values::{Key, Stored};
+use crate::values::Stored;
 
 const MAX_INDEXES: usize = 64;
 
@@ -87,7 +87,10 @@ impl Collection {
     }
 
     /// The unique keys that an edit takes, each with the position of its index.
-    pub fn keys_taken<'a>(&'a self, edit: &'a Edit) -> impl Iterator<Item = (usize, &'a Key)> {
+    pub fn keys_taken<'a>(
+        &'a self,
+        edit: &'a Edit,
+    ) -> impl Iterator<Item = (usize, &'a PackedKey)> {
         edit.steps.iter().filter_map(|(at, step)| match step {
             IndexEdit::Add(key) if self.indexes[*at].definition.is_unique => Some((*at, key)),
             _ => None,
@@ -142,7 +145,7 @@ impl Collection {
             let cutoff = now.timestamp_millis().saturating_sub(ttl.as_millis() as i64);
             let descending = index.definition.pattern.fields[0].descending;
             let span = super::bounds::dates_until(DateTime::from_millis(cutoff), descending);
-            ids.extend(index.between(&span.low, &span.high));
+            ids.extend(index.within(&span));
         }
         ids.sort_unstable();
         ids.dedup();

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use atomdoc_core::{Error, Result};
 
-use super::{Definition, RecordId, tree::Tree};
+use super::{Definition, PackedKey, RecordId, bounds::Span, tree::Tree};
 use crate::values::{Doc, Key};
 
 /// The entries of one index.
@@ -10,7 +10,7 @@ use crate::values::{Doc, Key};
 pub struct Index {
     pub definition: Arc<Definition>,
     /// Unless the index is unique, each key ends with its record's id.
-    pub entries: Tree<Key, RecordId>,
+    entries: Tree<PackedKey, RecordId>,
     /// A bit for each field that has ever met an array.
     pub arrays: u32,
 }
@@ -18,8 +18,8 @@ pub struct Index {
 /// One step of keeping an index up with a record.
 #[derive(Clone)]
 pub enum IndexEdit {
-    Add(Key),
-    Remove(Key),
+    Add(PackedKey),
+    Remove(PackedKey),
     NoteArrays(u32),
 }
 
@@ -48,10 +48,11 @@ impl Index {
             step(IndexEdit::Remove(self.entry(key.clone(), id)));
         }
         for key in new.keys.into_iter().filter(|key| old.keys.binary_search(key).is_err()) {
+            let key = self.entry(key, id);
             if self.definition.is_unique && self.entries.contains(&key) {
                 return Err(Error::duplicate_key(collection, &self.definition.spec.name));
             }
-            step(IndexEdit::Add(self.entry(key, id)));
+            step(IndexEdit::Add(key));
         }
         Ok(())
     }
@@ -64,19 +65,27 @@ impl Index {
         }
     }
 
-    /// The records of the entries from `low` up to, but not including, `high`.
-    pub fn between<'a>(
-        &'a self,
-        low: &Key,
-        high: &'a Key,
-    ) -> impl Iterator<Item = RecordId> + use<'a> {
-        self.entries.iter_from(low).take_while(move |(key, _)| key < high).map(|(_, id)| *id)
+    /// The record that has this key in a unique index.
+    #[inline]
+    pub fn get(&self, key: &Key) -> Option<RecordId> {
+        self.entries.get(&key.into()).copied()
     }
 
-    fn entry(&self, mut key: Key, id: RecordId) -> Key {
+    /// The records of the entries in the span, in the order of their keys.
+    pub fn within(&self, span: &Span) -> impl Iterator<Item = RecordId> + use<'_> {
+        let (entries, high) = (self.entries.iter_from(&(&span.low).into()), (&span.high).into());
+        entries.take_while(move |(key, _)| *key < high).map(|(_, id)| *id)
+    }
+
+    pub fn last_within(&self, span: &Span) -> Option<RecordId> {
+        let (key, id) = self.entries.last_before(&(&span.high).into())?;
+        (*key >= (&span.low).into()).then_some(*id)
+    }
+
+    fn entry(&self, mut key: Key, id: RecordId) -> PackedKey {
         if !self.definition.is_unique {
             key.push_bytes(&id.to_be_bytes());
         }
-        key
+        (&key).into()
     }
 }

@@ -12,6 +12,7 @@ mod catalog;
 mod collection;
 mod definition;
 mod index;
+mod packed;
 mod plan;
 mod rules;
 mod select;
@@ -20,6 +21,7 @@ mod tree;
 pub use catalog::Catalog;
 pub use collection::{Collection, Edit, Record};
 pub use definition::Definition;
+pub use packed::PackedKey;
 pub use rules::Rules;
 pub use select::Selection;
 

@@ -51,13 +51,13 @@ pub fn plan<'a>(
             best = Some(scan);
         }
     }
-    if best.as_ref().is_none_or(|best| best.fixed == 0) {
-        for alternatives in condition.choices() {
-            let plans = alternatives.map(|alternative| plan(collection, alternative, None));
-            let plans = plans.map(|scans| (!scans.is_empty()).then_some(scans));
-            if let Some(plans) = plans.collect::<Option<Vec<_>>>() {
-                return plans.into_iter().flatten().collect();
-            }
+    let improves =
+        |scan: &Scan<'_>| best.as_ref().is_none_or(|it| scan.narrowness() > it.narrowness());
+    for alternatives in condition.choices() {
+        let plans = alternatives.map(|alternative| plan(collection, alternative, sort));
+        let plans = plans.map(|it| (!it.is_empty() && it.iter().all(improves)).then_some(it));
+        if let Some(plans) = plans.collect::<Option<Vec<_>>>() {
+            return plans.into_iter().flatten().collect();
         }
     }
     best.into_iter().collect()
@@ -136,10 +136,14 @@ impl<'a> Scan<'a> {
         self.index.definition.is_unique && self.has_whole_keys() && self.prefixes.len() == 1
     }
 
+    /// There are no statistics, so a scan is judged by its shape.
+    fn narrowness(&self) -> (bool, usize, bool) {
+        (self.index.definition.is_unique && self.has_whole_keys(), self.fixed, self.next.is_some())
+    }
+
     fn merit(&self) -> impl Ord + use<> {
-        let is_few = self.index.definition.is_unique && self.has_whole_keys();
         let order = self.order.map(|order| (order.is_complete, order.fields));
-        (is_few, self.fixed, self.next.is_some(), order, self.has_whole_keys())
+        (self.narrowness(), order, self.has_whole_keys())
     }
 
     /// The spans to read, each with its prefix.

@@ -62,7 +62,7 @@ impl Selection<'_> {
         collection: &'c Collection,
         mut visit: impl FnMut(RecordId, &'c Stored),
     ) -> Result<()> {
-        if self.limit == 0 {
+        if self.limit == 0 || self.filter.is_false() {
             return Ok(());
         }
         let scans = plan(collection, self.filter.condition(), self.sort);
@@ -75,12 +75,11 @@ impl Selection<'_> {
             });
         };
         let mut ranked = Vec::new();
-        if let [scan @ Scan { order: Some(order), .. }] = &scans[..] {
-            let walk = OrderedWalk { selection: self, sort, collection, scan, order: *order };
-            scan.spans().try_for_each(|(prefix, span)| walk.run(prefix, span, &mut ranked))?;
-        } else {
+        let (ordered, unordered): (Vec<_>, Vec<_>) =
+            scans.into_iter().partition(|it| it.order.is_some());
+        if ordered.is_empty() || !unordered.is_empty() {
             let all = Self { limit: usize::MAX, ..self };
-            all.in_natural_order(collection, &scans, |id, document| {
+            all.in_natural_order(collection, &unordered, |id, document| {
                 ranked.push((sort.key(document.doc())?, id, document));
                 if ranked.len() > self.limit.saturating_mul(2).max(64) {
                     ranked.select_nth_unstable_by(self.limit, by_rank);
@@ -88,6 +87,10 @@ impl Selection<'_> {
                 }
                 Ok(false)
             })?;
+        }
+        for (scan, order) in ordered.iter().filter_map(|scan| Some((scan, scan.order?))) {
+            let walk = OrderedWalk { selection: self, sort, collection, scan, order };
+            scan.spans().try_for_each(|(prefix, span)| walk.run(prefix, span, &mut ranked))?;
         }
         ranked.sort_unstable_by(by_rank);
         ranked.dedup_by_key(|(_, id, _)| *id);
@@ -108,13 +111,23 @@ impl Selection<'_> {
             _ => Ok(false),
         };
         match scans {
-            [] => until(records.iter_from(&0), |(id, document)| offer(*id, Some(document))),
+            [] => {
+                for leaf in records.iter_from(&0).leaves() {
+                    Stored::prefetch(leaf.iter().map(|(_, document)| document));
+                    for (id, document) in leaf {
+                        if offer(*id, Some(document))? {
+                            return Ok(());
+                        }
+                    }
+                }
+                Ok(())
+            }
             [scan] if scan.is_lookup() => {
-                until(scan.index.entries.get(&scan.prefixes[0]), |id| offer(*id, records.get(id)))
+                until(scan.index.get(&scan.prefixes[0]), |id| offer(id, records.get(&id)))
             }
             [scan] if scan.has_whole_keys() && scan.prefixes.len() == 1 => {
-                let (low, high) = (&scan.prefixes[0], &scan.prefixes[0].successor());
-                until(scan.index.between(low, high), |id| offer(id, records.get(&id)))
+                let span = Span::starting_with(scan.prefixes[0].clone());
+                until(scan.index.within(&span), |id| offer(id, records.get(&id)))
             }
             _ => {
                 // The ids must all be gathered to be put in order. Where there are many and few
@@ -123,7 +136,7 @@ impl Selection<'_> {
                 for (scan, (_, span)) in
                     scans.iter().flat_map(|it| it.spans().map(move |s| (it, s)))
                 {
-                    for id in scan.index.between(&span.low, &span.high) {
+                    for id in scan.index.within(&span) {
                         ids.push(id);
                         if self.limit < ids.len() / 8
                             && ids.len() % 8 == 0
@@ -178,15 +191,13 @@ impl<'c> OrderedWalk<'_, 'c> {
         let enough = ranked.len().saturating_add(self.selection.limit);
         while ranked.len() < enough {
             let next = match self.order.is_reversed {
-                true => index.entries.last_before(&span.high).filter(|(key, _)| *key >= span.low),
-                false => {
-                    index.entries.iter_from(&span.low).next().filter(|(key, _)| *key < span.high)
-                }
+                true => index.last_within(&span),
+                false => index.within(&span).next(),
             };
-            let Some(document) = next.and_then(|(_, id)| records.get(id)) else { break };
+            let Some(document) = next.and_then(|id| records.get(&id)) else { break };
             let is_one_run = self.order.is_complete && !self.order.is_reversed;
             let run = if is_one_run { span.clone() } else { self.ties_with(prefix, document) };
-            until(index.between(&run.low, &run.high), |id| {
+            until(index.within(&run), |id| {
                 if let Some(document) = records.get(&id)
                     && self.selection.filter.matches(document.doc())?
                 {

@@ -2,6 +2,7 @@
 
 use std::{slice, sync::Arc};
 
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 /// The most entries or children in a node. Nodes are never merged, only dropped when empty.
@@ -16,17 +17,20 @@ pub struct Tree<K, V> {
 
 #[derive(Clone)]
 enum Node<K, V> {
-    Leaf(Vec<(K, V)>),
+    Leaf(Items<(K, V)>),
     /// Each child with a key that is above all of the child before, and not above any of its own.
     /// The first key is never compared.
-    Branch(Vec<(K, Arc<Self>)>),
+    Branch(Items<Child<K, V>>),
 }
+
+/// Held within the node, which saves a cache miss at each level.
+type Items<T> = ArrayVec<T, WIDTH>;
 
 type Child<K, V> = (K, Arc<Node<K, V>>);
 
 impl<K: Ord + Clone, V: Clone> Tree<K, V> {
     pub fn new() -> Self {
-        Self { root: Arc::new(Node::Leaf(Vec::new())), len: 0 }
+        Self { root: Arc::new(Node::Leaf(Items::new())), len: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -59,7 +63,7 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
     pub fn insert(&mut self, key: K, value: V) {
         if let Some(right) = Arc::make_mut(&mut self.root).insert(key, value, true, &mut self.len) {
             let left = (right.0.clone(), self.root.clone());
-            self.root = Arc::new(Node::Branch(vec![left, right]));
+            self.root = Arc::new(Node::Branch(Items::from_iter([left, right])));
         }
     }
 
@@ -107,8 +111,7 @@ impl<K: Ord + Clone, V: Clone> Node<K, V> {
                 }
                 Err(at) => {
                     *len += 1;
-                    let right = insert_or_split(entries, at, (key, value), is_last)?;
-                    Some((right[0].0.clone(), Arc::new(Self::Leaf(right))))
+                    insert_or_split(entries, (at, (key, value)), is_last, Self::Leaf)
                 }
             },
             Self::Branch(children) => {
@@ -117,8 +120,7 @@ impl<K: Ord + Clone, V: Clone> Node<K, V> {
                 let at = if is_past { last } else { child_for(children, &key) };
                 let child = Arc::make_mut(&mut children[at].1);
                 let sibling = child.insert(key, value, is_last && at == last, len)?;
-                let right = insert_or_split(children, at + 1, sibling, is_last)?;
-                Some((right[0].0.clone(), Arc::new(Self::Branch(right))))
+                insert_or_split(children, (at + 1, sibling), is_last, Self::Branch)
             }
         }
     }
@@ -128,12 +130,12 @@ impl<K: Ord + Clone, V: Clone> Node<K, V> {
         match self {
             Self::Leaf(entries) => search(entries, key).is_ok_and(|at| {
                 *len -= 1;
-                remove_and_shrink(entries, at)
+                remove_leaves_empty(entries, at)
             }),
             Self::Branch(children) => {
                 let at = child_for(children, key);
                 Arc::make_mut(&mut children[at].1).remove(key, len)
-                    && remove_and_shrink(children, at)
+                    && remove_leaves_empty(children, at)
             }
         }
     }
@@ -149,9 +151,18 @@ impl<K: Ord + Clone, V: Clone> Node<K, V> {
     }
 }
 
+/// As `partition_point`. Its probes do not depend on each other, so their cache misses overlap.
+#[inline(always)]
+fn count_leading<T>(items: &[T], holds: impl Fn(&T) -> bool) -> usize {
+    const STRIDE: usize = 4;
+    let start = STRIDE * items.chunks_exact(STRIDE).filter(|run| holds(&run[STRIDE - 1])).count();
+    start + items[start..].iter().take(STRIDE - 1).filter(|item| holds(item)).count()
+}
+
 #[inline]
 fn search<K: Ord, T>(items: &[(K, T)], key: &K) -> Result<usize, usize> {
-    items.binary_search_by(|(other, _)| other.cmp(key))
+    let at = count_leading(items, |(other, _)| other < key);
+    if items.get(at).is_some_and(|(other, _)| other == key) { Ok(at) } else { Err(at) }
 }
 
 /// Ids and dates arrive in order, so the last node looks at its last key first.
@@ -165,33 +176,31 @@ fn search_from_end<K: Ord, T>(items: &[(K, T)], key: &K, is_last: bool) -> Resul
 
 #[inline]
 fn child_for<K: Ord, T>(children: &[(K, T)], key: &K) -> usize {
-    children[1..].partition_point(|(least, _)| least <= key)
+    count_leading(&children[1..], |(least, _)| least <= key)
 }
 
 /// Keys that arrive in order leave full nodes behind them, and any others split a node in half.
-fn insert_or_split<T>(items: &mut Vec<T>, at: usize, item: T, is_last: bool) -> Option<Vec<T>> {
+fn insert_or_split<K: Clone, T, N>(
+    items: &mut Items<(K, T)>,
+    (at, item): (usize, (K, T)),
+    is_last: bool,
+    node: impl Fn(Items<(K, T)>) -> N,
+) -> Option<(K, Arc<N>)> {
     if items.len() < WIDTH {
-        if items.len() == items.capacity() {
-            items.reserve_exact(items.len().max(4).min(WIDTH - items.len()));
-        }
         items.insert(at, item);
         return None;
     }
     let middle = if is_last && at == WIDTH { WIDTH } else { WIDTH / 2 };
-    let mut right = Vec::with_capacity(WIDTH);
-    right.extend(items.drain(middle..));
+    let mut right: Items<_> = items.drain(middle..).collect();
     match at.checked_sub(middle) {
         Some(at) => right.insert(at, item),
         None => items.insert(at, item),
     }
-    Some(right)
+    Some((right[0].0.clone(), Arc::new(node(right))))
 }
 
-fn remove_and_shrink<T>(items: &mut Vec<T>, at: usize) -> bool {
+fn remove_leaves_empty<T>(items: &mut Items<T>, at: usize) -> bool {
     items.remove(at);
-    if items.len() == WIDTH / 8 {
-        items.shrink_to(WIDTH / 4);
-    }
     items.is_empty()
 }
 
@@ -199,6 +208,28 @@ pub struct Iter<'a, K, V> {
     /// The children still to visit, at each level.
     above: SmallVec<[slice::Iter<'a, Child<K, V>>; 6]>,
     leaf: slice::Iter<'a, (K, V)>,
+}
+
+impl<'a, K, V> Iter<'a, K, V> {
+    /// The same entries, a leaf at a time.
+    pub fn leaves(mut self) -> impl Iterator<Item = &'a [(K, V)]> {
+        std::iter::from_fn(move || {
+            while self.leaf.len() == 0 {
+                self.advance()?;
+            }
+            Some(std::mem::take(&mut self.leaf).as_slice())
+        })
+    }
+
+    /// Takes one step towards the next leaf.
+    fn advance(&mut self) -> Option<()> {
+        match self.above.last_mut()?.next().map(|(_, child)| &**child) {
+            Some(Node::Branch(children)) => self.above.push(children.iter()),
+            Some(Node::Leaf(entries)) => self.leaf = entries.iter(),
+            None => drop(self.above.pop()),
+        }
+        Some(())
+    }
 }
 
 impl<'a, K, V> Iterator for Iter<'a, K, V> {
@@ -210,11 +241,7 @@ impl<'a, K, V> Iterator for Iter<'a, K, V> {
             if let Some(entry) = self.leaf.next() {
                 return Some(entry);
             }
-            match self.above.last_mut()?.next().map(|(_, child)| &**child) {
-                Some(Node::Branch(children)) => self.above.push(children.iter()),
-                Some(Node::Leaf(entries)) => self.leaf = entries.iter(),
-                None => drop(self.above.pop()),
-            }
+            self.advance()?;
         }
     }
 }

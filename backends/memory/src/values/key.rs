@@ -1,6 +1,6 @@
 //! Values as bytes that order as the values do.
 
-use std::{borrow::Borrow, cmp::Ordering};
+use std::cmp::Ordering;
 
 use bson::spec::ElementType as Kind;
 use smallvec::SmallVec;
@@ -155,10 +155,3 @@ impl Key {
 }
 
 const SIGN: u64 = 1 << 63;
-
-impl Borrow<[u8]> for Key {
-    #[inline]
-    fn borrow(&self) -> &[u8] {
-        &self.0
-    }
-}

@@ -7,6 +7,7 @@ use bson::spec::ElementType as Kind;
 use super::{Collation, Doc, Value};
 
 /// A type's place in the order. Values of one rank compare by content, others by rank alone.
+#[inline]
 pub fn rank(kind: Kind) -> u8 {
     match kind {
         Kind::MinKey => 1,
@@ -57,7 +58,7 @@ pub fn compare(left: Value<'_>, right: Value<'_>, collation: &Collation) -> Orde
 }
 
 /// Whether [`compare`] finds them equal.
-#[inline]
+#[inline(always)]
 pub fn equal(left: Value<'_>, right: Value<'_>, collation: &Collation) -> bool {
     if left.kind == right.kind {
         match left.kind {

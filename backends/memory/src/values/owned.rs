@@ -97,6 +97,12 @@ impl Stored {
     pub fn doc(&self) -> Doc<'_> {
         Doc::trusted(&self.0)
     }
+
+    /// Touches the start of each document, so that the waits for memory overlap.
+    pub fn prefetch<'a>(documents: impl Iterator<Item = &'a Self>) {
+        let touch = |Self(bytes): &Self| [0, 64, 128].map(|at| bytes[at.min(bytes.len() - 1)]);
+        std::hint::black_box(documents.flat_map(touch).fold(0, |all, byte| all ^ byte));
+    }
 }
 
 impl From<Doc<'_>> for Stored {

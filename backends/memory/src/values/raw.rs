@@ -155,12 +155,18 @@ impl<'a> Doc<'a> {
     }
 
     /// The first field of this name.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, name: impl AsRef<[u8]>) -> Option<Value<'a>> {
         let name = name.as_ref();
         // Names are short: a loop beats a call to `memcmp`.
-        let is_wanted = |other: &[u8]| other.len() == name.len() && other.iter().eq(name);
-        self.iter().find_map(|(other, value)| is_wanted(other).then_some(value))
+        for (other, value) in self.iter() {
+            if other.len() == name.len()
+                && other.iter().zip(name).all(|(left, right)| left == right)
+            {
+                return Some(value);
+            }
+        }
+        None
     }
 
     #[inline]
@@ -262,6 +268,13 @@ static LAYOUTS: [Option<(Kind, u8, bool)>; 256] = {
 
 #[inline(always)]
 fn until_nul(bytes: &[u8]) -> usize {
+    // Most names are shorter than a word, in which this sets the top bit of the first zero byte.
+    if let Some(word) = bytes.first_chunk().map(|word| u64::from_le_bytes(*word)) {
+        let zeros = word.wrapping_sub(0x0101_0101_0101_0101) & !word & 0x8080_8080_8080_8080;
+        if zeros != 0 {
+            return zeros.trailing_zeros() as usize / 8;
+        }
+    }
     bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())
 }
 

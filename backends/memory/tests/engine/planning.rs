@@ -57,11 +57,27 @@ async fn a_sort_with_a_limit_reads_only_what_it_returns() {
     db.create(index(rawdoc! { "status": 1, "at": 1 })).await.unwrap();
     let trap = rawdoc! { "$divide": [1, { "$toInt": "$safe" }] };
     for (direction, expected) in [(1, [1, 0]), (-1, [999, 998])] {
-        let filter = rawdoc! { "status": "waiting", "$expr": trap.clone() };
+        let filter = rawdoc! { "$expr": trap.clone(), "status": "waiting" };
         let query = Query { filter, sort: Some(rawdoc! { "at": direction }), collation: None };
         let found = db.query(Find { limit: Some(2), ..query.into() }).await.unwrap();
         assert!(found.iter().map(|job| job.get_i32("_id").unwrap()).eq(expected));
     }
+}
+
+#[tokio::test]
+async fn a_page_after_a_key_reads_only_that_page() {
+    let row =
+        |id| rawdoc! { "_id": id, "shop": 1, "at": id / 10, "safe": (508..514).contains(&id) };
+    let db = Db::with((0..1000).map(row)).await;
+    db.create(index(rawdoc! { "shop": 1, "at": 1, "_id": 1 })).await.unwrap();
+    let filter = rawdoc! {
+        "$expr": { "$divide": [1, { "$toInt": "$safe" }] },
+        "shop": 1,
+        "$or": [{ "at": { "$gt": 50 } }, { "at": 50, "_id": { "$gt": 507 } }],
+    };
+    let query = Query { filter, sort: Some(rawdoc! { "at": 1, "_id": 1 }), collation: None };
+    let found = db.query(Find { limit: Some(4), ..query.into() }).await.unwrap();
+    assert!(found.iter().map(|row| row.get_i32("_id").unwrap()).eq(508..512));
 }
 
 #[tokio::test]

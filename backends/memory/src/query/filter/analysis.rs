@@ -12,16 +12,23 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Condition<'a> {
     node: &'a Node,
+    /// The clauses beside the `$or`, which hold too.
+    outer: Option<&'a Node>,
     collation: &'a Collation,
 }
 
 impl Filter {
     pub fn condition(&self) -> Condition<'_> {
-        Condition { node: &self.root, collation: &self.collation }
+        Condition { node: &self.root, outer: None, collation: &self.collation }
     }
 
     pub fn is_empty(&self) -> bool {
         self.root.clauses().is_empty()
+    }
+
+    /// Whether it plainly matches nothing, as an empty `$in` does.
+    pub fn is_false(&self) -> bool {
+        self.root.is_false()
     }
 
     /// The paths that must equal a value.
@@ -66,11 +73,11 @@ impl<'a> Condition<'a> {
 
     /// Visits the tests that some value at the path, or some element there, must pass.
     pub fn tests_of(self, path: &[u8], visit: &mut impl FnMut(&'a Test)) {
-        for (own, test) in self.node.fields() {
+        for (own, test) in self.nodes().flat_map(Node::fields) {
             match (test, path.strip_prefix(own)) {
                 (Test::Element(node), Some([])) => node.fields().for_each(|(_, test)| visit(test)),
                 (Test::ElementFields(node), Some([b'.', rest @ ..])) => {
-                    Self { node, ..self }.tests_of(rest, visit);
+                    Self { node, outer: None, ..self }.tests_of(rest, visit);
                 }
                 (_, Some([])) => visit(test),
                 _ => {}
@@ -81,14 +88,24 @@ impl<'a> Condition<'a> {
     /// The alternatives of each `$or` that must hold.
     pub fn choices(self) -> impl Iterator<Item = impl Iterator<Item = Self>> {
         self.node.clauses().iter().filter_map(move |clause| match clause {
-            Node::Or(nodes) => Some(nodes.iter().map(move |node| Self { node, ..self })),
+            Node::Or(nodes) => {
+                // Reading the other clauses again for each of very many would take too long.
+                let outer = (nodes.len() <= 32).then_some(self.node);
+                Some(nodes.iter().map(move |node| Self { node, outer, ..self }))
+            }
             _ => None,
         })
     }
 
     /// Whether every match surely matches the other filter too.
     pub fn implies(self, other: &Filter) -> bool {
-        self.implies_node(self.node, &other.root, &other.collation)
+        let is_implied =
+            |clause| self.nodes().any(|own| self.implies_node(own, clause, &other.collation));
+        other.root.clauses().iter().all(is_implied)
+    }
+
+    fn nodes(self) -> impl Iterator<Item = &'a Node> {
+        std::iter::once(self.node).chain(self.outer)
     }
 
     fn implies_node(self, own: &Node, other: &Node, collation: &Collation) -> bool {

@@ -41,7 +41,7 @@ impl Node {
             .any(|it| it.is_false() || (matches!(it, Self::Field(..)) && !it.is_plain()))
     }
 
-    fn is_false(&self) -> bool {
+    pub(super) fn is_false(&self) -> bool {
         matches!(self, Self::Or(none) if none.is_empty())
     }
 }

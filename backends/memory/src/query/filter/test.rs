@@ -64,7 +64,7 @@ impl Comparison {
 }
 
 impl Test {
-    #[inline]
+    #[inline(always)]
     pub fn passes(&self, value: Value<'_>, collation: &Collation) -> Result<bool> {
         match self {
             Self::Equal(operand) => Ok(equal(value, operand.view(), collation)),

@@ -18,14 +18,19 @@ impl<'a> Search<'a> {
         Self { test, collation, position: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn in_document(&mut self, document: Doc<'_>, path: &[u8]) -> Result<bool> {
         let (head, rest) = path::split(path);
-        self.at(document.get(head), rest)
+        match (document.get(head), rest) {
+            // The usual case, kept apart from the recursion so that it is inlined.
+            (Some(value), None) if value.as_array().is_none() => {
+                self.test.passes(value, self.collation)
+            }
+            (value, _) => self.at(value, rest),
+        }
     }
 
     /// Searches from a value that has `rest` of the path still to go.
-    #[inline]
     pub fn at(&mut self, value: Option<Value<'_>>, rest: Option<&[u8]>) -> Result<bool> {
         let Some(value) = value else { return Ok(self.test.passes_missing()) };
         match (value.as_array(), rest) {
