@@ -14,12 +14,20 @@ use crate::{
     expression::Context,
     query::{Filter, Projection, Sort},
     storage::Selection,
+    update::check_size,
     values::{Collation, Doc},
 };
+
+/// How much larger than a document a command may be.
+const COMMAND_HEADROOM: usize = 16 * 1024;
+
+/// The level of the parts of a write or a pipeline, which are in a document in an array.
+const IN_STATEMENT: usize = 3;
 
 /// A document from the caller, which the server would find `level` levels down in a command.
 /// Everything that enters the engine passes here, because nothing below checks bytes or depth.
 pub fn checked(document: &RawDocumentBuf, level: usize) -> Result<Doc<'_>> {
+    check_size(document.as_bytes().len().saturating_sub(COMMAND_HEADROOM))?;
     check_bson(document, MAX_COMMAND_DEPTH - level)?;
     Ok(document.into())
 }
@@ -45,11 +53,15 @@ struct Parsed {
 
 impl Parsed {
     fn new(query: &Query, now: DateTime) -> Result<Self> {
-        Self::in_context(query, context(query.collation.as_ref(), now)?)
+        Self::in_context(query, 1, context(query.collation.as_ref(), now)?)
     }
 
-    fn in_context(query: &Query, context: Context) -> Result<Self> {
-        let filter = Filter::parse(checked(&query.filter, 1)?, &context)?;
+    fn in_statement(query: &Query, now: DateTime) -> Result<Self> {
+        Self::in_context(query, IN_STATEMENT, context(query.collation.as_ref(), now)?)
+    }
+
+    fn in_context(query: &Query, level: usize, context: Context) -> Result<Self> {
+        let filter = Filter::parse(checked(&query.filter, level)?, &context)?;
         let sort = query.sort.as_ref().filter(|sort| !sort.is_empty());
         let sort =
             sort.map(|sort| Sort::parse(checked(sort, 1)?, &context.collation)).transpose()?;
@@ -70,6 +82,6 @@ impl Parsed {
 fn project(document: Doc<'_>, projection: Option<&Projection>) -> Result<RawDocumentBuf> {
     let Some(projection) = projection else { return Ok(document.to_buf()) };
     let projected = projection.apply(document)?;
-    crate::update::check_size(projected.as_bytes().len())?;
+    check_size(projected.as_bytes().len())?;
     Ok(projected)
 }

@@ -49,7 +49,7 @@ pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> 
 }
 
 pub fn count(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<u64> {
-    let (query, (skip, end)) = (Parsed::new(&find.query, now)?, window(find));
+    let (query, (skip, end)) = (Parsed::in_statement(&find.query, now)?, window(find));
     let count = collection.map_or(Ok(0), |collection| query.selection(end).count(collection))?;
     Ok(count.saturating_sub(skip) as u64)
 }

@@ -8,7 +8,7 @@ use atomdoc_core::{
 };
 use bson::RawDocumentBuf;
 
-use super::{Parsed, check_all, context, project};
+use super::{IN_STATEMENT, Parsed, check_all, context, project};
 use crate::{
     expression::Context,
     query::Projection,
@@ -99,7 +99,7 @@ impl<'a> Batch<'a> {
                 return Err(Error::server(40415, "a delete takes no sort").into());
             }
             Write::Delete { query, many } => {
-                let query = Parsed::new(query, writer.now)?;
+                let query = Parsed::in_statement(query, writer.now)?;
                 self.each_match(&query, *many, writer, |it, writer| {
                     writer.delete(it).map(|()| true)
                 })?;
@@ -171,16 +171,16 @@ pub fn find_and_modify(
 fn parse_update<'a>(change: &'a Change, context: &Context) -> Result<Update<'a>> {
     match change {
         Change::Operators { update, array_filters } => {
-            check_all([update], 1).and_then(|()| check_all(array_filters, 2))
+            check_all(array_filters.iter().chain([update]), IN_STATEMENT)
         }
-        Change::Pipeline(stages) => check_all(stages, 2),
-        Change::Replacement(document) => check_all([document], 1),
+        Change::Pipeline(stages) => check_all(stages, IN_STATEMENT),
+        Change::Replacement(document) => check_all([document], IN_STATEMENT),
     }?;
     Update::parse(change, context)
 }
 
 fn parse_query(query: &Query, upsert: bool, context: Context) -> Result<Parsed> {
-    let query = Parsed::in_context(query, context)?;
+    let query = Parsed::in_context(query, IN_STATEMENT, context)?;
     match upsert && query.filter.has_expression() {
         true => Err(Error::server(224, "`$expr` is not allowed in the filter of an upsert")),
         false => Ok(query),

@@ -38,7 +38,13 @@ impl<'a> Update<'a> {
                 Form::Operators(Tree::parse(update.into(), array_filters, context)?)
             }
             Change::Pipeline(stages) => Form::Pipeline(UpdatePipeline::parse(stages, context)?),
-            Change::Replacement(document) => Form::Replacement(document.into()),
+            Change::Replacement(document) => match Doc::from(document).first() {
+                // A server would take it for operators.
+                Some((name, _)) if name.starts_with('$') => {
+                    return Err(Error::server(52, "a replacement cannot start with an operator"));
+                }
+                _ => Form::Replacement(document.into()),
+            },
         };
         Ok(Self { form, now: context.now })
     }
@@ -112,7 +118,7 @@ impl<'a> Update<'a> {
             }
             output.append(name, storable::stamped(value, &timestamp(self.now)));
         }
-        if let Some(id) = new_id {
+        if let Some(id) = new_id.or(old_id) {
             if is_insert { storable::check_not_array(id) } else { storable::check_id(id) }?;
             if old_id.is_some_and(|old| !equal(old, id, &Collation::SIMPLE)) {
                 return Err(storable::immutable_id());

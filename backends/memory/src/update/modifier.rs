@@ -47,10 +47,7 @@ impl<'a> Modifier<'a> {
             "$max" => |value, _| Ok(Self::Max(value)),
             "$currentDate" => |value, _| Self::current_date(value),
             "$bit" => |value, _| Self::bit(value),
-            "$rename" => |value, _| match value.kind {
-                Kind::String => Ok(Self::RenameAway),
-                _ => Err(Error::server(2, "`$rename` needs a path")),
-            },
+            "$rename" => |_, _| Ok(Self::RenameAway),
             "$push" => |value, context| ArrayModifier::push(value, context).map(Self::from),
             "$addToSet" => |value, _| ArrayModifier::add_to_set(value).map(Self::from),
             "$pop" => |value, _| ArrayModifier::pop(value).map(Self::from),

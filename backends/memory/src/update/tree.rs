@@ -112,7 +112,8 @@ impl<'a> Tree<'a> {
     }
 
     fn add_rename(&mut self, source: &'a [u8], target: Value<'a>) -> Result<()> {
-        let target = target.text();
+        let target = target.as_str().ok_or_else(|| Error::server(2, "`$rename` needs a path"))?;
+        let target = target.as_bytes();
         if target.contains(&0) {
             return Err(Error::server(9867600, "a path cannot contain a NUL byte"));
         }

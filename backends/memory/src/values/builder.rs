@@ -26,11 +26,6 @@ impl Builder {
         self.0.len()
     }
 
-    /// Takes back everything written since the builder had this [`size`](Self::size).
-    pub fn truncate(&mut self, size: usize) {
-        self.0.truncate(size);
-    }
-
     #[inline]
     pub fn append(&mut self, name: impl AsRef<[u8]>, value: Value<'_>) {
         self.header(name.as_ref(), value.kind);

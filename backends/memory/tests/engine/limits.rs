@@ -70,7 +70,8 @@ async fn deeper_ones_are_refused() {
     }
     for times in [100, 100_000] {
         let filter = nested(&[(4, "$and"), (3, "0")], times, rawdoc! { "a": 1 });
-        assert_eq!(code(db.find(filter).await), Some(15));
+        assert_eq!(code(db.find(filter.clone()).await), Some(15));
+        assert_eq!(code(db.delete(filter).await), Some(15));
     }
 }
 

@@ -162,6 +162,7 @@ impl Node {
 
     fn suits_partial_index(&self) -> bool {
         match self {
+            _ if self.is_false() => false,
             Self::And(nodes) | Self::Or(nodes) => nodes.iter().all(Self::suits_partial_index),
             Self::Field(_, test) => matches!(
                 test,

@@ -8,9 +8,13 @@ impl Node {
     pub(super) fn simplified(self, collation: &Collation) -> Self {
         match self {
             _ if self.clauses().iter().all(Self::is_plain) => self,
+            Self::Expression(_) => self,
             Self::And(clauses) => {
                 let clauses = clauses.into_iter().map(|clause| clause.simplified(collation));
-                let all = clauses.fold(Self::TRUE, Self::and);
+                let mut all = clauses.fold(Self::TRUE, Self::and);
+                if let Self::And(clauses) = &mut all {
+                    put_expressions_last(clauses);
+                }
                 if all.clauses().iter().any(Self::is_false) { Self::FALSE } else { all }
             }
             Self::Or(clauses) => either(clauses, collation),
@@ -23,15 +27,15 @@ impl Node {
         }
     }
 
-    /// Whether it is no logic, and not a test that nothing can pass.
+    /// Whether it is a test that stays as and where it is.
     fn is_plain(&self) -> bool {
         match self {
             Self::Field(_, Test::In(it)) => !it.values.is_empty() || !it.patterns.is_empty(),
             Self::Field(_, Test::Element(node) | Test::ElementFields(node)) => {
                 !node.is_impossible()
             }
-            Self::Field(..) | Self::Expression(_) | Self::Schema(_) => true,
-            Self::And(_) | Self::Or(_) | Self::Not(_) => false,
+            Self::Field(..) | Self::Schema(_) => true,
+            Self::And(_) | Self::Or(_) | Self::Not(_) | Self::Expression(_) => false,
         }
     }
 
@@ -58,7 +62,13 @@ fn either(alternatives: Vec<Node>, collation: &Collation) -> Node {
     if clauses.len() == 1 {
         return clauses.remove(0);
     }
+    put_expressions_last(&mut clauses);
     as_members(&clauses, collation).unwrap_or(Node::Or(clauses))
+}
+
+/// So another clause can keep an expression from a document on which it would fail.
+fn put_expressions_last(clauses: &mut [Node]) {
+    clauses.sort_by_key(|clause| matches!(clause, Node::Expression(_)));
 }
 
 /// Equalities on one path are an `$in`.
