@@ -160,7 +160,7 @@ fn abs(args: Args<'_>) -> Outcome<'_> {
 fn whole(args: Args<'_>, of_double: fn(f64) -> f64, rounding: Rounding) -> Outcome<'_> {
     Ok(match or_null!(single(args)?) {
         Number::Double(double) => of_double(double).into(),
-        Number::Decimal(decimal) => Number::Decimal(at_place(decimal, 0, rounding)).into(),
+        Number::Decimal(decimal) => Number::Decimal(decimal.quantize(0, rounding)).into(),
         integer => integer.into(),
     })
 }
@@ -178,7 +178,7 @@ fn round(args: Args<'_>, rounding: Rounding) -> Outcome<'_> {
     let place = args.optional(1)?.unwrap_or(0.into());
     or_null!(place.present());
     let place = args.number(&place, 16004)?;
-    place.truncated().ok_or_else(|| args.needs(31109, "a place that fits a long"))?;
+    place.rounded().ok_or_else(|| args.needs(31109, "a place that fits a long"))?;
     let place = match place.exact_i32() {
         Some(place @ -20..=100) => place,
         Some(_) => return Err(args.needs(51083, "a place from -20 to 100")),

@@ -25,10 +25,14 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$arrayElemAt", Exactly(2), |args| element_at(args, args.get(0)?, args.get(1)?)),
     Operator::new("$first", Exactly(1), |args| element_at(args, args.get(0)?, 0.into())),
     Operator::new("$last", Exactly(1), |args| element_at(args, args.get(0)?, (-1).into())),
-    Operator::new("$firstN", Named(first_n(5787801)), |args| take(args, false)),
-    Operator::new("$lastN", Named(first_n(5787801)), |args| take(args, true)),
-    Operator::new("$minN", Named(first_n(5787900)), |args| extremes(args, false)),
-    Operator::new("$maxN", Named(first_n(5787900)), |args| extremes(args, true)),
+    Operator::new("$firstN", Named(first_n(5787801)), |args| take(args, false))
+        .folding(Folding::Nothing),
+    Operator::new("$lastN", Named(first_n(5787801)), |args| take(args, true))
+        .folding(Folding::Nothing),
+    Operator::new("$minN", Named(first_n(5787900)), |args| extremes(args, false))
+        .folding(Folding::Nothing),
+    Operator::new("$maxN", Named(first_n(5787900)), |args| extremes(args, true))
+        .folding(Folding::Nothing),
     Operator::new("$slice", Between(2, 3), slice),
     Operator::new("$concatArrays", Any, concat).folding(Folding::Runs),
     Operator::new("$reverseArray", Exactly(1), reverse),
@@ -37,6 +41,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$range", Between(2, 3), range),
     Operator::new("$zip", Custom(parse_zip), zip).folding(Folding::Operands),
     Operator::new("$sortArray", Custom(parse_sort), sort)
+        .folding(Folding::Operands)
         .prepare(|args| order(args.get(1)?.or_null(), args.collation()).map(Prepared::Order)),
 ];
 
@@ -59,7 +64,7 @@ fn element_at<'a>(args: Args<'a>, array: Evaluated<'a>, index: Evaluated<'a>) ->
 pub(crate) fn count_operand(n: &Evaluated<'_>) -> Result<usize> {
     let invalid = |code| Error::server(code, "`n` must be a whole number above zero");
     let n = n.or_null().as_number().ok_or_else(|| invalid(5787902))?;
-    n.truncated().ok_or_else(|| invalid(31109))?;
+    n.rounded().ok_or_else(|| invalid(31109))?;
     match n.exact_i64().ok_or_else(|| invalid(5787903))? {
         ..=0 => Err(invalid(5787908)),
         n => Ok(usize::try_from(n).unwrap_or(usize::MAX)),
@@ -191,7 +196,7 @@ fn parse_zip(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
     let longest = longest.ok_or_else(|| invalid(34463, "a bool for `useLongestLength`"))?;
     match (inputs.len(), defaults.len()) {
         (0, _) => return Err(invalid(34465, "at least one input")),
-        (count, 0) => defaults.resize(count, Node::Absent),
+        (count, 0) => defaults.resize(count, Node::Constant(Some(Value::NULL.into()))),
         _ if !longest => return Err(invalid(34466, "`useLongestLength` to use defaults")),
         (count, given) if count != given => return Err(invalid(34467, "a default for each input")),
         _ => {}
@@ -220,7 +225,8 @@ fn zip(args: Args<'_>) -> Outcome<'_> {
     let mut rows = ArrayBuilder::new();
     for _ in 0..length.unwrap_or(0) {
         let cells = columns.iter_mut().zip(&defaults);
-        let row = cells.map(|(column, default)| column.next().unwrap_or(default.or_null()));
+        // The server leaves out a default that is missing.
+        let row = cells.filter_map(|(column, default)| column.next().or(default.get()));
         rows.push(OwnedValue::array(row).view())?;
     }
     Ok(rows.finish())

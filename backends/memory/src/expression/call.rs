@@ -113,6 +113,8 @@ pub(super) enum Folding {
     Gathered,
     /// As `Gathered`, and a constant of this truth decides the result.
     DecidedBy(bool),
+    /// The operands are variables, then a body. Those that are constant or unused go.
+    Bindings,
     /// The operands are tests and results in turn, then a default. A constant test is resolved.
     Branches,
 }
@@ -121,6 +123,8 @@ pub(super) enum Folding {
 #[derive(Clone)]
 pub(super) enum Prepared {
     Nothing,
+    /// The result is null whatever the other operands are.
+    Null,
     Regex(Regex),
     Order(PatternSort),
 }
@@ -129,6 +133,8 @@ pub(super) enum Prepared {
 pub(super) struct Call {
     pub operator: &'static Operator,
     pub operands: Vec<Node>,
+    /// How many enclosing operators bind variables.
+    pub depth: usize,
     pub prepared: Prepared,
 }
 
@@ -181,7 +187,7 @@ impl<'a> Args<'a> {
         values: &[Option<Value<'_>>],
         read: impl FnOnce(Evaluated<'_>) -> T,
     ) -> Result<T> {
-        let frame = Frame { values, outer: self.scope.locals };
+        let frame = Frame { depth: self.call.depth, values, outer: self.scope.locals };
         self.call.operands[at].evaluate(Scope { locals: Some(&frame), ..self.scope }).map(read)
     }
 

@@ -19,7 +19,7 @@ use crate::values::{
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$type", Exactly(1), |args| Ok(args.get(0)?.type_name().into())),
     Operator::new("$isNumber", Exactly(1), |args| Ok(args.get(0)?.or_null().is_number().into())),
-    Operator::new("$convert", Named(OPERANDS), convert),
+    Operator::new("$convert", Custom(parse_convert), convert),
     Operator::new("$toBool", ONE, |args| shorthand(args, Kind::Boolean)),
     Operator::new("$toInt", ONE, |args| shorthand(args, Kind::Int32)),
     Operator::new("$toLong", ONE, |args| shorthand(args, Kind::Int64)),
@@ -41,6 +41,14 @@ const OPERANDS: Named = Named::new(
     &["onError", "onNull", "format", "byteOrder", "base"],
 );
 const ONE: Signature = Custom(parse_one);
+
+fn parse_convert(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
+    let operands = parser.arguments(Named(OPERANDS), spec)?;
+    match operands[4..].iter().all(|operand| matches!(operand, Node::Absent)) {
+        true => Ok(operands),
+        false => Err(Error::unsupported("$convert with format, byteOrder or base")),
+    }
+}
 
 fn parse_one(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
     let operands = parser.arguments(Any, spec)?;
@@ -66,12 +74,9 @@ pub(super) fn or_fallback<'a>(args: Args<'a>, fallback: usize, result: Outcome<'
 }
 
 fn convert(args: Args<'_>) -> Outcome<'_> {
-    if (4..7).any(|at| args.has(at)) {
-        return Err(args.unsupported("with format, byteOrder or base"));
-    }
     let (to, input) = (args.get(1)?, args.get(0)?);
     let to = match to.or_null().as_doc() {
-        Some(to) => to.get("type").filter(|to| !to.is_nullish()),
+        Some(to) => Some(to.get("type").unwrap_or(Value::NULL)),
         None => to.present(),
     };
     let to = to.map(|to| target(args, to)).transpose()?;

@@ -5,10 +5,13 @@ use std::mem;
 use atomdoc_core::{Error, Result};
 
 use super::{
-    Node, Scope,
+    Node, Scope, Variable,
     call::{Args, Call, Folding, Operator, Prepared},
+    follow,
 };
 use crate::values::{Collation, Doc, Value};
+
+const MAX_COPIED_BYTES: usize = 64 * 1024;
 
 fn no_document(collation: &Collation) -> Scope<'_> {
     Scope { document: Doc::EMPTY, locals: None, collation }
@@ -20,18 +23,42 @@ impl Node {
             Self::Absent | Self::Constant(_) | Self::Path(..) => false,
             Self::Array(elements) => fold_all(elements.iter_mut(), collation)?,
             Self::Object(fields) => fold_all(fields.iter_mut().map(|(_, node)| node), collation)?,
-            Self::Call(call) if call.operator.folding == Folding::Branches => {
-                if let Some(only) = call.fold_branches(collation)? {
-                    *self = only;
+            Self::Call(call) => {
+                let (replacement, is_constant) = match call.operator.folding {
+                    Folding::Branches => (call.fold_branches(collation)?, false),
+                    Folding::Bindings => (call.fold_bindings(collation)?, false),
+                    _ => (None, call.fold(collation)?),
+                };
+                let is_null = matches!(call.prepared, Prepared::Null);
+                let null = is_null.then(|| Self::Constant(Some(Value::NULL.into())));
+                if let Some(replacement) = replacement.or(null) {
+                    *self = replacement;
                 }
-                false
+                is_constant
             }
-            Self::Call(call) => call.fold(collation)?,
         };
         if is_constant {
             *self = self.computed(collation)?;
         }
         Ok(())
+    }
+
+    /// Visits each use of a variable of the frame at this depth.
+    fn each_use(
+        &mut self,
+        frame: usize,
+        visit: &mut dyn FnMut(usize, &mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let each = |node: &mut Self| node.each_use(frame, visit);
+        match self {
+            &mut Self::Path(Variable::Local { depth, slot }, _) if depth == frame => {
+                visit(slot, self)
+            }
+            Self::Absent | Self::Constant(_) | Self::Path(..) => Ok(()),
+            Self::Array(elements) => elements.iter_mut().try_for_each(each),
+            Self::Object(fields) => fields.iter_mut().map(|(_, node)| node).try_for_each(each),
+            Self::Call(call) => call.operands.iter_mut().try_for_each(each),
+        }
     }
 
     fn computed(&self, collation: &Collation) -> Result<Self> {
@@ -111,6 +138,39 @@ impl Call {
         Ok(())
     }
 
+    /// Gives the body if it needs no variable.
+    fn fold_bindings(&mut self, collation: &Collation) -> Result<Option<Node>> {
+        let mut body = self.operands.pop().unwrap_or(Node::Absent);
+        fold_all(self.operands.iter_mut(), collation)?;
+        // Each use becomes a copy, so a large value stays a variable.
+        let mut copied = 0;
+        body.each_use(self.depth, &mut |slot, usage| {
+            if let (Some(value), Node::Path(_, path)) = (self.operands[slot].as_constant(), &usage)
+            {
+                let value = follow(value, path)?;
+                copied += value.or_null().bytes.len();
+                if copied <= MAX_COPIED_BYTES {
+                    *usage = Node::Constant(value.into_owned());
+                }
+            }
+            Ok(())
+        })?;
+        body.fold(collation)?;
+        let mut used = vec![Node::Absent; self.operands.len()];
+        body.each_use(self.depth, &mut |slot, _| {
+            if matches!(used[slot], Node::Absent) {
+                mem::swap(&mut used[slot], &mut self.operands[slot]);
+            }
+            Ok(())
+        })?;
+        if used.iter().all(|variable| matches!(variable, Node::Absent)) {
+            return Ok(Some(body));
+        }
+        used.push(body);
+        self.operands = used;
+        Ok(None)
+    }
+
     /// Drops the branches that cannot be taken. Gives the result if no test is left.
     fn fold_branches(&mut self, collation: &Collation) -> Result<Option<Node>> {
         let mut default = self.operands.pop().unwrap_or(Node::Absent);
@@ -159,6 +219,5 @@ fn merged(
     if constants.len() < 2 {
         return Ok(constants.pop());
     }
-    let call = Call { operator, operands: mem::take(constants), prepared: Prepared::Nothing };
-    Node::Call(Box::new(call)).computed(collation).map(Some)
+    Node::call(operator, mem::take(constants), 0).computed(collation).map(Some)
 }

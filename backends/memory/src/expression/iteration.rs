@@ -11,7 +11,7 @@ use super::{
 use crate::values::{OwnedValue, Value};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    Operator::new("$let", Custom(parse_let), bind).folding(Folding::Operands),
+    Operator::new("$let", Custom(parse_let), bind).folding(Folding::Bindings),
     Operator::new("$map", Custom(parse_map), map).folding(Folding::Operands),
     Operator::new("$filter", Custom(parse_filter), filter).folding(Folding::Operands),
     Operator::new("$reduce", Custom(parse_reduce), reduce).folding(Folding::Operands),

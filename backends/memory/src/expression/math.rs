@@ -17,6 +17,7 @@ use crate::values::{
     number::Pair,
 };
 
+// The standard library computes the inverse hyperbolic functions by looser formulas than C does.
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$sqrt", Exactly(1), sqrt),
     Operator::new("$pow", Exactly(2), pow),

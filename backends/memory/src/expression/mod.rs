@@ -24,7 +24,7 @@ mod text;
 use atomdoc_core::Result;
 use bson::DateTime;
 
-use self::call::{Args, Call};
+use self::call::{Args, Call, Operator, Prepared};
 pub(crate) use self::{
     array::count_operand,
     call::Named,
@@ -121,9 +121,9 @@ enum Node {
 #[derive(Clone, Copy)]
 enum Variable {
     Root,
-    /// The value in a slot of the frame that lies `up` frames outward.
+    /// The value in a slot of the frame at this depth.
     Local {
-        up: usize,
+        depth: usize,
         slot: usize,
     },
 }
@@ -138,6 +138,7 @@ struct Scope<'a> {
 
 /// The variables that one operator binds.
 struct Frame<'a> {
+    depth: usize,
     values: &'a [Option<Value<'a>>],
     outer: Option<&'a Frame<'a>>,
 }
@@ -146,14 +147,19 @@ impl<'a> Scope<'a> {
     fn variable(self, variable: Variable) -> Option<Value<'a>> {
         match variable {
             Variable::Root => Some(Value::document(self.document)),
-            Variable::Local { up, slot } => {
-                std::iter::successors(self.locals, |frame| frame.outer).nth(up)?.values[slot]
+            Variable::Local { depth, slot } => {
+                let mut frames = std::iter::successors(self.locals, |frame| frame.outer);
+                frames.find(|frame| frame.depth == depth)?.values[slot]
             }
         }
     }
 }
 
 impl Node {
+    fn call(operator: &'static Operator, operands: Vec<Self>, depth: usize) -> Self {
+        Self::Call(Box::new(Call { operator, operands, depth, prepared: Prepared::Nothing }))
+    }
+
     fn evaluate<'a>(&'a self, scope: Scope<'a>) -> Result<Evaluated<'a>> {
         match self {
             Self::Absent => Ok(Evaluated::Missing),

@@ -7,7 +7,7 @@ use atomdoc_core::{Error, Result};
 
 use super::{
     Context, Evaluated, Node, Variable, arithmetic, array,
-    call::{Call, Operator, Prepared, Signature},
+    call::{Operator, Signature},
     convert, date, follow, iteration, logic, math, object, pattern, set, string, summary,
 };
 use crate::values::{Doc, OwnedValue, Value, path};
@@ -134,7 +134,7 @@ impl<'a> Parser<'a> {
         }
         let operator = *OPERATORS.get(name).ok_or_else(|| unknown_operator(name))?;
         let operands = self.arguments(operator.signature, spec)?;
-        Ok(Node::Call(Box::new(Call { operator, operands, prepared: Prepared::Nothing })))
+        Ok(Node::call(operator, operands, self.frames.len()))
     }
 
     /// A field path or a variable, after its first `$`.
@@ -158,9 +158,9 @@ impl<'a> Parser<'a> {
         let constant = |value: Option<Value<'_>>| {
             follow(value, path.as_bytes()).map(Evaluated::into_owned).map(Node::Constant)
         };
-        for (up, frame) in self.frames.iter().rev().enumerate() {
+        for (depth, frame) in self.frames.iter().enumerate().rev() {
             if let Some(slot) = frame.iter().rposition(|bound| bound == name) {
-                return Ok(at(Variable::Local { up, slot }));
+                return Ok(at(Variable::Local { depth, slot }));
             }
         }
         if let Some((_, bound)) = self.context.variables.iter().rfind(|(bound, _)| bound == name) {

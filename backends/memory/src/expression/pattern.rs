@@ -45,11 +45,11 @@ fn compile(args: Args<'_>) -> Result<Option<Regex>> {
 
 /// The text and the pattern, unless either is null or missing.
 fn operands<'v>(args: Args<'_>, input: &'v Evaluated<'_>) -> Result<Option<(&'v str, Regex)>> {
-    let text = input.present().map(|_| args.string(input, 51104)).transpose()?;
-    Ok(text.zip(match &args.call.prepared {
+    let regex = match &args.call.prepared {
         Prepared::Regex(regex) => Some(regex.clone()),
         _ => compile(args)?,
-    }))
+    };
+    Ok(input.present().map(|_| args.string(input, 51104)).transpose()?.zip(regex))
 }
 
 fn is_match(args: Args<'_>) -> Outcome<'_> {

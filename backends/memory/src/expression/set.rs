@@ -15,7 +15,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$setUnion", Any, union).folding(Folding::Gathered),
     Operator::new("$setIntersection", Any, intersection).folding(Folding::Gathered),
     Operator::new("$setDifference", Exactly(2), difference),
-    Operator::new("$setEquals", Several(17045), equals).prepare(check_compared),
+    Operator::new("$setEquals", Several(17045), equals)
+        .folding(Folding::Operands)
+        .prepare(check_compared),
     Operator::new("$setIsSubset", Exactly(2), is_subset).prepare(check_superset),
     Operator::new("$allElementsTrue", Exactly(1), |args| {
         Ok(args.array(&args.get(0)?, 17040)?.values().all(Value::is_truthy).into())
@@ -46,16 +48,16 @@ fn intersection(args: Args<'_>) -> Outcome<'_> {
     for (at, operand) in args.each().enumerate() {
         let operand = operand?;
         or_null!(operand.present());
-        let elements = args.array(&operand, 17047)?;
-        if at == 0 {
-            for element in elements.values() {
-                let entry = common.entry(Key::of(element, args.collation()));
-                entry.or_insert_with(|| Evaluated::Borrowed(element).detach());
-            }
-        } else {
-            let keys = keys(args, elements);
-            common.retain(|key, _| keys.contains(key));
+        let mut next = BTreeMap::new();
+        for element in args.array(&operand, 17047)?.values() {
+            let entry = next.entry(Key::of(element, args.collation()));
+            entry.or_insert_with(|| Evaluated::Borrowed(element).detach());
         }
+        // Of equal values, the server keeps the one from the smaller set.
+        if at == 0 || next.len() < common.len() {
+            std::mem::swap(&mut common, &mut next);
+        }
+        common.retain(|key, _| at == 0 || next.contains_key(key));
     }
     Ok(Evaluated::array(common.values().map(Evaluated::or_null)))
 }
@@ -78,13 +80,9 @@ fn check_compared(args: Args<'_>) -> Result<Prepared> {
 }
 
 fn equals(args: Args<'_>) -> Outcome<'_> {
-    // The server compares the others with its largest constant, if it has one.
-    let size = |&at: &usize| args.get(at).map_or(0, |set| set.or_null().bytes.len());
-    let constants = (0..args.count()).rev().filter(|&at| args.is_constant(at));
-    let base = constants.max_by_key(size).unwrap_or(0);
     let set = |at| -> Result<_> { Ok(keys(args, args.array(&args.get(at)?, 17044)?)) };
-    let expected = set(base)?;
-    for at in (0..args.count()).filter(|&at| at != base) {
+    let expected = set(0)?;
+    for at in 1..args.count() {
         if set(at)? != expected {
             return Ok(false.into());
         }
@@ -101,7 +99,6 @@ fn check_superset(args: Args<'_>) -> Result<Prepared> {
 
 fn is_subset(args: Args<'_>) -> Outcome<'_> {
     let (left, right) = args.pair()?;
-    let code = if !args.is_constant(0) && args.is_constant(1) { 17310 } else { 17046 };
-    let subset = keys(args, args.array(&left, code)?);
+    let subset = keys(args, args.array(&left, 17046)?);
     Ok(subset.is_subset(&keys(args, args.array(&right, 17042)?)).into())
 }

@@ -198,6 +198,10 @@ fn replace(args: Args<'_>, limit: usize) -> Outcome<'_> {
     let find = find.present().map(|_| needle(args, &find, 10503903)).transpose()?;
     let with = replacement.present().map(|_| args.string(&replacement, 10503902)).transpose()?;
     let ((text, find), with) = or_null!(text.zip(find).zip(with));
+    if find.is_empty() && limit > 1 && !text.is_ascii() {
+        // The server would insert between the bytes of a character.
+        return Err(args.unsupported("of the empty string in text that is not ASCII"));
+    }
     let (mut replaced, mut copied) = (String::new(), 0);
     for (at, _) in text.match_indices(find).take(limit) {
         append(&mut replaced, &text[copied..at])?;

@@ -89,7 +89,11 @@ impl State {
             Self::Summary(summary) => summary.add(value, collation),
             Self::All(values) => values.push(value)?,
             Self::Distinct(values) => values.add(value, collation)?,
-            Self::Merged(merged) => merged.add(value)?,
+            Self::Merged(merged) => merged.add(value).map_err(|error| match error.code() {
+                // The code of the server's slot-based engine, which runs most groups.
+                Some(40400) => error.with_code(5911200),
+                _ => error,
+            })?,
             Self::Extremes(extremes) => extremes.add(value, collation),
             Self::First(_, values) => values.push(value.into()),
             Self::Last(count, values) => {

@@ -74,8 +74,8 @@ impl GraphLookup {
                 break;
             }
             let values: Vec<_> = frontier.iter().map(OwnedValue::view).collect();
-            let target = (self.from.as_str(), self.connect_to.as_str());
-            let reached = run.join(target, &values, self.restriction.collation())?;
+
+            let reached = self.reach(&values, run)?;
             frontier.clear();
             for row in reached {
                 let id = Key::of(row.doc().get("_id").unwrap_or(Value::NULL), &Collation::SIMPLE);
@@ -87,6 +87,18 @@ impl GraphLookup {
             }
         }
         within_limits(with_value(document, &self.into, array_of(&found)?.get()))
+    }
+
+    /// As a join, except that null does not reach a document that lacks the field.
+    fn reach(&self, values: &[Value<'_>], run: &Run<'_>) -> Result<Vec<Row>> {
+        let mut reached =
+            run.join((&self.from, &self.connect_to), values, self.restriction.collation())?;
+        reached.retain(|row| {
+            let mut has_value = false;
+            each_local(row.doc(), self.connect_to.as_bytes(), &mut |_| has_value = true);
+            has_value
+        });
+        Ok(reached)
     }
 
     fn at_depth(&self, row: Row, depth: i64) -> Row {

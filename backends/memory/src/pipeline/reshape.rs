@@ -66,7 +66,8 @@ impl Reshape {
     /// Takes in the next stage, or gives it back.
     pub fn absorb(&mut self, next: Self) -> Option<Self> {
         match (self, next) {
-            (Self::Edit(edits), Self::Edit(next)) => {
+            // An `$unset` of an unchanged document leaves no trace of its fields.
+            (Self::Edit(edits), Self::Edit(next)) if edits.names.iter().any(|(_, sets)| *sets) => {
                 let earlier: HashMap<_, _> = edits.names.iter().cloned().collect();
                 edits.revisits |=
                     next.names.iter().any(|(name, sets)| *sets && earlier.contains_key(name));

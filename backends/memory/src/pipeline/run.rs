@@ -1,6 +1,6 @@
 //! Running stages. The steps of a pipeline are a loop, so its length costs no stack.
 
-use atomdoc_core::Result;
+use atomdoc_core::{Error, ErrorKind, Result};
 
 use super::{Barrier, Pipeline, Row, Source, Stage, Step, join::Joins, reshape::within_limits};
 use crate::{
@@ -42,7 +42,7 @@ impl<'a> Run<'a> {
             });
             let stream = Stream::new(self, steps.collect(), rows);
             let [Stage::Barrier(barrier), rest @ ..] = &stages[stream.steps.len()..] else {
-                return stream.collect();
+                return held(stream).collect();
             };
             rows = self.barrier(barrier, stream, most_needed(rest))?;
             stages = rest;
@@ -56,13 +56,16 @@ impl<'a> Run<'a> {
         most: Option<usize>,
     ) -> Result<Vec<Row>> {
         match barrier {
-            Barrier::Sort(sort) => sorted(sort, rows, most),
+            Barrier::Sort(sort) => match most {
+                Some(most) => sorted(sort, rows, most),
+                None => sorted(sort, held(rows), usize::MAX),
+            },
             Barrier::Group(group) => group.run(rows),
             Barrier::Count(name) => counted(name, rows),
-            Barrier::Facet(facets) => self.facets(facets, rows.collect::<Result<_>>()?),
+            Barrier::Facet(facets) => self.facets(facets, held(rows).collect::<Result<_>>()?),
             Barrier::Union(collection, pipeline) => {
                 let most = most.unwrap_or(usize::MAX);
-                let mut rows = rows.take(most).collect::<Result<Vec<_>>>()?;
+                let mut rows = held(rows).take(most).collect::<Result<Vec<_>>>()?;
                 if rows.len() < most {
                     rows.extend(self.collection(pipeline, collection)?);
                 }
@@ -79,6 +82,23 @@ impl<'a> Run<'a> {
         }
         Ok(vec![Row::Built(within_limits(results.finish())?)])
     }
+}
+
+/// Fails once the documents that were built, and are all to be kept, pass a limit. The server has
+/// none here, because it spills to disk and answers in batches.
+fn held(rows: Stream<'_>) -> impl Iterator<Item = Result<Row>> {
+    const MAX_HELD_BYTES: usize = 2 * 1024 * 1024 * 1024;
+
+    let mut bytes = 0;
+    rows.map(move |row| {
+        if let Ok(Row::Built(built)) = &row {
+            bytes += built.as_bytes().len() + size_of::<Row>();
+        }
+        if bytes > MAX_HELD_BYTES {
+            return Err(Error::new(ErrorKind::Limit, "a stage would hold more than 2 GiB"));
+        }
+        row
+    })
 }
 
 pub(super) fn array_of(rows: &[Row]) -> Result<Evaluated<'static>> {
@@ -100,8 +120,8 @@ fn most_needed(stages: &[Stage]) -> Option<usize> {
     None
 }
 
-fn sorted(sort: &Sort, rows: Stream<'_>, most: Option<usize>) -> Result<Vec<Row>> {
-    let mut first = Best::new(most.unwrap_or(usize::MAX), false);
+fn sorted(sort: &Sort, rows: impl Iterator<Item = Result<Row>>, most: usize) -> Result<Vec<Row>> {
+    let mut first = Best::new(most, false);
     for row in rows {
         let row = row?;
         first.add(sort.key(row.doc())?, || row);

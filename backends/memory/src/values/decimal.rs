@@ -114,9 +114,10 @@ impl Decimal {
         // The whole quotient must fit the precision, and it can span every exponent.
         type Wide = dec::Decimal<4200>;
         let mut wide = dec::Context::<Wide>::default();
-        let mut remainder = wide.to_width(self.digits());
+        let mut remainder = wide.parse(self.to_string()).unwrap_or_else(|_| Wide::nan());
         wide.rem(&mut remainder, &other.digits());
-        Self::from_digits(&context().to_width(remainder))
+        // Text keeps the sign of a zero, which `to_width` drops.
+        Self::parse(&remainder.to_string(), Rounding::HalfEven).unwrap_or(self)
     }
 
     pub fn sqrt(self) -> Self {

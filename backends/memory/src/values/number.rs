@@ -5,8 +5,6 @@ use std::{
     hash::{Hash, Hasher},
 };
 
-use bson::RawBsonRef;
-
 use super::decimal::{Decimal, Rounding};
 
 /// 2^63, the first double past the longs.
@@ -30,28 +28,9 @@ pub(crate) enum Pair {
 }
 
 impl Number {
-    pub fn of(value: RawBsonRef<'_>) -> Option<Self> {
-        match value {
-            RawBsonRef::Int32(value) => Some(Self::Int(value)),
-            RawBsonRef::Int64(value) => Some(Self::Long(value)),
-            RawBsonRef::Double(value) => Some(Self::Double(value)),
-            RawBsonRef::Decimal128(value) => Some(Self::Decimal(Decimal(value))),
-            _ => None,
-        }
-    }
-
     /// An int if the value fits one, or else a long.
     pub fn narrowest(value: i64) -> Self {
         i32::try_from(value).map_or(Self::Long(value), Self::Int)
-    }
-
-    pub fn to_bson(self) -> RawBsonRef<'static> {
-        match self {
-            Self::Int(value) => RawBsonRef::Int32(value),
-            Self::Long(value) => RawBsonRef::Int64(value),
-            Self::Double(value) => RawBsonRef::Double(value),
-            Self::Decimal(value) => RawBsonRef::Decimal128(value.0),
-        }
     }
 
     pub fn is_nan(self) -> bool {
@@ -100,10 +79,11 @@ impl Number {
         }
     }
 
-    /// The long that the server takes a number for: a decimal is rounded, a double truncated.
+    /// The long that the server takes a number for: a double is truncated, and a decimal is
+    /// rounded, or is the lowest long if it does not fit.
     pub fn rounded(self) -> Option<i64> {
         match self {
-            Self::Decimal(value) => value.to_i64(Rounding::HalfEven),
+            Self::Decimal(value) => value.to_i64(Rounding::HalfEven).or(Some(i64::MIN)),
             _ => self.truncated(),
         }
     }

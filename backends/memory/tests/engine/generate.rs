@@ -23,11 +23,11 @@ impl Generator {
         self.0.u32(..odds) == 0
     }
 
-    fn word(&mut self, words: &'static str) -> &'static str {
+    pub fn word(&mut self, words: &'static str) -> &'static str {
         self.0.choice(words.split(' ').collect::<Vec<_>>()).unwrap()
     }
 
-    fn several<T, C: FromIterator<T>>(
+    pub fn several<T, C: FromIterator<T>>(
         &mut self,
         least: usize,
         mut one: impl FnMut(&mut Self) -> T,

@@ -3,6 +3,7 @@
 mod collections;
 mod generate;
 mod limits;
+mod pipelines;
 mod planning;
 mod properties;
 mod support;

@@ -10,11 +10,11 @@ use crate::{
     support::{Db, code, operators},
 };
 
-fn seeds() -> Range<u64> {
+pub fn seeds() -> Range<u64> {
     0..std::env::var("ATOMDOC_SEEDS").map_or(60, |count| count.parse().unwrap())
 }
 
-async fn random_documents(random: &mut Generator, count: i32, arrays: bool) -> Db {
+pub async fn random_documents(random: &mut Generator, count: i32, arrays: bool) -> Db {
     let mut document = |id| {
         let mut document = doc! { "_id": id };
         document.extend(random.fields(2, arrays));

@@ -151,8 +151,7 @@ impl Zone {
     }
 
     /// A time that the clocks skipped is read with the offset from before the change. One that
-    /// they showed twice is the first in zones behind UTC and the second in zones ahead of it,
-    /// because the server starts from the offset at that time in UTC.
+    /// they showed twice is the second.
     pub fn instant(&self, local: Local) -> i128 {
         let zone = match self {
             Self::Fixed(offset) => return local.0 - offset,
@@ -162,8 +161,8 @@ impl Zone {
         let shown = DateTime::from_parts(EPOCH, Time::midnight()).saturating_add(since_epoch);
         let offset = match zone.to_ambiguous_timestamp(shown).offset() {
             AmbiguousOffset::Unambiguous { offset } => offset,
-            AmbiguousOffset::Fold { after, .. } if !after.is_negative() => after,
-            AmbiguousOffset::Gap { before, .. } | AmbiguousOffset::Fold { before, .. } => before,
+            AmbiguousOffset::Gap { before, .. } => before,
+            AmbiguousOffset::Fold { after, .. } => after,
         };
         local.0 - i128::from(offset.seconds()) * SECOND
     }

@@ -102,10 +102,9 @@ fn from_parts(args: Args<'_>) -> Outcome<'_> {
         true => (CALENDAR, 40523, Local::from_date),
         false => (ISO, 31095, Local::from_iso_date),
     };
-    let day = start_of_day(
-        or_null!(part(start, 1970, (1..=9999, code))?),
-        or_null!(part(start + 1, 1, SHORT)?),
-        or_null!(part(start + 2, 1, SHORT)?),
-    );
+    or_null!(part(start, 1970, LONG)?);
+    let (period, day) =
+        (or_null!(part(start + 1, 1, SHORT)?), or_null!(part(start + 2, 1, SHORT)?));
+    let day = start_of_day(or_null!(part(start, 1970, (1..=9999, code))?), period, day);
     checked_date(args, zone.instant(Local(day.0 + time)), 159)
 }

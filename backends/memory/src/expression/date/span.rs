@@ -3,7 +3,7 @@
 use atomdoc_core::Result;
 
 use super::{
-    calendar::{DAY, HOUR, Local, MINUTE, SECOND, Zone},
+    calendar::{DAY, HOUR, Local, MINUTE, SECOND},
     checked_date, date_of, is_checked_early, zone,
 };
 use crate::{
@@ -31,11 +31,11 @@ const BIN: Signature = Signature::Named(Named::new(
 ));
 
 pub(super) const ADD: Operator =
-    Operator::new("$dateAdd", MOVE, |args| add(args, 1)).prepare(check::<1>);
+    Operator::new("$dateAdd", MOVE, |args| add(args, 1)).prepare(check_move);
 pub(super) const SUBTRACT: Operator =
-    Operator::new("$dateSubtract", MOVE, |args| add(args, -1)).prepare(check::<1>);
+    Operator::new("$dateSubtract", MOVE, |args| add(args, -1)).prepare(check_move);
 pub(super) const DIFFERENCE: Operator =
-    Operator::new("$dateDiff", BETWEEN, difference).prepare(check::<2>);
+    Operator::new("$dateDiff", BETWEEN, difference).prepare(check_between);
 pub(super) const TRUNCATE: Operator = Operator::new("$dateTrunc", BIN, truncate).prepare(check_bin);
 
 // Where all four keep these operands.
@@ -95,22 +95,37 @@ fn bin_size(args: Args<'_>, size: &Evaluated<'_>) -> Result<i128> {
     }
 }
 
-fn check<const UNIT: usize>(args: Args<'_>) -> Result<Prepared> {
-    if is_checked_early(args, UNIT) && args.get(UNIT)?.present().is_some() {
-        unit(args, &args.get(UNIT)?)?;
+type Check = fn(Args<'_>, usize) -> Result<()>;
+
+const UNIT_CHECK: Check = |args, at| unit(args, &args.get(at)?).map(drop);
+const WEEK_CHECK: Check = |args, _| first_day(args, WEEK).map(drop);
+const ZONE_CHECK: Check = |args, at| zone(args, at).map(drop);
+const SIZE_CHECK: Check = |args, at| bin_size(args, &args.get(at)?).map(drop);
+
+/// Checks the constant operands. One that is null makes the result null, even if it is not needed.
+fn check(args: Args<'_>, checks: &[(usize, Check)]) -> Result<Prepared> {
+    for &(at, check) in checks.iter().filter(|(at, _)| is_checked_early(args, *at)) {
+        match args.get(at)?.present() {
+            Some(_) => check(args, at)?,
+            None => return Ok(Prepared::Null),
+        }
     }
-    if is_checked_early(args, START_OF_WEEK) {
-        first_day(args, WEEK)?;
-    }
-    super::check_zone::<ZONE>(args)
+    Ok(Prepared::Nothing)
+}
+
+fn check_move(args: Args<'_>) -> Result<Prepared> {
+    check(args, &[(1, UNIT_CHECK), (ZONE, ZONE_CHECK)])
+}
+
+fn check_between(args: Args<'_>) -> Result<Prepared> {
+    check(args, &[(2, UNIT_CHECK), (START_OF_WEEK, WEEK_CHECK), (ZONE, ZONE_CHECK)])
 }
 
 fn check_bin(args: Args<'_>) -> Result<Prepared> {
-    check::<1>(args)?;
-    if is_checked_early(args, 2) && args.get(2)?.present().is_some() {
-        bin_size(args, &args.get(2)?)?;
-    }
-    Ok(Prepared::Nothing)
+    check(
+        args,
+        &[(1, UNIT_CHECK), (START_OF_WEEK, WEEK_CHECK), (ZONE, ZONE_CHECK), (2, SIZE_CHECK)],
+    )
 }
 
 fn add(args: Args<'_>, sign: i128) -> Outcome<'_> {
@@ -138,17 +153,22 @@ fn add(args: Args<'_>, sign: i128) -> Outcome<'_> {
         return Err(args.needs(5976500, "a smaller amount"));
     }
     let local = zone.local(start);
+    // A time that the clocks showed twice is read with the offset of the start.
+    let instant = |target: Local| match target.0 - (local.0 - start) {
+        same_offset if zone.local(same_offset).0 == target.0 => same_offset,
+        _ => zone.instant(target),
+    };
     let moved = match unit {
         Unit::Milliseconds(length) => start + amount * length,
-        _ if amount == 0 => start,
-        Unit::Days(length) => zone.instant(Local(local.0 + amount * length * DAY)),
+
+        Unit::Days(length) => instant(Local(local.0 + amount * length * DAY)),
         Unit::Months(length) => {
             let month = Local::from_date(local.year(), local.month() + amount * length, 1);
             let days = local.day().min(month.days_in_month()) - 1;
-            zone.instant(Local(month.0 + days * DAY + local.time_of_day()))
+            instant(Local(month.0 + days * DAY + local.time_of_day()))
         }
     };
-    checked_date(args, moved, 5166406)
+    checked_date(args, moved, if unit == Unit::Milliseconds(1) { 159 } else { 5166406 })
 }
 
 const ALL_YEARS: i128 = 584_942_418;
@@ -169,15 +189,16 @@ fn difference(args: Args<'_>) -> Outcome<'_> {
     let first_day = or_null!(first_day(args, unit)?);
     let zone = or_null!(zone(args, ZONE)?);
     let (start, end) = (date_of(args, &start, 5166307)?, date_of(args, &end, 5166307)?);
-    let ordinal = |instant: i128| match (unit, zone.local(instant)) {
-        (Unit::Milliseconds(length), local) => {
-            let offset = local.0 - instant;
-            local.0.div_euclid(length) - offset / length
+    let (from, to) = (zone.local(start), zone.local(end));
+    let crossed = |from: i128, to: i128, length| to.div_euclid(length) - from.div_euclid(length);
+    let count = i64::try_from(match unit {
+        Unit::Milliseconds(length) => {
+            let clock_change = (to.0 - end) - (from.0 - start);
+            crossed(from.0, to.0, length) - clock_change / length
         }
-        (Unit::Days(length), local) => (local.days() - first_day).div_euclid(length),
-        (Unit::Months(length), local) => months_since_2000(local).div_euclid(length),
-    };
-    let count = i64::try_from(ordinal(end) - ordinal(start));
+        Unit::Days(length) => crossed(from.days() - first_day, to.days() - first_day, length),
+        Unit::Months(length) => crossed(months_since_2000(from), months_since_2000(to), length),
+    });
     Ok(count.map_err(|_| args.needs(5166308, "a result that fits a long"))?.into())
 }
 
@@ -185,14 +206,14 @@ fn difference(args: Args<'_>) -> Outcome<'_> {
 fn truncate(args: Args<'_>) -> Outcome<'_> {
     let date = args.get(0)?;
     or_null!(date.present());
-    let name = args.get(1)?;
-    or_null!(name.present());
-    let unit = unit(args, &name)?;
     let size = args.optional(2)?.unwrap_or(1.into());
     or_null!(size.present());
     let size = bin_size(args, &size)?;
+    let name = args.get(1)?;
+    or_null!(name.present());
+    let unit = unit(args, &name)?;
     let first_day = or_null!(first_day(args, unit)?);
-    let zone: Zone = or_null!(zone(args, ZONE)?);
+    let zone = or_null!(zone(args, ZONE)?);
     let date = date_of(args, &date, 5166307)?;
     let floor = |value: i128, origin: i128, length: i128| {
         value - (value - origin).rem_euclid(length * size)
