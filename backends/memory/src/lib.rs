@@ -13,6 +13,7 @@ mod memory;
 mod operations;
 mod pipeline;
 mod query;
+mod session;
 mod storage;
 mod transactions;
 mod update;

@@ -5,24 +5,23 @@ use std::{
     fmt,
     future::poll_fn,
     sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
     },
     task::Poll,
 };
 
 use atomdoc_core::{
-    Error, ErrorKind, Result,
-    backend::{
-        Backend, Environment, Operation, Reply, Request, Settings, System, Transaction, async_trait,
-    },
+    Result,
+    backend::{Backend, Environment, Operation, Reply, Request, System, Transaction, async_trait},
 };
 use bson::DateTime;
 use parking_lot::{RwLock, RwLockWriteGuard};
 
 use crate::{
-    operations::{check_all, context, read, watch::watch, write},
-    storage::{Catalog, Definition, Rules},
+    operations::{Attempt, check_request, read, watch::watch},
+    session::Session,
+    storage::Catalog,
     transactions::{Halt, State, TransactionId, Writer},
 };
 
@@ -39,14 +38,6 @@ struct Shared {
     state: RwLock<State>,
     environment: Arc<dyn Environment>,
     last_sweep: AtomicI64,
-}
-
-/// What a [`Transaction`] holds.
-struct Session {
-    memory: Memory,
-    /// Set by the first operation, which takes the snapshot.
-    id: OnceLock<TransactionId>,
-    is_committed: AtomicBool,
 }
 
 impl Memory {
@@ -83,30 +74,17 @@ impl Memory {
         if now.timestamp_millis().abs_diff(self.0.last_sweep.load(Relaxed)) >= SWEEP_MILLIS {
             self.catch_up();
         }
-        let session =
-            request.transaction.map(|it| self.session(it).ok_or_else(foreign)).transpose()?;
-        let transaction = match (session, request.operation) {
-            (Some(session), Operation::Commit) => return session.commit(now).map(|()| Reply::Done),
-            (Some(session), operation) if session.is_committed.load(Relaxed) => {
-                let ended =
-                    || Error::new(ErrorKind::Transaction, "the transaction has been committed");
-                let is_abort = matches!(operation, Operation::Abort);
-                return is_abort.then_some(Reply::Done).ok_or_else(|| ended().with_code(256));
-            }
-            (Some(session), _) => Some(session.id(now)),
-            (None, _) => None,
-        };
-        let reply = self.dispatch(request, transaction, documents, now).await;
-        if let Some(id) = transaction {
-            let is_refused = match &reply {
-                Ok(Reply::Written(report)) => !report.errors.is_empty(),
-                reply => reply.is_err(),
-            };
-            if is_refused || matches!(request.operation, Operation::Abort) {
-                self.0.state.write().abort(id);
+        match request.transaction {
+            None => self.dispatch(request, None, documents, now).await,
+            Some(transaction) => {
+                let session = Session::of(transaction, self)?;
+                session
+                    .run(request.operation, now, |id| {
+                        self.dispatch(request, Some(id), documents, now)
+                    })
+                    .await
             }
         }
-        reply
     }
 
     fn with_state(state: State, environment: Arc<dyn Environment>) -> Self {
@@ -119,48 +97,17 @@ impl Memory {
         Request { collection: name, operation, .. }: Request<'_>,
         transaction: Option<TransactionId>,
         allowance: u64,
-        now: DateTime,
+        mut now: DateTime,
     ) -> Result<Reply> {
         check_request(name, operation, transaction.is_some())?;
-        let environment = &*self.0.environment;
-        let (mut batch, mut waiting) = (None, None);
-        let mut attempt = |writer: &mut Writer<'_>| -> Result<Reply, Halt> {
-            match operation {
-                Operation::Write { writes, ordered } => {
-                    let start = || write::Batch::new(writes, *ordered, allowance, environment);
-                    return batch.get_or_insert_with(start).advance(writer).map(Reply::Written);
-                }
-                Operation::FindAndModify(request) => {
-                    return write::find_and_modify(request, writer, environment)
-                        .map(Reply::Document);
-                }
-                Operation::CreateCollection(settings) => {
-                    writer.create_collection(rules(settings, now)?)
-                }
-                Operation::Configure(settings) => {
-                    writer.configure(rules(settings, now)?, &mut waiting)
-                }
-                Operation::CreateIndex(index) => {
-                    check_all([&index.key].into_iter().chain(&index.partial), 3)?;
-                    let definition =
-                        Definition::parse(index, &context(index.collation.as_ref(), now)?)?;
-                    writer.create_index(Arc::new(definition), &mut waiting)
-                }
-                Operation::DropIndex(index) => writer.drop_index(index, &mut waiting),
-                Operation::DropCollection => writer.drop_collection(&mut waiting),
-                Operation::DropDatabase => writer.drop_database(&mut waiting),
-                _ => Err(Error::server(72, "there is no transaction to commit").into()),
-            }
-            .map(|()| Reply::Done)
-        };
         if !operation.is_write() {
             return self.read(name, operation, transaction, now);
         }
-        let mut now = now;
+        let mut attempt = Attempt::new(operation, allowance, &*self.0.environment);
         loop {
             let released = {
                 let mut state = self.lock(now);
-                match attempt(&mut Writer::new(&mut state, transaction, name, now)?) {
+                match attempt.run(&mut Writer::new(&mut state, transaction, name, now)?) {
                     Ok(reply) => return Ok(reply),
                     Err(Halt::Failed(error)) => return Err(error),
                     Err(Halt::Blocked) => Box::pin(tokio::time::timeout(
@@ -170,7 +117,7 @@ impl Memory {
                 }
             };
             released.await.ok();
-            now = environment.now();
+            now = self.0.environment.now();
         }
     }
 
@@ -208,11 +155,7 @@ impl Memory {
                 Reply::Documents(watch(feed, name, filter, resume_after.as_ref(), now)?)
             }
             Operation::Describe => Reply::Description(collection()?.map(|it| it.describe())),
-            Operation::Begin => Reply::Transaction(Transaction::new(Session {
-                memory: self.clone(),
-                id: OnceLock::new(),
-                is_committed: AtomicBool::new(false),
-            })),
+            Operation::Begin => Reply::Transaction(Session::begin(self.clone())),
             _ => Reply::Done,
         })
     }
@@ -231,14 +174,19 @@ impl Memory {
         }
     }
 
-    fn lock(&self, now: DateTime) -> RwLockWriteGuard<'_, State> {
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn abort(&self, transaction: TransactionId) {
+        self.0.state.write().abort(transaction);
+    }
+
+    /// The state, without the transactions that have expired.
+    pub(crate) fn lock(&self, now: DateTime) -> RwLockWriteGuard<'_, State> {
         let mut state = self.0.state.write();
         state.expire(now);
         state
-    }
-
-    fn session<'a>(&self, transaction: &'a Transaction) -> Option<&'a Session> {
-        transaction.state::<Session>().filter(|session| Arc::ptr_eq(&session.memory.0, &self.0))
     }
 }
 
@@ -253,7 +201,7 @@ impl Backend for Memory {
     }
 
     fn owns(&self, transaction: &Transaction) -> bool {
-        self.session(transaction).is_some()
+        Session::of(transaction, self).is_ok()
     }
 
     fn environment(&self) -> &dyn Environment {
@@ -275,63 +223,6 @@ impl fmt::Debug for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Memory").finish_non_exhaustive()
     }
-}
-
-impl Session {
-    fn id(&self, now: DateTime) -> TransactionId {
-        *self.id.get_or_init(|| self.memory.lock(now).begin(now))
-    }
-
-    fn commit(&self, now: DateTime) -> Result<()> {
-        let id = self.id(now);
-        let mut state = self.memory.lock(now);
-        if !self.is_committed.load(Relaxed) {
-            state.commit(id, now)?;
-            self.is_committed.store(true, Relaxed);
-        }
-        Ok(())
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        if let (Some(id), false) = (self.id.get(), *self.is_committed.get_mut()) {
-            self.memory.0.state.write().abort(*id);
-        }
-    }
-}
-
-fn check_request(name: &str, operation: &Operation, in_transaction: bool) -> Result<()> {
-    use Operation::*;
-    let needs_collection = !matches!(operation, DropDatabase | Begin | Commit | Abort);
-    let is_invalid =
-        name.is_empty() || name.starts_with('.') || name.bytes().any(|it| matches!(it, b'$' | 0));
-    let needs_no_transaction = matches!(
-        operation,
-        Explain(_)
-            | Watch { .. }
-            | Describe
-            | Configure(_)
-            | DropIndex(_)
-            | DropCollection
-            | DropDatabase
-    );
-    if needs_collection && is_invalid {
-        Err(Error::server(73, format!("`{}` cannot name a collection", name.escape_debug())))
-    } else if in_transaction && needs_no_transaction {
-        Err(Error::server(263, "the operation cannot run in a transaction"))
-    } else {
-        Ok(())
-    }
-}
-
-fn rules(settings: &Settings, now: DateTime) -> Result<Arc<Rules>> {
-    check_all(settings.validator.iter().chain(&settings.shard_key), 1)?;
-    Rules::parse(settings, now).map(Arc::new)
-}
-
-fn foreign() -> Error {
-    Error::new(ErrorKind::Transaction, "the transaction belongs to another database")
 }
 
 /// Lets other tasks run, as a round trip to a server would, so that races show on one thread.

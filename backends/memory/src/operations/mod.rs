@@ -1,12 +1,15 @@
 //! Each operation of the backend trait: from its request, through the layers below, to its reply.
 
+mod attempt;
 pub mod read;
 pub mod watch;
-pub mod write;
+mod write;
+
+pub use attempt::Attempt;
 
 use atomdoc_core::{
-    Result,
-    backend::{MAX_COMMAND_DEPTH, Query, check_bson},
+    Error, Result,
+    backend::{MAX_COMMAND_DEPTH, Operation, Query, check_bson},
 };
 use bson::{DateTime, RawDocumentBuf};
 
@@ -24,22 +27,47 @@ const COMMAND_HEADROOM: usize = 16 * 1024;
 /// The level of the parts of a write or a pipeline, which are in a document in an array.
 const IN_STATEMENT: usize = 3;
 
+/// Refuses a bad name, and what a transaction cannot do.
+pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) -> Result<()> {
+    use Operation::*;
+    let needs_collection = !matches!(operation, DropDatabase | Begin | Commit | Abort);
+    let is_invalid =
+        name.is_empty() || name.starts_with('.') || name.bytes().any(|it| matches!(it, b'$' | 0));
+    let needs_no_transaction = matches!(
+        operation,
+        Explain(_)
+            | Watch { .. }
+            | Describe
+            | Configure(_)
+            | DropIndex(_)
+            | DropCollection
+            | DropDatabase
+    );
+    if needs_collection && is_invalid {
+        Err(Error::server(73, format!("`{}` cannot name a collection", name.escape_debug())))
+    } else if in_transaction && needs_no_transaction {
+        Err(Error::server(263, "the operation cannot run in a transaction"))
+    } else {
+        Ok(())
+    }
+}
+
 /// A document from the caller, which the server would find `level` levels down in a command.
 /// Everything that enters the engine passes here, because nothing below checks bytes or depth.
-pub fn checked(document: &RawDocumentBuf, level: usize) -> Result<Doc<'_>> {
+fn checked(document: &RawDocumentBuf, level: usize) -> Result<Doc<'_>> {
     check_size(document.as_bytes().len().saturating_sub(COMMAND_HEADROOM))?;
     check_bson(document, MAX_COMMAND_DEPTH - level)?;
     Ok(document.into())
 }
 
-pub fn check_all<'a>(
+fn check_all<'a>(
     documents: impl IntoIterator<Item = &'a RawDocumentBuf>,
     level: usize,
 ) -> Result<()> {
     documents.into_iter().try_for_each(|document| checked(document, level).map(drop))
 }
 
-pub fn context(collation: Option<&RawDocumentBuf>, now: DateTime) -> Result<Context> {
+fn context(collation: Option<&RawDocumentBuf>, now: DateTime) -> Result<Context> {
     check_all(collation, 1)?;
     Ok(Context::new(Collation::parse(collation)?, now))
 }

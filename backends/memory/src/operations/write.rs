@@ -18,10 +18,8 @@ use crate::{
     values::{Doc, Stored, Value},
 };
 
-/// A batch of writes, and how far it has come.
+/// How far a batch of writes has come.
 pub struct Batch<'a> {
-    writes: &'a [Write],
-    ordered: bool,
     /// How many documents a write to many may change before it is interrupted.
     allowance: u64,
     environment: &'a dyn Environment,
@@ -39,24 +37,24 @@ struct Progress {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(
-        writes: &'a [Write],
-        ordered: bool,
-        allowance: u64,
-        environment: &'a dyn Environment,
-    ) -> Self {
+    pub fn new(allowance: u64, environment: &'a dyn Environment) -> Self {
         let (report, progress) = Default::default();
-        Self { writes, ordered, allowance, environment, report, position: 0, progress }
+        Self { allowance, environment, report, position: 0, progress }
     }
 
     /// Carries on from where it was blocked.
-    pub fn advance(&mut self, writer: &mut Writer<'_>) -> Result<WriteReport, Halt> {
-        while let Some(write) = self.writes.get(self.position) {
+    pub fn advance(
+        &mut self,
+        writes: &[Write],
+        ordered: bool,
+        writer: &mut Writer<'_>,
+    ) -> Result<WriteReport, Halt> {
+        while let Some(write) = writes.get(self.position) {
             match self.run(write, writer) {
                 Ok(()) => {}
                 Err(Halt::Failed(error)) if !error.is_transient() => {
                     self.report.errors.push((self.position, error));
-                    if self.ordered || writer.is_in_transaction() {
+                    if ordered || writer.is_in_transaction() {
                         break;
                     }
                 }

@@ -23,6 +23,7 @@ use std::{
 use atomdoc_core::{Error, Result};
 use bson::DateTime;
 pub use feed::{Change, End, Feed};
+pub use schema::Reservation;
 use tokio::sync::Notify;
 pub use writer::Writer;
 

@@ -218,3 +218,37 @@ async fn an_abandoned_transaction_expires_after_a_minute() {
         assert_eq!(db.ints("n").await, [10, 0]);
     }
 }
+
+/// Transactions move money and swap unique keys, while plain writes pay in.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn contending_tasks_lose_nothing() {
+    async fn transfer(db: &Db, from: i32, to: i32) -> Result<()> {
+        let transaction = db.begin().await;
+        let keys = transaction.ints("key").await;
+        let (left, right) = (keys[from as usize], keys[to as usize]);
+        for (id, key, n) in [(from, -1 - from, -1), (to, left, 1), (from, right, 0)] {
+            let update = rawdoc! { "$set": { "key": key }, "$inc": { "n": n } };
+            transaction.update(rawdoc! { "_id": id }, update).await?;
+        }
+        transaction.commit().await.map(drop)
+    }
+    let db = Db::with((0..4).map(|id| rawdoc! { "_id": id, "key": id, "n": 0 })).await;
+    db.create(unique(rawdoc! { "key": 1 })).await.unwrap();
+    let work = |seed| {
+        let (db, mut random) = (db.clone(), fastrand::Rng::with_seed(seed));
+        tokio::spawn(async move {
+            for _ in 0..25 {
+                let from = random.i32(0..4);
+                while let Err(error) = transfer(&db, from, (from + random.i32(1..4)) % 4).await {
+                    assert!(error.is_transient(), "{error}");
+                }
+                add(&db, from, 1).await.unwrap();
+            }
+        })
+    };
+    futures_util::future::try_join_all((0..8).map(work)).await.unwrap();
+    assert_eq!(db.ints("n").await.iter().sum::<i32>(), 8 * 25);
+    for key in 0..4 {
+        assert_eq!(db.find(rawdoc! { "key": key }).await.unwrap().len(), 1);
+    }
+}

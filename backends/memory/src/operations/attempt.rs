@@ -1,0 +1,66 @@
+use std::sync::Arc;
+
+use atomdoc_core::{
+    Error, Result,
+    backend::{Environment, Index, Operation, Reply, Settings},
+};
+use bson::DateTime;
+
+use super::{
+    IN_STATEMENT, check_all, context,
+    write::{Batch, find_and_modify},
+};
+use crate::{
+    storage::{Definition, Rules},
+    transactions::{Halt, Reservation, Writer},
+};
+
+/// An operation that changes something, with what it keeps while it waits for a transaction.
+pub struct Attempt<'a> {
+    operation: &'a Operation,
+    environment: &'a dyn Environment,
+    batch: Batch<'a>,
+    waiting: Reservation,
+}
+
+impl<'a> Attempt<'a> {
+    /// A write to many documents is interrupted once it has changed `allowance` of them.
+    pub fn new(operation: &'a Operation, allowance: u64, environment: &'a dyn Environment) -> Self {
+        Self { operation, environment, batch: Batch::new(allowance, environment), waiting: None }
+    }
+
+    /// After [`Halt::Blocked`], run it again.
+    pub fn run(&mut self, writer: &mut Writer<'_>) -> Result<Reply, Halt> {
+        let (waiting, now) = (&mut self.waiting, writer.now);
+        match self.operation {
+            Operation::Write { writes, ordered } => {
+                return self.batch.advance(writes, *ordered, writer).map(Reply::Written);
+            }
+            Operation::FindAndModify(request) => {
+                return find_and_modify(request, writer, self.environment).map(Reply::Document);
+            }
+            Operation::CreateCollection(settings) => {
+                writer.create_collection(rules(settings, now)?)?
+            }
+            Operation::Configure(settings) => writer.configure(rules(settings, now)?, waiting)?,
+            Operation::CreateIndex(index) => {
+                writer.create_index(definition(index, now)?, waiting)?
+            }
+            Operation::DropIndex(index) => writer.drop_index(index, waiting)?,
+            Operation::DropCollection => writer.drop_collection(waiting)?,
+            Operation::DropDatabase => writer.drop_database(waiting)?,
+            _ => return Err(Error::server(72, "there is no transaction to commit").into()),
+        }
+        Ok(Reply::Done)
+    }
+}
+
+fn rules(settings: &Settings, now: DateTime) -> Result<Arc<Rules>> {
+    check_all(settings.validator.iter().chain(&settings.shard_key), 1)?;
+    Rules::parse(settings, now).map(Arc::new)
+}
+
+fn definition(index: &Index, now: DateTime) -> Result<Arc<Definition>> {
+    check_all(index.partial.iter().chain([&index.key]), IN_STATEMENT)?;
+    Definition::parse(index, &context(index.collation.as_ref(), now)?).map(Arc::new)
+}
