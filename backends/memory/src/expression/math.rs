@@ -3,7 +3,7 @@
 //! Most refuse decimals: the server's library does not round those correctly, so no other library
 //! gives its last digits.
 
-use std::f64::consts::PI;
+use std::f64::consts::{LN_2, PI};
 
 use atomdoc_core::Result;
 
@@ -17,7 +17,6 @@ use crate::values::{
     number::Pair,
 };
 
-// The standard library computes the inverse hyperbolic functions by looser formulas than C does.
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$sqrt", Exactly(1), sqrt),
     Operator::new("$pow", Exactly(2), pow),
@@ -35,9 +34,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$sinh", Exactly(1), |args| apply(args, f64::sinh, ALL)),
     Operator::new("$cosh", Exactly(1), |args| apply(args, f64::cosh, ALL)),
     Operator::new("$tanh", Exactly(1), |args| apply(args, f64::tanh, ALL)),
-    Operator::new("$asinh", Exactly(1), |args| apply(args, libm::asinh, ALL)),
-    Operator::new("$acosh", Exactly(1), |args| apply(args, libm::acosh, (|x| x >= 1.0, 50989))),
-    Operator::new("$atanh", Exactly(1), |args| apply(args, libm::atanh, UNIT)),
+    Operator::new("$asinh", Exactly(1), |args| apply(args, asinh, ALL)),
+    Operator::new("$acosh", Exactly(1), |args| apply(args, acosh, (|x| x >= 1.0, 50989))),
+    Operator::new("$atanh", Exactly(1), |args| apply(args, atanh, UNIT)),
     Operator::new("$degreesToRadians", Exactly(1), |args| scale(args, PI / 180.0, PI_OVER_180)),
     Operator::new("$radiansToDegrees", Exactly(1), |args| {
         scale(args, 180.0 / PI, DEGREES_A_RADIAN)
@@ -64,6 +63,36 @@ fn double(args: Args<'_>, number: Number, (contains, code): Domain) -> Result<f6
 
 fn apply(args: Args<'_>, function: fn(f64) -> f64, domain: Domain) -> Outcome<'_> {
     Ok(function(double(args, or_null!(single(args)?), domain)?).into())
+}
+
+// Rust computes the inverse hyperbolic functions by looser formulas than C's, which these follow.
+
+/// Past this, adding one to the square changes nothing.
+const HUGE: f64 = (1 << 28) as f64;
+
+fn asinh(signed: f64) -> f64 {
+    let magnitude = match signed.abs() {
+        x if x > HUGE => x.ln() + LN_2,
+        x if x > 2.0 => (2.0 * x + 1.0 / ((x * x + 1.0).sqrt() + x)).ln(),
+        x => (x + x * x / (1.0 + (1.0 + x * x).sqrt())).ln_1p(),
+    };
+    magnitude.copysign(signed)
+}
+
+fn acosh(x: f64) -> f64 {
+    match x - 1.0 {
+        _ if x >= HUGE => x.ln() + LN_2,
+        _ if x > 2.0 => (2.0 * x - 1.0 / (x + (x * x - 1.0).sqrt())).ln(),
+        excess => (excess + (2.0 * excess + excess * excess).sqrt()).ln_1p(),
+    }
+}
+
+fn atanh(signed: f64) -> f64 {
+    let ratio = match signed.abs() {
+        x if x < 0.5 => 2.0 * x + 2.0 * x * x / (1.0 - x),
+        x => 2.0 * x / (1.0 - x),
+    };
+    (0.5 * ratio.ln_1p()).copysign(signed)
 }
 
 fn sqrt(args: Args<'_>) -> Outcome<'_> {
@@ -102,9 +131,10 @@ fn log(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn atan2(args: Args<'_>) -> Outcome<'_> {
-    let (y, x) = args.pair()?;
+    let y = args.get(0)?;
     or_null!(y.present());
     let y = args.number(&y, 51044)?;
+    let x = args.get(1)?;
     or_null!(x.present());
     let x = args.number(&x, 51045)?;
     Ok(double(args, y, ALL)?.atan2(double(args, x, ALL)?).into())

@@ -81,8 +81,10 @@ fn check_compared(args: Args<'_>) -> Result<Prepared> {
 
 fn equals(args: Args<'_>) -> Outcome<'_> {
     let set = |at| -> Result<_> { Ok(keys(args, args.array(&args.get(at)?, 17044)?)) };
-    let expected = set(0)?;
-    for at in 1..args.count() {
+    // The server compares the others with the first constant.
+    let base = (0..args.count()).find(|&at| args.is_constant(at)).unwrap_or(0);
+    let expected = set(base)?;
+    for at in (0..args.count()).filter(|&at| at != base) {
         if set(at)? != expected {
             return Ok(false.into());
         }
