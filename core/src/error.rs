@@ -2,6 +2,8 @@ use std::{fmt, sync::Arc};
 
 use bson::{RawDocument, RawDocumentBuf};
 
+use crate::backend::WriteReport;
+
 /// The result of any atomdoc call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -58,6 +60,7 @@ struct Details {
     subject: Option<String>,
     clause: Option<usize>,
     document: Option<RawDocumentBuf>,
+    report: Option<WriteReport>,
     transient: bool,
     partial: bool,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
@@ -99,6 +102,11 @@ impl Error {
         self.0.document.as_deref()
     }
 
+    /// What a failed `bulk` or `insert_many` is known to have done, with each error by position.
+    pub fn report(&self) -> Option<&WriteReport> {
+        self.0.report.as_ref()
+    }
+
     /// Whether a write to several documents may have changed some of them before it failed.
     pub fn is_partial(&self) -> bool {
         self.0.partial
@@ -125,6 +133,7 @@ impl Error {
             subject: None,
             clause: None,
             document: None,
+            report: None,
             transient: false,
             partial: false,
             source: None,
@@ -190,6 +199,49 @@ impl Error {
         self.0.transient = true;
         self
     }
+}
+
+impl Error {
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn not_found() -> Self {
+        Self::new(ErrorKind::NotFound, "no document matched")
+    }
+
+    pub(crate) fn decode(path: &str, reason: &dyn fmt::Display, document: &RawDocument) -> Self {
+        let mut error = Self::new(ErrorKind::Decode, reason.to_string()).about(path);
+        error.0.document = Some(document.to_owned());
+        error
+    }
+
+    /// Moves an error from decoding a lone value to where that value stands in its document.
+    pub(crate) fn in_field(self, field: &str, document: &RawDocument) -> Self {
+        let Some(within) = self.path() else { return self };
+        let path = format!("{field}{}", within.strip_prefix('v').unwrap_or(within));
+        Self::decode(path.trim_start_matches('.'), &self.0.message, document)
+    }
+
+    pub(crate) fn context(mut self, what: &str) -> Self {
+        self.0.message = format!("{what}: {}", self.0.message);
+        self
+    }
+
+    pub(crate) fn breaking(mut self, rule: &str) -> Self {
+        self.0.message = format!("the write would break the invariant `{rule}`");
+        self.about(rule)
+    }
+
+    pub(crate) fn partial(mut self, partial: bool) -> Self {
+        self.0.partial |= partial;
+        self
+    }
+
+    pub(crate) fn with_report(mut self, report: WriteReport) -> Self {
+        self.0.report = Some(report);
+        self
+    }
 
     fn about(mut self, subject: impl Into<String>) -> Self {
         self.0.subject = Some(subject.into());
@@ -199,6 +251,11 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.path() {
+            Some("") => f.write_str("a stored document does not decode: ")?,
+            Some(path) => write!(f, "a stored document does not decode at `{path}`: ")?,
+            None => {}
+        }
         f.write_str(&self.0.message)?;
         if let Some(code) = self.0.code {
             write!(f, " (code {code})")?;

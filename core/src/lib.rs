@@ -3,9 +3,50 @@
 //! Applications depend on `atomdoc`, which re-exports this crate and carries the stability
 //! promise.
 
-pub mod backend;
-mod error;
-mod options;
+#[macro_use]
+mod macros;
 
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
+pub mod backend;
+#[allow(missing_docs, reason = "applications never name these types")]
+mod check;
+mod database;
+pub mod date;
+mod error;
+mod field;
+mod filter;
+mod model;
+mod options;
+mod repository;
+mod schema;
+mod update;
+mod value;
+
+pub use database::{Counter, Database};
 pub use error::{Error, ErrorKind, Result};
+pub use field::{Field, element};
+pub use filter::{Collation, Filter, IntoFilter, IntoKey, IntoSort, Key, Sort};
+pub use model::{Embedded, Model, New, Projection, Tenanted, Versioned, Watched};
 pub use options::{Combining, Options, ReadConcern, ReadPreference, WriteConcern};
+pub use repository::{
+    BulkOutcome, Deleted, Modification, ONCE_WINDOW, Raw, RawUpdate, Repository, Stream, Tenants,
+    Updated, Upserted,
+};
+pub use schema::{SchemaChange, SchemaPlan};
+pub use update::{Push, Update};
+pub use value::{Numeric, Operand, Ordered, Text};
+
+/// The builders that calls return. Options are chained on them, and `.await` runs them.
+pub mod action {
+    pub use crate::{
+        database::CounterCall,
+        repository::{
+            Bulk, Count, Create, DeleteMany, DeleteOne, Distinct, Exists, Find, FindOne,
+            FindOneAnd, InsertMany, InsertOne, Modify, Open, RawAggregate, RawFindOneAnd, RawWrite,
+            ReplaceOne, Save, UpdateMany, UpdateOne, Upsert, UpsertDocument,
+        },
+        schema::PlanSchema,
+    };
+}

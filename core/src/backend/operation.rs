@@ -71,6 +71,37 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// The name of the MongoDB command that does it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Find(_) => "find",
+            Self::Count(_) => "count",
+            Self::Explain(_) => "explain",
+            Self::Distinct { .. } => "distinct",
+            Self::Aggregate { .. } => "aggregate",
+            Self::Write { writes, .. } => {
+                let mut names = writes.iter().map(|write| match write {
+                    Write::Insert(_) => "insert",
+                    Write::Update { .. } => "update",
+                    Write::Delete { .. } => "delete",
+                });
+                names.next().filter(|first| names.all(|name| name == *first)).unwrap_or("bulkWrite")
+            }
+            Self::FindAndModify(_) => "findAndModify",
+            Self::Watch { .. } => "watch",
+            Self::Describe => "listIndexes",
+            Self::CreateCollection(_) => "create",
+            Self::Configure(_) => "collMod",
+            Self::CreateIndex(_) => "createIndexes",
+            Self::DropIndex(_) => "dropIndexes",
+            Self::DropCollection => "drop",
+            Self::DropDatabase => "dropDatabase",
+            Self::Begin => "startTransaction",
+            Self::Commit => "commitTransaction",
+            Self::Abort => "abortTransaction",
+        }
+    }
+
     /// Whether the operation can change what is stored.
     pub fn is_write(&self) -> bool {
         !matches!(

@@ -1,0 +1,41 @@
+use super::Path;
+
+pub struct Is<const VALUE: bool>;
+pub type Yes = Is<true>;
+pub type No = Is<false>;
+
+pub trait Bool {
+    const VALUE: bool;
+    type Not: Bool;
+    type Or<B: Bool>: Bool;
+    type Then<M: Mention>: Mention;
+}
+
+impl Bool for Yes {
+    const VALUE: bool = true;
+    type Not = No;
+    type Or<B: Bool> = Yes;
+    type Then<M: Mention> = M;
+}
+
+impl Bool for No {
+    const VALUE: bool = false;
+    type Not = Yes;
+    type Or<B: Bool> = B;
+    type Then<M: Mention> = Nothing;
+}
+
+/// A path or [`Nothing`]: a flag that remembers which field raised it, for the error message.
+pub trait Mention {
+    type Or<M: Mention>: Mention;
+}
+
+pub struct Nothing;
+
+impl Mention for Nothing {
+    type Or<M: Mention> = M;
+}
+
+impl<P: Path> Mention for P {
+    type Or<M: Mention> = P;
+}

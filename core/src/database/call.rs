@@ -1,0 +1,179 @@
+use std::{sync::Arc, time::Duration};
+
+use bson::{RawDocumentBuf, rawdoc};
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::Instrument;
+
+use super::{Database, Scope, trace};
+use crate::{
+    Error, ErrorKind, Options, ReadConcern, ReadPreference, Result,
+    backend::{Environment, Find, Intent, Operation, Query, Reply, Request, Transaction},
+    model::Schema,
+};
+
+/// One call by the user, which may take several requests. They share its timeout and transaction.
+#[derive(Clone)]
+pub(crate) struct Call<'a> {
+    pub(super) database: &'a Database,
+    pub(super) collection: &'a str,
+    pub(super) schema: Option<&'a Schema>,
+    options: Options,
+    deadline: Option<Instant>,
+    pub(crate) scope: Option<Arc<Scope>>,
+}
+
+impl Database {
+    /// Starts the clock on a call, and joins the transaction that the current future is in.
+    pub(crate) fn call<'a>(&'a self, collection: &'a str, options: Options) -> Call<'a> {
+        let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+        let scope = Scope::current(&*self.backend);
+        Call { database: self, collection, schema: None, options, deadline, scope }
+    }
+
+    pub(crate) fn environment(&self) -> &dyn Environment {
+        self.backend.environment()
+    }
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn with_schema(self, schema: &'a Schema) -> Self {
+        Self { schema: Some(schema), ..self }
+    }
+
+    pub(crate) fn outside(self) -> Self {
+        Self { scope: None, ..self }
+    }
+
+    /// The same call, on another collection and outside any transaction.
+    pub(crate) fn aside<'b>(&'b self, collection: &'b str) -> Call<'b> {
+        Call { collection, schema: None, ..self.for_writing().outside() }
+    }
+
+    /// The same call, for a read that a write depends on, which must not be stale.
+    pub(crate) fn for_writing(&self) -> Self {
+        let mut call = self.clone();
+        call.options.read_preference = Some(ReadPreference::Primary);
+        call.options.read_concern = Some(ReadConcern::Local);
+        call
+    }
+
+    pub(crate) async fn run(&self, operation: &Operation) -> Result<Reply> {
+        self.send(operation, Intent::Other).await
+    }
+
+    pub(crate) async fn send(&self, operation: &Operation, intent: Intent) -> Result<Reply> {
+        let Some(scope) = &self.scope else { return self.request(operation, intent, None).await };
+        let in_turn = async |transaction: &Transaction| {
+            match self.request(operation, intent, Some(transaction)).await? {
+                // Reading to the end now leaves no request that could run beside a later one.
+                Reply::Documents(cursor) => {
+                    Ok(Reply::Documents(self.in_time(false, cursor.into_vec()).await?.into()))
+                }
+                reply => Ok(reply),
+            }
+        };
+        Box::pin(scope.take_turn(operation.is_write(), in_turn)).await
+    }
+
+    /// Sends an operation that gives documents, and reads them all.
+    pub(crate) async fn documents(
+        &self,
+        operation: &Operation,
+        intent: Intent,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let cursor = self.send(operation, intent).await?.into_documents()?;
+        if cursor.rest.is_none() {
+            Ok(cursor.first)
+        } else {
+            self.in_time(false, cursor.into_vec()).await
+        }
+    }
+
+    pub(crate) async fn first(&self, find: Find, intent: Intent) -> Result<Option<RawDocumentBuf>> {
+        let operation = Operation::Find(Find { limit: Some(1), ..find });
+        Ok(self.documents(&operation, intent).await?.pop())
+    }
+
+    pub(crate) async fn exists(&self, query: Query) -> Result<bool> {
+        let find = Find { projection: Some(rawdoc! { "_id": 1 }), ..query.into() };
+        Ok(self.first(find, Intent::Other).await?.is_some())
+    }
+
+    pub(super) async fn request(
+        &self,
+        operation: &Operation,
+        intent: Intent,
+        transaction: Option<&Transaction>,
+    ) -> Result<Reply> {
+        let request = Request {
+            collection: self.collection,
+            operation,
+            options: &self.options,
+            transaction,
+            intent,
+        };
+        // Inside a transaction a write is not in doubt: it is rolled back.
+        let in_doubt =
+            operation.is_write() && (transaction.is_none() || *operation == Operation::Commit);
+        let span = trace::span(self, operation);
+        let reply = self.in_time(in_doubt, self.database.backend.execute(request));
+        let reply = self.name_rules(reply.instrument(span.clone()).await);
+        trace::finish(&span, &reply);
+        reply
+    }
+
+    fn name_rules(&self, reply: Result<Reply>) -> Result<Reply> {
+        let Some(schema) = self.schema else { return reply };
+        match reply {
+            Ok(Reply::Written(mut report)) if !report.errors.is_empty() => {
+                let named =
+                    report.errors.into_iter().map(|(at, error)| (at, schema.explain(error)));
+                report.errors = named.collect();
+                Ok(Reply::Written(report))
+            }
+            reply => reply.map_err(|error| schema.explain(error)),
+        }
+    }
+
+    async fn in_time<T>(&self, in_doubt: bool, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let Some(deadline) = self.deadline else { return work.await };
+        let late = |kind| Error::new(kind, "the call timed out");
+        if Instant::now() >= deadline {
+            return Err(late(ErrorKind::Timeout));
+        }
+        let kind = if in_doubt { ErrorKind::OutcomeUnknown } else { ErrorKind::Timeout };
+        Box::pin(timeout_at(deadline, work)).await.unwrap_or_else(|_| Err(late(kind)))
+    }
+
+    /// Starts a loop that tries again after conflicts.
+    pub(crate) fn patience(&self) -> Patience<'a> {
+        let until = self.deadline.unwrap_or_else(|| Instant::now() + Patience::LIMIT);
+        Patience { environment: self.database.environment(), until, attempts: 0 }
+    }
+}
+
+/// Waits between attempts, longer each time, within a bounded time.
+pub(crate) struct Patience<'a> {
+    environment: &'a dyn Environment,
+    until: Instant,
+    attempts: u32,
+}
+
+impl Patience<'_> {
+    const LIMIT: Duration = Duration::from_secs(120);
+    const FIRST_WAIT_MICROS: u64 = 1_000;
+    const LONGEST_WAIT_MICROS: u64 = 500_000;
+
+    /// Waits before the next attempt, or gives the error back if the time is up.
+    pub(crate) async fn retry(&mut self, error: Error) -> Result<()> {
+        let ceiling =
+            (Self::FIRST_WAIT_MICROS << self.attempts.min(16)).min(Self::LONGEST_WAIT_MICROS);
+        let wait = Duration::from_micros(self.environment.random() % ceiling);
+        if Instant::now() + wait >= self.until {
+            return Err(error);
+        }
+        self.attempts += 1;
+        sleep(wait).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! Sequences, kept as `{_id: name, sequence_value: n}`.
+
+use std::{borrow::Cow, ops::Range};
+
+use bson::{RawBson, RawDocumentBuf, rawdoc};
+use serde::Serialize;
+
+use super::{Call, Database};
+use crate::{
+    Error, ErrorKind, Options, Result,
+    backend::{Change, FindAndModify, Intent, Operation, Query},
+    filter::Node,
+    value::{encode_value, raw},
+};
+
+#[derive(Clone)]
+pub(super) struct Layout {
+    collection: Cow<'static, str>,
+    field: Cow<'static, str>,
+}
+
+impl Default for Layout {
+    fn default() -> Self {
+        Self { collection: "counters".into(), field: "sequence_value".into() }
+    }
+}
+
+impl Database {
+    /// The sequence of this name. It needs no set-up, and its first number is 1.
+    pub fn counter(&self, name: impl Into<String>) -> Counter {
+        let name = name.into();
+        Counter { database: self.clone(), id: Ok(name.as_str().into()), name }
+    }
+
+    /// Keeps counters, those of `auto_increment` too, in this collection and field instead of
+    /// `counters` and `sequence_value`.
+    #[must_use]
+    pub fn counters_in(
+        mut self,
+        collection: impl Into<Cow<'static, str>>,
+        field: impl Into<Cow<'static, str>>,
+    ) -> Self {
+        self.counters = Layout { collection: collection.into(), field: field.into() };
+        self
+    }
+}
+
+/// A sequence whose numbers are unique across tasks and processes.
+///
+/// As with an SQL sequence there can be gaps: a number is drawn outside any transaction, and is
+/// not given back.
+#[derive(Clone)]
+pub struct Counter {
+    database: Database,
+    name: String,
+    id: Result<RawBson>,
+}
+
+impl Counter {
+    /// One tenant's own sequence of this name.
+    #[must_use]
+    pub fn for_tenant(self, tenant: impl Serialize) -> Self {
+        self.of_tenant(encode_value(&tenant))
+    }
+
+    pub(crate) fn of_tenant(self, tenant: Result<RawBson>) -> Self {
+        let id = tenant.map(|tenant| rawdoc! { "name": &*self.name, "tenant": tenant }.into());
+        Self { id, ..self }
+    }
+
+    /// Draws the next number.
+    #[expect(clippy::should_implement_trait, reason = "it is awaited, so it is no `Iterator`")]
+    pub fn next(&self) -> CounterCall<i64> {
+        self.action(Step::Draw(1), |last, _| last)
+    }
+
+    /// Draws `count` consecutive numbers in one request.
+    pub fn reserve(&self, count: u32) -> CounterCall<Range<i64>> {
+        let step = if count == 0 { Step::Read } else { Step::Draw(count.into()) };
+        self.action(step, |last, count| last - count + 1..last + 1)
+    }
+
+    /// The last number that was drawn, or 0.
+    pub fn current(&self) -> CounterCall<i64> {
+        self.action(Step::Read, |last, _| last)
+    }
+
+    /// Makes sure that every later number is above this one, and gives the current number. It
+    /// never goes back.
+    pub fn advance_to(&self, number: i64) -> CounterCall<i64> {
+        self.action(Step::Advance(number), |last, _| last)
+    }
+
+    fn action<T>(&self, step: Step, finish: fn(i64, i64) -> T) -> CounterCall<T> {
+        CounterCall { options: self.database.options, counter: self.clone(), step, finish }
+    }
+
+    /// Draws `count` numbers and gives the last.
+    pub(crate) async fn draw(&self, call: &Call<'_>, count: i64) -> Result<i64> {
+        self.change(call, "$inc", count, Intent::Draw).await
+    }
+
+    pub(crate) async fn advance(&self, call: &Call<'_>, number: i64) -> Result<i64> {
+        self.change(call, "$max", number.max(0), Intent::Other).await
+    }
+
+    pub(crate) async fn read(&self, call: &Call<'_>) -> Result<i64> {
+        let call = call.aside(&self.database.counters.collection);
+        let stored = call.first(self.query()?.into(), Intent::Keyed).await?;
+        stored.map_or(Ok(0), |stored| self.number(&stored))
+    }
+
+    async fn change(
+        &self,
+        call: &Call<'_>,
+        operator: &str,
+        by: i64,
+        intent: Intent,
+    ) -> Result<i64> {
+        let Layout { collection, field } = &self.database.counters;
+        let update = raw::single(operator, &raw::single(field, by)?)?;
+        let operation = Operation::FindAndModify(FindAndModify {
+            query: self.query()?,
+            change: Some(Change::Operators { update, array_filters: Vec::new() }),
+            upsert: true,
+            return_after: true,
+            projection: None,
+        });
+        let stored = call.aside(collection).send(&operation, intent).await?.into_document()?;
+        self.number(&stored.unwrap_or_default())
+    }
+
+    fn query(&self) -> Result<Query> {
+        raw::check_name(&self.database.counters.field)?;
+        Node::equal("_id", self.id.clone()?).render().map(Query::from)
+    }
+
+    fn number(&self, stored: &RawDocumentBuf) -> Result<i64> {
+        let field = &self.database.counters.field;
+        match raw::get(stored, field)?.map_or(Some(0), raw::whole_number) {
+            Some(i64::MAX) => {
+                Err(Error::new(ErrorKind::Limit, format!("the counter `{}` is used up", self.name)))
+            }
+            Some(number) => Ok(number),
+            None => Err(Error::decode(field, &"a counter must hold an exact whole number", stored)),
+        }
+    }
+}
+
+impl std::fmt::Debug for Counter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Counter").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+enum Step {
+    Draw(i64),
+    Advance(i64),
+    Read,
+}
+
+/// A call on a [`Counter`].
+#[must_use = "a call does nothing until it is awaited"]
+pub struct CounterCall<T> {
+    counter: Counter,
+    options: Options,
+    step: Step,
+    /// Takes the counter's number afterwards, and how many were drawn.
+    finish: fn(i64, i64) -> T,
+}
+
+action!([T: 'static] CounterCall<T> => T, |action| {
+    let counter = &action.counter;
+    let call = counter.database.call("", action.options);
+    let (last, drawn) = match action.step {
+        Step::Draw(count) => (counter.draw(&call, count).await?, count),
+        Step::Advance(number) => (counter.advance(&call, number).await?, 0),
+        Step::Read => (counter.read(&call).await?, 0),
+    };
+    Ok((action.finish)(last, drawn))
+});

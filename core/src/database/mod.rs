@@ -1,0 +1,61 @@
+//! A handle on one database, and the path that every request takes to its backend.
+
+mod call;
+mod counter;
+mod trace;
+mod transaction;
+
+use std::{fmt, sync::Arc};
+
+pub(crate) use call::Call;
+use call::Patience;
+pub use counter::{Counter, CounterCall};
+pub(crate) use transaction::Scope;
+
+use crate::{
+    Options, Result,
+    backend::{Backend, Operation},
+};
+
+/// A handle on one database. Clones are cheap and share its connections or its memory.
+#[derive(Clone)]
+pub struct Database {
+    backend: Arc<dyn Backend>,
+    pub(crate) options: Options,
+    counters: counter::Layout,
+}
+
+impl Database {
+    /// A handle on any backend, such as a wrapper of your own.
+    pub fn new(backend: impl Backend) -> Self {
+        Self::shared(Arc::new(backend))
+    }
+
+    /// A handle on a backend that is in use elsewhere too.
+    pub fn shared(backend: Arc<dyn Backend>) -> Self {
+        Self { backend, options: Options::default(), counters: counter::Layout::default() }
+    }
+
+    /// The backend, for wrapping it.
+    pub fn backend(&self) -> &Arc<dyn Backend> {
+        &self.backend
+    }
+
+    /// The database's name.
+    pub fn name(&self) -> &str {
+        self.backend.name()
+    }
+
+    /// Deletes the database, with every collection and index in it.
+    pub async fn drop_database(&self) -> Result<()> {
+        self.call("", self.options).outside().run(&Operation::DropDatabase).await.map(drop)
+    }
+}
+
+options!([] Database);
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,104 @@
+//! Stores a point in time as a BSON date, and writes it as RFC 3339 in JSON.
+//!
+//! Without it, serde stores such a value as a string or an array, which MongoDB cannot order by
+//! time or expire. It serves [`SystemTime`], and with the feature of the same name
+//! `chrono::DateTime<Utc>`, `time::OffsetDateTime` and `jiff::Timestamp`, each also in an
+//! `Option`. A BSON date holds whole milliseconds.
+//!
+//! Use it as `#[serde(with = "atomdoc::date")]`. On an `Option`, add `default` if stored documents
+//! may lack the field.
+
+use std::time::{Duration, SystemTime};
+
+use bson::{Bson, DateTime};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+/// Tells the derive that a `with` module is this one, under whatever name it was imported.
+#[doc(hidden)]
+pub const IS_ATOMDOC_DATE: bool = true;
+
+/// A type that this module can store.
+#[diagnostic::on_unimplemented(
+    message = "`atomdoc::date` cannot store a `{Self}`",
+    note = "for a chrono, time or jiff value, switch on atomdoc's feature of that name"
+)]
+pub trait Moment: Sized {
+    /// The date to store; `None` is stored as null.
+    fn to_date(&self) -> Option<DateTime>;
+
+    /// The value of a stored date or null, if this type has one.
+    fn from_date(date: Option<DateTime>) -> Option<Self>;
+}
+
+/// Serializes as a BSON date, or as RFC 3339 in a human-readable format.
+pub fn serialize<T: Moment, S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
+    match value.to_date() {
+        None => serializer.serialize_none(),
+        Some(date) if serializer.is_human_readable() => {
+            serializer.serialize_str(&date.try_to_rfc3339_string().map_err(ser::Error::custom)?)
+        }
+        Some(date) => date.serialize(serializer),
+    }
+}
+
+/// Deserializes a BSON date or an RFC 3339 string.
+pub fn deserialize<'de, T: Moment, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+    // `flatten` makes every format look human-readable, so the value itself has to tell.
+    let date = match Bson::deserialize(deserializer)? {
+        Bson::Null => None,
+        Bson::DateTime(date) => Some(date),
+        Bson::String(text) => Some(DateTime::parse_rfc3339_str(text).map_err(de::Error::custom)?),
+        other => {
+            let found = other.element_type();
+            return Err(de::Error::custom(format!("expected a date, found {found:?}")));
+        }
+    };
+    T::from_date(date).ok_or_else(|| de::Error::custom("the date is null or out of range"))
+}
+
+impl<T: Moment> Moment for Option<T> {
+    fn to_date(&self) -> Option<DateTime> {
+        self.as_ref()?.to_date()
+    }
+
+    fn from_date(date: Option<DateTime>) -> Option<Self> {
+        if date.is_some() { T::from_date(date).map(Some) } else { Some(None) }
+    }
+}
+
+macro_rules! moment {
+    ($type:ty, $to_millis:expr, $from_millis:expr) => {
+        impl Moment for $type {
+            fn to_date(&self) -> Option<DateTime> {
+                let to_millis: fn(&Self) -> i64 = $to_millis;
+                Some(DateTime::from_millis(to_millis(self)))
+            }
+
+            fn from_date(date: Option<DateTime>) -> Option<Self> {
+                let from_millis: fn(i64) -> Option<Self> = $from_millis;
+                from_millis(date?.timestamp_millis())
+            }
+        }
+    };
+}
+
+moment!(DateTime, |date| date.timestamp_millis(), |millis| Some(DateTime::from_millis(millis)));
+
+moment!(SystemTime, |time| DateTime::from_system_time(*time).timestamp_millis(), |millis| {
+    let (epoch, distance) = (SystemTime::UNIX_EPOCH, Duration::from_millis(millis.unsigned_abs()));
+    if millis < 0 { epoch.checked_sub(distance) } else { epoch.checked_add(distance) }
+});
+
+#[cfg(feature = "chrono")]
+moment!(chrono::DateTime<chrono::Utc>, Self::timestamp_millis, Self::from_timestamp_millis);
+
+#[cfg(feature = "jiff")]
+moment!(jiff::Timestamp, |time| time.as_millisecond(), |millis| Self::from_millisecond(millis)
+    .ok());
+
+#[cfg(feature = "time")]
+moment!(
+    time::OffsetDateTime,
+    |time| time.unix_timestamp() * 1000 + i64::from(time.millisecond()),
+    |millis| Self::from_unix_timestamp_nanos(i128::from(millis) * 1_000_000).ok()
+);

@@ -1,0 +1,140 @@
+use std::{fmt, marker::PhantomData, ops};
+
+use super::{Collation, Filter, IntoFilter, Node, Selection};
+use crate::check::{Bool, Dynamic, KeyFields, Yes};
+
+/// Names at most one document of type `D`: its `_id`, or its values in a unique index.
+///
+/// The derive gives each type `by_id`, and a constructor such as `by_email` for each unique index.
+/// A key serves wherever a [`Filter`] does, and only a key serves in an upsert.
+#[must_use = "a key does nothing until a repository is given it"]
+pub struct Key<D, Fields = Dynamic> {
+    filter: Filter<D>,
+    fields: PhantomData<fn() -> Fields>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum KeyKind {
+    Id,
+    /// An `_id` that no index keeps unique across shards.
+    IdPerShard,
+    Unique,
+}
+
+impl<D, Fields: KeyFields> Key<D, Fields> {
+    #[doc(hidden)]
+    pub fn id(part: Node) -> Self {
+        let kind = if Fields::Enforced::VALUE { KeyKind::Id } else { KeyKind::IdPerShard };
+        Self::new(part, kind, None)
+    }
+
+    #[doc(hidden)]
+    pub fn unique<const N: usize>(parts: [Node; N], collation: Option<Collation>) -> Self {
+        let node = parts.into_iter().reduce(Node::and).unwrap_or(Node::NOTHING);
+        Self::new(node, KeyKind::Unique, collation)
+    }
+
+    fn new(node: Node, kind: KeyKind, collation: Option<Collation>) -> Self {
+        let mut selection = Selection::new(node);
+        selection.key = Some(kind);
+        selection.collation = collation.as_ref().map(Collation::render);
+        Self { filter: Filter::from_selection(selection), fields: PhantomData }
+    }
+
+    /// Gives the plain `Key<D>`, for branches and return types. Whether an upsert by it makes a
+    /// whole document is then checked before sending.
+    pub fn dynamic(self) -> Key<D> {
+        Key { filter: self.filter, fields: PhantomData }
+    }
+}
+
+/// A [`Key`] of the document type `D`.
+#[diagnostic::on_unimplemented(
+    message = "this needs a key of `{D}`, which is its `_id` or a declared unique index, not `{Self}`",
+    label = "expected `by_id(..)` or another `by_…` constructor",
+    note = "without a unique index, racing upserts create duplicates: add `#[document(unique)]` to the field"
+)]
+pub trait IntoKey<D> {
+    #[doc(hidden)]
+    type Fields: KeyFields;
+
+    /// The key itself.
+    fn into_key(self) -> Key<D, Self::Fields>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<D, Fields: KeyFields> IntoKey<D> for Key<D, Fields> {
+    type Fields = Fields;
+
+    fn into_key(self) -> Self {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<D, Fields> IntoFilter<D> for Key<D, Fields> {
+    type IsKey = Yes;
+
+    fn into_filter(self) -> Filter<D> {
+        self.filter
+    }
+}
+
+impl<D, Fields> From<Key<D, Fields>> for Filter<D> {
+    fn from(key: Key<D, Fields>) -> Self {
+        key.filter
+    }
+}
+
+impl<D, Fields, F: IntoFilter<D>> ops::BitAnd<F> for Key<D, Fields> {
+    type Output = Filter<D>;
+
+    fn bitand(self, other: F) -> Filter<D> {
+        self.filter & other
+    }
+}
+
+impl<D, Fields, F: IntoFilter<D>> ops::BitOr<F> for Key<D, Fields> {
+    type Output = Filter<D>;
+
+    fn bitor(self, other: F) -> Filter<D> {
+        self.filter | other
+    }
+}
+
+impl<D, Fields> Clone for Key<D, Fields> {
+    fn clone(&self) -> Self {
+        Self { filter: self.filter.clone(), fields: PhantomData }
+    }
+}
+
+impl<D, Fields> fmt::Display for Key<D, Fields> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.filter, f)
+    }
+}
+
+debug_as_display!([D, Fields] Key<D, Fields>);
+
+impl Selection {
+    /// Matches the document of each key, with one `$in` where the keys are of one field.
+    pub(crate) fn any_key(keys: Vec<Self>) -> Self {
+        let lone = |key: &Self| {
+            let mut parts = key.node.equalities();
+            let sound = !key.node.members().iter().any(|part| matches!(part, Node::Invalid(_)));
+            parts.next().filter(|_| sound && parts.next().is_none()).map(|(path, _)| path.clone())
+        };
+        let path = keys.first().and_then(lone);
+        let Some(path) =
+            path.filter(|path| keys.iter().all(|key| lone(key).as_ref() == Some(path)))
+        else {
+            return Filter::<()>::any_of(keys.into_iter().map(Filter::from_selection)).selection;
+        };
+        let values = keys.iter().flat_map(|key| key.node.equalities()).map(|(_, value)| value);
+        let any_value = Node::one_of(path, values.cloned().collect());
+        // A key on an `Option` also repeats the `$type` of its partial index.
+        let index_type = keys[0].node.members().iter().skip(1).cloned();
+        let node = index_type.fold(any_value, Node::and);
+        keys[0].with_node(node)
+    }
+}

@@ -1,0 +1,168 @@
+//! The traits that the derives implement, and what they tell the library about a type.
+
+mod fields;
+mod index;
+mod protect;
+mod schema;
+
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
+pub use fields::{FieldInfo, FieldRole, Shape};
+pub(crate) use fields::{Initial, stored_names};
+pub use index::{IndexDeclaration, IndexPart};
+pub(crate) use protect::Overwrite;
+pub use schema::Declaration;
+pub(crate) use schema::{ONCE_FIELD, Schema};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    Key, Result, Update,
+    check::{Depth, Start, Verdict},
+    filter::Dotted,
+    repository::Handle,
+    update::Edits,
+    value::{decode_document, raw},
+};
+
+/// A type that has a collection. `#[derive(Document)]` implements it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a document type",
+    note = "add `#[derive(Document)]` and `#[document(collection = \"…\")]` to it"
+)]
+pub trait Model: Serialize + DeserializeOwned + Send + 'static {
+    /// The type of `_id`, without any `Option` around it.
+    type Id: Send + 'static;
+
+    /// What [`Database::repository`](crate::Database::repository) gives: a
+    /// [`Repository`](crate::Repository), or [`Tenants`](crate::Tenants) if there is a tenant field.
+    type Handle: Handle<Self>;
+
+    /// The name of the collection.
+    const COLLECTION: &'static str;
+
+    /// Starts an update.
+    fn update() -> Update<Self, Start> {
+        Update::new(Edits::default())
+    }
+
+    /// The fields that an upsert must provide.
+    #[doc(hidden)]
+    type Required;
+
+    /// The fields that may keep a replacement from compiling.
+    #[doc(hidden)]
+    type Protected;
+
+    /// Whether decoding would trip over a field that the struct does not declare.
+    #[doc(hidden)]
+    const SEES_UNKNOWN_FIELDS: bool;
+
+    #[doc(hidden)]
+    fn declaration() -> Declaration;
+
+    #[doc(hidden)]
+    fn decode_id(stored: RawBsonRef<'_>) -> Result<Self::Id>;
+
+    #[doc(hidden)]
+    fn id_key(id: Self::Id) -> Key<Self>;
+}
+
+/// A struct that is stored inside documents. `#[derive(Embedded)]` implements it.
+pub trait Embedded {
+    #[doc(hidden)]
+    type Inspect<N: Depth>: Verdict;
+}
+
+/// Some of the fields of `D`, for `.select::<P>()`. `#[derive(Projection)]` implements it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a projection of `{D}`",
+    note = "add `#[derive(Projection)]` and `#[projection(of = {D})]` to it"
+)]
+pub trait Projection<D>: Sized + Send + 'static {
+    /// The stored names to fetch. An empty one, of a flattened field, needs the whole document.
+    #[doc(hidden)]
+    fn paths() -> Vec<String>;
+
+    #[doc(hidden)]
+    fn read(document: &RawDocument) -> Result<Self>;
+}
+
+/// A document type with a `#[document(version)]` field.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no version field, so `save` and `modify` could overwrite another writer's change",
+    note = "add a field such as `#[document(version)] version: i64`, or use an update"
+)]
+pub trait Versioned: Model {
+    /// Takes the version and `updated_at` from a document that holds them.
+    #[doc(hidden)]
+    fn refresh(&mut self, stamps: &RawDocument) -> Result<()>;
+}
+
+/// A document type with a `#[document(tenant)]` field.
+pub trait Tenanted: Model {
+    /// The type of that field.
+    type Tenant;
+
+    #[doc(hidden)]
+    fn encode_tenant(tenant: &Self::Tenant) -> Result<bson::RawBson>;
+}
+
+/// A document type that is declared `#[document(watch)]`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be watched, because its collection keeps no change images",
+    note = "add `#[document(watch)]` to the struct"
+)]
+pub trait Watched: Model {}
+
+/// A `D` without the fields that the library keeps, for [`create`](crate::Repository::create).
+/// The derive emits one, such as `NewUser` for `User`, if there are such fields.
+#[diagnostic::on_unimplemented(
+    message = "`create` takes the `New…` struct that the derive emits for `{D}`, not `{Self}`",
+    note = "to store a whole `{D}` as it is, use `insert_one`"
+)]
+pub trait New<D> {
+    /// Takes the other fields from a document that holds them.
+    #[doc(hidden)]
+    fn complete(self, stamps: &RawDocument) -> Result<D>;
+}
+
+/// How to fetch and decode a `T`.
+pub(crate) struct Reader<T> {
+    pub(crate) projection: Option<RawDocumentBuf>,
+    pub(crate) decode: fn(&RawDocument) -> Result<T>,
+}
+
+impl<T> Reader<T> {
+    pub(crate) fn whole() -> Self
+    where
+        T: Model,
+    {
+        Self { projection: None, decode: decode_model }
+    }
+
+    pub(crate) fn projected<D>() -> Self
+    where
+        T: Projection<D>,
+    {
+        let paths: Vec<Dotted> = T::paths().into_iter().map(Into::into).collect();
+        Self { projection: projection(&paths), decode: T::read }
+    }
+}
+
+/// Asks for these paths, and leaves `_id` out unless it is one of them.
+pub(crate) fn projection(paths: &[Dotted]) -> Option<RawDocumentBuf> {
+    let mut projection = RawDocumentBuf::new();
+    for path in paths {
+        raw::put(&mut projection, Some(path).filter(|path| !path.is_empty())?, 1).ok()?;
+    }
+    if paths.iter().all(|path| path != "_id") {
+        raw::put(&mut projection, "_id", 0).ok()?;
+    }
+    Some(projection)
+}
+
+pub(crate) fn decode_model<D: Model>(document: &RawDocument) -> Result<D> {
+    if D::SEES_UNKNOWN_FIELDS && raw::get(document, ONCE_FIELD)?.is_some() {
+        return decode_document(&raw::with_field(document, ONCE_FIELD, None)?);
+    }
+    decode_document(document)
+}

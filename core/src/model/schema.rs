@@ -1,0 +1,126 @@
+use std::{collections::HashSet, sync::OnceLock};
+
+use bson::RawDocumentBuf;
+
+use super::{FieldInfo, FieldRole, IndexDeclaration, IndexPart, Shape};
+use crate::{Error, IntoFilter, Result, backend::Index, filter::Node};
+
+/// Where a document keeps the ids of the operations that `.once` applied to it.
+pub(crate) const ONCE_FIELD: &str = "_atomdoc_once";
+
+/// All that the derive says about a document type.
+#[derive(Default)]
+#[doc(hidden)]
+pub struct Declaration {
+    pub fields: Vec<FieldInfo>,
+    pub indexes: Vec<IndexDeclaration>,
+    pub invariants: Vec<(&'static str, Node)>,
+    pub shard_key: Vec<IndexPart>,
+    /// The name of the counter behind `auto_increment`, if it is not the default one.
+    pub counter: Option<&'static str>,
+    pub counts_per_tenant: bool,
+    pub watch: bool,
+}
+
+impl Declaration {
+    pub fn invariant<D>(name: &'static str, filter: impl IntoFilter<D>) -> (&'static str, Node) {
+        (name, filter.into_filter().selection.into_node())
+    }
+}
+
+/// A declaration, rendered. An untyped collection has the empty one.
+#[derive(Default)]
+pub(crate) struct Schema {
+    /// The top-level fields as they are stored.
+    pub(crate) fields: Vec<FieldInfo>,
+    pub(crate) indexes: Vec<Index>,
+    pub(crate) invariants: Vec<(&'static str, RawDocumentBuf)>,
+    pub(crate) shard_key: Option<RawDocumentBuf>,
+    pub(crate) counter: Option<&'static str>,
+    pub(crate) counts_per_tenant: bool,
+    pub(crate) watch: bool,
+    /// The invariant behind each clause of the stored validator, once the collection is open.
+    pub(crate) clause_names: Vec<Option<&'static str>>,
+    /// The positions of the few fields that the library keeps, which every write looks for.
+    kept: Vec<usize>,
+    words: OnceLock<HashSet<&'static str>>,
+}
+
+impl Schema {
+    pub(crate) fn new(declared: Declaration) -> Result<Self> {
+        let fields = FieldInfo::as_stored(declared.fields);
+        let is_kept = |at: &usize| {
+            use FieldRole::{Inc, Set, SetInc, WriteOnce};
+            !matches!(fields[*at].role, Set | WriteOnce | Inc | SetInc)
+        };
+        let invariants = declared.invariants.into_iter().map(|(name, node)| {
+            let in_rule = |error: Error| error.context(&format!("the invariant `{name}`"));
+            Ok((name, node.render().map_err(in_rule)?))
+        });
+        let shard_key = Some(declared.shard_key).filter(|parts| !parts.is_empty());
+        Ok(Self {
+            kept: (0..fields.len()).filter(is_kept).collect(),
+            fields,
+            indexes: declared
+                .indexes
+                .into_iter()
+                .map(IndexDeclaration::render)
+                .collect::<Result<_>>()?,
+            invariants: invariants.collect::<Result<_>>()?,
+            shard_key: shard_key.as_deref().map(IndexPart::render_key).transpose()?,
+            counter: declared.counter,
+            counts_per_tenant: declared.counts_per_tenant,
+            watch: declared.watch,
+            ..Self::default()
+        })
+    }
+
+    /// The field that the library keeps in this role.
+    pub(crate) fn kept(&self, role: FieldRole) -> Option<&FieldInfo> {
+        self.all_kept().find(|field| field.role == role)
+    }
+
+    pub(crate) fn all_kept(&self) -> impl Iterator<Item = &FieldInfo> {
+        self.kept.iter().map(|at| &self.fields[*at])
+    }
+
+    /// Names the invariant in a validator's refusal.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        match error.failed_clause().and_then(|clause| *self.clause_names.get(clause)?) {
+            Some(rule) => error.breaking(rule),
+            None => error,
+        }
+    }
+
+    /// Whether a part of a path is a declared name, at any depth, rather than a user's map key.
+    pub(crate) fn declares(&self, word: &str) -> bool {
+        let words = self.words.get_or_init(|| {
+            let mut words = HashSet::from(["_id", ONCE_FIELD]);
+            collect_words(&self.fields, &mut words, &mut HashSet::new());
+            words
+        });
+        words.contains(word)
+    }
+}
+
+fn collect_words(
+    fields: &[FieldInfo],
+    words: &mut HashSet<&'static str>,
+    seen: &mut HashSet<&'static str>,
+) {
+    for field in fields {
+        words.insert(field.name);
+        let mut shape = field.shape.map(|shape| shape());
+        while let Some(outer) = shape.take() {
+            match outer {
+                Shape::Struct(name, fields) if seen.insert(name) => {
+                    collect_words(&fields(), words, seen)
+                }
+                Shape::Struct(..) => {}
+                Shape::Optional(inner) | Shape::List(inner) | Shape::Map(inner) => {
+                    shape = Some(*inner)
+                }
+            }
+        }
+    }
+}

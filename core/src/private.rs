@@ -1,0 +1,54 @@
+//! What the derives' output needs. It is no part of the public API.
+
+pub use bson::{RawBson, RawBsonRef, RawDocument};
+pub use serde;
+
+use crate::{Error, Field, Numeric, Result, value::Tally};
+pub use crate::{
+    check::*,
+    model::{Declaration, FieldInfo, FieldRole, IndexDeclaration, IndexPart, Shape},
+    value::{AnyButNull, Codec, Fits, Holds, IndexType, Nested, decode_value, encode_value},
+};
+
+pub fn must_tally<D, V: Tally, M>(_: Field<D, V, M>) {}
+
+pub fn must_count<D, V: Counted, M>(_: Field<D, V, M>) {}
+
+pub fn must_store_date<D, V, M: Path<Order: StoresDate<V, M>>>(_: Field<D, V, M>) {}
+
+#[diagnostic::on_unimplemented(
+    message = "a `version` or `auto_increment` field cannot be a `{Self}`",
+    label = "expected a 32-bit or 64-bit integer",
+    note = "for a newtype around one, add `impl atomdoc::Numeric for YourType {{}}`"
+)]
+pub trait Counted {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Numeric> Counted for T {}
+
+/// Reads a projection's field of type `P`.
+pub fn project<P: Projects<V, M>, D, V, M>(
+    field: Field<D, V, M>,
+    document: &RawDocument,
+) -> Result<P> {
+    field.read(document).map(P::same)
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{V}`, so its projection cannot be a `{Self}`"
+)]
+pub trait Projects<V, F> {
+    fn same(value: V) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<V, F> Projects<V, F> for V {
+    fn same(value: V) -> V {
+        value
+    }
+}
+
+/// Takes the value out of an `_id` that is an `Option`.
+pub fn some_id<T>(id: Option<T>) -> Result<T> {
+    id.ok_or_else(|| Error::decode("_id", &"it is null", &bson::RawDocumentBuf::new()))
+}

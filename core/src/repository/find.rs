@@ -1,0 +1,183 @@
+use bson::RawDocumentBuf;
+
+use super::{Repository, Stream, Table};
+use crate::{
+    Error, IntoFilter, IntoKey, IntoSort, Model, Options, Projection, Result,
+    backend::{self, Intent, Operation, Plan},
+    filter::{Order, Selection},
+    model::Reader,
+    value::raw,
+};
+
+impl<D: Model> Repository<D> {
+    /// Reads the document of a key. Awaiting gives it, or `None`.
+    pub fn get(&self, key: impl IntoKey<D>) -> FindOne<D, D> {
+        self.find_one(key.into_key())
+    }
+
+    /// Reads the documents of several keys in one query. Awaiting gives those that exist, in no
+    /// particular order unless it is sorted.
+    pub fn get_many(&self, keys: impl IntoIterator<Item = impl IntoKey<D>>) -> Find<D, D> {
+        let keys: Vec<_> =
+            keys.into_iter().map(|key| key.into_key().into_filter().selection).collect();
+        let checked = keys.first().map(|key| self.table.query(key)).transpose();
+        let any_key = checked
+            .map_or_else(|error| Selection::new(Err(error).into()), |_| Selection::any_key(keys));
+        self.reading(any_key, Reader::whole())
+    }
+
+    /// Reads the documents that match. Awaiting gives a `Vec` of them.
+    pub fn find(&self, filter: impl IntoFilter<D>) -> Find<D, D> {
+        self.reading(filter.into_filter().selection, Reader::whole())
+    }
+
+    /// Reads the first document that matches. Awaiting gives it, or `None`.
+    pub fn find_one(&self, filter: impl IntoFilter<D>) -> FindOne<D, D> {
+        FindOne { find: self.find(filter) }
+    }
+}
+
+impl<D> Repository<D> {
+    pub(super) fn reading<T>(&self, selection: Selection, reader: Reader<T>) -> Find<D, T> {
+        let options = self.table.options();
+        Find {
+            repository: self.clone(),
+            options,
+            selection,
+            order: Order::default(),
+            skip: 0,
+            limit: None,
+            reader,
+        }
+    }
+}
+
+/// A call of [`Repository::find`], which reads each document as a `T`.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Find<D, T> {
+    pub(super) repository: Repository<D>,
+    pub(super) options: Options,
+    pub(super) selection: Selection,
+    pub(super) order: Order,
+    pub(super) skip: u64,
+    pub(super) limit: Option<u64>,
+    pub(super) reader: Reader<T>,
+}
+
+impl<D, T> Find<D, T> {
+    /// Orders the documents. A further `sort` breaks the ties.
+    #[doc(alias = "$sort")]
+    pub fn sort(mut self, sort: impl IntoSort<D>) -> Self {
+        self.order.extend(sort.into_sort().order);
+        self
+    }
+
+    /// Passes over this many documents.
+    #[doc(alias = "$skip")]
+    pub fn skip(self, skip: u64) -> Self {
+        Self { skip, ..self }
+    }
+
+    /// Gives at most this many documents. Zero gives none.
+    #[doc(alias = "$limit")]
+    pub fn limit(self, limit: u64) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    /// Reads only the fields of a projection.
+    #[doc(alias = "$project")]
+    pub fn select<P: Projection<D>>(self) -> Find<D, P> {
+        let Self { repository, options, selection, order, skip, limit, .. } = self;
+        Find { repository, options, selection, order, skip, limit, reader: Reader::projected() }
+    }
+
+    /// Gives the documents one at a time, holding one batch in memory. A timeout covers the first
+    /// batch only. In a transaction all are fetched at once.
+    pub async fn stream(self) -> Result<Stream<T>> {
+        let call = self.repository.table.call(self.options);
+        let cursor = match self.render()? {
+            Some(find) => call.run(&Operation::Find(find)).await?.into_documents()?,
+            None => backend::Cursor::default(),
+        };
+        Ok(Stream::new(cursor, self.reader.decode, call.scope))
+    }
+
+    /// Says which indexes would serve the query, without running it.
+    pub async fn explain(mut self) -> Result<Plan> {
+        self.limit = self.limit.filter(|limit| *limit > 0);
+        let explain = Operation::Explain(self.render()?.unwrap_or_default());
+        self.repository.table.call(self.options).outside().run(&explain).await?.into_plan()
+    }
+
+    /// `None` for a limit of zero, which to MongoDB would mean no limit.
+    fn render(&self) -> Result<Option<backend::Find>> {
+        // The server adds the two, in a signed long.
+        const MOST: u64 = i64::MAX as u64 / 2;
+        let mut query = self.repository.table.query(&self.selection)?;
+        query.sort = self.order.render()?;
+        let (skip, limit) = (self.skip.min(MOST), self.limit.map(|limit| limit.min(MOST)));
+        let find = backend::Find { query, projection: self.reader.projection.clone(), skip, limit };
+        Ok(Some(find).filter(|_| limit != Some(0)))
+    }
+
+    pub(super) async fn fetch(&self) -> Result<Vec<RawDocumentBuf>> {
+        let Some(find) = self.render()? else { return Ok(Vec::new()) };
+        let intent = if self.skip == 0 { Table::intent(&self.selection) } else { Intent::Other };
+        self.repository.table.call(self.options).documents(&Operation::Find(find), intent).await
+    }
+}
+
+impl Find<bson::Document, bson::Document> {
+    /// Reads only what a projection such as `doc! { "name": 1 }` asks for.
+    pub fn project(mut self, projection: bson::Document) -> Self {
+        match raw::from_document(&projection) {
+            Ok(projection) => self.reader.projection = Some(projection),
+            Err(error) => self.selection.node = Err(error).into(),
+        }
+        self
+    }
+}
+
+action!([D: 'static, T: 'static] Find<D, T> => Vec<T>, |find| {
+    find.fetch().await?.into_iter().map(|document| (find.reader.decode)(&document)).collect()
+});
+
+/// A call of [`Repository::get`] or [`Repository::find_one`], which reads a `T`.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct FindOne<D, T> {
+    pub(super) find: Find<D, T>,
+}
+
+impl<D, T> FindOne<D, T> {
+    /// Takes the first match in this order.
+    pub fn sort(self, sort: impl IntoSort<D>) -> Self {
+        Self { find: self.find.sort(sort) }
+    }
+
+    /// Passes over this many documents.
+    pub fn skip(self, skip: u64) -> Self {
+        Self { find: self.find.skip(skip) }
+    }
+
+    /// Reads only the fields of a projection.
+    pub fn select<P: Projection<D>>(self) -> FindOne<D, P> {
+        FindOne { find: self.find.select() }
+    }
+
+    /// Gives the document itself, and fails with [`NotFound`](crate::ErrorKind::NotFound) if there is none.
+    pub async fn required(self) -> Result<T> {
+        self.run().await?.ok_or_else(Error::not_found)
+    }
+
+    /// Says which indexes would serve the query, without running it.
+    pub async fn explain(self) -> Result<Plan> {
+        self.find.limit(1).explain().await
+    }
+
+    async fn run(self) -> Result<Option<T>> {
+        let find = self.find.limit(1);
+        find.fetch().await?.first().map(|document| (find.reader.decode)(document)).transpose()
+    }
+}
+
+action!([D: 'static, T: 'static] FindOne<D, T> [find.options] => Option<T>, |find| find.run().await);

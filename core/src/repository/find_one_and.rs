@@ -1,0 +1,191 @@
+//! Writes to one document that also give it.
+
+use std::marker::PhantomData;
+
+use super::{
+    Repository,
+    single::{Effect, Returning, Single},
+};
+use crate::{
+    Error, IntoFilter, IntoKey, IntoSort, Model, Options, Projection, Result, Update,
+    check::{AllReplaceable, ByKey, SameDocument, Updates, Upserts},
+    filter::Selection,
+    model::Reader,
+    value::encode_document,
+};
+
+impl<D: Model> Repository<D> {
+    fn find_one_and<M>(
+        &self,
+        target: Selection,
+        effect: Effect,
+        upsert: bool,
+    ) -> FindOneAnd<D, D, M> {
+        let single = Single::new(target, effect, upsert);
+        let (options, returning) = (self.table.options(), Returning::default());
+        FindOneAnd {
+            repository: self.clone(),
+            options,
+            single,
+            returning,
+            reader: Reader::whole(),
+            mode: PhantomData,
+        }
+    }
+
+    /// Changes the first document that matches. Awaiting gives it as it is afterwards, or `None`.
+    #[doc(alias = "findAndModify")]
+    pub fn find_one_and_update<E, S>(
+        &self,
+        filter: impl IntoFilter<D>,
+        update: Update<E, S>,
+    ) -> FindOneAnd<D, D, Changing>
+    where
+        E: SameDocument<D>,
+        S: Updates,
+    {
+        self.find_one_and(filter.into_filter().selection, Effect::Edit(update.edits), false)
+    }
+
+    /// As [`upsert`](Self::upsert). Awaiting gives the document as it is afterwards.
+    pub fn find_one_and_upsert<K, E, S>(
+        &self,
+        key: K,
+        update: Update<E, S>,
+    ) -> FindOneAnd<D, D, Upserting>
+    where
+        K: IntoKey<D>,
+        E: SameDocument<D>,
+        S: Upserts<D, K::Fields>,
+    {
+        self.find_one_and(key.into_key().into_filter().selection, Effect::Edit(update.edits), true)
+    }
+
+    /// As [`replace_one`](Self::replace_one). Awaiting gives the document as it is afterwards, or `None`.
+    pub fn find_one_and_replace<F: IntoFilter<D>>(
+        &self,
+        filter: F,
+        document: &D,
+    ) -> FindOneAnd<D, D, Replacing<F::IsKey>>
+    where
+        D::Protected: AllReplaceable,
+    {
+        self.find_one_and(
+            filter.into_filter().selection,
+            Effect::Replace(encode_document(document)),
+            false,
+        )
+    }
+
+    /// Removes the first document that matches. Awaiting gives it, or `None`.
+    ///
+    /// If it does not decode it is gone all the same, and [`Error::document`] has it.
+    pub fn find_one_and_delete(&self, filter: impl IntoFilter<D>) -> FindOneAnd<D, D, Deleting> {
+        self.find_one_and(filter.into_filter().selection, Effect::Delete, false)
+    }
+}
+
+/// A call of one of the `find_one_and_…` methods of [`Repository`], which reads a `T`.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct FindOneAnd<D, T, M> {
+    repository: Repository<D>,
+    options: Options,
+    single: Single,
+    returning: Returning,
+    reader: Reader<T>,
+    mode: PhantomData<fn() -> M>,
+}
+
+only_if!([D, T, M] FindOneAnd<D, T, M>);
+
+impl<D, T, M> FindOneAnd<D, T, M> {
+    fn recast<U, N>(self, reader: impl FnOnce(Reader<T>) -> Reader<U>) -> FindOneAnd<D, U, N> {
+        let Self { repository, options, single, returning, .. } = self;
+        FindOneAnd {
+            repository,
+            options,
+            single,
+            returning,
+            reader: reader(self.reader),
+            mode: PhantomData,
+        }
+    }
+
+    /// Takes the first match in this order.
+    pub fn sort(mut self, sort: impl IntoSort<D>) -> Self {
+        self.returning.order.extend(sort.into_sort().order);
+        self
+    }
+
+    /// Gives only the fields of a projection.
+    pub fn select<P: Projection<D>>(self) -> FindOneAnd<D, P, M> {
+        self.recast(|_| Reader::projected())
+    }
+
+    /// Gives the document as it was before the change, which is `None` if an upsert inserts.
+    pub fn before(mut self) -> FindOneAnd<D, T, Changing>
+    where
+        M: Changes,
+    {
+        self.returning.before = true;
+        self.recast(|reader| reader)
+    }
+}
+
+impl<D, T, Keyed> FindOneAnd<D, T, Replacing<Keyed>> {
+    /// Inserts the document if the key finds none, so that there always is one to give.
+    pub fn upsert(mut self) -> FindOneAnd<D, T, Upserting>
+    where
+        Keyed: ByKey,
+    {
+        self.single.upsert = true;
+        self.recast(|reader| reader)
+    }
+}
+
+action!([D: Model, T: 'static, M: Mode] FindOneAnd<D, T, M> => M::Output<T>, |action| {
+    let FindOneAnd { repository, options, single, returning, reader, .. } = action;
+    let returning = Some(Returning { projection: reader.projection, ..returning });
+    let done = Single { returning, ..single }.run(&repository.table, &repository.table.call(options)).await?;
+    M::output(done.document.as_deref().map(reader.decode).transpose()?)
+});
+
+/// The kind of a [`FindOneAnd`], which decides its options and its result.
+pub trait Mode: 'static {
+    type Output<T>;
+    fn output<T>(document: Option<T>) -> Result<Self::Output<T>>;
+}
+
+pub struct Changing;
+pub struct Deleting;
+pub struct Replacing<Keyed>(PhantomData<Keyed>);
+pub struct Upserting;
+
+pub trait MayFindNothing: 'static {}
+impl MayFindNothing for Changing {}
+impl MayFindNothing for Deleting {}
+impl<Keyed: 'static> MayFindNothing for Replacing<Keyed> {}
+
+impl<M: MayFindNothing> Mode for M {
+    type Output<T> = Option<T>;
+
+    fn output<T>(document: Option<T>) -> Result<Option<T>> {
+        Ok(document)
+    }
+}
+
+impl Mode for Upserting {
+    type Output<T> = T;
+
+    fn output<T>(document: Option<T>) -> Result<T> {
+        document.ok_or_else(Error::not_found)
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`find_one_and_delete` always gives the document as it was"
+)]
+pub trait Changes {}
+impl Changes for Changing {}
+impl Changes for Upserting {}
+impl<Keyed> Changes for Replacing<Keyed> {}

@@ -1,0 +1,124 @@
+//! Repositories. Each verb has a file with its entry method, its builder and its execution; what
+//! they share (`table`, `single`, `prepared`, `batch`) knows no document type.
+
+mod batch;
+mod bulk;
+mod count;
+mod delete;
+mod find;
+mod find_one_and;
+mod insert;
+mod new_document;
+mod numbering;
+mod open;
+mod outcome;
+mod prepared;
+mod raw;
+mod replacement;
+mod save;
+mod single;
+mod stream;
+mod sync;
+mod table;
+mod update;
+
+use std::{fmt, marker::PhantomData, sync::Arc};
+
+pub use bulk::Bulk;
+pub use count::{Count, Distinct, Exists};
+pub use delete::{DeleteMany, DeleteOne};
+pub use find::{Find, FindOne};
+pub use find_one_and::FindOneAnd;
+pub use insert::{Create, InsertMany, InsertOne};
+pub use open::Open;
+pub use outcome::{BulkOutcome, Deleted, Updated, Upserted};
+pub use raw::{Raw, RawAggregate, RawFindOneAnd, RawUpdate, RawWrite};
+pub use save::{Modification, Modify, Save};
+pub use single::ONCE_WINDOW;
+pub use stream::Stream;
+pub(crate) use table::Table;
+pub use update::{ReplaceOne, UpdateMany, UpdateOne, Upsert, UpsertDocument};
+
+use crate::{Database, Model, Operand, model::Tenanted};
+
+/// The typed collection of `D`. Clones are cheap.
+///
+/// Each method takes its required arguments and gives a builder; options are chained, and
+/// `.await` runs it.
+pub struct Repository<D> {
+    pub(crate) table: Arc<Table>,
+    document: PhantomData<fn(D) -> D>,
+}
+
+impl<D> Repository<D> {
+    pub(crate) fn new(table: impl Into<Arc<Table>>) -> Self {
+        Self { table: table.into(), document: PhantomData }
+    }
+
+    /// The database that holds the collection.
+    pub fn database(&self) -> &Database {
+        &self.table.database
+    }
+
+    /// The name of the collection.
+    pub fn collection(&self) -> &str {
+        &self.table.collection
+    }
+}
+
+/// The collection of a type with a tenant field. It must be told whose documents are meant.
+pub struct Tenants<D>(Repository<D>);
+
+impl<D: Tenanted> Tenants<D> {
+    /// The documents of one tenant. No call through it can read or write another's.
+    pub fn for_tenant(&self, tenant: impl Operand<D::Tenant>) -> Repository<D> {
+        Repository::new(self.0.table.of_tenant(Some(tenant.lend(D::encode_tenant))))
+    }
+
+    /// The documents of every tenant. Calls that need to know the tenant are refused: `create`,
+    /// upserts, and keys other than `by_id`.
+    pub fn all_tenants(&self) -> Repository<D> {
+        self.0.clone()
+    }
+}
+
+/// What opening the collection of `D` gives.
+pub trait Handle<D>: Send + 'static {
+    fn from_repository(repository: Repository<D>) -> Self;
+}
+
+impl<D: Model> Handle<D> for Repository<D> {
+    fn from_repository(repository: Self) -> Self {
+        repository
+    }
+}
+
+impl<D: Model> Handle<D> for Tenants<D> {
+    fn from_repository(repository: Repository<D>) -> Self {
+        Self(repository)
+    }
+}
+
+impl<D> Clone for Repository<D> {
+    fn clone(&self) -> Self {
+        Self::new(self.table.clone())
+    }
+}
+
+impl<D> Clone for Tenants<D> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<D> fmt::Debug for Repository<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Repository").field("collection", &self.collection()).finish_non_exhaustive()
+    }
+}
+
+impl<D> fmt::Debug for Tenants<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tenants").field("collection", &self.0.collection()).finish_non_exhaustive()
+    }
+}

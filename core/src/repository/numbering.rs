@@ -1,0 +1,147 @@
+//! The counter behind an `auto_increment` field.
+
+use std::collections::BTreeMap;
+
+use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
+
+use super::Table;
+use crate::{
+    Counter, Error, ErrorKind, Result,
+    backend::{Find, Intent, Query},
+    database::Call,
+    filter::{Node, Selection},
+    model::{FieldInfo, FieldRole, projection},
+    value::raw,
+};
+
+/// The highest number that writes bring with them, for each counter, by its tenant.
+#[derive(Default)]
+pub(super) struct GivenNumbers(BTreeMap<Vec<u8>, (Option<RawBson>, i64)>);
+
+impl Table {
+    pub(super) fn draws_numbers(&self) -> bool {
+        self.schema.kept(FieldRole::AutoIncrement).is_some()
+    }
+
+    fn numbered(&self) -> Result<&FieldInfo> {
+        let field = self.schema.kept(FieldRole::AutoIncrement);
+        field.ok_or_else(|| Error::invalid("this type has no `auto_increment` field"))
+    }
+
+    fn counter(&self, tenant: Option<&RawBson>) -> Result<Counter> {
+        let default = format!("{}.{}", self.collection, self.numbered()?.name);
+        let counter = self.database.counter(self.schema.counter.map_or(default, str::to_owned));
+        Ok(match tenant.filter(|_| self.schema.counts_per_tenant) {
+            Some(tenant) => counter.of_tenant(Ok(tenant.clone())),
+            None => counter,
+        })
+    }
+
+    fn own_counter(&self) -> Result<Counter> {
+        self.counter(self.scope()?.map(|(_, tenant)| tenant))
+    }
+
+    /// The documents that share this table's counter.
+    fn numbered_together(&self) -> Self {
+        self.of_tenant(self.tenant.clone().filter(|_| self.schema.counts_per_tenant))
+    }
+
+    /// Draws `count` numbers and gives the first.
+    pub(super) async fn draw(&self, call: &Call<'_>, count: i64) -> Result<i64> {
+        let counter = self.own_counter()?;
+        let mut last = counter.draw(call, count).await?;
+        // Opening cannot catch up for every tenant, so a tenant's first draw does.
+        if self.schema.counts_per_tenant && last == count && self.catch_up(call).await? > 0 {
+            last = counter.draw(call, count).await?;
+        }
+        Ok(last - count + 1)
+    }
+
+    /// The field's name, and the number in the BSON type that the field stores.
+    pub(super) fn stored_number(&self, number: i64) -> Result<(&'static str, RawBson)> {
+        let field = self.numbered()?;
+        let too_large =
+            |_| Error::new(ErrorKind::Limit, format!("{number} does not fit in `{}`", field.name));
+        Ok((field.name, field.coerce(number).map_err(too_large)?))
+    }
+
+    pub(super) fn with_number(
+        &self,
+        document: &RawDocument,
+        number: i64,
+    ) -> Result<RawDocumentBuf> {
+        let (name, number) = self.stored_number(number)?;
+        raw::with_field(document, name, Some(number.as_raw_bson_ref()))
+    }
+
+    /// Moves the counter past the stored numbers, and gives the highest of them, or 0.
+    pub(super) async fn catch_up(&self, call: &Call<'_>) -> Result<i64> {
+        let name = self.numbered()?.name;
+        let query = self.numbered_together().query(&Selection::new(Node::test(name, "$gt", 0)))?;
+        let query = Query { sort: Some(raw::single(name, -1)?), ..query };
+        let find = Find { projection: projection(&[name.into()]), ..query.into() };
+        let Some(stored) = call.for_writing().outside().first(find, Intent::Other).await? else {
+            return Ok(0);
+        };
+        let highest = raw::get(&stored, name)?.and_then(raw::whole_number).unwrap_or(0);
+        let counter = self.own_counter()?;
+        if counter.read(call).await? < highest {
+            counter.advance(call, highest).await?;
+        }
+        Ok(highest)
+    }
+
+    /// Whether a duplicate key came from a drawn number that somebody had stored behind the
+    /// counter's back. If so the counter has moved on, and another draw will do.
+    pub(super) async fn drew_taken_number(&self, call: &Call<'_>, number: i64) -> Result<bool> {
+        let holder = Selection::new(Node::equal(self.numbered()?.name, number));
+        let taken = self.numbered_together().exists(call, &holder, &Node::Everything).await?;
+        if taken {
+            self.catch_up(call).await?;
+        }
+        Ok(taken)
+    }
+
+    /// Notes the number of a whole document that is about to be stored.
+    pub(super) fn note_number_in(
+        &self,
+        document: &RawDocument,
+        given: &mut GivenNumbers,
+    ) -> Result<()> {
+        let Some(field) = self.schema.kept(FieldRole::AutoIncrement) else { return Ok(()) };
+        let owner =
+            self.schema.kept(FieldRole::Tenant).map(|tenant| raw::get(document, tenant.name));
+        self.note_number(raw::get(document, field.name)?, owner.transpose()?.flatten(), given)
+    }
+
+    /// Notes the number in the key of an upsert.
+    pub(super) fn note_number_of(&self, key: &Node, given: &mut GivenNumbers) -> Result<()> {
+        let Some(field) = self.schema.kept(FieldRole::AutoIncrement) else { return Ok(()) };
+        let number = key.equalities().find(|(path, _)| *path == field.name);
+        let owner = self.scope()?.map(|(_, tenant)| tenant.as_raw_bson_ref());
+        self.note_number(number.map(|(_, number)| number.as_raw_bson_ref()), owner, given)
+    }
+
+    fn note_number(
+        &self,
+        number: Option<RawBsonRef<'_>>,
+        owner: Option<RawBsonRef<'_>>,
+        given: &mut GivenNumbers,
+    ) -> Result<()> {
+        let Some(number) = number.and_then(raw::whole_number) else { return Ok(()) };
+        let owner = owner.filter(|_| self.schema.counts_per_tenant);
+        let counter = raw::single("", owner.unwrap_or(RawBsonRef::Null))?.into_bytes();
+        let (_, highest) =
+            given.0.entry(counter).or_insert_with(|| (owner.map(Into::into), number));
+        *highest = number.max(*highest);
+        Ok(())
+    }
+
+    /// Moves the counters past numbers that are about to be stored.
+    pub(super) async fn pass(&self, call: &Call<'_>, given: GivenNumbers) -> Result<()> {
+        for (tenant, highest) in given.0.into_values() {
+            Box::pin(self.counter(tenant.as_ref())?.advance(call, highest)).await?;
+        }
+        Ok(())
+    }
+}

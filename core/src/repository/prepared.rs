@@ -1,0 +1,270 @@
+//! Runs a write to at most one document, with its preconditions and retries.
+
+use bson::{RawBson, RawDocumentBuf};
+
+use super::{Table, single::Returning};
+use crate::{
+    Error, ErrorKind, Result,
+    backend::{Change, Find, FindAndModify, Intent, Operation, Query, Write, WriteReport},
+    database::Call,
+    filter::{KeyKind, Node, Selection},
+    model::{ONCE_FIELD, projection},
+    update::{Edits, SET_ON_INSERT},
+    value::raw,
+};
+
+/// A lost race and a real collision give the same error; only trying again tells them apart.
+pub(super) const UPSERT_ATTEMPTS: u32 = 4;
+
+/// How often the document may appear or change between a write and the look that explains its miss.
+const MAX_ROUNDS: u32 = 100;
+
+/// A write that is checked and rendered.
+pub(super) struct Prepared {
+    pub(super) target: Selection,
+    /// What must hold beside the target, if anything.
+    pub(super) condition: Option<Node>,
+    /// Whether a miss is an error.
+    pub(super) has_precondition: bool,
+    pub(super) once: Option<RawBson>,
+    /// `None` deletes.
+    pub(super) change: Option<Change>,
+    pub(super) upsert: bool,
+    /// The edits, if inserting needs a number from the counter.
+    pub(super) unnumbered: Option<Edits>,
+    /// Whether the key's collation would leak into other comparisons.
+    pub(super) pins: bool,
+    pub(super) returning: Option<Returning>,
+}
+
+#[derive(Default)]
+pub(super) struct Done {
+    pub(super) report: WriteReport,
+    pub(super) document: Option<RawDocumentBuf>,
+    pub(super) already_applied: bool,
+}
+
+enum Miss {
+    Absent,
+    AlreadyApplied,
+    ChangedMeanwhile,
+}
+
+impl Prepared {
+    /// Whether one request does it all, so that it can be part of a batch.
+    pub(super) fn is_plain(&self) -> bool {
+        !self.has_precondition && self.once.is_none() && self.unnumbered.is_none() && !self.pins
+    }
+
+    pub(super) fn into_write(self, table: &Table) -> Result<Write> {
+        let query = table.guarded_query(&self.target, self.condition.as_ref())?;
+        Ok(write(query, self.change, self.upsert))
+    }
+
+    fn operation(
+        &self,
+        mut query: Query,
+        change: Option<Change>,
+        upsert: bool,
+    ) -> Result<Operation> {
+        let Some(returning) = &self.returning else {
+            return Ok(alone(write(query, change, upsert)));
+        };
+        query.sort = returning.order.render()?;
+        let (return_after, projection) =
+            (!returning.before && change.is_some(), returning.projection.clone());
+        Ok(Operation::FindAndModify(FindAndModify {
+            query,
+            change,
+            upsert,
+            return_after,
+            projection,
+        }))
+    }
+
+    pub(super) async fn run(mut self, table: &Table, call: &Call<'_>) -> Result<Done> {
+        if !self.is_plain() {
+            return Box::pin(self.run_in_steps(table, call)).await;
+        }
+        let query = table.guarded_query(&self.target, self.condition.as_ref())?;
+        let is_update =
+            self.change.is_some() && self.returning.is_none() && self.condition.is_none();
+        let intent = if is_update { Table::intent(&self.target) } else { Intent::Other };
+        let change = self.change.take();
+        let operation = self.operation(query, change, self.upsert)?;
+        send_until_settled(call, &operation, intent, if self.upsert { UPSERT_ATTEMPTS } else { 1 })
+            .await
+    }
+
+    /// Tries the stored document first. After a miss it finds out why, and inserts if it may.
+    async fn run_in_steps(self, table: &Table, call: &Call<'_>) -> Result<Done> {
+        let (mut collisions, mut number) = (0, None);
+        for _ in 0..MAX_ROUNDS {
+            let target =
+                if self.pins { self.pin(table, call).await? } else { Some(self.target.clone()) };
+            if let Some(target) = &target {
+                let done = self.change_stored(table, call, target).await?;
+                if done.report.matched + done.report.deleted > 0 || done.document.is_some() {
+                    return Ok(done);
+                }
+                match self.explain_miss(table, call, target).await? {
+                    Miss::Absent if !self.pins => {}
+                    Miss::AlreadyApplied => {
+                        return Ok(Done { already_applied: true, ..Done::default() });
+                    }
+                    Miss::Absent | Miss::ChangedMeanwhile => continue,
+                }
+            }
+            if !self.upsert {
+                return if self.has_precondition {
+                    Err(Error::not_found())
+                } else {
+                    Ok(Done::default())
+                };
+            }
+            if self.unnumbered.is_some() && number.is_none() {
+                number = Some(table.draw(call, 1).await?);
+            }
+            match self.insert(table, call, number).await {
+                Err(error) if may_be_lost_race(call, &error) => {
+                    collisions += 1;
+                    if let Some(drawn) = number
+                        && table.drew_taken_number(call, drawn).await?
+                    {
+                        number = None;
+                    } else if collisions >= UPSERT_ATTEMPTS {
+                        return Err(error);
+                    }
+                }
+                result => return result,
+            }
+        }
+        Err(Error::new(ErrorKind::WriteConflict, "the document kept changing under this write"))
+    }
+
+    /// Finds the document of a collated key, and names it by its exact stored values.
+    async fn pin(&self, table: &Table, call: &Call<'_>) -> Result<Option<Selection>> {
+        let mut paths: Vec<_> =
+            self.target.node.equalities().map(|(path, _)| path.clone()).collect();
+        paths.push("_id".into());
+        let find = Find { projection: projection(&paths), ..table.query(&self.target)?.into() };
+        let Some(stored) = call.for_writing().first(find, Intent::Other).await? else {
+            return Ok(None);
+        };
+        let exact = raw::entries(&stored)
+            .map(|entry| entry.map(|(name, value)| Node::equal(name.to_owned(), value)));
+        let mut pinned = Selection::new(Node::All(exact.collect::<Result<_>>()?));
+        pinned.key = Some(KeyKind::Unique);
+        Ok(Some(pinned))
+    }
+
+    async fn change_stored(
+        &self,
+        table: &Table,
+        call: &Call<'_>,
+        target: &Selection,
+    ) -> Result<Done> {
+        let unapplied = self.once.clone().map(|id| Node::equal(ONCE_FIELD, id).negated());
+        let condition = self.condition.clone().into_iter().chain(unapplied).reduce(Node::and);
+        let query = table.guarded_query(target, condition.as_ref())?;
+        send(call, &self.operation(query, self.change.clone(), false)?, Intent::Other).await
+    }
+
+    async fn explain_miss(
+        &self,
+        table: &Table,
+        call: &Call<'_>,
+        target: &Selection,
+    ) -> Result<Miss> {
+        let conditional = self.has_precondition || self.once.is_some();
+        if !conditional || !table.exists(call, target, &Node::Everything).await? {
+            return Ok(Miss::Absent);
+        }
+        let holds = match &self.condition {
+            Some(condition) => table.exists(call, target, condition).await?,
+            None => true,
+        };
+        // Asked last, so that a twin which lands meanwhile is not taken for a failed condition.
+        if let Some(id) = &self.once
+            && table.exists(call, target, &Node::equal(ONCE_FIELD, id.clone())).await?
+        {
+            return Ok(Miss::AlreadyApplied);
+        }
+        if holds {
+            return Ok(Miss::ChangedMeanwhile);
+        }
+        Err(Error::new(
+            ErrorKind::PreconditionFailed,
+            "the document exists, but a condition of the write does not hold",
+        ))
+    }
+
+    async fn insert(&self, table: &Table, call: &Call<'_>, number: Option<i64>) -> Result<Done> {
+        let change = match self.unnumbered.clone().zip(number) {
+            Some((mut edits, number)) => {
+                let (name, number) = table.stored_number(number)?;
+                edits.push(SET_ON_INSERT, name, number);
+                Some(edits.render()?)
+            }
+            None => self.change.clone(),
+        };
+        // A document that appears meanwhile must meet the conditions, so this may only insert.
+        let conditional = self.has_precondition || self.once.is_some() || self.pins;
+        let never =
+            if conditional { Node::test("_id", "$exists", false) } else { Node::Everything };
+        let operation = self.operation(table.query_with(&self.target, &never)?, change, true)?;
+        send(call, &operation, Intent::Other).await
+    }
+}
+
+fn write(query: Query, change: Option<Change>, upsert: bool) -> Write {
+    match change {
+        Some(change) => Write::Update { query, change, upsert, many: false },
+        None => Write::Delete { query, many: false },
+    }
+}
+
+pub(super) fn alone(write: Write) -> Operation {
+    Operation::Write { writes: vec![write], ordered: true }
+}
+
+/// In a transaction the error has already ended it, and a lost race is a write conflict anyway.
+pub(super) fn may_be_lost_race(call: &Call<'_>, error: &Error) -> bool {
+    error.kind() == ErrorKind::DuplicateKey && call.scope.is_none()
+}
+
+/// Sends an upsert again while it may have lost a race.
+pub(super) async fn send_until_settled(
+    call: &Call<'_>,
+    operation: &Operation,
+    intent: Intent,
+    mut attempts: u32,
+) -> Result<Done> {
+    loop {
+        attempts -= 1;
+        match send(call, operation, intent).await {
+            Err(error) if attempts > 0 && may_be_lost_race(call, &error) => {}
+            result => return result,
+        }
+    }
+}
+
+/// Sends one write or find-and-modify, and turns a refusal into an error.
+pub(super) async fn send(call: &Call<'_>, operation: &Operation, intent: Intent) -> Result<Done> {
+    let reply = call.send(operation, intent).await?;
+    if matches!(operation, Operation::FindAndModify(_)) {
+        return Ok(Done { document: reply.into_document()?, ..Done::default() });
+    }
+    let mut report = reply.into_written()?;
+    match report.errors.pop() {
+        Some((_, error)) => Err(error),
+        None => Ok(Done { report, ..Done::default() }),
+    }
+}
+
+/// Sends a write to many documents, which an error may stop half-way.
+pub(super) async fn send_many(call: &Call<'_>, write: Write) -> Result<Done> {
+    send(call, &alone(write), Intent::Other)
+        .await
+        .map_err(|error| error.partial(call.scope.is_none()))
+}

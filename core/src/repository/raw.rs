@@ -1,0 +1,377 @@
+//! Untyped access, in MongoDB's own query language, on every backend.
+
+use std::sync::Arc;
+
+use bson::{Bson, Document, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
+
+use super::{Count, Find, FindOne, Repository, Stream, Table, prepared::send};
+use crate::{
+    Database, Error, Filter, Options, Result,
+    backend::{Change, FindAndModify, Intent, Operation, Query, Write, WriteReport},
+    model::Reader,
+    update::Edits,
+    value::raw::{self, from_document, to_document},
+};
+
+/// A collection without a type. Nothing here is checked by the compiler, and no version or
+/// timestamp is kept. A tenant's scope still holds, and so does the collection's validator.
+#[derive(Debug, Clone)]
+pub struct Raw(Repository<Document>);
+
+impl<D> Repository<D> {
+    /// The same collection, in MongoDB's own query language.
+    pub fn raw(&self) -> Raw {
+        Raw(Repository::new(self.table.clone()))
+    }
+}
+
+impl Database {
+    /// Any collection, in MongoDB's own query language.
+    pub fn raw(&self, collection: &str) -> Raw {
+        let (database, collection) = (self.clone(), collection.into());
+        Raw(Repository::new(Table { database, collection, schema: Arc::default(), tenant: None }))
+    }
+}
+
+/// Update operators as a `Document`, or the stages of a pipeline update as a `Vec` of them.
+pub trait RawUpdate {
+    #[doc(hidden)]
+    fn render(&self, raw: &Raw) -> Result<Change>;
+}
+
+impl RawUpdate for Document {
+    fn render(&self, raw: &Raw) -> Result<Change> {
+        if self.is_empty() {
+            return Err(Error::invalid("this update has no operator"));
+        }
+        let mut edits = Edits::default();
+        edits.add_raw(self)?;
+        raw.table().scope()?.map_or(Ok(()), |_| raw.table().check_keeps_tenant(&edits))?;
+        Ok(Change::Operators { update: from_document(self)?, array_filters: Vec::new() })
+    }
+}
+
+impl RawUpdate for Vec<Document> {
+    fn render(&self, raw: &Raw) -> Result<Change> {
+        // Any stage could drop or change the tenant, so a last one puts it back.
+        let restore = raw.table().scope()?.map(|(name, tenant)| {
+            Ok(rawdoc! { "$set": raw::single(name, &rawdoc! { "$literal": tenant.clone() })? })
+        });
+        self.iter().map(from_document).chain(restore).collect::<Result<_>>().map(Change::Pipeline)
+    }
+}
+
+impl Raw {
+    fn table(&self) -> &Table {
+        &self.0.table
+    }
+
+    /// Reads the documents that match.
+    pub fn find(&self, filter: Document) -> Find<Document, Document> {
+        self.0.reading(
+            Filter::<()>::raw(filter).selection,
+            Reader { projection: None, decode: to_document },
+        )
+    }
+
+    /// Reads the first document that matches.
+    pub fn find_one(&self, filter: Document) -> FindOne<Document, Document> {
+        FindOne { find: self.find(filter) }
+    }
+
+    /// Counts the documents that match.
+    pub fn count(&self, filter: Document) -> Count {
+        self.0.count(Filter::raw(filter))
+    }
+
+    /// Runs the `distinct` command.
+    pub async fn distinct(&self, path: &str, filter: Document) -> Result<Vec<Bson>> {
+        let distinct = Operation::Distinct { path: path.to_owned(), query: self.query(filter)? };
+        let values =
+            self.table().call(self.table().options()).run(&distinct).await?.into_values()?;
+        let values = to_document(&rawdoc! { "all": raw::array(values) })?;
+        Ok(values.get_array("all").cloned().unwrap_or_default())
+    }
+
+    /// Runs a pipeline. Within a tenant, stages that reach other documents are refused.
+    pub fn aggregate(&self, pipeline: impl IntoIterator<Item = Document>) -> RawAggregate {
+        let table = self.table();
+        let scope = table
+            .tenant
+            .as_ref()
+            .map(|_| Ok(rawdoc! { "$match": self.query(Document::new())?.filter }));
+        let stages =
+            scope.into_iter().chain(pipeline.into_iter().map(|stage| table.raw_stage(&stage)));
+        RawAggregate {
+            table: self.0.table.clone(),
+            options: table.options(),
+            pipeline: stages.collect(),
+        }
+    }
+
+    /// Stores a document.
+    pub fn insert_one(&self, document: Document) -> RawWrite {
+        self.insert_many([document])
+    }
+
+    /// Stores documents, and stops at the first that is refused.
+    pub fn insert_many(&self, documents: impl IntoIterator<Item = Document>) -> RawWrite {
+        self.write(
+            documents
+                .into_iter()
+                .map(|document| self.owned(&document).map(Write::Insert))
+                .collect(),
+        )
+    }
+
+    /// Changes the first document that matches.
+    pub fn update_one(&self, filter: Document, update: impl RawUpdate) -> RawWrite {
+        self.update(filter, update.render(self), false)
+    }
+
+    /// Changes every document that matches.
+    pub fn update_many(&self, filter: Document, update: impl RawUpdate) -> RawWrite {
+        self.update(filter, update.render(self), true)
+    }
+
+    /// Replaces the first document that matches.
+    pub fn replace_one(&self, filter: Document, document: Document) -> RawWrite {
+        self.update(filter, self.owned(&document).map(Change::Replacement), false)
+    }
+
+    /// Removes the first document that matches.
+    pub fn delete_one(&self, filter: Document) -> RawWrite {
+        self.write(self.query(filter).map(|query| vec![Write::Delete { query, many: false }]))
+    }
+
+    /// Removes every document that matches.
+    pub fn delete_many(&self, filter: Document) -> RawWrite {
+        self.write(self.query(filter).map(|query| vec![Write::Delete { query, many: true }]))
+    }
+
+    /// Changes the first document that matches, and gives it as it is afterwards.
+    pub fn find_one_and_update(&self, filter: Document, update: impl RawUpdate) -> RawFindOneAnd {
+        self.find_one_and(filter, update.render(self).map(Some))
+    }
+
+    /// Replaces the first document that matches, and gives it as it is afterwards.
+    pub fn find_one_and_replace(&self, filter: Document, document: Document) -> RawFindOneAnd {
+        self.find_one_and(
+            filter,
+            self.owned(&document).map(|document| Some(Change::Replacement(document))),
+        )
+    }
+
+    /// Removes the first document that matches, and gives it.
+    pub fn find_one_and_delete(&self, filter: Document) -> RawFindOneAnd {
+        self.find_one_and(filter, Ok(None))
+    }
+
+    /// Deletes the collection and its indexes. Within a tenant it is refused.
+    pub async fn drop_collection(&self) -> Result<()> {
+        if self.table().tenant.is_some() {
+            return Err(Error::invalid("one tenant cannot drop the collection"));
+        }
+        self.table()
+            .call(self.table().options())
+            .outside()
+            .run(&Operation::DropCollection)
+            .await
+            .map(drop)
+    }
+
+    fn query(&self, filter: Document) -> Result<Query> {
+        self.table().query(&Filter::<()>::raw(filter).selection)
+    }
+
+    fn owned(&self, document: &Document) -> Result<RawDocumentBuf> {
+        let document = from_document(document)?;
+        self.table().check_owner(&document).map(|()| document)
+    }
+
+    fn update(&self, filter: Document, change: Result<Change>, many: bool) -> RawWrite {
+        self.write(self.query(filter).and_then(|query| {
+            Ok(vec![Write::Update { query, change: change?, upsert: false, many }])
+        }))
+    }
+
+    fn write(&self, writes: Result<Vec<Write>>) -> RawWrite {
+        RawWrite { table: self.0.table.clone(), options: self.table().options(), writes }
+    }
+
+    fn find_one_and(&self, filter: Document, change: Result<Option<Change>>) -> RawFindOneAnd {
+        let write = self.query(filter).and_then(|query| {
+            let change = change?;
+            Ok(FindAndModify {
+                query,
+                return_after: change.is_some(),
+                change,
+                upsert: false,
+                projection: None,
+            })
+        });
+        RawFindOneAnd { table: self.0.table.clone(), options: self.table().options(), write }
+    }
+}
+
+impl Table {
+    /// A user's own stage. Within a tenant, it may not read or write other documents.
+    pub(crate) fn raw_stage(&self, stage: &Document) -> Result<RawDocumentBuf> {
+        let stage = from_document(stage)?;
+        if self.tenant.is_some() {
+            check_stays_inside(&stage)?;
+        }
+        Ok(stage)
+    }
+}
+
+fn check_stays_inside(stage: &RawDocument) -> Result<()> {
+    for entry in raw::entries(stage) {
+        match entry? {
+            (name @ ("$lookup" | "$graphLookup" | "$unionWith" | "$out" | "$merge"), _) => {
+                return Err(Error::invalid(format!(
+                    "a raw `{name}` could reach another tenant's documents"
+                )));
+            }
+            ("$facet", RawBsonRef::Document(facets)) => {
+                let pipelines =
+                    raw::entries(facets).flatten().filter_map(|(_, stages)| stages.as_array());
+                let stages = pipelines.flat_map(raw::elements).flatten();
+                stages.filter_map(RawBsonRef::as_document).try_for_each(check_stays_inside)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn add_array_filters(
+    change: Option<&mut Change>,
+    filters: impl IntoIterator<Item = Document>,
+) -> Result<()> {
+    let Some(Change::Operators { array_filters, .. }) = change else {
+        return Err(Error::invalid("`array_filters` needs an update with operators"));
+    };
+    filters
+        .into_iter()
+        .try_for_each(|filter| from_document(&filter).map(|filter| array_filters.push(filter)))
+}
+
+/// A write through [`Raw`]. Awaiting gives its counts.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct RawWrite {
+    table: Arc<Table>,
+    options: Options,
+    writes: Result<Vec<Write>>,
+}
+
+impl RawWrite {
+    fn amend(self, amend: impl FnOnce(&mut Change, &mut bool) -> Result<()>) -> Self {
+        let writes = self.writes.and_then(|mut writes| match writes.as_mut_slice() {
+            [Write::Update { change, upsert, .. }] => amend(change, upsert).map(|()| writes),
+            _ => Err(Error::invalid("only an update or a replacement takes this option")),
+        });
+        Self { writes, ..self }
+    }
+
+    /// Inserts if nothing matches. Without a unique index on the filter, racing upserts duplicate.
+    pub fn upsert(self) -> Self {
+        self.amend(|_, upsert| {
+            *upsert = true;
+            Ok(())
+        })
+    }
+
+    /// Gives the filters behind each `$[name]` of the update.
+    pub fn array_filters(self, filters: impl IntoIterator<Item = Document>) -> Self {
+        self.amend(|change, _| add_array_filters(Some(change), filters))
+    }
+}
+
+action!([] RawWrite => WriteReport, |action| {
+    let (call, writes) = (action.table.call(action.options), action.writes?);
+    let several = match writes.as_slice() {
+        [] => return Ok(WriteReport::default()),
+        [Write::Update { many, .. } | Write::Delete { many, .. }] => *many,
+        writes => writes.len() > 1,
+    };
+    let partial = |error: Error| error.partial(several && call.scope.is_none());
+    let report = call.run(&Operation::Write { writes, ordered: true }).await.map_err(partial)?.into_written()?;
+    match report.errors.first() {
+        Some((_, error)) => Err(partial(error.clone()).with_report(report)),
+        None => Ok(report),
+    }
+});
+
+/// A `find_one_and_…` call through [`Raw`]. Awaiting gives the document, or `None`.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct RawFindOneAnd {
+    table: Arc<Table>,
+    options: Options,
+    write: Result<FindAndModify>,
+}
+
+impl RawFindOneAnd {
+    fn amend(self, amend: impl FnOnce(&mut FindAndModify) -> Result<()>) -> Self {
+        Self { write: self.write.and_then(|mut write| amend(&mut write).map(|()| write)), ..self }
+    }
+
+    /// Inserts if nothing matches. Without a unique index on the filter, racing upserts duplicate.
+    pub fn upsert(self) -> Self {
+        Self { write: self.write.map(|write| FindAndModify { upsert: true, ..write }), ..self }
+    }
+
+    /// Gives the document as it was before the change.
+    pub fn before(self) -> Self {
+        Self {
+            write: self.write.map(|write| FindAndModify { return_after: false, ..write }),
+            ..self
+        }
+    }
+
+    /// Takes the first match in this order.
+    pub fn sort(self, sort: Document) -> Self {
+        self.amend(|write| from_document(&sort).map(|sort| write.query.sort = Some(sort)))
+    }
+
+    /// Gives only what the projection asks for.
+    pub fn project(self, projection: Document) -> Self {
+        self.amend(|write| {
+            from_document(&projection).map(|projection| write.projection = Some(projection))
+        })
+    }
+
+    /// Gives the filters behind each `$[name]` of the update.
+    pub fn array_filters(self, filters: impl IntoIterator<Item = Document>) -> Self {
+        self.amend(|write| add_array_filters(write.change.as_mut(), filters))
+    }
+}
+
+action!([] RawFindOneAnd => Option<Document>, |action| {
+    let operation = Operation::FindAndModify(action.write?);
+    let done = send(&action.table.call(action.options), &operation, Intent::Other).await?;
+    done.document.as_deref().map(to_document).transpose()
+});
+
+/// A call of [`Raw::aggregate`]. Awaiting gives a `Vec` of the results.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct RawAggregate {
+    table: Arc<Table>,
+    options: Options,
+    pipeline: Result<Vec<RawDocumentBuf>>,
+}
+
+impl RawAggregate {
+    /// Gives the results one at a time.
+    pub async fn stream(self) -> Result<Stream<Document>> {
+        let call = self.table.call(self.options);
+        let aggregate = Operation::Aggregate { pipeline: self.pipeline?, collation: None };
+        Ok(Stream::new(call.run(&aggregate).await?.into_documents()?, to_document, call.scope))
+    }
+}
+
+action!([] RawAggregate => Vec<Document>, |action| {
+    let aggregate = Operation::Aggregate { pipeline: action.pipeline?, collation: None };
+    let results = action.table.call(action.options).documents(&aggregate, Intent::Other).await?;
+    results.iter().map(|result| to_document(result)).collect()
+});

@@ -1,0 +1,159 @@
+//! A write to at most one document, as the user describes it, and its checks.
+
+use bson::{RawBson, RawDocumentBuf, rawdoc};
+
+use super::{
+    Table,
+    numbering::GivenNumbers,
+    prepared::{Done, Prepared},
+};
+use crate::{
+    Error, Result,
+    backend::Query,
+    database::Call,
+    filter::{KeyKind, Node, Order, Selection},
+    model::ONCE_FIELD,
+    update::Edits,
+};
+
+/// How many operation ids a document remembers for [`once`](crate::action::UpdateOne::once).
+pub const ONCE_WINDOW: u16 = 256;
+
+pub(super) struct Single {
+    pub(super) target: Selection,
+    pub(super) effect: Effect,
+    pub(super) upsert: bool,
+    pub(super) only_if: Option<Node>,
+    pub(super) once: Option<Result<RawBson>>,
+    pub(super) returning: Option<Returning>,
+}
+
+pub(super) enum Effect {
+    Edit(Edits),
+    Replace(Result<RawDocumentBuf>),
+    Delete,
+}
+
+#[derive(Default)]
+pub(super) struct Returning {
+    pub(super) before: bool,
+    pub(super) order: Order,
+    pub(super) projection: Option<RawDocumentBuf>,
+}
+
+impl Single {
+    pub(super) fn new(target: Selection, effect: Effect, upsert: bool) -> Self {
+        Self { target, effect, upsert, only_if: None, once: None, returning: None }
+    }
+
+    pub(super) fn require(&mut self, condition: Node) {
+        self.only_if = self.only_if.take().into_iter().chain([condition]).reduce(Node::and);
+    }
+
+    pub(super) async fn run(self, table: &Table, call: &Call<'_>) -> Result<Done> {
+        let mut given = GivenNumbers::default();
+        let prepared = self.prepare(table, &mut given)?;
+        table.pass(call, given).await?;
+        prepared.run(table, call).await
+    }
+
+    fn check(&self, table: &Table) -> Result<()> {
+        self.target.check_not_empty()?;
+        if self.only_if.as_ref().is_some_and(Node::came_out_empty) {
+            return Err(Error::invalid("the filter of `only_if` came out empty"));
+        }
+        if self.once.is_some()
+            && (self.target.key.is_none() || !matches!(self.effect, Effect::Edit(_)))
+        {
+            return Err(Error::invalid("`once` needs an update or an upsert by key"));
+        }
+        if self.upsert && !matches!(self.target.key, Some(KeyKind::Id | KeyKind::Unique)) {
+            return Err(Error::invalid(
+                "an upsert needs a key that an index keeps unique across the collection",
+            ));
+        }
+        if self.upsert { table.check_scoped("an upsert") } else { Ok(()) }
+    }
+
+    pub(super) fn prepare(self, table: &Table, given: &mut GivenNumbers) -> Result<Prepared> {
+        self.check(table)?;
+        let Self { mut target, effect, upsert, only_if, once, returning } = self;
+        if upsert {
+            table.note_number_of(&target.node, given)?;
+        }
+        let (mut edits, change) = match effect {
+            Effect::Edit(edits) => (Some(edits), None),
+            Effect::Replace(document) => {
+                (None, Some(table.replacement(document?, &mut target, upsert, given)?))
+            }
+            Effect::Delete => (None, None),
+        };
+        let (once, mut needs_number) = (once.transpose()?, false);
+        let mut has_precondition = only_if.is_some();
+        if let Some(edits) = &mut edits {
+            table.stamp(edits, upsert)?;
+            needs_number = upsert && table.complete(&target.node, edits)?;
+            has_precondition |=
+                edits.guards.iter().any(|guard| !matches!(guard.condition, Node::Everything));
+            if let Some(id) = &once {
+                let window = rawdoc! { "$each": [id.clone()], "$slice": -i32::from(ONCE_WINDOW) };
+                edits.push("$push", ONCE_FIELD, window);
+            }
+        }
+        let condition = guarded(&target, only_if, edits.as_mut())?;
+        let compares_text =
+            condition.is_some() || edits.as_ref().is_some_and(|edits| edits.compares_text);
+        Ok(Prepared {
+            pins: target.key.is_some() && target.collation.is_some() && compares_text,
+            change: edits.as_ref().map(Edits::render).transpose()?.or(change),
+            unnumbered: edits.filter(|_| needs_number),
+            target,
+            condition,
+            has_precondition,
+            once,
+            upsert,
+            returning,
+        })
+    }
+}
+
+/// Joins the edits' guards to the user's condition.
+///
+/// A guard on the element that `$` stands for must go inside the `elem_match` that finds it, so
+/// the result includes the target, unless that is a key.
+pub(super) fn guarded(
+    target: &Selection,
+    only_if: Option<Node>,
+    edits: Option<&mut Edits>,
+) -> Result<Option<Node>> {
+    let guards = edits.map(|edits| std::mem::take(&mut edits.guards)).unwrap_or_default();
+    if guards.is_empty() && only_if.is_none() {
+        return Ok(None);
+    }
+    let base = if target.key.is_some() { Node::Everything } else { target.node.clone() };
+    let (on_matched, plain): (Vec<_>, Vec<_>) =
+        guards.into_iter().partition(|guard| guard.matched_in.is_some());
+    let mut condition = only_if
+        .into_iter()
+        .chain(plain.into_iter().map(|guard| guard.condition))
+        .fold(base, Node::and);
+    for guard in on_matched {
+        condition.narrow_matched(&guard.matched_in.unwrap_or_default(), guard.condition)?;
+    }
+    Ok(Some(condition))
+}
+
+impl Table {
+    /// Renders a target under what [`guarded`] gave for it.
+    pub(super) fn guarded_query(
+        &self,
+        target: &Selection,
+        condition: Option<&Node>,
+    ) -> Result<Query> {
+        match condition {
+            None => self.query(target),
+            Some(condition) if target.key.is_some() => self.query_with(target, condition),
+            Some(condition) => self.query(&target.with_node(condition.clone())),
+        }
+    }
+}

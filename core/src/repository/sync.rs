@@ -1,0 +1,111 @@
+//! `upsert_document`: a whole document, with each field sent by its role.
+
+use bson::RawDocumentBuf;
+
+use super::{
+    Table,
+    numbering::GivenNumbers,
+    prepared::Done,
+    replacement::check_has_key,
+    save::{Normalize, normalize},
+    single::{Effect, Single},
+    table::id_of,
+};
+use crate::{
+    ErrorKind, Model, Result,
+    database::Call,
+    filter::{Node, Selection},
+    model::{FieldRole, Overwrite},
+    update::SET_ON_INSERT,
+    value::{encode_document, raw},
+};
+
+pub(super) struct Import {
+    document: Result<RawDocumentBuf>,
+    /// The document's own `_id`, unless the user names another key.
+    pub(super) key: Option<Selection>,
+    normalize: Normalize,
+}
+
+pub(super) enum Planned {
+    /// The stored document does not matter.
+    Blind(Box<Single>),
+    Careful(Box<Careful>),
+}
+
+/// An import that has to read the stored document first.
+pub(super) struct Careful {
+    document: RawDocumentBuf,
+    key: Selection,
+    normalize: Normalize,
+}
+
+impl Import {
+    pub(super) fn new<D: Model>(document: &D) -> Self {
+        Self { document: encode_document(document), key: None, normalize: normalize::<D> }
+    }
+
+    pub(super) fn plan(self, table: &Table, given: &mut GivenNumbers) -> Result<Planned> {
+        let document = self.document?;
+        let key = self.key.map_or_else(|| id_of(&document).map(|id| table.id_key(id)), Ok)?;
+        let document = table.admit(document)?;
+        check_has_key(&document, &key)?;
+        table.note_number_in(&document, given)?;
+        let overwrite = Overwrite::new(&table.schema.fields, &document)?;
+        Ok(if overwrite.fragile.is_empty() && !overwrite.has_open_keys() {
+            Planned::Blind(Box::new(upsert(table, key, overwrite)))
+        } else {
+            Planned::Careful(Box::new(Careful { document, key, normalize: self.normalize }))
+        })
+    }
+
+    pub(super) async fn run(self, table: &Table, call: &Call<'_>) -> Result<Done> {
+        let mut given = GivenNumbers::default();
+        let planned = self.plan(table, &mut given)?;
+        table.pass(call, given).await?;
+        match planned {
+            Planned::Blind(single) => single.run(table, call).await,
+            Planned::Careful(careful) => careful.run(table, call).await,
+        }
+    }
+}
+
+impl Careful {
+    pub(super) async fn run(&self, table: &Table, call: &Call<'_>) -> Result<Done> {
+        let mut patience = call.patience();
+        loop {
+            let mut overwrite = Overwrite::new(&table.schema.fields, &self.document)?;
+            let unchanged = match table.stored(call, &self.key).await? {
+                None => Node::NOTHING,
+                Some(stored) => {
+                    overwrite.reconcile(&(self.normalize)(&stored)?)?;
+                    overwrite.unchanged_since(&stored)?
+                }
+            };
+            let mut single = upsert(table, self.key.clone(), overwrite);
+            single.require(unchanged);
+            match single.run(table, call).await {
+                Err(error) if error.kind() == ErrorKind::PreconditionFailed => {
+                    patience.retry(error).await?
+                }
+                result => return result,
+            }
+        }
+    }
+}
+
+fn upsert(table: &Table, key: Selection, overwrite: Overwrite) -> Single {
+    let Overwrite { mut edits, protected, .. } = overwrite;
+    let stamped = [FieldRole::Tenant, FieldRole::CreatedAt]
+        .map(|role| table.schema.kept(role).map(|field| field.name));
+    for (path, value) in protected.into_iter().filter(|(path, _)| !stamped.contains(&Some(path))) {
+        match value {
+            Some(value) => edits.push(SET_ON_INSERT, path, value),
+            None => edits.provided.push(path.into()),
+        }
+    }
+    edits
+        .list
+        .retain(|edit| key.node.equalities().all(|(path, _)| !raw::is_within(&edit.path, path)));
+    Single::new(key, Effect::Edit(edits), true)
+}

@@ -1,0 +1,205 @@
+use std::sync::Arc;
+
+use bson::{RawBson, RawDocument, RawDocumentBuf};
+
+use crate::{
+    Database, Error, Options, Result,
+    backend::{Intent, Query},
+    database::Call,
+    field::exactly,
+    filter::{KeyKind, Node, Selection, render_all},
+    model::{FieldRole, Schema},
+    update::{Edits, INC, SET},
+    value::raw,
+};
+
+/// A repository without its document type. Scopes and stamps are applied here, for every verb.
+pub(crate) struct Table {
+    pub(crate) database: Database,
+    pub(crate) collection: Arc<str>,
+    pub(crate) schema: Arc<Schema>,
+    /// The tenant that every operation is confined to.
+    pub(crate) tenant: Option<Result<RawBson>>,
+}
+
+impl Table {
+    pub(crate) fn call(&self, options: Options) -> Call<'_> {
+        self.database.call(&self.collection, options).with_schema(&self.schema)
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        self.database.options
+    }
+
+    pub(crate) fn of_tenant(&self, tenant: Option<Result<RawBson>>) -> Self {
+        let (collection, schema) = (self.collection.clone(), self.schema.clone());
+        Self { database: self.database.clone(), collection, schema, tenant }
+    }
+
+    /// The tenant field's name, and the value that it must have.
+    pub(crate) fn scope(&self) -> Result<Option<(&'static str, &RawBson)>> {
+        let Some(tenant) = &self.tenant else { return Ok(None) };
+        let tenant = tenant.as_ref().map_err(Error::clone)?;
+        Ok(self.schema.kept(FieldRole::Tenant).map(|field| (field.name, tenant)))
+    }
+
+    /// Refuses `what` on the documents of all tenants.
+    pub(crate) fn check_scoped(&self, what: &str) -> Result<()> {
+        if self.tenant.is_none() && self.schema.kept(FieldRole::Tenant).is_some() {
+            return Err(Error::invalid(format!(
+                "{what} needs `.for_tenant(..)`, not `.all_tenants()`"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The condition that confines an operation to the tenant.
+    pub(crate) fn confinement(&self, collated: bool) -> Result<Node> {
+        let Some((name, tenant)) = self.scope()? else { return Ok(Node::Everything) };
+        let equal = Node::equal(name, tenant.clone());
+        // A collation could make another tenant's name equal to this one.
+        Ok(match tenant.as_str().filter(|_| collated) {
+            Some(text) => equal.and(exactly(name, text)),
+            None => equal,
+        })
+    }
+
+    pub(crate) fn query(&self, selection: &Selection) -> Result<Query> {
+        self.query_with(selection, &Node::Everything)
+    }
+
+    /// Renders a selection and a further condition, within the tenant.
+    pub(crate) fn query_with(&self, selection: &Selection, condition: &Node) -> Result<Query> {
+        if selection.key == Some(KeyKind::Unique) {
+            self.check_scoped("a key that leaves out the tenant")?;
+        }
+        let collation = selection.collation.clone();
+        let filter = match (self.confinement(collation.is_some())?, condition) {
+            (Node::Everything, Node::Everything) => selection.node.render()?,
+            (confinement, _) => render_all(&[&confinement, &selection.node, condition], "")?,
+        };
+        Ok(Query { filter, sort: None, collation })
+    }
+
+    /// Reads what a write depends on: the first match, as it is on the primary.
+    pub(super) async fn stored(
+        &self,
+        call: &Call<'_>,
+        target: &Selection,
+    ) -> Result<Option<RawDocumentBuf>> {
+        call.for_writing().first(self.query(target)?.into(), Self::intent(target)).await
+    }
+
+    pub(super) async fn exists(
+        &self,
+        call: &Call<'_>,
+        target: &Selection,
+        condition: &Node,
+    ) -> Result<bool> {
+        call.for_writing().exists(self.query_with(target, condition)?).await
+    }
+
+    pub(super) fn intent(selection: &Selection) -> Intent {
+        let unique = matches!(selection.key, Some(KeyKind::Id | KeyKind::Unique));
+        if unique && selection.collation.is_none() { Intent::Keyed } else { Intent::Other }
+    }
+
+    /// The key of the document with this `_id`.
+    pub(super) fn id_key(&self, id: RawBson) -> Selection {
+        let by_id =
+            |key: &RawDocumentBuf| raw::entries(key).flatten().all(|(name, _)| name == "_id");
+        let is_unique = self.schema.shard_key.as_ref().is_none_or(by_id);
+        let mut selection = Selection::new(Node::equal("_id", id));
+        selection.key = Some(if is_unique { KeyKind::Id } else { KeyKind::IdPerShard });
+        selection
+    }
+
+    /// Refuses a document of another tenant.
+    pub(super) fn check_owner(&self, document: &RawDocument) -> Result<()> {
+        match self.scope()? {
+            Some((name, tenant)) if raw::get(document, name)? != Some(tenant.as_raw_bson_ref()) => {
+                Err(Error::invalid(format!(
+                    "the document's `{name}` is not this repository's tenant"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses edits that reach the tenant field, as raw ones could.
+    pub(super) fn check_keeps_tenant(&self, edits: &Edits) -> Result<()> {
+        match self.schema.kept(FieldRole::Tenant) {
+            Some(field) if edits.touches(field.name) => {
+                Err(Error::invalid(format!("the tenant field `{}` cannot be changed", field.name)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn now(&self) -> bson::DateTime {
+        self.database.environment().now()
+    }
+
+    /// Checks a user's edits, and makes them raise the version and refresh `updated_at`. Edits
+    /// that change no stored document leave both alone.
+    pub(super) fn stamp(&self, edits: &mut Edits, upsert: bool) -> Result<()> {
+        edits.check()?;
+        self.check_keeps_tenant(edits)?;
+        if edits.needs_upsert && !upsert {
+            return Err(Error::invalid(
+                "`set_on_insert` would do nothing, because this update is not an upsert",
+            ));
+        }
+        if !edits.changes_stored() {
+            return Ok(());
+        }
+        if let Some(version) = self.schema.kept(FieldRole::Version) {
+            edits.push(INC, version.name, version.coerce(1)?);
+        }
+        if let Some(updated_at) = self.schema.kept(FieldRole::UpdatedAt) {
+            edits.push(SET, updated_at.name, self.now());
+        }
+        Ok(())
+    }
+
+    /// Readies a whole document for storing: it has an `_id`, no empty timestamp, and the right owner.
+    pub(super) fn admit(&self, mut document: RawDocumentBuf) -> Result<RawDocumentBuf> {
+        self.check_owner(&document)?;
+        for field in self.schema.all_kept() {
+            let fills = matches!(
+                field.role,
+                FieldRole::GeneratedId | FieldRole::CreatedAt | FieldRole::UpdatedAt
+            );
+            if fills
+                && raw::get(&document, field.name)?.is_none_or(|value| value.as_null().is_some())
+            {
+                let stamps = self.initial_stamps(self.now())?;
+                document = raw::with_field(&document, field.name, raw::get(&stamps, field.name)?)?;
+            }
+        }
+        Ok(document)
+    }
+
+    /// What the library puts in the fields that it keeps, in a new document. The number of an
+    /// `auto_increment` field is a placeholder.
+    pub(super) fn initial_stamps(&self, now: bson::DateTime) -> Result<RawDocumentBuf> {
+        let mut stamps = RawDocumentBuf::new();
+        for field in self.schema.all_kept() {
+            let value = match field.role {
+                FieldRole::GeneratedId => self.database.environment().new_id().into(),
+                FieldRole::CreatedAt | FieldRole::UpdatedAt => now.into(),
+                FieldRole::Tenant => {
+                    self.scope()?.map_or(RawBson::Null, |(_, tenant)| tenant.clone())
+                }
+                _ => field.coerce(1)?,
+            };
+            raw::put(&mut stamps, field.name, value.as_raw_bson_ref())?;
+        }
+        Ok(stamps)
+    }
+}
+
+pub(super) fn id_of(document: &RawDocument) -> Result<RawBson> {
+    let id = raw::get(document, "_id")?.filter(|id| id.as_null().is_none());
+    id.map(Into::into).ok_or_else(|| Error::invalid("the document has no `_id`"))
+}

@@ -1,0 +1,155 @@
+//! Small tools for raw BSON.
+
+use std::{cmp::Ordering, fmt};
+
+use bson::{
+    Bson, Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf, raw::CStr,
+};
+
+use crate::{
+    Error, ErrorKind, Result,
+    backend::{MAX_COMMAND_DEPTH, check_bson},
+};
+
+fn malformed(error: bson::error::Error) -> Error {
+    Error::invalid(format!("malformed BSON: {error}"))
+}
+
+pub(crate) fn entries(
+    document: &RawDocument,
+) -> impl Iterator<Item = Result<(&str, RawBsonRef<'_>)>> {
+    document
+        .iter()
+        .map(|entry| entry.map(|(name, value)| (name.as_str(), value)).map_err(malformed))
+}
+
+pub(crate) fn elements(array: &bson::RawArray) -> impl Iterator<Item = Result<RawBsonRef<'_>>> {
+    array.into_iter().map(|element| element.map_err(malformed))
+}
+
+pub(crate) fn get<'a>(document: &'a RawDocument, name: &str) -> Result<Option<RawBsonRef<'a>>> {
+    document.get(name).map_err(malformed)
+}
+
+/// The value at a dotted path that goes through no array.
+pub(crate) fn get_path<'a>(
+    document: &'a RawDocument,
+    path: &str,
+) -> Result<Option<RawBsonRef<'a>>> {
+    let Some((name, rest)) = path.split_once('.') else { return get(document, path) };
+    match get(document, name)? {
+        Some(RawBsonRef::Document(nested)) => get_path(nested, rest),
+        _ => Ok(None),
+    }
+}
+
+pub(crate) fn put<'a>(
+    document: &mut RawDocumentBuf,
+    name: &str,
+    value: impl Into<RawBsonRef<'a>>,
+) -> Result<()> {
+    let name = <&CStr>::try_from(name).map_err(|_| Error::invalid("a field name holds NUL"))?;
+    document.append(name, value.into());
+    Ok(())
+}
+
+/// A document of one field.
+pub(crate) fn single<'a>(name: &str, value: impl Into<RawBsonRef<'a>>) -> Result<RawDocumentBuf> {
+    let mut document = RawDocumentBuf::new();
+    put(&mut document, name, value)?;
+    Ok(document)
+}
+
+/// A copy with the field replaced in place, or put first if it is new, or left out for `None`.
+pub(crate) fn with_field(
+    document: &RawDocument,
+    field: &str,
+    value: Option<RawBsonRef<'_>>,
+) -> Result<RawDocumentBuf> {
+    let mut copy = RawDocumentBuf::new();
+    if let (Some(value), None) = (value, get(document, field)?) {
+        put(&mut copy, field, value)?;
+    }
+    for entry in entries(document) {
+        let (name, old) = entry?;
+        if let Some(value) = if name == field { value } else { Some(old) } {
+            put(&mut copy, name, value)?;
+        }
+    }
+    Ok(copy)
+}
+
+pub(crate) fn array(values: impl IntoIterator<Item = impl Into<RawBson>>) -> RawBson {
+    RawBson::Array(values.into_iter().map(Into::into).collect::<RawArrayBuf>())
+}
+
+/// Whether one dotted path is the other, or lies beneath it.
+pub(crate) fn is_within(path: &str, parent: &str) -> bool {
+    path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// Refuses a name that MongoDB would read as an operator or as a longer path.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.starts_with('$') || name.contains(['.', '\0']) {
+        return Err(Error::invalid(
+            "a map key that is empty, holds `.` or NUL, or starts with `$` cannot be part of a path",
+        ));
+    }
+    Ok(())
+}
+
+/// An int, a long or a double that is an exact whole number.
+pub(crate) fn whole_number(value: RawBsonRef<'_>) -> Option<i64> {
+    const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+    match value {
+        RawBsonRef::Int32(number) => Some(number.into()),
+        RawBsonRef::Int64(number) => Some(number),
+        RawBsonRef::Double(number) if number.fract() == 0.0 && number.abs() < EXACT => {
+            Some(number as i64)
+        }
+        _ => None,
+    }
+}
+
+/// The order of two scalars that one field's type produced.
+pub(crate) fn order(a: &RawBson, b: &RawBson) -> Option<Ordering> {
+    match (a, b) {
+        (RawBson::Int32(a), RawBson::Int32(b)) => a.partial_cmp(b),
+        (RawBson::Int64(a), RawBson::Int64(b)) => a.partial_cmp(b),
+        (RawBson::Double(a), RawBson::Double(b)) => a.partial_cmp(b),
+        (RawBson::String(a), RawBson::String(b)) => a.partial_cmp(b),
+        (RawBson::Boolean(a), RawBson::Boolean(b)) => a.partial_cmp(b),
+        (RawBson::DateTime(a), RawBson::DateTime(b)) => a.partial_cmp(b),
+        _ => (a == b).then_some(Ordering::Equal),
+    }
+}
+
+/// Converts a user's `doc!`, after a check of its depth that does not recurse.
+pub(crate) fn from_document(document: &Document) -> Result<RawDocumentBuf> {
+    let mut pending: Vec<(&Bson, usize)> = document.values().map(|value| (value, 2)).collect();
+    while let Some((value, depth)) = pending.pop() {
+        match value {
+            Bson::Document(_) | Bson::Array(_) if depth > MAX_COMMAND_DEPTH => {
+                let message = format!("a document is nested more than {MAX_COMMAND_DEPTH} deep");
+                return Err(Error::new(ErrorKind::Limit, message));
+            }
+            Bson::Document(nested) => pending.extend(nested.values().map(|v| (v, depth + 1))),
+            Bson::Array(nested) => pending.extend(nested.iter().map(|v| (v, depth + 1))),
+            _ => {}
+        }
+    }
+    RawDocumentBuf::try_from(document).map_err(malformed)
+}
+
+pub(crate) fn to_document(document: &RawDocument) -> Result<Document> {
+    check_bson(document, MAX_COMMAND_DEPTH)?;
+    Document::try_from(document).map_err(malformed)
+}
+
+/// Prints a rendered query, or the reason why it cannot be sent.
+pub(crate) fn show(rendered: Result<RawDocumentBuf>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    match rendered.and_then(|document| to_document(&document)) {
+        Ok(document) => fmt::Display::fmt(&document, f),
+        Err(error) => write!(f, "<invalid: {error}>"),
+    }
+}

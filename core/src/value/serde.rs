@@ -1,0 +1,77 @@
+//! The one encoder. bson has three that disagree; everything here takes the byte route, as the
+//! driver's `insert_one` does.
+
+use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf, raw::cstr};
+use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
+
+use super::raw::entries;
+use crate::{Error, Result, backend::check_bson};
+
+/// bson only reads and writes documents, so a lone value travels as the field of one.
+#[derive(Serialize, Deserialize)]
+struct Lone<T> {
+    v: T,
+}
+
+pub(crate) fn encode_document<T: Serialize>(value: &T) -> Result<RawDocumentBuf> {
+    bson::serialize_to_raw_document_buf(value)
+        .map_err(|error| Error::invalid(format!("a value cannot be stored as BSON: {error}")))
+}
+
+#[doc(hidden)]
+pub fn encode_value<T: Serialize>(value: &T) -> Result<RawBson> {
+    let document = encode_document(&Lone { v: value })?;
+    let value = entries(&document).next().transpose()?;
+    Ok(value.map_or(RawBson::Null, |(_, value)| value.into()))
+}
+
+/// The name that a map stores `key` under.
+pub(crate) fn encode_key<K: Serialize>(key: &K) -> Result<String> {
+    struct OneEntry<'a, K>(&'a K);
+    impl<K: Serialize> Serialize for OneEntry<'_, K> {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_map([(self.0, ())])
+        }
+    }
+    let document = encode_document(&OneEntry(key))?;
+    let entry = entries(&document).next().transpose()?;
+    Ok(entry.map_or_else(String::new, |(name, _)| name.to_owned()))
+}
+
+pub(crate) fn decode_document<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
+    with_room_for(document, || {
+        bson::deserialize_from_slice(document.as_bytes())
+            .map_err(|error| Error::decode(&failing_path::<T>(document), &error, document))
+    })
+}
+
+#[doc(hidden)]
+pub fn decode_value<T: DeserializeOwned>(value: RawBsonRef<'_>) -> Result<T> {
+    let mut document = RawDocumentBuf::new();
+    document.append(cstr!("v"), value);
+    decode_document::<Lone<T>>(&document).map(|lone| lone.v)
+}
+
+/// Decodes again to find the path, because tracking it would slow every decode that succeeds.
+fn failing_path<T: DeserializeOwned>(document: &RawDocument) -> String {
+    let Ok(deserializer) = RawDeserializer::new(document.as_bytes()) else {
+        return String::new();
+    };
+    let Err(error) = serde_path_to_error::deserialize::<_, T>(deserializer) else {
+        return String::new();
+    };
+    let parent = error.path().iter().next().map(|_| error.path().to_string());
+    let message = error.inner().to_string();
+    let missing = message.split_once("missing field `").and_then(|(_, rest)| rest.split_once('`'));
+    let parts = parent.as_deref().into_iter().chain(missing.map(|(name, _)| name));
+    parts.collect::<Vec<_>>().join(".")
+}
+
+/// Unoptimized serde overflows a 2 MiB stack at about 80 levels, and MongoDB stores 180.
+fn with_room_for<T>(document: &RawDocument, decode: impl FnOnce() -> T) -> T {
+    if cfg!(debug_assertions) && check_bson(document, 24).is_err() {
+        stacker::grow(16 << 20, decode)
+    } else {
+        decode()
+    }
+}
