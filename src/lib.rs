@@ -1,7 +1,29 @@
-//! Typed repositories for MongoDB.
+#![doc = include_str!("../README.md")]
+
+mod connect;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use atomdoc_core::*;
+#[cfg(feature = "testing")]
+pub use atomdoc_derive::test;
+pub use atomdoc_derive::{Document, Embedded, Projection};
 pub use atomdoc_memory as memory;
 #[cfg(feature = "mongodb")]
 pub use atomdoc_mongodb as mongodb;
 pub use bson;
+pub use connect::connect;
+#[cfg(feature = "mongodb")]
+pub use connect::{Driver, from_driver};
+
+/// What most files need: `use atomdoc::prelude::*;`.
+///
+/// It leaves out `Error` and `Result`, which would shadow an application's own.
+pub mod prelude {
+    pub use atomdoc_core::{
+        Collation, Database, ErrorKind, Filter, Model, Push, Repository, Tenants, Update, element,
+    };
+    pub use atomdoc_derive::{Document, Embedded, Projection};
+    pub use bson::{DateTime, oid::ObjectId};
+    pub use serde::{Deserialize, Serialize};
+}

@@ -1,0 +1,37 @@
+//! The impls that let paths and probes reach into an embedded struct.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use crate::model::Model;
+
+pub fn emit(model: &Model) -> TokenStream {
+    let ident = &model.ident;
+    let protects = model.fields.iter().any(|field| !field.role.is_settable());
+    let inner =
+        model.fields.iter().filter(|field| field.may_embed() && !protects).map(|field| &field.ty);
+    quote! {
+        pub struct __Inspect<__N>(__N);
+
+        impl<__N: __private::Depth> __private::Verdict for __Inspect<__N> {
+            const PROTECTS: bool = #protects #(|| <__private::Probe<#inner, __N>>::PROTECTS)*;
+        }
+
+        impl __atomdoc::Embedded for #ident {
+            type Inspect<__N: __private::Depth> = __Inspect<__N>;
+        }
+
+        impl __private::Nested for #ident {
+            type Struct = Self;
+            type Through<__M: __private::Path> = __M;
+        }
+
+        impl __private::Holds for #ident {
+            type Struct = Self;
+
+            fn shape() -> __private::Shape {
+                __private::Shape::Struct(::core::any::type_name::<Self>(), Self::__atomdoc_fields)
+            }
+        }
+    }
+}

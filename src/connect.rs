@@ -1,0 +1,69 @@
+use atomdoc_core::{Database, Error, ErrorKind, Result};
+#[cfg(feature = "mongodb")]
+use atomdoc_mongodb::{MongoDb, driver};
+
+/// Opens a database by its URL.
+///
+/// - `memory://` is a new, empty database in this process. Clones of the handle share it.
+/// - `mongodb://host/name` and `mongodb+srv://host/name` are the database `name` on a server, with
+///   any of the driver's options. The call fails if no server answers.
+///
+/// No error shows the URL's password.
+pub async fn connect(url: &str) -> Result<Database> {
+    // The rest of a bad URL may be a password, so no message repeats it.
+    let refuse = |message: &str| Err(Error::new(ErrorKind::InvalidInput, message));
+    match url.trim().split_once("://") {
+        Some(("memory", "")) => Ok(Database::new(atomdoc_memory::Memory::new())),
+        Some(("memory", _)) => {
+            refuse("`memory://` takes no host or name: each call opens a new database")
+        }
+        #[cfg(feature = "mongodb")]
+        Some(("mongodb" | "mongodb+srv", _)) => {
+            Ok(Database::new(MongoDb::connect(url.trim()).await?))
+        }
+        #[cfg(not(feature = "mongodb"))]
+        Some(("mongodb" | "mongodb+srv", _)) => {
+            refuse("a MongoDB URL needs atomdoc's `mongodb` feature")
+        }
+        Some(_) => {
+            refuse("the URL's scheme is unknown: use `memory://`, `mongodb://` or `mongodb+srv://`")
+        }
+        None => refuse("this is not a URL: use `memory://` or `mongodb://host/database`"),
+    }
+}
+
+/// Opens a database that the application has set up with the driver itself.
+#[cfg(feature = "mongodb")]
+pub fn from_driver(database: driver::Database) -> Database {
+    Database::new(MongoDb::new(database))
+}
+
+/// Reaches the driver's own handles, for what atomdoc does not cover.
+///
+/// Calls through them know nothing of tenants, versions or the current transaction.
+#[cfg(feature = "mongodb")]
+pub trait Driver {
+    /// The driver's type for this handle.
+    type Handle;
+
+    /// The driver's handle, or `None` on the memory backend.
+    fn driver(&self) -> Option<Self::Handle>;
+}
+
+#[cfg(feature = "mongodb")]
+impl Driver for Database {
+    type Handle = driver::Database;
+
+    fn driver(&self) -> Option<driver::Database> {
+        self.backend().native().downcast_ref().cloned()
+    }
+}
+
+#[cfg(feature = "mongodb")]
+impl<D: Send + Sync> Driver for atomdoc_core::Repository<D> {
+    type Handle = driver::Collection<D>;
+
+    fn driver(&self) -> Option<driver::Collection<D>> {
+        Some(self.database().driver()?.collection(self.collection()))
+    }
+}

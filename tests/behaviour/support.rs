@@ -1,0 +1,18 @@
+use atomdoc::{Error, ErrorKind, Result};
+
+/// The error of a call that must fail, and with this kind.
+#[track_caller]
+pub fn fails<T>(result: Result<T>, kind: ErrorKind) -> Error {
+    let Err(error) = result else { panic!("expected {kind:?}, but the call succeeded") };
+    assert_eq!(error.kind(), kind, "{error}");
+    error
+}
+
+/// Runs `count` tasks at once, and gives their results in order.
+pub async fn in_parallel<F>(count: usize, task: impl Fn(usize) -> F) -> Vec<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let tasks = (0..count).map(|number| tokio::spawn(task(number)));
+    futures_util::future::try_join_all(tasks).await.expect("a task panicked")
+}
