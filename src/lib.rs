@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 mod connect;
+#[cfg(doctest)]
+mod manual;
 #[cfg(feature = "testing")]
 pub mod testing;
 
