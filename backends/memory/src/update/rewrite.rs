@@ -75,11 +75,21 @@ impl<'a> Rewrite<'a> {
     pub fn run(&self) -> Result<Option<RawDocumentBuf>> {
         let pending = self.tree.leaves.iter().map(|leaf| Pending { leaf, rest: Some(leaf.path) });
         let mut targets = self.targets(pending, Slot::Present(Value::document(self.document)))?;
+        let mut size = 0;
         for target in &mut targets {
-            target.outcome = self.value(&target.pending, target.slot, false)?;
+            self.settle(target, false, &mut size)?;
             check_top_level(target, self.matched.is_none())?;
         }
         Ok(write_document(self.document, &targets).map(Builder::finish))
+    }
+
+    /// A short update can ask for very large values, so their total `size` is checked as it grows.
+    fn settle(&self, target: &mut Target<'a>, in_array: bool, size: &mut usize) -> Result<()> {
+        target.outcome = self.value(&target.pending, target.slot, in_array)?;
+        if let Outcome::Set(value) = &target.outcome {
+            *size += value.view().bytes.len();
+        }
+        check_size(*size)
     }
 
     fn value(&self, pending: &[Pending<'a>], slot: Slot<'a>, in_array: bool) -> Result<Outcome> {
@@ -105,9 +115,9 @@ impl<'a> Rewrite<'a> {
         let existing = if let Slot::Present(value) = slot { Some(value) } else { None };
         let array = existing.and_then(Value::as_array);
         let mut targets = self.targets(pending.iter().copied(), slot)?;
+        let mut size = 0;
         for target in &mut targets {
-            let in_array = in_array || array.is_some();
-            target.outcome = self.value(&target.pending, target.slot, in_array)?;
+            self.settle(target, in_array || array.is_some(), &mut size)?;
         }
         match array {
             Some(elements) => Ok(built(Kind::Array, write_array(elements, &targets)?)),

@@ -4,7 +4,10 @@ use atomdoc_core::{
 };
 use bson::{RawBson, RawDocumentBuf, rawdoc};
 
-use crate::support::{Db, code, index, unique};
+use crate::{
+    generate::raw,
+    support::{Db, code, index, unique},
+};
 
 /// The innermost document inside `times` of these fields, each a type and a name.
 fn nested(fields: &[(u8, &str)], times: usize, innermost: RawDocumentBuf) -> RawDocumentBuf {
@@ -91,6 +94,17 @@ async fn an_array_is_padded_only_so_far() {
     assert_eq!(code(set("a.18446744073709551615").await), Some(34));
     assert_eq!(code(set("a.100000000000000000000").await), Some(28));
     assert_eq!(set("a.1500000").await.unwrap().modified, 1);
+}
+
+#[tokio::test]
+async fn padding_many_arrays_stops_at_the_size_of_a_document() {
+    let (mut arrays, mut far) = (bson::Document::new(), bson::Document::new());
+    for name in 0..10_000 {
+        arrays.insert(format!("a{name}"), bson::Array::new());
+        far.insert(format!("a{name}.1000000"), 1);
+    }
+    let db = Db::with([raw(&arrays)]).await;
+    assert_eq!(code(db.update(rawdoc! {}, one("$set", raw(&far))).await), Some(10334));
 }
 
 #[tokio::test]
