@@ -35,10 +35,14 @@ pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
     let built = indexes.iter().filter(|index| field(index, "buildUUID").is_none());
     let options = collection.get_document("options").ok();
     let images = options.and_then(|options| part(options, "changeStreamPreAndPostImages"));
+    let validator = options.and_then(|options| part(options, "validator"));
+    let validator = validator.filter(|validator| !validator.is_empty());
+    let is_enforced = options.is_some_and(enforces_validator);
     Ok(Some(Description {
+        lax_validator: validator.clone().filter(|_| !is_enforced),
         indexes: built.map(|index| stored_index(index)).collect(),
         settings: Settings {
-            validator: options.and_then(enforced_validator),
+            validator: validator.filter(|_| is_enforced),
             change_images: images.is_some_and(|images| flag(&images, "enabled")),
             shard_key: shard_key(call).await?,
         },
@@ -55,10 +59,10 @@ fn flag(document: &RawDocument, name: &str) -> bool {
         || number(document, name).is_some_and(|number| number != 0)
 }
 
-fn enforced_validator(options: &RawDocument) -> Option<RawDocumentBuf> {
+fn enforces_validator(options: &RawDocument) -> bool {
     let strict = options.get_str("validationLevel").unwrap_or("strict") == "strict";
     let refuses = options.get_str("validationAction").unwrap_or("error").starts_with("error");
-    part(options, "validator").filter(|validator| strict && refuses && !validator.is_empty())
+    strict && refuses
 }
 
 fn stored_index(index: &RawDocument) -> Index {

@@ -134,4 +134,6 @@ pub struct Description {
     pub indexes: Vec<Index>,
     /// Its settings.
     pub settings: Settings,
+    /// A validator that only warns, or lets some writes pass. Configuring the collection removes it.
+    pub lax_validator: Option<RawDocumentBuf>,
 }

@@ -38,6 +38,7 @@ pub(super) fn changes(schema: &Schema, stored: Option<&Description>) -> Vec<Sche
         .into_iter()
         .filter(|clause| schema.invariants.iter().all(|(_, rule)| rule != clause));
     changes.extend(undeclared.map(SchemaChange::DropValidatorClause));
+    changes.extend(stored.lax_validator.clone().map(SchemaChange::DropValidatorClause));
     if schema.watch && !stored.settings.change_images {
         changes.push(SchemaChange::KeepChangeImages);
     }
@@ -85,7 +86,10 @@ fn serves(stored: &Index, declared: &Index) -> bool {
     same_key(&stored.key, &declared.key)
         && (stored.unique, stored.sparse, stored.expire_after)
             == (declared.unique, declared.sparse, declared.expire_after)
-        && stored.partial == declared.partial
+        && match (&stored.partial, &declared.partial) {
+            (Some(stored), Some(declared)) => same_filter(stored, declared),
+            (stored, declared) => stored.is_none() && declared.is_none(),
+        }
         && match (&stored.collation, &declared.collation) {
             (Some(stored), Some(declared)) => {
                 let has =
@@ -95,6 +99,35 @@ fn serves(stored: &Index, declared: &Index) -> bool {
             }
             (stored, declared) => stored.is_none() && declared.is_none(),
         }
+}
+
+/// Whether two filters make the same tests, in whatever order and spelling.
+fn same_filter(a: &RawDocument, b: &RawDocument) -> bool {
+    let (a, b) = (tests(a), tests(b));
+    let is_in = |all: &[Test<'_>], one: &Test<'_>| {
+        all.iter().any(|other| (one.0, one.1) == (other.0, other.1) && raw::same(one.2, other.2))
+    };
+    a.iter().all(|test| is_in(&b, test)) && b.iter().all(|test| is_in(&a, test))
+}
+
+/// A path, an operator and its operand.
+type Test<'a> = (&'a str, &'a str, RawBsonRef<'a>);
+
+fn tests(filter: &RawDocument) -> Vec<Test<'_>> {
+    let mut found = Vec::new();
+    for (path, value) in raw::entries(filter).flatten() {
+        let operators = value.as_document().into_iter().flat_map(raw::entries).flatten();
+        let mut operators = operators.filter(|(name, _)| name.starts_with('$')).peekable();
+        match (path, value) {
+            ("$and", RawBsonRef::Array(clauses)) => {
+                let clauses = raw::elements(clauses).flatten();
+                found.extend(clauses.filter_map(RawBsonRef::as_document).flat_map(tests));
+            }
+            _ if operators.peek().is_none() => found.push((path, "$eq", value)),
+            _ => found.extend(operators.map(|(operator, operand)| (path, operator, operand))),
+        }
+    }
+    found
 }
 
 /// A shell writes a direction as a double, and drivers as an int or a long.

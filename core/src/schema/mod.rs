@@ -207,29 +207,37 @@ impl SchemaPlan {
     }
 
     async fn configure(&self, wanted: impl Fn(&SchemaChange) -> bool) -> Result<bool> {
-        let (mut kept, mut needed) = (Vec::new(), false);
-        for change in &self.changes {
+        let (mut kept, mut needed) = (self.stored_clauses(), false);
+        for change in self.changes.iter().filter(|change| wanted(change)) {
             match change {
-                SchemaChange::DropValidatorClause(clause) if !wanted(change) => {
-                    kept.push(clause.clone())
-                }
                 SchemaChange::AddInvariant(name) => {
                     self.check_holds(name).await?;
                     needed = true;
                 }
-                SchemaChange::DropValidatorClause(_) | SchemaChange::KeepChangeImages => {
-                    needed = true
+                SchemaChange::DropValidatorClause(clause) => {
+                    kept.retain(|other| other != clause);
+                    needed = true;
                 }
+                SchemaChange::KeepChangeImages => needed = true,
                 _ => {}
             }
         }
         let settings = self.settings(kept);
         needed |= self.stored.as_ref().is_some_and(|stored| stored.settings.shard_key.is_none())
             && settings.shard_key.is_some();
-        if needed {
-            self.call().run(&Operation::Configure(settings)).await?;
+        if !needed {
+            return Ok(false);
         }
-        Ok(needed)
+        let lax = self.stored.as_ref().and_then(|stored| stored.lax_validator.clone());
+        if lax.is_some_and(|lax| !wanted(&SchemaChange::DropValidatorClause(lax))) {
+            let message = format!(
+                "`{}` has a validator that is not strictly enforced, which this change would \
+                 remove; make it strict, or use `apply_and_drop`",
+                self.collection
+            );
+            return Err(Error::new(ErrorKind::Schema, message));
+        }
+        self.call().run(&Operation::Configure(settings)).await.map(|_| true)
     }
 
     /// A stored document that breaks a new rule could no longer be updated at all.
@@ -246,10 +254,14 @@ impl SchemaPlan {
         Err(Error::new(ErrorKind::Schema, message))
     }
 
-    /// The declared settings, with further clauses in the validator.
-    fn settings(&self, more_clauses: Vec<RawDocumentBuf>) -> Settings {
-        let declared = self.schema.invariants.iter().map(|(_, rule)| rule.clone());
-        let clauses: Vec<_> = declared.chain(more_clauses).collect();
+    /// The declared settings, with these stored clauses first in the validator. They keep their
+    /// places, because a process that is already running names a broken rule by its position.
+    fn settings(&self, mut clauses: Vec<RawDocumentBuf>) -> Settings {
+        for (_, rule) in &self.schema.invariants {
+            if !clauses.contains(rule) {
+                clauses.push(rule.clone());
+            }
+        }
         let has_images = self.stored.as_ref().is_some_and(|stored| stored.settings.change_images);
         Settings {
             validator: (!clauses.is_empty()).then(|| rawdoc! { "$and": raw::array(clauses) }),

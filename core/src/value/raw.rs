@@ -111,6 +111,27 @@ pub(crate) fn whole_number(value: RawBsonRef<'_>) -> Option<i64> {
     }
 }
 
+/// Whether two values are equal, as whole numbers of different types may be.
+pub(crate) fn same(a: RawBsonRef<'_>, b: RawBsonRef<'_>) -> bool {
+    fn all<T>(
+        a: impl Iterator<Item = T>,
+        b: impl Iterator<Item = T>,
+        same: fn(T, T) -> bool,
+    ) -> bool {
+        let (a, b): (Vec<_>, Vec<_>) = (a.collect(), b.collect());
+        a.len() == b.len() && a.into_iter().zip(b).all(|(a, b)| same(a, b))
+    }
+    match (a, b) {
+        (RawBsonRef::Document(a), RawBsonRef::Document(b)) => {
+            all(entries(a).flatten(), entries(b).flatten(), |a, b| a.0 == b.0 && same(a.1, b.1))
+        }
+        (RawBsonRef::Array(a), RawBsonRef::Array(b)) => {
+            all(elements(a).flatten(), elements(b).flatten(), same)
+        }
+        _ => a == b || whole_number(a).is_some_and(|a| Some(a) == whole_number(b)),
+    }
+}
+
 /// The order of two scalars that one field's type produced.
 pub(crate) fn order(a: &RawBson, b: &RawBson) -> Option<Ordering> {
     match (a, b) {
