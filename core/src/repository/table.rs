@@ -1,6 +1,6 @@
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
-use bson::{RawBson, RawDocument, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
 use crate::{
     Database, Error, Options, Result,
@@ -58,10 +58,7 @@ impl Table {
         let Some((name, tenant)) = self.scope()? else { return Ok(Node::Everything) };
         let equal = Node::equal(name, tenant.clone());
         // A collation could make another tenant's name equal to this one.
-        Ok(match tenant.as_str().filter(|_| collated) {
-            Some(text) => equal.and(exactly(name, text)),
-            None => equal,
-        })
+        Ok(if collated { equal.and(exact_texts(name, tenant.as_raw_bson_ref())) } else { equal })
     }
 
     pub(crate) fn query(&self, selection: &Selection) -> Result<Query> {
@@ -196,6 +193,26 @@ impl Table {
             raw::put(&mut stamps, field.name, value.as_raw_bson_ref())?;
         }
         Ok(stamps)
+    }
+}
+
+/// Matches where each string in the value is stored letter for letter, whatever the collation.
+fn exact_texts(path: &str, value: RawBsonRef<'_>) -> Node {
+    let inner = |name: &dyn Display, value| exact_texts(&format!("{path}.{name}"), value);
+    match value {
+        RawBsonRef::String(text) => exactly(path.to_owned(), text),
+        RawBsonRef::Document(fields) => {
+            let checked = raw::entries(fields).map(|field| {
+                let (name, value) = field?;
+                raw::check_name(name).map(|()| inner(&name, value))
+            });
+            checked.collect::<Result<_>>().map(Node::All).into()
+        }
+        RawBsonRef::Array(values) => {
+            let values = raw::elements(values).flatten().enumerate();
+            Node::All(values.map(|(at, value)| inner(&at, value)).collect())
+        }
+        _ => Node::Everything,
     }
 }
 
