@@ -33,7 +33,7 @@ pub enum ErrorKind {
     Limit,
     /// A URL, a value, a filter or an update was refused before anything was sent.
     InvalidInput,
-    /// The stored indexes or validator are not what the type declares.
+    /// The stored indexes, validator or record of migrations are not what the code declares.
     Schema,
     /// No server could be reached. Nothing was written.
     Connection,
@@ -43,6 +43,8 @@ pub enum ErrorKind {
     Timeout,
     /// The transaction has ended, or the deployment has no transactions.
     Transaction,
+    /// A runner of migrations lost its lock, and stopped. Another may be running them.
+    LeaseLost,
     /// Any other refusal by the server. [`Error::code`] says which.
     Server,
 }

@@ -17,10 +17,12 @@ pub mod date;
 mod error;
 mod field;
 mod filter;
+mod migration;
 mod model;
 mod options;
 mod repository;
 mod schema;
+mod token;
 mod update;
 mod value;
 
@@ -34,6 +36,7 @@ pub use repository::{
     BulkOutcome, Deleted, Modification, ONCE_WINDOW, Raw, RawUpdate, Repository, Stream, Tenants,
     Updated, Upserted,
 };
+pub use repository::{Change, Changes, Event, Page, PageCursor, ResumeToken};
 pub use schema::{SchemaChange, SchemaPlan};
 pub use update::{Push, Update};
 pub use value::{Numeric, Operand, Ordered, Text};
@@ -42,11 +45,13 @@ pub use value::{Numeric, Operand, Ordered, Text};
 pub mod action {
     pub use crate::{
         database::CounterCall,
+        migration::Migrations,
         repository::{
             Bulk, Count, Create, DeleteMany, DeleteOne, Distinct, Exists, Find, FindOne,
             FindOneAnd, InsertMany, InsertOne, Modify, Open, RawAggregate, RawFindOneAnd, RawWrite,
             ReplaceOne, Save, UpdateMany, UpdateOne, Upsert, UpsertDocument,
         },
+        repository::{FindPage, Watch},
         schema::PlanSchema,
     };
 }

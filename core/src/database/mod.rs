@@ -2,6 +2,7 @@
 
 mod call;
 mod counter;
+mod outline;
 mod trace;
 mod transaction;
 

@@ -1,8 +1,6 @@
-use std::{collections::HashSet, sync::OnceLock};
-
 use bson::RawDocumentBuf;
 
-use super::{FieldInfo, FieldRole, IndexDeclaration, IndexPart, Shape};
+use super::{FieldInfo, FieldRole, IndexDeclaration, IndexPart};
 use crate::{Error, IntoFilter, Result, backend::Index, filter::Node};
 
 /// Where a document keeps the ids of the operations that `.once` applied to it.
@@ -43,7 +41,6 @@ pub(crate) struct Schema {
     pub(crate) clause_names: Vec<Option<&'static str>>,
     /// The positions of the few fields that the library keeps, which every write looks for.
     kept: Vec<usize>,
-    words: OnceLock<HashSet<&'static str>>,
 }
 
 impl Schema {
@@ -89,38 +86,6 @@ impl Schema {
         match error.failed_clause().and_then(|clause| *self.clause_names.get(clause)?) {
             Some(rule) => error.breaking(rule),
             None => error,
-        }
-    }
-
-    /// Whether a part of a path is a declared name, at any depth, rather than a user's map key.
-    pub(crate) fn declares(&self, word: &str) -> bool {
-        let words = self.words.get_or_init(|| {
-            let mut words = HashSet::from(["_id", ONCE_FIELD]);
-            collect_words(&self.fields, &mut words, &mut HashSet::new());
-            words
-        });
-        words.contains(word)
-    }
-}
-
-fn collect_words(
-    fields: &[FieldInfo],
-    words: &mut HashSet<&'static str>,
-    seen: &mut HashSet<&'static str>,
-) {
-    for field in fields {
-        words.insert(field.name);
-        let mut shape = field.shape.map(|shape| shape());
-        while let Some(outer) = shape.take() {
-            match outer {
-                Shape::Struct(name, fields) if seen.insert(name) => {
-                    collect_words(&fields(), words, seen)
-                }
-                Shape::Struct(..) => {}
-                Shape::Optional(inner) | Shape::List(inner) | Shape::Map(inner) => {
-                    shape = Some(*inner)
-                }
-            }
         }
     }
 }

@@ -12,6 +12,7 @@ mod new_document;
 mod numbering;
 mod open;
 mod outcome;
+mod page;
 mod prepared;
 mod raw;
 mod replacement;
@@ -21,6 +22,7 @@ mod stream;
 mod sync;
 mod table;
 mod update;
+mod watch;
 
 use std::{fmt, marker::PhantomData, sync::Arc};
 
@@ -32,12 +34,15 @@ pub use find_one_and::FindOneAnd;
 pub use insert::{Create, InsertMany, InsertOne};
 pub use open::Open;
 pub use outcome::{BulkOutcome, Deleted, Updated, Upserted};
+pub use page::{FindPage, Page, PageCursor};
 pub use raw::{Raw, RawAggregate, RawFindOneAnd, RawUpdate, RawWrite};
 pub use save::{Modification, Modify, Save};
 pub use single::ONCE_WINDOW;
 pub use stream::Stream;
 pub(crate) use table::Table;
 pub use update::{ReplaceOne, UpdateMany, UpdateOne, Upsert, UpsertDocument};
+pub(crate) use watch::IMAGES;
+pub use watch::{Change, Changes, Event, ResumeToken, Watch};
 
 use crate::{Database, Model, Operand, model::Tenanted};
 

@@ -1,0 +1,132 @@
+//! A place in a sort, and the filters for what lies beyond it.
+
+use bson::{RawBson, RawBsonRef, RawDocument, rawdoc};
+
+use crate::{
+    Error, Result,
+    filter::{Dotted, Node, Order},
+    value::raw,
+};
+
+/// The `$type` of each kind of value that a page can be sorted by, as MongoDB orders them.
+const KINDS: [&str; 9] =
+    ["null", "number", "string", "object", "binData", "objectId", "bool", "date", "timestamp"];
+
+/// The stored value of each of a sort's paths. A missing one is null, as it is to the sort.
+pub(super) struct Position(Vec<Value>);
+
+struct Value {
+    stored: RawBson,
+    /// Its place in [`KINDS`].
+    kind: usize,
+}
+
+impl Position {
+    pub(super) fn of(row: &RawDocument, order: &Order) -> Result<Self> {
+        let value = |(path, _): &(Dotted, bool)| {
+            Value::new(raw::get_path(row, path)?.unwrap_or(RawBsonRef::Null)).ok_or_else(|| {
+                Error::invalid(format!(
+                    "pages cannot be sorted by `{path}`, which holds an array or another value \
+                     that has no single place in an order"
+                ))
+            })
+        };
+        order.keys.iter().map(value).collect::<Result<_>>().map(Self)
+    }
+
+    /// Reads what [`Position::values`] gave, after it has been in a user's hands.
+    pub(super) fn parse(values: RawBsonRef<'_>, order: &Order) -> Option<Self> {
+        let values = raw::elements(values.as_array()?).map(|value| Value::new(value.ok()?));
+        let values: Vec<_> = values.collect::<Option<_>>()?;
+        (values.len() == order.keys.len()).then_some(Self(values))
+    }
+
+    pub(super) fn values(&self) -> RawBson {
+        raw::array(self.0.iter().map(|value| value.stored.clone()))
+    }
+
+    /// Whether a collation could make another row's `_id` equal to this one.
+    pub(super) fn has_textual_id(&self) -> bool {
+        let id = self.0.last().map(|id| &id.stored);
+        matches!(id, Some(RawBson::String(_) | RawBson::Document(_)))
+    }
+
+    /// Matches the rows that are at this position.
+    pub(super) fn at(&self, order: &Order) -> Node {
+        self.tied_in(&order.keys)
+    }
+
+    /// The rows after this position, as one filter for each path of the sort, the nearest first.
+    ///
+    /// Each is one range of an index. Given their `$or`, a server often reads the whole index.
+    pub(super) fn beyond(&self, order: &Order) -> Vec<Node> {
+        let ranges = order.keys.iter().zip(&self.0).enumerate().rev();
+        let ranges = ranges.filter_map(|(at, ((path, descending), value))| {
+            let range = if *descending { value.below(path)? } else { value.above(path) };
+            Some(self.tied_in(&order.keys[..at]).and(range))
+        });
+        ranges.collect()
+    }
+
+    fn tied_in(&self, keys: &[(Dotted, bool)]) -> Node {
+        let pairs = keys.iter().zip(&self.0);
+        let equal = pairs.map(|((path, _), value)| Node::equal(path.clone(), value.stored.clone()));
+        Node::All(equal.collect())
+    }
+}
+
+// `$gt` and `$lt` match only values of their operand's kind, and never NaN, while a sort goes on
+// through them all. So each range is the opposite one negated, less the kinds on the wrong side.
+impl Value {
+    fn new(value: RawBsonRef<'_>) -> Option<Self> {
+        use RawBsonRef::*;
+        let kind = match value {
+            Null => 0,
+            Int32(_) | Int64(_) | Double(_) | Decimal128(_) => 1,
+            String(_) => 2,
+            Document(_) => 3,
+            Binary(_) => 4,
+            ObjectId(_) => 5,
+            Boolean(_) => 6,
+            DateTime(_) => 7,
+            Timestamp(_) => 8,
+            _ => return None,
+        };
+        Some(Self { stored: value.into(), kind })
+    }
+
+    fn above(&self, path: &Dotted) -> Node {
+        if self.stored == RawBson::Null {
+            return Node::equal(path.clone(), RawBson::Null).negated();
+        }
+        Node::test(path.clone(), "$not", rawdoc! { "$lte": self.stored.clone() })
+            .and(Node::test(path.clone(), "$nin", raw::array([RawBson::Null, f64::NAN.into()])))
+            .and(not_of_kinds(path, &KINDS[1..self.kind]))
+    }
+
+    fn below(&self, path: &Dotted) -> Option<Node> {
+        if self.stored == RawBson::Null {
+            return None;
+        }
+        if self.is_nan() {
+            return Some(Node::equal(path.clone(), RawBson::Null));
+        }
+        let not_above = Node::test(path.clone(), "$not", rawdoc! { "$gte": self.stored.clone() });
+        Some(not_above.and(not_of_kinds(path, &KINDS[self.kind + 1..])))
+    }
+
+    fn is_nan(&self) -> bool {
+        match &self.stored {
+            RawBson::Double(number) => number.is_nan(),
+            RawBson::Decimal128(number) => number.to_string().contains("NaN"),
+            _ => false,
+        }
+    }
+}
+
+fn not_of_kinds(path: &Dotted, kinds: &[&str]) -> Node {
+    if kinds.is_empty() {
+        return Node::Everything;
+    }
+    Node::test(path.clone(), "$not", rawdoc! { "$type": raw::array(kinds.iter().copied()) })
+}

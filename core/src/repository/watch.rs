@@ -1,0 +1,209 @@
+//! Change streams. Each event carries the document before and after it, so a filter and a
+//! tenant's scope hold for updates and deletes too.
+
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bson::{RawDocument, RawDocumentBuf, rawdoc};
+use futures_util::{StreamExt, TryStreamExt};
+
+use super::{Repository, Stream, Table};
+use crate::{
+    Error, ErrorKind, IntoFilter, Model, Options, Result, Watched,
+    backend::Operation,
+    filter::{Node, Selection, render_all},
+    model::decode_model,
+    token::{Token, token},
+    value::raw,
+};
+
+/// Where an event has the document before and after its change.
+pub(crate) const IMAGES: [&str; 2] = ["fullDocumentBeforeChange", "fullDocument"];
+
+impl<D: Model> Repository<D> {
+    /// Follows the committed changes to documents that match, before the change or after it.
+    /// Awaiting gives [`Changes`], which has every change from that moment on.
+    ///
+    /// So an update that takes a document out of the filter is seen too. It needs a replica set
+    /// or a sharded cluster, and stays outside any transaction.
+    #[doc(alias = "$changeStream")]
+    pub fn watch(&self, filter: impl IntoFilter<D>) -> Watch<D>
+    where
+        D: Watched,
+    {
+        Watch {
+            repository: self.clone(),
+            options: self.table.options(),
+            selection: filter.into_filter().selection,
+            after: None,
+        }
+    }
+}
+
+/// A call of [`Repository::watch`].
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Watch<D> {
+    repository: Repository<D>,
+    options: Options,
+    selection: Selection,
+    after: Option<ResumeToken>,
+}
+
+impl<D> Watch<D> {
+    /// Starts with the change after this token's, instead of now. `None` changes nothing.
+    pub fn resume_after(self, token: impl Into<Option<ResumeToken>>) -> Self {
+        Self { after: token.into(), ..self }
+    }
+}
+
+action!([D: Model] Watch<D> => Changes<D>, |watch| {
+    let Watch { repository, options, selection, after } = watch;
+    let table = &repository.table;
+    let operation = Operation::Watch {
+        filter: table.event_filter(&selection)?,
+        resume_after: after.as_ref().map(|token| token.open(table)).transpose()?,
+    };
+    let cursor = table.call(options).outside().run(&operation).await?.into_documents()?;
+    let events = Stream::new(cursor, |event| Ok(event.to_owned()), None);
+    Ok(Changes { table: repository.table, events, token: after, decode: decode_model })
+});
+
+impl Table {
+    fn event_filter(&self, selection: &Selection) -> Result<RawDocumentBuf> {
+        if selection.collation.is_some() {
+            return Err(Error::invalid("`watch` cannot take a filter or a key with a collation"));
+        }
+        // It is refused whatever a read would refuse.
+        self.query(selection)?;
+        // Without this, a negative filter would match the image that an insert or a delete lacks.
+        let is_there = Node::test("_id", "$exists", true);
+        let conditions = [&is_there, &self.confinement(false)?, &selection.node];
+        let [before, after] = IMAGES.map(|image| render_all(&conditions, image));
+        Ok(rawdoc! { "$or": [before?, after?] })
+    }
+}
+
+/// What happened to one document.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Change<D> {
+    /// It was stored, by an insert or an upsert.
+    Inserted(D),
+    /// It was updated or replaced. At least one of the two matches the filter.
+    Updated {
+        /// The document just before this change.
+        before: D,
+        /// The document just after it, whatever has happened since.
+        after: D,
+    },
+    /// It was removed, and this is what it held.
+    Deleted(D),
+}
+
+/// One change, and the token that resumes after it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Event<D> {
+    /// What happened.
+    pub change: Change<D>,
+    /// Store it once the change is dealt with, and give it to [`Watch::resume_after`].
+    pub token: ResumeToken,
+}
+
+/// A place in the history of a collection. It prints, parses and serializes as URL-safe text.
+#[derive(Clone, PartialEq)]
+pub struct ResumeToken(Token);
+
+token!(ResumeToken, "resume token");
+
+impl ResumeToken {
+    fn purpose(table: &Table) -> Vec<u8> {
+        format!("watch {}", table.collection).into_bytes()
+    }
+
+    fn of(event: &RawDocument, table: &Table) -> Result<Self> {
+        let id = event.get_document("_id").map_err(|_| incomplete_event())?;
+        Token::new(&Self::purpose(table), id.to_owned()).map(Self)
+    }
+
+    fn open(&self, table: &Table) -> Result<RawDocumentBuf> {
+        let id = self.0.open(&Self::purpose(table)).map(ToOwned::to_owned);
+        id.ok_or_else(|| Error::invalid("the resume token is of another collection"))
+    }
+}
+
+fn incomplete_event() -> Error {
+    Error::new(ErrorKind::Server, "a change event lacks its token or its document")
+}
+
+/// The changes of a collection, in the order of their commits. It is also a `futures::Stream`.
+///
+/// A document that does not decode gives an error, and the stream goes on. After any other error
+/// it has ended, and a new one can resume from [`resume_token`](Self::resume_token).
+#[must_use = "a stream does nothing unless it is read"]
+pub struct Changes<D> {
+    table: Arc<Table>,
+    events: Stream<RawDocumentBuf>,
+    token: Option<ResumeToken>,
+    decode: fn(&RawDocument) -> Result<D>,
+}
+
+impl<D> Changes<D> {
+    /// Waits for the next event. It gives `None` only once the stream has ended, as it does when
+    /// the collection is dropped. Dropping the future loses nothing.
+    pub async fn try_next(&mut self) -> Result<Option<Event<D>>> {
+        TryStreamExt::try_next(self).await
+    }
+
+    /// The token of the last event that was read, even if it did not decode. Before the first, it
+    /// is the one that the stream resumed after.
+    pub fn resume_token(&self) -> Option<&ResumeToken> {
+        self.token.as_ref()
+    }
+
+    fn read(&mut self, event: &RawDocument) -> Result<Event<D>> {
+        let token = self.token.insert(ResumeToken::of(event, &self.table)?).clone();
+        let [before, after] = IMAGES.map(|name| {
+            let image = raw::get(event, name)?.and_then(|image| image.as_document());
+            // To a tenant, a document that a raw write gave to another is deleted, and vice versa.
+            let is_visible = |image: &&RawDocument| self.table.owns(image);
+            image.filter(is_visible).map(self.decode).transpose()
+        });
+        let change = match (before?, after?) {
+            (None, Some(after)) => Change::Inserted(after),
+            (Some(before), Some(after)) => Change::Updated { before, after },
+            (Some(before), None) => Change::Deleted(before),
+            (None, None) => return Err(incomplete_event()),
+        };
+        Ok(Event { change, token })
+    }
+}
+
+impl Table {
+    /// Whether the scope matches a stored document, whose number may have another width.
+    fn owns(&self, stored: &RawDocument) -> bool {
+        let Ok(Some((name, tenant))) = self.scope() else { return self.tenant.is_none() };
+        let owner = raw::get(stored, name).ok().flatten();
+        owner.is_some_and(|owner| raw::same(owner, tenant.as_raw_bson_ref()))
+    }
+}
+
+impl<D> futures_util::Stream for Changes<D> {
+    type Item = Result<Event<D>>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let event = ready!(self.events.poll_next_unpin(context));
+        Poll::Ready(event.map(|event| self.read(&event?)))
+    }
+}
+
+impl<D> fmt::Debug for Changes<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Changes")
+            .field("collection", &self.table.collection)
+            .finish_non_exhaustive()
+    }
+}
