@@ -41,6 +41,12 @@ pub use schema::{SchemaChange, SchemaPlan};
 pub use update::{Push, Update};
 pub use value::{Numeric, Operand, Ordered, Text};
 
+/// How compiler errors spell a composed path: `Dot<Order_address, Address_city>` is
+/// `Order::ADDRESS.dot(Address::CITY)`.
+pub mod marker {
+    pub use crate::check::{Any, At, Dot, Element, Entry, Inside, Itself, Positional};
+}
+
 /// The builders that calls return. Options are chained on them, and `.await` runs them.
 pub mod action {
     pub use crate::{

@@ -26,12 +26,13 @@ pub trait Counted {}
 #[diagnostic::do_not_recommend]
 impl<T: Numeric> Counted for T {}
 
-/// Reads a projection's field of type `P`.
-pub fn project<P: Projects<V, M>, D, V, M>(
-    field: Field<D, V, M>,
-    document: &RawDocument,
-) -> Result<P> {
-    field.read(document).map(P::same)
+/// Reads a projection's field. As a method, it has the field's type settled before it meets `P`.
+pub struct Projected<D, V, M>(pub Field<D, V, M>);
+
+impl<D, V, M> Projected<D, V, M> {
+    pub fn read<P: Projects<V, M>>(self, document: &RawDocument) -> Result<P> {
+        self.0.read(document).map(P::same)
+    }
 }
 
 #[diagnostic::on_unimplemented(

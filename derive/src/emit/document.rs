@@ -86,9 +86,9 @@ fn declaration(model: &Model) -> TokenStream {
     quote! {
         __private::Declaration {
             fields: Self::__atomdoc_fields(),
-            indexes: ::std::vec::Vec::from([#(#indexes),*]),
-            invariants: ::std::vec::Vec::from([#(#invariants),*]),
-            shard_key: ::std::vec::Vec::from([#(#shard_key),*]),
+            indexes: ::std::vec![#(#indexes),*],
+            invariants: ::std::vec![#(#invariants),*],
+            shard_key: ::std::vec![#(#shard_key),*],
             counter: #counter,
             counts_per_tenant: #per_tenant,
             watch: #watch,
@@ -112,7 +112,7 @@ fn index(index: &Index) -> TokenStream {
     let name = index.name.as_ref().map(|name| quote!(.name(#name)));
     let partial = index.partial.as_ref().map(|filter| quote!(.partial::<Self>(#filter)));
     let collation = index.collation.as_ref().map(|collation| quote!(.collation(#collation)));
-    quote!(__private::IndexDeclaration::new(::std::vec::Vec::from([#(#parts),*]), #unique) #name #partial #collation)
+    quote!(__private::IndexDeclaration::new(::std::vec![#(#parts),*], #unique) #name #partial #collation)
 }
 
 fn versioned(model: &Model) -> Option<TokenStream> {

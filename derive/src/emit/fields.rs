@@ -31,7 +31,7 @@ pub fn emit(model: &Model) -> TokenStream {
 
             fn __atomdoc_fields() -> ::std::vec::Vec<__private::FieldInfo> {
                 #(#checks)*
-                ::std::vec::Vec::from([#(#infos),*])
+                ::std::vec![#(#infos),*]
             }
         }
     }

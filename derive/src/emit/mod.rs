@@ -35,7 +35,7 @@ pub fn projection(projection: &Projection) -> TokenStream {
     let constants = fields.iter().map(|(name, _)| constant(name));
     let reads = fields.iter().map(|(name, ty)| {
         let constant = constant(name);
-        quote_spanned!(ty.span()=> #name: __private::project::<#ty, _, _, _>(<#of>::#constant, document)?)
+        quote_spanned!(ty.span()=> #name: __private::Projected(<#of>::#constant).read::<#ty>(document)?)
     });
     let implementation = quote! {
         impl __atomdoc::Projection<#of> for #ident {
