@@ -2,4 +2,14 @@
 
 mod support;
 
+mod bulk;
+mod concurrency;
 mod counters;
+mod errors;
+mod filters;
+mod reads;
+mod tutorial;
+mod updates;
+mod upserts;
+mod values;
+mod whole_documents;

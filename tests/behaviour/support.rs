@@ -1,4 +1,7 @@
-use atomdoc::{Error, ErrorKind, Result};
+use atomdoc::{
+    Database, Error, ErrorKind, Model, Repository, Result,
+    bson::{Document, doc},
+};
 
 /// The error of a call that must fail, and with this kind.
 #[track_caller]
@@ -15,4 +18,22 @@ where
 {
     let tasks = (0..count).map(|number| tokio::spawn(task(number)));
     futures_util::future::try_join_all(tasks).await.expect("a task panicked")
+}
+
+/// A collection's documents as they are stored, by `_id`.
+pub async fn stored<D>(repository: &Repository<D>) -> Result<Vec<Document>> {
+    repository.raw().find(doc! {}).sort(doc! { "_id": 1 }).await
+}
+
+/// Opens a collection and puts documents in it, as another program could have stored them.
+pub async fn seeded<D>(
+    db: &Database,
+    documents: impl IntoIterator<Item = Document>,
+) -> Result<Repository<D>>
+where
+    D: Model<Handle = Repository<D>>,
+{
+    let repository = db.repository::<D>().await?;
+    repository.raw().insert_many(documents).await?;
+    Ok(repository)
 }

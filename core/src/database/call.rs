@@ -6,7 +6,7 @@ use tracing::Instrument;
 
 use super::{Database, Scope, trace};
 use crate::{
-    Error, ErrorKind, Options, ReadConcern, ReadPreference, Result,
+    Error, ErrorKind, Options, ReadConcern, ReadPreference, Result, WriteConcern,
     backend::{Environment, Find, Intent, Operation, Query, Reply, Request, Transaction},
     model::Schema,
 };
@@ -105,6 +105,9 @@ impl<'a> Call<'a> {
         intent: Intent,
         transaction: Option<&Transaction>,
     ) -> Result<Reply> {
+        if self.options.write_concern == Some(WriteConcern::Nodes(0)) {
+            return Err(Error::invalid("a write concern of zero nodes would hide every error"));
+        }
         let request = Request {
             collection: self.collection,
             operation,

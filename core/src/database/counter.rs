@@ -69,7 +69,6 @@ impl Counter {
     }
 
     /// Draws the next number.
-    #[expect(clippy::should_implement_trait, reason = "it is awaited, so it is no `Iterator`")]
     pub fn next(&self) -> CounterCall<i64> {
         self.action(Step::Draw(1), |last, _| last)
     }

@@ -5,6 +5,8 @@ mod index;
 mod protect;
 mod schema;
 
+use std::collections::HashSet;
+
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 pub use fields::{FieldInfo, FieldRole, Shape};
 pub(crate) use fields::{Initial, stored_names};
@@ -15,12 +17,12 @@ pub(crate) use schema::{ONCE_FIELD, Schema};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Key, Result, Update,
+    Error, Key, Result, Update,
     check::{Depth, Start, Verdict},
     filter::Dotted,
     repository::Handle,
     update::Edits,
-    value::{decode_document, raw},
+    value::{decode_document, encode_document, raw},
 };
 
 /// A type that has a collection. `#[derive(Document)]` implements it.
@@ -158,6 +160,22 @@ pub(crate) fn projection(paths: &[Dotted]) -> Option<RawDocumentBuf> {
         raw::put(&mut projection, "_id", 0).ok()?;
     }
     Some(projection)
+}
+
+/// Refuses a key of a flattened map that would pose as one of the document's own fields.
+pub(crate) fn encode_model<D: Model>(document: &D) -> Result<RawDocumentBuf> {
+    let encoded = encode_document(document)?;
+    if D::SEES_UNKNOWN_FIELDS {
+        let mut names = HashSet::from([ONCE_FIELD]);
+        if let Some((name, _)) =
+            raw::entries(&encoded).flatten().find(|(name, _)| !names.insert(name))
+        {
+            return Err(Error::invalid(format!(
+                "`{name}` is a field, not a key of a flattened map"
+            )));
+        }
+    }
+    Ok(encoded)
 }
 
 pub(crate) fn decode_model<D: Model>(document: &RawDocument) -> Result<D> {

@@ -10,7 +10,8 @@ use super::{
 use crate::{
     Error, IntoFilter, IntoKey, Model, New, Options, Update,
     check::{AllReplaceable, SameDocument, Updates, Upserts},
-    value::{encode_document, encode_value},
+    model::encode_model,
+    value::encode_value,
 };
 
 impl<D: Model> Repository<D> {
@@ -69,7 +70,7 @@ impl<D: Model> Bulk<D> {
 
     /// Adds an [`insert_one`](Repository::insert_one).
     pub fn insert_one(self, document: &D) -> Self {
-        self.add(Job::Insert(encode_document(document)))
+        self.add(Job::Insert(encode_model(document)))
     }
 
     /// Adds a [`create`](Repository::create).
@@ -125,7 +126,7 @@ impl<D: Model> Bulk<D> {
     where
         D::Protected: AllReplaceable,
     {
-        self.add_single(filter, Effect::Replace(encode_document(document)), false)
+        self.add_single(filter, Effect::Replace(encode_model(document)), false)
     }
 
     /// Adds a [`replace_one`](Repository::replace_one) that inserts if the key finds nothing.
@@ -133,7 +134,7 @@ impl<D: Model> Bulk<D> {
     where
         D::Protected: AllReplaceable,
     {
-        self.add_single(key.into_key(), Effect::Replace(encode_document(document)), true)
+        self.add_single(key.into_key(), Effect::Replace(encode_model(document)), true)
     }
 
     /// Adds a [`delete_one`](Repository::delete_one).

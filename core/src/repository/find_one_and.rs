@@ -10,8 +10,7 @@ use crate::{
     Error, IntoFilter, IntoKey, IntoSort, Model, Options, Projection, Result, Update,
     check::{AllReplaceable, ByKey, SameDocument, Updates, Upserts},
     filter::Selection,
-    model::Reader,
-    value::encode_document,
+    model::{Reader, encode_model},
 };
 
 impl<D: Model> Repository<D> {
@@ -72,7 +71,7 @@ impl<D: Model> Repository<D> {
     {
         self.find_one_and(
             filter.into_filter().selection,
-            Effect::Replace(encode_document(document)),
+            Effect::Replace(encode_model(document)),
             false,
         )
     }

@@ -13,8 +13,7 @@ use crate::{
     Model, New, Options, Result,
     backend::{Intent, Write},
     database::Call,
-    model::decode_model,
-    value::encode_document,
+    model::{decode_model, encode_model},
 };
 
 impl<D: Model> Repository<D> {
@@ -26,7 +25,7 @@ impl<D: Model> Repository<D> {
         InsertOne {
             repository: self.clone(),
             options: self.table.options(),
-            document: encode_document(document),
+            document: encode_model(document),
         }
     }
 
@@ -38,7 +37,7 @@ impl<D: Model> Repository<D> {
         documents: impl IntoIterator<Item = impl Borrow<D>>,
     ) -> InsertMany<D> {
         let jobs =
-            documents.into_iter().map(|document| Job::Insert(encode_document(document.borrow())));
+            documents.into_iter().map(|document| Job::Insert(encode_model(document.borrow())));
         InsertMany {
             repository: self.clone(),
             options: self.table.options(),
@@ -61,7 +60,7 @@ impl<D: Model> Repository<D> {
 impl Table {
     pub(super) fn created<D: Model>(&self, new: impl New<D>) -> Result<RawDocumentBuf> {
         self.check_scoped("`create`")?;
-        encode_document(&new.complete(&self.initial_stamps(self.now())?)?)
+        encode_model(&new.complete(&self.initial_stamps(self.now())?)?)
     }
 
     async fn insert_numbered(

@@ -15,9 +15,9 @@ use crate::{
     backend::{Intent, Write},
     database::Call,
     filter::{Node, Selection},
-    model::{FieldRole, Overwrite, Versioned, decode_model},
+    model::{FieldRole, Overwrite, Versioned, decode_model, encode_model},
     update::{Edits, SET},
-    value::{encode_document, raw},
+    value::raw,
 };
 
 impl<D: Model> Repository<D> {
@@ -70,7 +70,7 @@ impl<'a, D: Versioned> IntoFuture for Save<'a, D> {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let new = encode_document(self.document)?;
+            let new = encode_model(self.document)?;
             let stamps =
                 self.table.save(&self.table.call(self.options), &new, normalize::<D>).await?;
             self.document.refresh(&stamps)
@@ -135,9 +135,9 @@ where
             loop {
                 let stored = table.stored(&call, &self.key).await?.ok_or_else(Error::not_found)?;
                 let mut document = decode_model::<D>(&stored)?;
-                let old = encode_document(&document)?;
+                let old = encode_model(&document)?;
                 (self.change)(&mut document).into_result()?;
-                let new = encode_document(&document)?;
+                let new = encode_model(&document)?;
                 if new == old {
                     return Ok(document);
                 }
@@ -160,7 +160,7 @@ pub(super) type Normalize = fn(&RawDocument) -> Result<RawDocumentBuf>;
 
 /// Decodes a stored document and encodes it again, so that it compares with an encoded one.
 pub(super) fn normalize<D: Model>(stored: &RawDocument) -> Result<RawDocumentBuf> {
-    encode_document(&decode_model::<D>(stored)?)
+    encode_model(&decode_model::<D>(stored)?)
 }
 
 impl Table {

@@ -15,9 +15,9 @@ use crate::{
     ErrorKind, Model, Result,
     database::Call,
     filter::{Node, Selection},
-    model::{FieldRole, Overwrite},
+    model::{FieldRole, Overwrite, encode_model},
     update::SET_ON_INSERT,
-    value::{encode_document, raw},
+    value::raw,
 };
 
 pub(super) struct Import {
@@ -42,7 +42,7 @@ pub(super) struct Careful {
 
 impl Import {
     pub(super) fn new<D: Model>(document: &D) -> Self {
-        Self { document: encode_document(document), key: None, normalize: normalize::<D> }
+        Self { document: encode_model(document), key: None, normalize: normalize::<D> }
     }
 
     pub(super) fn plan(self, table: &Table, given: &mut GivenNumbers) -> Result<Planned> {

@@ -12,8 +12,9 @@ use crate::{
     IntoFilter, IntoKey, Model, Options, Update,
     check::{AllReplaceable, ByKey, SameDocument, Updates, Upserts},
     filter::Selection,
+    model::encode_model,
     update::Edits,
-    value::{encode_document, encode_value},
+    value::encode_value,
 };
 
 impl<D: Model> Repository<D> {
@@ -86,7 +87,7 @@ impl<D: Model> Repository<D> {
     {
         let single = Single::new(
             filter.into_filter().selection,
-            Effect::Replace(encode_document(document)),
+            Effect::Replace(encode_model(document)),
             false,
         );
         ReplaceOne {

@@ -1,0 +1,152 @@
+use std::time::Duration;
+
+use atomdoc::{ReadConcern, ReadPreference, Result, WriteConcern, bson::doc, prelude::*};
+
+use crate::support::{fails, seeded};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize, Embedded)]
+struct Author {
+    name: String,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize, Document)]
+#[document(collection = "books", unique(shelf, slot), index(shelf, -year), index(Self::AUTHORS.any().dot(Author::NAME)))]
+struct Book {
+    #[serde(rename = "_id")]
+    id: i32,
+    shelf: i32,
+    slot: i32,
+    #[serde(default, rename = "published")]
+    year: i32,
+    #[serde(default, with = "atomdoc::date")]
+    lent_at: Option<std::time::SystemTime>,
+    #[serde(default)]
+    authors: Vec<Author>,
+}
+
+#[derive(Debug, PartialEq, Projection)]
+#[projection(of = Book)]
+struct Loan {
+    year: i32,
+    lent_at: Option<std::time::SystemTime>,
+}
+
+async fn books(db: &Database, count: i32) -> Result<Repository<Book>> {
+    seeded(
+        db,
+        (0..count).map(
+            |id| doc! { "_id": id, "shelf": id % 2, "slot": id / 2, "published": 2000 + id % 3 },
+        ),
+    )
+    .await
+}
+
+fn ids(books: Vec<Book>) -> Vec<i32> {
+    books.into_iter().map(|book| book.id).collect()
+}
+
+#[atomdoc::test]
+async fn sort_skip_and_limit(db: Database) -> Result<()> {
+    let books = books(&db, 6).await?;
+    let sorted = || {
+        books
+            .find(Filter::all())
+            .sort(Book::YEAR.desc().then(Book::SHELF.asc()))
+            .sort(Book::YEAR.asc())
+    };
+    assert_eq!(ids(sorted().await?), [2, 5, 4, 1, 0, 3]);
+    assert_eq!(ids(sorted().skip(1).limit(2).await?), [5, 4]);
+    assert_eq!(ids(sorted().skip(5).limit(u64::MAX).await?), [3]);
+    assert_eq!(sorted().limit(0).await?, []);
+    assert_eq!(sorted().skip(u64::MAX).await?, []);
+    assert!(sorted().limit(0).stream().await?.try_next().await?.is_none());
+    assert_eq!(books.find_one(Filter::all()).sort(Book::ID.desc()).skip(1).required().await?.id, 4);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn keys_counts_and_existence(db: Database) -> Result<()> {
+    let books = books(&db, 6).await?;
+    assert_eq!(books.get(Book::by_shelf_and_slot(1, 2)).required().await?.id, 5);
+    assert_eq!(books.get(Book::by_id(6)).await?, None);
+    fails(books.get(Book::by_id(6)).required().await, ErrorKind::NotFound);
+    assert_eq!(
+        ids(books.get_many([4, 9, 1, 4].map(Book::by_id)).sort(Book::ID.asc()).await?),
+        [1, 4]
+    );
+    assert_eq!(
+        ids(books.get_many([Book::by_shelf_and_slot(0, 1), Book::by_shelf_and_slot(1, 9)]).await?),
+        [2]
+    );
+    assert_eq!(books.get_many([0; 0].map(Book::by_id)).await?, []);
+    assert_eq!(books.count(Book::SHELF.eq(1)).await?, 3);
+    assert!(books.exists(Book::by_id(5)).await? && !books.exists(Book::SHELF.eq(2)).await?);
+    assert_eq!(books.get(Book::by_id(1)).explain().await?.indexes, ["_id_"]);
+    assert_eq!(
+        books.get(Book::by_shelf_and_slot(1, 2)).explain().await?.indexes,
+        ["shelf_1_slot_1"]
+    );
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn projections_and_distinct_decode_as_the_document_does(db: Database) -> Result<()> {
+    let lent = DateTime::from_millis(1_000);
+    let documents = [
+        doc! { "_id": 1, "shelf": 0, "slot": 0, "authors": [{ "name": "b" }, { "name": "a" }] },
+        doc! { "_id": 2, "shelf": 0, "slot": 1, "published": 1999, "lent_at": lent, "authors": [{ "name": "a" }] },
+    ];
+    let books = seeded::<Book>(&db, documents).await?;
+    let (all, lent_at) = (Filter::all, Some(lent.to_system_time()));
+    let loans = books.find(all()).sort(Book::ID.asc()).select::<Loan>().await?;
+    assert_eq!(loans, [Loan { year: 0, lent_at: None }, Loan { year: 1999, lent_at }]);
+    assert_eq!(books.distinct(Book::YEAR, all()).await?, [0, 1999]);
+    assert_eq!(books.distinct(Book::LENT_AT, all()).await?, [None, lent_at]);
+    assert_eq!(books.distinct(Book::AUTHORS.any().dot(Author::NAME), all()).await?, ["a", "b"]);
+    assert_eq!(
+        books.distinct(Book::AUTHORS, Book::by_id(2)).await?,
+        [[Author { name: "a".into() }]]
+    );
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_stream_goes_through_many_batches_and_past_a_bad_document(db: Database) -> Result<()> {
+    let books = books(&db, 3_000).await?;
+    books
+        .raw()
+        .update_one(doc! { "_id": 1_500 }, doc! { "$set": { "published": "long ago" } })
+        .await?;
+    let mut stream = books.find(Filter::all()).sort(Book::ID.asc()).stream().await?;
+    for id in 0..3_000 {
+        match stream.try_next().await {
+            Ok(book) => assert_eq!(book.map(|book| book.id), Some(id)),
+            Err(error) => assert_eq!((id, error.path()), (1_500, Some("published"))),
+        }
+    }
+    assert!(stream.try_next().await?.is_none());
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn options_hold_for_a_handle_and_for_a_call(db: Database) -> Result<()> {
+    let db = db
+        .write_concern(WriteConcern::Journaled)
+        .read_concern(ReadConcern::Local)
+        .timeout(Duration::MAX);
+    let books = books(&db, 2).await?;
+    assert_eq!(
+        books.count(Filter::all()).read_preference(ReadPreference::PrimaryPreferred).await?,
+        2
+    );
+    fails(books.delete_one(Book::by_id(0)).timeout(Duration::ZERO).await, ErrorKind::Timeout);
+    fails(
+        books.delete_one(Book::by_id(0)).write_concern(WriteConcern::Nodes(0)).await,
+        ErrorKind::InvalidInput,
+    );
+    assert_eq!(
+        books.delete_many(Filter::all()).write_concern(WriteConcern::Majority).await?.deleted,
+        2
+    );
+    Ok(())
+}
