@@ -196,6 +196,12 @@ impl Error {
         self
     }
 
+    /// Starts the message with what was being done, and keeps everything else.
+    pub fn context(mut self, what: &str) -> Self {
+        self.0.message = format!("{what}: {}", self.0.message);
+        self
+    }
+
     /// Marks the error as MongoDB's `TransientTransactionError` label does.
     pub fn transient(mut self) -> Self {
         self.0.transient = true;
@@ -223,11 +229,6 @@ impl Error {
         let Some(within) = self.path() else { return self };
         let path = format!("{field}{}", within.strip_prefix('v').unwrap_or(within));
         Self::decode(path.trim_start_matches('.'), &self.0.message, document)
-    }
-
-    pub(crate) fn context(mut self, what: &str) -> Self {
-        self.0.message = format!("{what}: {}", self.0.message);
-        self
     }
 
     pub(crate) fn breaking(mut self, rule: &str) -> Self {

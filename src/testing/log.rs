@@ -1,0 +1,330 @@
+//! What a test database was asked, and what it answered.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    ops::Deref,
+    time::Duration,
+};
+
+use atomdoc_core::{
+    Result,
+    backend::{
+        Backend, Change, Find, MAX_COMMAND_DEPTH, Operation, Query, Reply, Request, Write,
+        WriteReport, check_bson,
+    },
+};
+use atomdoc_memory::Memory;
+use bson::{Document, RawDocumentBuf};
+use tokio::task;
+
+use super::{Op, fault::Event};
+
+/// The operations of a [`TestDb`](super::TestDb), in the order in which they finished.
+///
+/// It is a slice of [`Entry`], and prints one a line.
+#[derive(Clone, Default, PartialEq)]
+pub struct Log(pub(super) Vec<Entry>);
+
+impl Log {
+    /// The operations on one collection.
+    pub fn on(&self, collection: &str) -> Self {
+        self.filtered(|entry| entry.collection == collection)
+    }
+
+    /// The operations of one class.
+    pub fn only(&self, op: Op) -> Self {
+        self.filtered(|entry| op.includes(&entry.operation))
+    }
+
+    /// The operations that scanned a collection.
+    pub fn scans(&self) -> Self {
+        self.filtered(Entry::scanned)
+    }
+
+    fn filtered(&self, keep: impl Fn(&Entry) -> bool) -> Self {
+        Self(self.iter().filter(|entry| keep(entry)).cloned().collect())
+    }
+}
+
+impl Deref for Log {
+    type Target = [Entry];
+
+    fn deref(&self) -> &[Entry] {
+        &self.0
+    }
+}
+
+/// One request to the database. A call may take several.
+#[derive(Clone, PartialEq)]
+pub struct Entry {
+    collection: String,
+    operation: Operation,
+    caller: Caller,
+    faults: Vec<&'static str>,
+    indexes: Vec<String>,
+    scanned: bool,
+    started: Duration,
+    /// When it finished, and how.
+    finished: Option<(Duration, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Caller {
+    /// Spawned tasks count from 1.
+    task: usize,
+    transaction: Option<usize>,
+}
+
+impl Entry {
+    /// The collection. It is empty for the end of a transaction.
+    pub fn collection(&self) -> &str {
+        &self.collection
+    }
+
+    /// What was sent.
+    pub fn operation(&self) -> &Operation {
+        &self.operation
+    }
+
+    /// The indexes that served its queries.
+    pub fn indexes(&self) -> &[String] {
+        &self.indexes
+    }
+
+    /// Whether no index served one of its queries. Of a pipeline, only its first stages count.
+    pub fn scanned(&self) -> bool {
+        self.scanned
+    }
+
+    pub(super) async fn new(
+        memory: &Memory,
+        request: Request<'_>,
+        caller: Caller,
+        events: &[Event],
+    ) -> Self {
+        let (mut indexes, mut scanned) = (Vec::new(), false);
+        let ask = async |operation: Operation| {
+            memory.execute(Request { operation: &operation, transaction: None, ..request }).await
+        };
+        for find in queries(request.operation) {
+            match ask(Operation::Explain(find)).await {
+                Ok(Reply::Plan(plan)) if plan.indexes.is_empty() => {
+                    scanned =
+                        matches!(ask(Operation::Describe).await, Ok(Reply::Description(Some(_))));
+                }
+                Ok(Reply::Plan(plan)) => indexes.extend(plan.indexes),
+                _ => {}
+            }
+        }
+        indexes.sort();
+        indexes.dedup();
+        Self {
+            collection: request.collection.to_owned(),
+            operation: request.operation.clone(),
+            caller,
+            faults: events.iter().map(|event| event.name()).collect(),
+            indexes,
+            scanned,
+            started: Duration::ZERO,
+            finished: None,
+        }
+    }
+}
+
+/// The searches that an operation makes.
+fn queries(operation: &Operation) -> Vec<Find> {
+    match operation {
+        Operation::Find(find) | Operation::Count(find) => vec![find.clone()],
+        Operation::Distinct { query, .. } => vec![query.clone().into()],
+        Operation::FindAndModify(write) => vec![write.query.clone().into()],
+        Operation::Aggregate { pipeline, collation } => {
+            let mut stages = pipeline.iter().peekable();
+            let mut next = |name| {
+                let stage = stages.next_if(|stage| stage.get_document(name).is_ok())?;
+                Some(stage.get_document(name).ok()?.to_owned())
+            };
+            let filters: bson::RawArrayBuf = std::iter::from_fn(|| next("$match")).collect();
+            let filter = match filters.is_empty() {
+                true => RawDocumentBuf::new(),
+                false => bson::rawdoc! { "$and": filters },
+            };
+            vec![Query { filter, sort: next("$sort"), collation: collation.clone() }.into()]
+        }
+        Operation::Write { writes, .. } => (writes.iter())
+            .filter_map(|write| match write {
+                Write::Update { query, .. } | Write::Delete { query, .. } => {
+                    Some(query.clone().into())
+                }
+                Write::Insert(_) => None,
+            })
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Recorder {
+    entries: BTreeMap<u64, Entry>,
+    places: u64,
+    /// Tokio's own ids differ from run to run.
+    tasks: HashMap<task::Id, usize>,
+    transactions: usize,
+}
+
+impl Recorder {
+    pub(super) fn log(&self) -> Log {
+        Log(self.entries.values().cloned().collect())
+    }
+
+    pub(super) fn take(&mut self) -> Log {
+        Log(std::mem::take(&mut self.entries).into_values().collect())
+    }
+
+    pub(super) fn next_transaction(&mut self) -> usize {
+        self.transactions += 1;
+        self.transactions
+    }
+
+    pub(super) fn caller(&mut self, transaction: Option<usize>) -> Caller {
+        let next = self.tasks.len() + 1;
+        let task = task::try_id().map_or(0, |id| *self.tasks.entry(id).or_insert(next));
+        Caller { task, transaction }
+    }
+
+    pub(super) fn begin(&mut self, entry: Entry, now: Duration) -> u64 {
+        self.push(Entry { started: now, ..entry })
+    }
+
+    /// Moves the entry to the end, because a write that has waited takes effect only now.
+    pub(super) fn finish(&mut self, place: u64, now: Duration, reply: Option<&Result<Reply>>) {
+        if let Some(entry) = self.entries.remove(&place) {
+            let outcome = reply.map_or_else(|| "not applied".to_owned(), outcome);
+            self.push(Entry { finished: Some((now, outcome)), ..entry });
+        }
+    }
+
+    fn push(&mut self, entry: Entry) -> u64 {
+        self.places += 1;
+        self.entries.insert(self.places, entry);
+        self.places
+    }
+}
+
+fn outcome(reply: &Result<Reply>) -> String {
+    match reply {
+        Err(error) => format!("{error:?}"),
+        Ok(Reply::Documents(cursor)) if !cursor.first.is_empty() => some(&cursor.first, show),
+        Ok(Reply::Documents(cursor)) if cursor.rest.is_none() => "nothing".to_owned(),
+        Ok(Reply::Document(found)) => found.as_ref().map_or_else(|| "nothing".to_owned(), show),
+        Ok(Reply::Count(count)) => count.to_string(),
+        Ok(Reply::Values(values)) => format!("{} values", values.len()),
+        Ok(Reply::Written(report)) => counts(report),
+        Ok(_) => "ok".to_owned(),
+    }
+}
+
+fn counts(report: &WriteReport) -> String {
+    let counts = [
+        ("inserted", report.inserted),
+        ("matched", report.matched),
+        ("modified", report.modified),
+        ("upserted", report.upserted.len() as u64),
+        ("deleted", report.deleted),
+    ];
+    let counts = counts.iter().filter(|(_, n)| *n > 0).map(|(name, n)| format!("{name} {n}"));
+    let parts: Vec<_> =
+        counts.chain(report.errors.first().map(|(_, it)| format!("{it:?}"))).collect();
+    if parts.is_empty() { "no match".to_owned() } else { parts.join(", ") }
+}
+
+/// The first few items.
+fn some<T>(items: &[T], show: impl Fn(&T) -> String) -> String {
+    const SHOWN: usize = 3;
+    let more = (items.len() > SHOWN).then(|| "…".to_owned());
+    items.iter().take(SHOWN).map(show).chain(more).collect::<Vec<_>>().join(", ")
+}
+
+fn show(document: &RawDocumentBuf) -> String {
+    const MAX_BYTES: usize = 1024;
+    let size = document.as_bytes().len();
+    (size <= MAX_BYTES && check_bson(document, MAX_COMMAND_DEPTH).is_ok())
+        .then(|| Document::try_from(&**document).ok())
+        .flatten()
+        .map_or_else(|| format!("{{{size} bytes}}"), |document| document.to_string())
+}
+
+fn show_change(query: &Query, change: Option<&Change>, upsert: bool, many: bool) -> String {
+    let change = change.map(|change| match change {
+        Change::Operators { update: document, .. } | Change::Replacement(document) => {
+            show(document)
+        }
+        Change::Pipeline(stages) => format!("[{}]", some(stages, show)),
+    });
+    let flags = [many.then_some("many"), upsert.then_some("upsert")].into_iter().flatten();
+    let parts = [show(&query.filter)].into_iter().chain(change).chain(flags.map(str::to_owned));
+    parts.collect::<Vec<_>>().join(" ")
+}
+
+fn arguments(operation: &Operation) -> String {
+    match operation {
+        Operation::Find(find) | Operation::Count(find) | Operation::Explain(find) => {
+            show(&find.query.filter)
+        }
+        Operation::Distinct { path, query } => format!("{path} {}", show(&query.filter)),
+        Operation::Aggregate { pipeline, .. } => format!("[{}]", some(pipeline, show)),
+        Operation::FindAndModify(it) => {
+            show_change(&it.query, it.change.as_ref(), it.upsert, false)
+        }
+        Operation::Write { writes, .. } => some(writes, |write| match write {
+            Write::Insert(document) => show(document),
+            Write::Update { query, change, upsert, many } => {
+                show_change(query, Some(change), *upsert, *many)
+            }
+            Write::Delete { query, many } => show_change(query, None, false, *many),
+        }),
+        Operation::CreateIndex(index) => index.name.clone(),
+        _ => String::new(),
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (at, outcome) =
+            self.finished.as_ref().map_or((self.started, "unfinished"), |(at, it)| (*at, it));
+        write!(f, "{:>5} ms ", at.as_millis())?;
+        if self.caller.task > 0 {
+            write!(f, " [task {}]", self.caller.task)?;
+        }
+        if let Some(number) = self.caller.transaction {
+            write!(f, " [transaction {number}]")?;
+        }
+        let words = [self.operation.name(), &self.collection, &arguments(&self.operation)];
+        write!(f, " {} -> {outcome}", words.join(" ").trim_end())?;
+        if at > self.started {
+            write!(f, " (began at {} ms)", self.started.as_millis())?;
+        }
+        if self.scanned {
+            f.write_str(" (scan)")?;
+        }
+        self.faults.iter().try_for_each(|fault| write!(f, " (FAULT: {fault})"))
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.iter().try_for_each(|entry| writeln!(f, "{entry}"))
+    }
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\n{self}")
+    }
+}
