@@ -5,9 +5,12 @@ use smallvec::{SmallVec, smallvec};
 
 use super::index::Index;
 use crate::{
-    query::{Comparison, Condition, Test},
+    query::{Comparison, Condition, Sort, Test},
     values::{Collation, Key, OwnedValue, Value, path, rank},
 };
+
+/// The most spans that negations cut out of one field's keys.
+const MAX_GAPS: usize = 8;
 
 /// The keys from `low` up to, but not including, `high`.
 #[derive(Clone)]
@@ -31,7 +34,7 @@ pub struct FieldBounds {
 }
 
 impl FieldBounds {
-    pub fn new(index: &Index, at: usize, condition: Condition<'_>) -> Self {
+    pub fn new(index: &Index, at: usize, condition: Condition<'_>, sort: Option<&Sort>) -> Self {
         let pattern = &index.definition.pattern;
         let (field, has_arrays) = (&pattern.fields[at], index.arrays >> at & 1 == 1);
         let mut found = Self::default();
@@ -51,6 +54,14 @@ impl FieldBounds {
                 found.narrow(bounds, has_arrays);
             }
         });
+        // A negation leaves most of an index, so it is worth using only to start an ordered walk.
+        let mut sorted = sort.into_iter().flat_map(|sort| &sort.pattern().fields);
+        if !has_arrays && sorted.any(|sorted| sorted.path == field.path) {
+            let tests = condition.negated_tests_of(&field.path);
+            for gap in tests.flat_map(|test| encoder.passing(test)).take(MAX_GAPS) {
+                found.narrow(Bounds::Spans(gap.complement()), false);
+            }
+        }
         found
     }
 
@@ -73,6 +84,11 @@ impl Span {
     /// Every key that starts with these bytes.
     pub fn starting_with(prefix: Key) -> Self {
         Self { high: prefix.successor(), low: prefix }
+    }
+
+    fn complement(self) -> SmallVec<[Self; 1]> {
+        let all = Self::starting_with(Key::default());
+        smallvec![Self { low: all.low, high: self.low }, Self { low: self.high, high: all.high }]
     }
 
     pub fn overlap(&self, other: &Self) -> Option<Self> {
@@ -118,6 +134,28 @@ impl Encoder<'_> {
                 })
             }
             _ => None,
+        }
+    }
+
+    /// Spans in which every key passes the test, where [`Encoder::bounds`] may hold more.
+    fn passing(&self, test: &Test) -> Vec<Span> {
+        let spans = match self.bounds(test) {
+            Some(Bounds::Points(points)) => {
+                return points.into_iter().map(Span::starting_with).collect();
+            }
+            Some(Bounds::Spans(spans)) => spans,
+            None => return Vec::new(),
+        };
+        let Test::Compare(_, bound) = test else { return Vec::new() };
+        // NaN is the least key of the numbers, and compares with no other.
+        match bound.view().as_number() {
+            None => spans.into_vec(),
+            Some(number) if number.is_nan() => Vec::new(),
+            Some(_) => {
+                let least = OwnedValue::from(f64::NEG_INFINITY);
+                let others = self.comparison(Comparison::AtLeast, least.view());
+                spans.iter().filter_map(|span| span.overlap(&others)).collect()
+            }
         }
     }
 

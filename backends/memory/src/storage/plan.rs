@@ -76,7 +76,7 @@ impl<'a> Scan<'a> {
                 break;
             }
             has_used_array |= has_arrays;
-            let field = FieldBounds::new(index, at, condition);
+            let field = FieldBounds::new(index, at, condition, sort);
             is_present |= field.is_present;
             match field.bounds {
                 Some(Bounds::Points(points)) if at == 0 => scan.prefixes = points,

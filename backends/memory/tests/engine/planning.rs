@@ -81,6 +81,29 @@ async fn a_page_after_a_key_reads_only_that_page() {
 }
 
 #[tokio::test]
+async fn a_negated_range_starts_an_ordered_walk_and_keeps_nan() {
+    let row = |id: i32| {
+        let at = [bson::RawBson::Null, f64::NAN.into()].into_iter().nth(id as usize);
+        rawdoc! { "_id": id, "at": at.unwrap_or(id.into()), "safe": id < 3 || id == 501 }
+    };
+    let db = Db::with((0..1000).map(row)).await;
+    db.create(index(rawdoc! { "at": -1 })).await.unwrap();
+    for (at, direction, expected) in [
+        (rawdoc! { "$not": { "$lte": 500 }, "$nin": [null, f64::NAN] }, 1, &[501][..]),
+        (rawdoc! { "$not": { "$lte": 500 } }, 1, &[0, 1, 501]),
+        (rawdoc! { "$not": { "$gte": 3 } }, -1, &[2, 1, 0]),
+    ] {
+        // Only an `$expr` that is tested before the range can show what was read.
+        let trap = rawdoc! { "$expr": { "$divide": [1, { "$toInt": "$safe" }] } };
+        let filter = rawdoc! { "$nor": [{ "$nor": [trap], "unset": null }], "at": at };
+        let query = Query { filter, sort: Some(rawdoc! { "at": direction }), collation: None };
+        let found = db.query(Find { limit: Some(expected.len() as u64), ..query.into() }).await;
+        let found = found.unwrap().into_iter().map(|row| row.get_i32("_id").unwrap());
+        assert_eq!(found.collect::<Vec<_>>(), expected);
+    }
+}
+
+#[tokio::test]
 async fn a_wide_range_with_a_limit_keeps_the_order_of_insertion() {
     let db = Db::with((0..2000).map(|at| rawdoc! { "_id": at * 7 % 2000 })).await;
     for least in [0, 1000, 1900, 1990] {

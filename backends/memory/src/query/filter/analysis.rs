@@ -85,6 +85,17 @@ impl<'a> Condition<'a> {
         }
     }
 
+    /// The tests that no value at the path may pass.
+    pub fn negated_tests_of(self, path: &[u8]) -> impl Iterator<Item = &'a Test> {
+        self.nodes().flat_map(Node::clauses).filter_map(move |clause| match clause {
+            Node::Not(inner) => match &**inner {
+                Node::Field(own, test) if **own == *path => Some(test),
+                _ => None,
+            },
+            _ => None,
+        })
+    }
+
     /// The alternatives of each `$or` that must hold.
     pub fn choices(self) -> impl Iterator<Item = impl Iterator<Item = Self>> {
         self.node.clauses().iter().filter_map(move |clause| match clause {
