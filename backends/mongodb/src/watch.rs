@@ -23,6 +23,12 @@ pub async fn watch(
             convert::document(token).and_then(|token| bson::deserialize_from_document(token).ok());
         token.ok_or_else(|| invalid("the resume token is malformed"))
     });
+    // The server must find the token's own event, which it never delivers, so the filter may not
+    // hide it. Otherwise a token could not outlive a change of the filter.
+    let filter = match resume_after.and_then(|token| convert::document(token)) {
+        Some(token) => doc! { "$or": [filter, { "_id": { "$eq": token } }] },
+        None => filter,
+    };
     let options = ChangeStreamOptions::builder()
         .full_document(Some(FullDocumentType::Required))
         .full_document_before_change(Some(FullDocumentBeforeChangeType::Required))
