@@ -225,7 +225,10 @@ impl<D> Clone for Filter<D> {
 
 impl<D> fmt::Display for Filter<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        raw::show(self.selection.node.render(), f)
+        raw::show(self.selection.node.render(), f)?;
+        let Some(collation) = &self.selection.collation else { return Ok(()) };
+        f.write_str(" with collation ")?;
+        raw::show(Ok(collation.clone()), f)
     }
 }
 

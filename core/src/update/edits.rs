@@ -1,4 +1,4 @@
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
 use bson::{RawBson, RawDocumentBuf};
 
@@ -115,7 +115,7 @@ impl Edits {
         Ok(Change::Operators { update, array_filters })
     }
 
-    pub(crate) fn render_operators(&self) -> Result<RawDocumentBuf> {
+    fn render_operators(&self) -> Result<RawDocumentBuf> {
         self.check()?;
         self.check_overlap()?;
         let mut groups: Vec<(&str, RawDocumentBuf)> = Vec::new();
@@ -153,5 +153,24 @@ impl Edits {
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl fmt::Display for Edits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        raw::show(self.render_operators(), f)?;
+        for (_, filter) in &self.array_filters {
+            f.write_str(" with array filter ")?;
+            raw::show(Ok(filter.clone()), f)?;
+        }
+        let guards =
+            self.guards.iter().filter(|guard| !matches!(guard.condition, Node::Everything));
+        let guards = guards.cloned().map(|guard| match guard.matched_in {
+            Some(array) => Node::element(array, guard.condition),
+            None => guard.condition,
+        });
+        let Some(condition) = guards.reduce(Node::and) else { return Ok(()) };
+        f.write_str(" only if ")?;
+        raw::show(condition.render(), f)
     }
 }

@@ -24,7 +24,7 @@ use crate::{
 ///
 /// Along a chain, `S` records which paths are written, so that the compiler can refuse a conflict
 /// or an incomplete upsert. [`dynamic`](Update::dynamic) gives the plain `Update<D>`. An update
-/// prints as the MongoDB operators that it sends.
+/// prints as the MongoDB operators that it sends, with its array filters and preconditions.
 #[must_use = "an update does nothing until a repository is given it"]
 pub struct Update<D, S = Dynamic> {
     pub(crate) edits: Edits,
@@ -242,7 +242,7 @@ impl<D, S> Clone for Update<D, S> {
 
 impl<D, S> fmt::Display for Update<D, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        raw::show(self.edits.render_operators(), f)
+        fmt::Display::fmt(&self.edits, f)
     }
 }
 
