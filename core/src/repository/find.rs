@@ -4,7 +4,7 @@ use super::{Repository, Stream, Table};
 use crate::{
     Error, IntoFilter, IntoKey, IntoSort, Model, Options, Projection, Result,
     backend::{self, Intent, Operation, Plan},
-    filter::{Order, Selection},
+    filter::{KeyKind, Order, Selection},
     model::Reader,
     value::raw,
 };
@@ -20,7 +20,8 @@ impl<D: Model> Repository<D> {
     pub fn get_many(&self, keys: impl IntoIterator<Item = impl IntoKey<D>>) -> Find<D, D> {
         let keys: Vec<_> =
             keys.into_iter().map(|key| key.into_key().into_filter().selection).collect();
-        let checked = keys.first().map(|key| self.table.query(key)).transpose();
+        let unique = keys.iter().find(|key| key.key == Some(KeyKind::Unique));
+        let checked = unique.map(|key| self.table.query(key)).transpose();
         let any_key = checked
             .map_or_else(|error| Selection::new(Err(error).into()), |_| Selection::any_key(keys));
         self.reading(any_key, Reader::whole())

@@ -53,6 +53,9 @@ impl RawUpdate for Document {
 
 impl RawUpdate for Vec<Document> {
     fn render(&self, raw: &Raw) -> Result<Change> {
+        if self.is_empty() {
+            return Err(Error::invalid("this update has no stage"));
+        }
         // Any stage could drop or change the tenant, so a last one puts it back.
         let restore = raw.table().scope()?.map(|(name, tenant)| {
             Ok(rawdoc! { "$set": raw::single(name, &rawdoc! { "$literal": tenant.clone() })? })
