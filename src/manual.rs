@@ -7,4 +7,10 @@ macro_rules! pages {
     )*};
 }
 
-pages! {}
+pages! {
+    change_streams: "change-streams.md",
+    observability: "observability.md",
+    pagination: "pagination.md",
+    schema: "schema.md",
+    tenants: "tenants.md",
+}
