@@ -3,6 +3,8 @@
 mod support;
 
 mod bulk;
+#[cfg(feature = "mongodb")]
+mod clusters;
 mod concurrency;
 mod counters;
 mod errors;
@@ -13,6 +15,7 @@ mod pages;
 mod reads;
 mod replica_set_watch;
 mod schema;
+mod sharding;
 mod tenants;
 mod tutorial;
 mod updates;

@@ -8,7 +8,6 @@ use futures_util::future::BoxFuture;
 use super::{
     Repository, Table,
     prepared::{alone, send},
-    table::id_of,
 };
 use crate::{
     Error, ErrorKind, IntoFilter, IntoKey, Model, Options, Result,
@@ -188,8 +187,7 @@ impl Table {
                 return Ok(stamps);
             }
         }
-        let stored =
-            self.stored(call, &self.id_key(id_of(new)?)).await?.ok_or_else(Error::not_found)?;
+        let stored = self.stored(call, &self.identity(new)?).await?.ok_or_else(Error::not_found)?;
         self.save_over(call, new, &stored, &normalize(&stored)?).await
     }
 
@@ -235,7 +233,7 @@ impl Table {
             edits.push(SET, field.name, stamp);
         }
         let unchanged = Node::equal(self.version_name(), version).and(condition);
-        let query = self.query_with(&self.id_key(id_of(read)?), &unchanged)?;
+        let query = self.query_with(&self.identity(read)?, &unchanged)?;
         let write = Write::Update { query, change: edits.render()?, upsert: false, many: false };
         Ok((send(call, &alone(write), Intent::Other).await?.report.matched > 0).then_some(stamps))
     }

@@ -111,6 +111,23 @@ impl Table {
         selection
     }
 
+    /// Names a document that was read: by its `_id`, and by its shard key, without which another
+    /// shard's document could answer to that `_id`.
+    pub(super) fn identity(&self, document: &RawDocument) -> Result<Selection> {
+        let by_id = self.id_key(id_of(document)?);
+        let Some(shard_key) = &self.schema.shard_key else { return Ok(by_id) };
+        let mut node = by_id.node;
+        for (name, _) in raw::entries(shard_key).flatten() {
+            // A shard key that serde fills in from a default may not be stored.
+            let is_stored =
+                self.schema.fields.iter().any(|field| field.name == name && !field.may_be_missing);
+            if let Some(value) = raw::get(document, name)?.filter(|_| is_stored) {
+                node = node.and(Node::equal(name.to_owned(), value));
+            }
+        }
+        Ok(Selection::new(node))
+    }
+
     /// Refuses a document of another tenant.
     pub(super) fn check_owner(&self, document: &RawDocument) -> Result<()> {
         match self.scope()? {
