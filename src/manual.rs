@@ -9,8 +9,13 @@ macro_rules! pages {
 
 pages! {
     change_streams: "change-streams.md",
+    counters: "counters.md",
+    from_the_driver: "from-the-driver.md",
+    models: "models.md",
     observability: "observability.md",
     pagination: "pagination.md",
+    production: "production.md",
+    queries: "queries.md",
     schema: "schema.md",
     tenants: "tenants.md",
 }
