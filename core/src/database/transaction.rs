@@ -173,7 +173,8 @@ impl Scope {
         Ok(value)
     }
 
-    fn fail(&self, error: &Error) {
+    /// Keeps the transaction from committing.
+    pub(crate) fn fail(&self, error: &Error) {
         self.failure.lock().get_or_insert_with(|| error.clone());
     }
 }

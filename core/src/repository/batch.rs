@@ -107,10 +107,10 @@ impl Table {
         }
         let sent = self.send_steps(call, steps, ordered, &mut finished).await;
         let first = finished.report.errors.first().map(|(at, error)| in_write(*at)(error.clone()));
-        match sent.err().or(first) {
-            Some(error) => Err(error.partial(call.scope.is_none()).with_report(finished.report)),
-            None => Ok(finished),
-        }
+        let Some(error) = sent.err().or(first) else { return Ok(finished) };
+        // A failed precondition is no error to the server, which would commit the writes before it.
+        call.scope.iter().for_each(|scope| scope.fail(&error));
+        Err(error.partial(call.scope.is_none()).with_report(finished.report))
     }
 
     async fn number(&self, call: &Call<'_>, steps: &mut VecDeque<Step>) -> Result<()> {

@@ -164,7 +164,7 @@ impl Prepared {
         call: &Call<'_>,
         target: &Selection,
     ) -> Result<Done> {
-        let unapplied = self.once.clone().map(|id| Node::equal(ONCE_FIELD, id).negated());
+        let unapplied = self.once.as_ref().map(|id| recorded(id).negated());
         let condition = self.condition.clone().into_iter().chain(unapplied).reduce(Node::and);
         let query = table.guarded_query(target, condition.as_ref())?;
         send(call, &self.operation(query, self.change.clone(), false)?, Intent::Other).await
@@ -186,7 +186,7 @@ impl Prepared {
         };
         // Asked last, so that a twin which lands meanwhile is not taken for a failed condition.
         if let Some(id) = &self.once
-            && table.exists(call, target, &Node::equal(ONCE_FIELD, id.clone())).await?
+            && table.exists(call, target, &recorded(id)).await?
         {
             return Ok(Miss::AlreadyApplied);
         }
@@ -215,6 +215,11 @@ impl Prepared {
         let operation = self.operation(table.query_with(&self.target, &never)?, change, true)?;
         send(call, &operation, Intent::Other).await
     }
+}
+
+/// Plain equality would also take a list of several ids for one id that is such a list.
+fn recorded(id: &RawBson) -> Node {
+    Node::element(ONCE_FIELD.into(), Node::equal("", id.clone()))
 }
 
 fn write(query: Query, change: Option<Change>, upsert: bool) -> Write {

@@ -67,6 +67,9 @@ impl Single {
         {
             return Err(Error::invalid("`once` needs an update or an upsert by key"));
         }
+        if matches!(self.once, Some(Ok(RawBson::Null))) {
+            return Err(Error::invalid("`once` needs an id, and `None` or `()` is no id"));
+        }
         if self.upsert && !matches!(self.target.key, Some(KeyKind::Id | KeyKind::Unique)) {
             return Err(Error::invalid(
                 "an upsert needs a key that an index keeps unique across the collection",
