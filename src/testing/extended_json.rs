@@ -109,6 +109,12 @@ fn typed_value<'de, A: MapAccess<'de>>(key: String, mut fields: A) -> Result<Bso
     while let Some((name, value)) = fields.next_entry()? {
         object.insert(name, value);
     }
+    // Older exports, like `strftime`, write an offset without its colon.
+    if let Some(Value::String(date)) = object.get_mut("$date")
+        && let [.., b'+' | b'-', _, _, b'0'..=b'9', b'0'..=b'9'] = date.as_bytes()
+    {
+        date.insert(date.len() - 2, ':');
+    }
     Bson::try_from(object).map_err(|error| {
         let reason = error.message.unwrap_or_else(|| error.kind.to_string());
         Error::custom(format!("this is no valid `{key}`: {reason}"))

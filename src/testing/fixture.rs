@@ -81,7 +81,7 @@ impl Fixture {
             return Err(fixture.invalid(lines.of(&text[flaw..]), "the text is not UTF-8"));
         }
         for value in Deserializer::from_str(&text).into_iter::<&RawValue>() {
-            let value = value.map_err(|error| fixture.malformed(1, &error))?;
+            let value = value.map_err(|error| fixture.malformed(&text, 1, &error))?;
             // Only what is not an array fails here: the syntax has been checked.
             let elements = serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]);
             for element in elements {
@@ -92,7 +92,8 @@ impl Fixture {
     }
 
     fn add(&mut self, line: usize, json: &str) -> Result<()> {
-        let Extended(value) = serde_json::from_str(json).map_err(|it| self.malformed(line, &it))?;
+        let Extended(value) =
+            serde_json::from_str(json).map_err(|it| self.malformed(json, line, &it))?;
         let Bson::Document(document) = value else {
             return Err(self.invalid(line, "expected a document"));
         };
@@ -102,10 +103,18 @@ impl Fixture {
     }
 
     /// The error of JSON that starts on `first_line`.
-    fn malformed(&self, first_line: usize, error: &serde_json::Error) -> Error {
-        let message = error.to_string();
-        let reason = message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
-        self.invalid(first_line + error.line().saturating_sub(1), reason)
+    fn malformed(&self, json: &str, first_line: usize, error: &serde_json::Error) -> Error {
+        let (message, line) = (error.to_string(), error.line().saturating_sub(1));
+        let reason = match message.rsplit_once(" at line ").map_or(&*message, |(it, _)| it) {
+            "recursion limit exceeded" => "nested more than 127 deep".to_owned(),
+            reason if error.is_syntax() => format!(
+                "{reason}, near `{}`; this must be strict JSON, with no comments, trailing commas, \
+                 `NaN` or `ObjectId(..)`",
+                excerpt(json.lines().nth(line).unwrap_or_default(), error.column())
+            ),
+            reason => reason.to_owned(),
+        };
+        self.invalid(first_line + line, reason)
     }
 
     fn invalid(&self, line: usize, reason: impl fmt::Display) -> Error {
@@ -115,6 +124,13 @@ impl Fixture {
     fn place(&self, line: usize) -> String {
         format!("{}line {line}", self.origin)
     }
+}
+
+/// An array that is exported without `--pretty` is one line, so the line alone does not help.
+fn excerpt(line: &str, column: usize) -> &str {
+    let [start, end] =
+        [column.saturating_sub(20), column + 20].map(|at| line.floor_char_boundary(at));
+    line[start..end].trim()
 }
 
 /// Counts lines in one pass over the text.

@@ -56,6 +56,11 @@ pub fn on_server<T: Termination>(test: impl AsyncFnOnce(Database) -> T) {
     let database = runtime.block_on(server_database()).expect("cannot reach the test server");
     let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(test(database.clone()))));
     let removed = runtime.block_on(database.drop_database());
+    // The driver's background tasks can panic if the runtime ends before they do.
+    #[cfg(feature = "mongodb")]
+    if let Some(driver) = crate::Driver::driver(&database) {
+        runtime.block_on(async { driver.client().clone().shutdown().immediate(true).await });
+    }
     assert_passed(outcome.unwrap_or_else(|panic| resume_unwind(panic)));
     removed.expect("cannot remove the test database");
 }

@@ -127,12 +127,12 @@ impl Interleaver<'_> {
             return Ok(None);
         }
         let (mut report, mut passed) = (WriteReport::default(), Vec::new());
-        loop {
+        for step in 0.. {
             let piece = self.next_piece(query, &mut passed).await.unwrap_or_default();
-            let ids = match (piece.is_empty(), passed.is_empty()) {
-                (true, true) => break,
-                (true, false) => rawdoc! { "$nin": values(&passed) },
-                (false, _) => rawdoc! { "$in": values(&piece) },
+            let ids = match piece.is_empty() {
+                true if step == 0 => break,
+                true => rawdoc! { "$nin": values(&passed) },
+                false => rawdoc! { "$in": values(&piece) },
             };
             let query = narrowed(query, ids);
             let part = match write.clone() {
