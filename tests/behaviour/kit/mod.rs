@@ -1,0 +1,7 @@
+//! The test kit.
+
+mod exploring;
+mod faults;
+mod fixtures;
+mod interleavings;
+mod test_db;
