@@ -18,4 +18,6 @@ pages! {
     queries: "queries.md",
     schema: "schema.md",
     tenants: "tenants.md",
+    testing: "testing.md",
+    transactions: "transactions.md",
 }
