@@ -23,7 +23,8 @@ pub use connect::{Driver, from_driver};
 /// It leaves out `Error` and `Result`, which would shadow an application's own.
 pub mod prelude {
     pub use atomdoc_core::{
-        Collation, Database, ErrorKind, Filter, Model, Push, Repository, Tenants, Update, element,
+        Collation, Database, ErrorKind, Expr, Expression, Filter, Group, Joined, Model, Project,
+        Push, Ref, Repository, Tenants, Update, element, left, right,
     };
     pub use atomdoc_derive::{Document, Embedded, Projection};
     pub use bson::{DateTime, oid::ObjectId};

@@ -9,29 +9,35 @@ mod macros;
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
+mod aggregate;
 pub mod backend;
 #[allow(missing_docs, reason = "applications never name these types")]
 mod check;
 mod database;
 pub mod date;
 mod error;
+mod expression;
 mod field;
 mod filter;
 mod migration;
 mod model;
 mod options;
+mod reference;
 mod repository;
 mod schema;
 mod token;
 mod update;
 mod value;
 
+pub use aggregate::{Group, Joined, Project, left, right};
 pub use database::{Counter, Database};
 pub use error::{Error, ErrorKind, Result};
+pub use expression::{Expr, Expression};
 pub use field::{Field, element};
 pub use filter::{Collation, Filter, IntoFilter, IntoKey, IntoSort, Key, Sort};
 pub use model::{Embedded, Model, New, Projection, Tenanted, Versioned, Watched};
 pub use options::{Combining, Options, ReadConcern, ReadPreference, WriteConcern};
+pub use reference::Ref;
 pub use repository::{
     BulkOutcome, Deleted, Modification, ONCE_WINDOW, Raw, RawUpdate, Repository, Stream, Tenants,
     Updated, Upserted,
@@ -50,12 +56,13 @@ pub mod marker {
 /// The builders that calls return. Options are chained on them, and `.await` runs them.
 pub mod action {
     pub use crate::{
+        aggregate::Aggregate,
         database::CounterCall,
         migration::Migrations,
         repository::{
             Bulk, Count, Create, DeleteMany, DeleteOne, Distinct, Exists, Find, FindOne,
-            FindOneAnd, InsertMany, InsertOne, Modify, Open, RawAggregate, RawFindOneAnd, RawWrite,
-            ReplaceOne, Save, UpdateMany, UpdateOne, Upsert, UpsertDocument,
+            FindOneAnd, InsertMany, InsertOne, Load, Modify, Open, RawAggregate, RawFindOneAnd,
+            RawWrite, ReplaceOne, Save, UpdateMany, UpdateOne, Upsert, UpsertDocument,
         },
         repository::{FindPage, Watch},
         schema::PlanSchema,

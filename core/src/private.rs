@@ -7,6 +7,7 @@ use crate::{Error, Field, Numeric, Result, value::Tally};
 pub use crate::{
     check::*,
     model::{Declaration, FieldInfo, FieldRole, IndexDeclaration, IndexPart, Shape},
+    reference::Identified,
     value::{AnyButNull, Codec, Fits, Holds, IndexType, Nested, decode_value, encode_value},
 };
 

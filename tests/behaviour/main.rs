@@ -2,18 +2,21 @@
 
 mod support;
 
+mod aggregation;
 mod bulk;
 #[cfg(feature = "mongodb")]
 mod clusters;
 mod concurrency;
 mod counters;
 mod errors;
+mod expressions;
 mod filters;
 mod kit;
 mod migrations;
 mod observability;
 mod pages;
 mod reads;
+mod references;
 mod replica_set_watch;
 mod schema;
 mod sharding;

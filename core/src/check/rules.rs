@@ -122,7 +122,7 @@ rule!(NothingOnInsert
 
 rule!(NothingOnStored
     "an upsert cannot make this write to `{Self}`, because it needs a stored document"
-    "`dec`, and writes through an `Option`, an array element or a map's entry, belong in `update_one`"
+    "`dec`, `compute`, and writes through an `Option`, an array element or a map's entry, belong in `update_one`"
     => Nothing);
 
 rule!(Provided<F>

@@ -30,6 +30,10 @@ impl Database {
         Call { database: self, collection, schema: None, options, deadline, scope }
     }
 
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.backend, &other.backend)
+    }
+
     pub(crate) fn environment(&self) -> &dyn Environment {
         self.backend.environment()
     }

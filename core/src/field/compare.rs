@@ -19,7 +19,7 @@ impl<D, V, M> Field<D, V, M> {
         test: impl FnOnce(Dotted) -> Node,
         holds: impl Fn(&RawBson) -> bool,
     ) -> Node {
-        let fallbacks = self.route.fallbacks(self.codec.constant()).into_iter();
+        let fallbacks = self.route.fallbacks(self.codec.constant(), false).into_iter();
         let missing = fallbacks.filter(|(_, default)| holds(default)).map(|(missing, _)| missing);
         missing.fold(self.route.condition(test), Node::or)
     }

@@ -17,7 +17,7 @@ use crate::{
     Error, Operand, Result,
     check::{Bool, Dot, Entry, HasFields, Itself, MakesHalf, Path, SameDocument},
     model::stored_names,
-    value::{Codec, Fits, Map, Nested, encode_key, raw},
+    value::{Codec, Fits, Map, Missing, Nested, encode_key, raw},
 };
 
 /// A path from a document of type `D` to a value of type `V`.
@@ -62,6 +62,11 @@ impl<D, V, M> Field<D, V, M> {
         Field::at_route(self.route, self.codec)
     }
 
+    /// The same field, of a document that is stored under this name in an `E`.
+    pub(crate) fn beneath<E>(self, name: &'static str) -> Field<E, V, M> {
+        Field::at_route(Route::named(name).then(None, (None, false), self.route), self.codec)
+    }
+
     /// Goes one level down. `must_be` is the type that this field must have for a write there.
     fn descend<W, N>(
         self,
@@ -69,8 +74,9 @@ impl<D, V, M> Field<D, V, M> {
         child: Route,
         codec: Codec<W>,
     ) -> Field<D, W, N> {
-        let default = self.codec.constant().filter(|default| *default != RawBson::Null);
-        Field::at_route(self.route.then(must_be, default, child), codec)
+        let default = self.codec.stored_default().filter(|default| *default != RawBson::Null);
+        let varies = matches!(self.codec.missing, Missing::Computed(_));
+        Field::at_route(self.route.then(must_be, (default, varies), child), codec)
     }
 
     /// Whether a missing value decodes to something else than an operator would start from.

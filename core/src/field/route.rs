@@ -22,6 +22,8 @@ struct Parent {
     must_be: Option<&'static str>,
     /// What it decodes to when it is missing.
     default: Option<RawBson>,
+    /// Whether that comes from `default = "path"`, which may give another value each time.
+    varies: bool,
 }
 
 #[derive(Clone)]
@@ -56,10 +58,10 @@ impl Route {
     pub(crate) fn then(
         mut self,
         must_be: Option<&'static str>,
-        default: Option<RawBson>,
+        (default, varies): (Option<RawBson>, bool),
         child: Self,
     ) -> Self {
-        self.parents.push(Parent { step: self.last, must_be, default });
+        self.parents.push(Parent { step: self.last, must_be, default, varies });
         self.parents.extend(child.parents);
         Self { parents: self.parents, last: child.last }
     }
@@ -72,7 +74,7 @@ impl Route {
     /// The route of an entry of this flattened field.
     pub(crate) fn entry(&self, name: &str) -> Result<Self> {
         raw::check_name(name)?;
-        Ok(self.clone().then(None, None, Self::named(name.to_owned())))
+        Ok(self.clone().then(None, (None, false), Self::named(name.to_owned())))
     }
 
     fn steps(&self) -> impl Iterator<Item = &Step> {
@@ -168,14 +170,15 @@ impl Route {
     }
 
     /// Each way in which the value can be missing and still decode, with what it decodes to.
-    /// `own` is the default of the last step.
-    pub(crate) fn fallbacks(&self, own: Option<RawBson>) -> Vec<(Node, RawBson)> {
+    /// `own` is the default of the last step. Parents' defaults that vary count only if asked for.
+    pub(crate) fn fallbacks(&self, own: Option<RawBson>, varying: bool) -> Vec<(Node, RawBson)> {
         if own.is_none() && self.parents.iter().all(|parent| parent.default.is_none()) {
             return Vec::new();
         }
         let steps: Vec<&Step> = self.steps().collect();
         let inherited = self.parents.iter().enumerate().map(|(at, parent)| {
-            parent.default.as_ref().and_then(|default| descend(default, &steps[at + 1..]))
+            let default = parent.default.as_ref().filter(|_| varying || !parent.varies);
+            default.and_then(|default| descend(default, &steps[at + 1..]))
         });
         let defaults = inherited.chain([own]).enumerate();
         defaults.filter_map(|(at, value)| Some((missing(&steps[..=at]), value?))).collect()
@@ -192,6 +195,10 @@ impl Route {
 
     pub(crate) fn has_optional_parent(&self) -> bool {
         self.parents.iter().any(|parent| parent.must_be.is_some())
+    }
+
+    pub(crate) fn enters_array(&self) -> bool {
+        self.steps().any(|step| step.picks_elements() || matches!(step, Step::At(_)))
     }
 
     /// Whether finding the elements to write compares text.

@@ -14,7 +14,7 @@ pub use index::{IndexDeclaration, IndexPart};
 pub(crate) use protect::Overwrite;
 pub use schema::Declaration;
 pub(crate) use schema::{ONCE_FIELD, Schema};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
 use crate::{
     Error, Key, Result, Update,
@@ -66,12 +66,27 @@ pub trait Model: Serialize + DeserializeOwned + Send + 'static {
 
     #[doc(hidden)]
     fn id_key(id: Self::Id) -> Key<Self>;
+
+    /// The marker of the `_id` field.
+    #[doc(hidden)]
+    type IdField;
+
+    /// Serializes an id by the serde attributes of `_id`.
+    #[doc(hidden)]
+    fn serialize_id<S: Serializer>(id: &Self::Id, serializer: S) -> Result<S::Ok, S::Error>;
+
+    #[doc(hidden)]
+    fn deserialize_id<'de, S: Deserializer<'de>>(deserializer: S) -> Result<Self::Id, S::Error>;
 }
 
 /// A struct that is stored inside documents. `#[derive(Embedded)]` implements it.
 pub trait Embedded {
     #[doc(hidden)]
     type Inspect<N: Depth>: Verdict;
+
+    /// The fields that a pipeline's stage must give a value.
+    #[doc(hidden)]
+    type Fields;
 }
 
 /// Some of the fields of `D`, for `.select::<P>()`. `#[derive(Projection)]` implements it.

@@ -1,7 +1,9 @@
 use bson::RawDocumentBuf;
 
 use super::{FieldInfo, FieldRole, IndexDeclaration, IndexPart};
-use crate::{Error, IntoFilter, Result, backend::Index, filter::Node};
+use crate::{
+    Error, IntoFilter, Result, backend::Index, expression::without_conversions, filter::Node,
+};
 
 /// Where a document keeps the ids of the operations that `.once` applied to it.
 pub(crate) const ONCE_FIELD: &str = "_atomdoc_once";
@@ -52,7 +54,8 @@ impl Schema {
         };
         let invariants = declared.invariants.into_iter().map(|(name, node)| {
             let in_rule = |error: Error| error.context(&format!("the invariant `{name}`"));
-            Ok((name, node.render().map_err(in_rule)?))
+            let rule = node.render().and_then(|rule| without_conversions(&rule));
+            Ok((name, rule.map_err(in_rule)?))
         });
         let shard_key = Some(declared.shard_key).filter(|parts| !parts.is_empty());
         Ok(Self {

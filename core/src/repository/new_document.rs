@@ -25,10 +25,10 @@ impl Table {
     /// Adds a `$setOnInsert` for each field that neither the key nor the edits give a value, but
     /// for an `auto_increment` field. Says whether that field still needs a number.
     pub(super) fn complete(&self, key: &Node, edits: &mut Edits) -> Result<bool> {
-        if !edits.guards.is_empty() {
+        if !edits.guards.is_empty() || edits.computes() {
             return Err(Error::invalid(
-                "an upsert cannot make a write that needs a stored document: `dec`, a write through \
-                 an `Option`, an array element or a map's entry, or one that builds on a default",
+                "an upsert cannot make a write that needs a stored document: `dec`, `compute`, a write \
+                 through an `Option`, an array element or a map's entry, or one that builds on a default",
             ));
         }
         let stamps = self.initial_stamps(self.stamped_time(edits).unwrap_or_else(|| self.now()))?;

@@ -27,6 +27,8 @@ pub(crate) struct Edits {
     pub(crate) needs_upsert: bool,
     /// Whether a collation would change what the edits do.
     pub(crate) compares_text: bool,
+    /// A path that goes through an array, which a pipeline could not write.
+    pub(super) inside_array: Option<Dotted>,
     /// Each array filter, rendered under a fixed name so that equal ones are found, and its own.
     array_filters: Vec<(RawDocumentBuf, RawDocumentBuf)>,
     /// Building an update never fails; sending it does.
@@ -77,6 +79,9 @@ impl Edits {
         let path = route.dotted_with(|picked| self.identify(picked))?;
         self.guards.extend(route.guards());
         self.compares_text |= route.is_filtered();
+        if route.enters_array() {
+            self.inside_array = Some(path.clone());
+        }
         self.push(operator, path, operand);
         Ok(())
     }
@@ -110,6 +115,9 @@ impl Edits {
     }
 
     pub(crate) fn render(&self) -> Result<Change> {
+        if self.computes() {
+            return self.render_pipeline().map(Change::Pipeline);
+        }
         let update = self.render_operators()?;
         let array_filters = self.array_filters.iter().map(|(_, named)| named.clone()).collect();
         Ok(Change::Operators { update, array_filters })
@@ -136,7 +144,7 @@ impl Edits {
         Ok(update)
     }
 
-    fn check_overlap(&self) -> Result<()> {
+    pub(super) fn check_overlap(&self) -> Result<()> {
         if self.list.len() < 2 {
             return Ok(());
         }
@@ -158,7 +166,10 @@ impl Edits {
 
 impl fmt::Display for Edits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        raw::show(self.render_operators(), f)?;
+        match self.computes() {
+            true => raw::show_stages(self.render_pipeline(), f)?,
+            false => raw::show(self.render_operators(), f)?,
+        }
         for (_, filter) in &self.array_filters {
             f.write_str(" with array filter ")?;
             raw::show(Ok(filter.clone()), f)?;

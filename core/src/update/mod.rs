@@ -1,6 +1,7 @@
 //! Typed updates: each operator takes only the fields whose role allows it.
 
 mod array;
+mod computed;
 mod edits;
 mod number;
 
@@ -227,6 +228,10 @@ impl Edits {
             for field in raw::entries(fields) {
                 let (path, operand) = field?;
                 self.needs_upsert |= operator == SET_ON_INSERT;
+                if path.split('.').any(|part| part.starts_with('$') || part.parse::<u32>().is_ok())
+                {
+                    self.inside_array = Some(path.to_owned().into());
+                }
                 self.push(operator.to_owned(), path.to_owned(), operand);
             }
         }

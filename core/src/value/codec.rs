@@ -82,10 +82,15 @@ impl<V> Codec<V> {
         }
     }
 
+    /// [`Codec::default`] as it would be stored.
+    pub(crate) fn stored_default(&self) -> Option<RawBson> {
+        (self.encode)(&self.default()?).ok()
+    }
+
     /// The stored value that a missing field always stands for.
     pub(crate) fn constant(&self) -> Option<RawBson> {
         match self.missing {
-            Missing::Constant(default) => (self.encode)(&default()).ok(),
+            Missing::Constant(_) => self.stored_default(),
             _ => None,
         }
     }

@@ -174,3 +174,16 @@ pub(crate) fn show(rendered: Result<RawDocumentBuf>, f: &mut fmt::Formatter<'_>)
         Err(error) => write!(f, "<invalid: {error}>"),
     }
 }
+
+/// Prints rendered stages, or the reason why they cannot be sent.
+pub(crate) fn show_stages(
+    stages: Result<Vec<RawDocumentBuf>>,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    match stages
+        .and_then(|stages| stages.iter().map(|stage| Ok(to_document(stage)?.into())).collect())
+    {
+        Ok(stages) => fmt::Display::fmt(&Bson::Array(stages), f),
+        Err(error) => show(Err(error), f),
+    }
+}

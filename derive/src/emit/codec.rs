@@ -56,11 +56,18 @@ pub fn default_value(owner: &Ident, field: &Ident, default: &Default) -> TokenSt
     }
 }
 
-fn encoder(field: &Field) -> Option<TokenStream> {
-    let (serde, ty) = (&field.serde, &field.ty);
+pub fn serialize_with(Field { serde, .. }: &Field) -> Option<TokenStream> {
     let function = serde.serialize_with.as_ref().map(|function| quote!(#function));
-    let function =
-        function.or_else(|| serde.with.as_ref().map(|module| quote!(#module::serialize)))?;
+    function.or_else(|| serde.with.as_ref().map(|module| quote!(#module::serialize)))
+}
+
+pub fn deserialize_with(Field { serde, .. }: &Field) -> Option<TokenStream> {
+    let function = serde.deserialize_with.as_ref().map(|function| quote!(#function));
+    function.or_else(|| serde.with.as_ref().map(|module| quote!(#module::deserialize)))
+}
+
+fn encoder(field: &Field) -> Option<TokenStream> {
+    let (function, ty) = (serialize_with(field)?, &field.ty);
     Some(quote! {
         |value| {
             struct __With<'a>(&'a #ty);
@@ -83,9 +90,7 @@ fn decoder(model: &Model, field: &Field) -> Option<TokenStream> {
         let value = default_value(&model.ident, &field.ident, default);
         return Some(quote!(|_| ::core::result::Result::Ok(#value)));
     }
-    let function = serde.deserialize_with.as_ref().map(|function| quote!(#function));
-    let function =
-        function.or_else(|| serde.with.as_ref().map(|module| quote!(#module::deserialize)))?;
+    let function = deserialize_with(field)?;
     Some(quote! {
         |stored| {
             struct __With(#ty);

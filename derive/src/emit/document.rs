@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{ext::IdentExt, spanned::Spanned};
 
-use super::{constant, marker, tree};
+use super::{constant, marker, reference, tree};
 use crate::model::{Field, Index, Model, Role, Target};
 
 pub fn emit(model: &Model, id: &Field) -> TokenStream {
@@ -20,6 +20,7 @@ pub fn emit(model: &Model, id: &Field) -> TokenStream {
         model.denies_unknown_fields || model.fields.iter().any(|field| field.serde.flatten);
     let (protected, declaration) = (protected(model), declaration(model));
     let (versioned, tenanted) = (versioned(model), tenanted(model));
+    let (id_items, identified) = reference::emit(model, id);
     let watched = model.watch.then(|| quote!(impl __atomdoc::Watched for #ident {}));
     quote! {
         impl __atomdoc::Model for #ident {
@@ -41,9 +42,11 @@ pub fn emit(model: &Model, id: &Field) -> TokenStream {
             fn id_key(id: Self::Id) -> __atomdoc::Key<Self> {
                 Self::by_id(id).dynamic()
             }
+
+            #id_items
         }
 
-        #versioned #tenanted #watched
+        #versioned #tenanted #watched #identified
     }
 }
 

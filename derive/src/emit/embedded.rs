@@ -3,6 +3,7 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 
+use super::{marker, tree};
 use crate::model::Model;
 
 pub fn emit(model: &Model) -> TokenStream {
@@ -10,6 +11,8 @@ pub fn emit(model: &Model) -> TokenStream {
     let protects = model.fields.iter().any(|field| !field.role.is_settable());
     let inner =
         model.fields.iter().filter(|field| field.may_embed() && !protects).map(|field| &field.ty);
+    let needed = model.fields.iter().filter(|field| field.serde.default.is_none());
+    let needed = tree(&Vec::from_iter(needed.map(|field| marker(model, field))));
     quote! {
         pub struct __Inspect<__N>(__N);
 
@@ -19,6 +22,7 @@ pub fn emit(model: &Model) -> TokenStream {
 
         impl __atomdoc::Embedded for #ident {
             type Inspect<__N: __private::Depth> = __Inspect<__N>;
+            type Fields = #needed;
         }
 
         impl __private::Nested for #ident {

@@ -7,6 +7,7 @@ mod document;
 mod embedded;
 mod fields;
 mod keys;
+mod reference;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
