@@ -148,6 +148,7 @@ async fn each_run_starts_from_its_own_fork_even_inside_a_runtime() -> Result<()>
         *counted.lock().unwrap() += 1;
         Ok(())
     });
-    assert_eq!((*runs.lock().unwrap(), balances(&accounts).await?), (7, vec![100; 4]));
+    assert_eq!(*runs.lock().unwrap(), 7);
+    assert_eq!(balances(&accounts).await?, [100; 4]);
     Ok(())
 }

@@ -25,7 +25,7 @@ pub type Accounts = Repository<Account>;
 /// The accounts 0 to 3, with 100 each.
 pub async fn open_accounts(db: &Database) -> Result<Accounts> {
     let accounts = db.repository::<Account>().await?;
-    accounts.insert_many(&[0, 1, 2, 3].map(|id| Account { id, balance: 100 })).await?;
+    accounts.insert_many([0, 1, 2, 3].map(|id| Account { id, balance: 100 })).await?;
     Ok(accounts)
 }
 

@@ -22,7 +22,7 @@ struct Cell {
 /// Two cells, 1 and 2, whose keys are their ids and whose `n` is 0.
 async fn cells(db: &Database) -> Result<Raw> {
     let cells = db.repository::<Cell>().await?;
-    cells.insert_many(&[1, 2].map(|id| Cell { id, key: id, n: 0 })).await?;
+    cells.insert_many([1, 2].map(|id| Cell { id, key: id, n: 0 })).await?;
     Ok(cells.raw())
 }
 

@@ -205,9 +205,7 @@ async fn a_conflict_reruns_the_body_whatever_it_made_of_the_error(db: Database) 
                 let outside = accounts.clone();
                 tokio::spawn(async move { add(&outside, 0, 1).await }).await.unwrap()?;
             }
-            add(&accounts, 0, 10)
-                .await
-                .or_else(|_| if swallows { Ok(()) } else { Err(Refusal::Declined) })
+            add(&accounts, 0, 10).await.or(if swallows { Ok(()) } else { Err(Refusal::Declined) })
         });
         assert_eq!(outcome.await, Ok(()));
         assert_eq!(runs.into_inner(), 2);
