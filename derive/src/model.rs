@@ -17,8 +17,9 @@ pub struct Model {
     pub vis: Visibility,
     pub krate: Path,
     pub collection: Option<LitStr>,
-    /// The name of the struct for `create`, if it is not the default one.
-    pub new: Option<Ident>,
+    /// What the user says about the struct for `create`.
+    pub new: Option<New>,
+    pub rename_all: Option<String>,
     pub watch: bool,
     pub denies_unknown_fields: bool,
     /// The fields that are stored.
@@ -30,10 +31,16 @@ pub struct Model {
     pub shard_key: Vec<ShardPart>,
 }
 
+#[derive(Default)]
+pub struct New {
+    pub name: Option<Ident>,
+    pub derives: Vec<Path>,
+}
+
 pub struct Field {
     pub ident: Ident,
     pub vis: Visibility,
-    pub docs: Vec<Attribute>,
+    pub attributes: Vec<Attribute>,
     /// With the struct's name in place of `Self`.
     pub ty: Type,
     pub stored: String,

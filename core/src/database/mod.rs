@@ -8,6 +8,7 @@ mod transaction;
 
 use std::{fmt, sync::Arc};
 
+use bson::{DateTime, oid::ObjectId};
 pub(crate) use call::Call;
 use call::Patience;
 pub use counter::{Counter, CounterCall};
@@ -45,6 +46,16 @@ impl Database {
     /// The database's name.
     pub fn name(&self) -> &str {
         self.backend.name()
+    }
+
+    /// The current time. Unlike `DateTime::now()`, it follows a test's clock.
+    pub fn now(&self) -> DateTime {
+        self.environment().now()
+    }
+
+    /// A new id. Unlike `ObjectId::new()`, it is the same each time that a test's seed is replayed.
+    pub fn new_id(&self) -> ObjectId {
+        self.environment().new_id()
     }
 
     /// Deletes the database, with every collection and index in it.

@@ -131,6 +131,18 @@ impl<D, T, M> FindOneAnd<D, T, M> {
     }
 }
 
+impl<D, T, M: MayFindNothing> FindOneAnd<D, T, M> {
+    /// Gives the document itself, and fails with [`NotFound`](crate::ErrorKind::NotFound) if there
+    /// is none.
+    pub async fn required(self) -> Result<T>
+    where
+        D: Model,
+        T: 'static,
+    {
+        self.await?.ok_or_else(Error::not_found)
+    }
+}
+
 impl<D, T, Keyed> FindOneAnd<D, T, Replacing<Keyed>> {
     /// Inserts the document if the key finds none, so that there always is one to give.
     pub fn upsert(mut self) -> FindOneAnd<D, T, Upserting>

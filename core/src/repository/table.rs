@@ -151,7 +151,7 @@ impl Table {
     }
 
     pub(super) fn now(&self) -> bson::DateTime {
-        self.database.environment().now()
+        self.database.now()
     }
 
     /// Checks a user's edits, and makes them raise the version and refresh `updated_at`. Edits
@@ -200,7 +200,7 @@ impl Table {
         let mut stamps = RawDocumentBuf::new();
         for field in self.schema.all_kept() {
             let value = match field.role {
-                FieldRole::GeneratedId => self.database.environment().new_id().into(),
+                FieldRole::GeneratedId => self.database.new_id().into(),
                 FieldRole::CreatedAt | FieldRole::UpdatedAt => now.into(),
                 FieldRole::Tenant => {
                     self.scope()?.map_or(RawBson::Null, |(_, tenant)| tenant.clone())

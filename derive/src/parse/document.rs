@@ -6,7 +6,7 @@ use syn::{
 };
 
 use super::{index, name_of, value};
-use crate::model::{Field, Kind, Model, Order, Role, ShardPart};
+use crate::model::{Field, Kind, Model, New, Order, Role, ShardPart};
 
 const ON_STRUCTS: &str =
     "`collection`, `unique`, `index`, `invariant`, `shard_key`, `watch`, `new` or `crate`";
@@ -21,7 +21,7 @@ pub fn container_item(model: &mut Model, item: &ParseNestedMeta<'_>) -> syn::Res
                 .error("an embedded struct takes only `crate`; declare the rest on the document"));
         }
         "collection" => set_once(&mut model.collection, item.value()?.parse()?, item)?,
-        "new" => set_once(&mut model.new, value(item)?, item)?,
+        "new" => set_once(&mut model.new, new_struct(item)?, item)?,
         "watch" => model.watch = true,
         name @ ("unique" | "index") => {
             model.indexes.push(index::index(item, name == "unique", None)?)
@@ -45,6 +45,19 @@ pub fn container_item(model: &mut Model, item: &ParseNestedMeta<'_>) -> syn::Res
         }
     }
     Ok(())
+}
+
+fn new_struct(item: &ParseNestedMeta<'_>) -> syn::Result<New> {
+    let mut new = New::default();
+    item.parse_nested_meta(|option| match name_of(&option).as_str() {
+        "name" => set_once(&mut new.name, value(&option)?, &option),
+        "derive" => option.parse_nested_meta(|derive| {
+            new.derives.push(derive.path);
+            Ok(())
+        }),
+        _ => Err(option.error("expected `name = Draft` or `derive(..)`")),
+    })?;
+    Ok(new)
 }
 
 fn shard_part(input: ParseStream<'_>) -> syn::Result<ShardPart> {

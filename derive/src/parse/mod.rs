@@ -25,6 +25,7 @@ pub fn model(input: &DeriveInput, kind: Kind, errors: &mut Errors) -> Option<Mod
         krate: parse_quote!(::atomdoc),
         collection: None,
         new: None,
+        rename_all: container.rename_all.clone(),
         watch: false,
         denies_unknown_fields: container.denies_unknown_fields,
         fields: Vec::new(),
@@ -77,12 +78,7 @@ fn add_field(
         role_span: ident.span(),
         ident,
         vis: input.vis.clone(),
-        docs: input
-            .attrs
-            .iter()
-            .filter(|attribute| attribute.path().is_ident("doc"))
-            .cloned()
-            .collect(),
+        attributes: input.attrs.clone(),
         ty: types::without_self(&input.ty, &model.ident),
         serde,
         order: None,

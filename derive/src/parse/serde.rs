@@ -12,7 +12,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Container {
-    rename_all: Option<String>,
+    pub rename_all: Option<String>,
     /// `Some(None)` is the struct's `Default`.
     pub default: Option<Option<ExprPath>>,
     pub denies_unknown_fields: bool,
