@@ -20,7 +20,7 @@ use tokio::{sync::oneshot, task::JoinHandle, time::sleep};
 
 use crate::support::{fails, in_parallel};
 
-const SHORT: Duration = Duration::from_millis(600);
+const SHORT: Duration = Duration::from_secs(3);
 const LONG: Duration = Duration::from_secs(3600);
 
 /// Migrations that each write their name to a log.
@@ -268,7 +268,7 @@ async fn own_server_with_read_write_only_survives_a_killed_process() -> Result<(
     const CHILD: &str = "ATOMDOC_TEST_MIGRATING_CHILD";
     if let Ok(url) = std::env::var(CHILD) {
         let db = atomdoc::connect(&url).await?;
-        let list = logging(&db, &["a"]).lease(SHORT * 3).step("b", async |db| {
+        let list = logging(&db, &["a"]).lease(SHORT).step("b", async |db| {
             note(db, "half of b").await?;
             sleep(Duration::from_secs(60)).await;
             Ok(())

@@ -108,11 +108,18 @@ impl Migrations {
             if count_done(&names, &ledger.applied().await?)? == names.len() {
                 return Ok(Vec::new());
             }
-            let asked = Instant::now();
+            let mut asked = Instant::now();
             let Some(applied) = ledger.lock().await? else {
                 sleep((self.lease / 10).min(LONGEST_PAUSE)).await;
                 continue;
             };
+            // The first lock creates the collection, which can use up much of a lease.
+            if asked.elapsed() > self.lease / 4 {
+                asked = Instant::now();
+                if !ledger.renew().await? {
+                    continue;
+                }
+            }
             let work = async {
                 let steps = self.steps.into_iter().skip(count_done(&names, &applied)?);
                 run_steps(&ledger, steps).await
