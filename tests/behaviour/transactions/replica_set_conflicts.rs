@@ -231,10 +231,18 @@ async fn of_two_creators_of_a_collection_the_second_fails_at_its_commit(
     cells(&db).await?;
     let (first, second) = (Held::begin(&db).await?, Held::begin(&db).await?);
     insert(&first.raw("new"), 1, 1).await?;
-    insert(&second.raw("new"), 2, 2).await?;
+    let racing = insert(&second.raw("new"), 2, 2).await;
     assert_eq!(db.raw("new").count(doc! {}).await?, 0);
     first.commit().await?;
-    assert_transient(second.commit().await, 112);
+    let is_sharded = std::env::var("ATOMDOC_TEST_TOPOLOGY").is_ok_and(|it| it == "sharded");
+    match racing {
+        // A shard gives up earlier, while it waits to create the collection.
+        Err(_) if is_sharded => assert_transient(racing, 262),
+        racing => {
+            racing?;
+            assert_transient(second.commit().await, 112);
+        }
+    }
     assert_eq!(db.raw("new").count(doc! {}).await?, 1);
     Ok(())
 }
