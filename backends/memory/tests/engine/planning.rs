@@ -84,7 +84,9 @@ async fn a_page_after_a_key_reads_only_that_page() {
 async fn a_negated_range_starts_an_ordered_walk_and_keeps_nan() {
     let row = |id: i32| {
         let at = [bson::RawBson::Null, f64::NAN.into()].into_iter().nth(id as usize);
-        rawdoc! { "_id": id, "at": at.unwrap_or(id.into()), "safe": id < 3 || id == 501 }
+        // Each span of the index is read up to the limit.
+        let safe = id < 3 || (501..504).contains(&id);
+        rawdoc! { "_id": id, "at": at.unwrap_or(id.into()), "safe": safe }
     };
     let db = Db::with((0..1000).map(row)).await;
     db.create(index(rawdoc! { "at": -1 })).await.unwrap();
