@@ -79,7 +79,7 @@ async fn write(ledgers: &Repository<Ledger>, task: usize, turn: i64) -> Result<i
     let account =
         |offset| Ledger::by_name(format!("account {}", (task + turn as usize + offset) % ACCOUNTS));
     match KINDS[task % KINDS.len()] {
-        "upserts" => drop(ledgers.upsert(own(), add(1)).await?),
+        "upserts" => _ = ledgers.upsert(own(), add(1)).await?,
         "once upserts" => {
             // Sent until it is acknowledged, and then once more, as a nervous client would.
             while ledgers.upsert(own(), add(1)).once(turn).await.is_err() {}
@@ -87,7 +87,7 @@ async fn write(ledgers: &Repository<Ledger>, task: usize, turn: i64) -> Result<i
             assert!(repeat.map_or(true, |repeat| repeat.already_applied));
         }
         "counter draws" => return db.counter("n").next().await,
-        "inserts" => drop(mark().await?),
+        "inserts" => _ = mark().await?,
         _ => {
             db.transaction(async || {
                 ledgers.update_one(account(0), Ledger::update().dec(Ledger::AMOUNT, 1)).await?;
