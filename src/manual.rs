@@ -9,6 +9,7 @@ macro_rules! pages {
 
 pages! {
     aggregation: "aggregation.md",
+    architecture: "architecture.md",
     change_streams: "change-streams.md",
     counters: "counters.md",
     from_the_driver: "from-the-driver.md",
