@@ -119,3 +119,31 @@ async fn a_bad_url_gives_a_clear_error_without_its_password() {
         assert!(!everything_in(&error).contains("hunter2"), "{url}: {}", everything_in(&error));
     }
 }
+
+#[atomdoc::test]
+async fn a_decode_error_does_not_quote_the_stored_value(db: Database) -> Result<()> {
+    #[derive(Serialize, Deserialize)]
+    enum Plan {
+        Free,
+    }
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "cards")]
+    struct Card {
+        #[serde(rename = "_id")]
+        id: i32,
+        pin: Option<u8>,
+        plan: Option<Plan>,
+    }
+
+    let cards = [
+        doc! { "_id": 0, "pin": "4711, expected 4711" },
+        doc! { "_id": 1, "pin": 4711 },
+        doc! { "_id": 2, "plan": "4711" },
+    ];
+    let cards = seeded::<Card>(&db, cards).await?;
+    for (id, expected) in (0..).zip(["expected u8", "expected u8", "expected `Free`"]) {
+        let message = fails(cards.get(Card::by_id(id)).await, ErrorKind::Decode).to_string();
+        assert!(message.contains(expected) && !message.contains("4711"), "{message}");
+    }
+    Ok(())
+}

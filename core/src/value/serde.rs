@@ -40,8 +40,9 @@ pub(crate) fn encode_key<K: Serialize>(key: &K) -> Result<String> {
 
 pub(crate) fn decode_document<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
     with_room_for(document, || {
-        bson::deserialize_from_slice(document.as_bytes())
-            .map_err(|error| Error::decode(&failing_path::<T>(document), &error, document))
+        bson::deserialize_from_slice(document.as_bytes()).map_err(|error| {
+            Error::decode(&failing_path::<T>(document), &without_value(error.to_string()), document)
+        })
     })
 }
 
@@ -50,6 +51,19 @@ pub fn decode_value<T: DeserializeOwned>(value: RawBsonRef<'_>) -> Result<T> {
     let mut document = RawDocumentBuf::new();
     document.append(cstr!("v"), value);
     decode_document::<Lone<T>>(&document).map(|lone| lone.v)
+}
+
+/// Cuts the stored value out of serde's complaints, because messages reach logs.
+fn without_value(mut message: String) -> String {
+    let complaints = ["invalid type: ", "invalid value: ", "unknown variant "];
+    let complaint = complaints.iter().filter_map(|complaint| message.find(complaint)).min();
+    let quote = complaint.and_then(|at| Some(at + message[at..].find(['"', '`'])?));
+    if let Some((start, end)) = quote.zip(message.rfind(", expected "))
+        && start < end
+    {
+        message.replace_range(message[..start].trim_end().len()..end, "");
+    }
+    message
 }
 
 /// Decodes again to find the path, because tracking it would slow every decode that succeeds.
