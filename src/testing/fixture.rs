@@ -49,10 +49,10 @@ impl Fixture {
     ///
     /// It takes a transaction. On a standalone server it deletes what it inserted instead.
     pub async fn load(&self, database: &Database, collection: &str) -> Result<()> {
-        let (raw, environment) = (database.raw(collection), database.backend().environment());
+        let raw = database.raw(collection);
         let mut documents = self.documents.clone();
         for document in documents.iter_mut().filter(|document| !document.contains_key("_id")) {
-            document.insert("_id", environment.new_id());
+            document.insert("_id", database.new_id());
         }
         let insert = async || raw.insert_many(documents.iter().cloned()).await.map(drop);
         let (error, is_rolled_back) = match database.transaction(insert).await {

@@ -1,8 +1,7 @@
 use std::{fmt, ops::Deref};
 
-use atomdoc_core::{Database, backend::Environment};
+use atomdoc_core::Database;
 use atomdoc_memory::Memory;
-use bson::oid::ObjectId;
 
 use super::{Clock, Fault, Log, simulator::Simulator, world::World};
 
@@ -45,11 +44,6 @@ impl TestDb {
     /// The database's clock.
     pub fn clock(&self) -> Clock {
         Clock(self.simulator.clone())
-    }
-
-    /// A new id that, unlike `ObjectId::new()`, is the same when a run is replayed.
-    pub fn new_id(&self) -> ObjectId {
-        self.simulator.world.new_id()
     }
 
     /// Adds a fault. If several would fail one operation, the earliest does.

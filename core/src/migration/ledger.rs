@@ -55,7 +55,7 @@ impl Stored {
 impl Ledger {
     pub(super) fn new(database: &Database, collection: &str, lease: Duration) -> Self {
         Self {
-            owner: database.environment().new_id(),
+            owner: database.new_id(),
             database: database.clone(),
             collection: collection.to_owned(),
             lease_millis: lease.as_micros().div_ceil(1000) as i64,
