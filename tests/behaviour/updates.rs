@@ -336,3 +336,77 @@ async fn a_miss_is_an_error_only_under_a_precondition(db: Database) -> Result<()
     assert_eq!(carts.delete_one(Cart::by_id(1)).only_if(Cart::RANK.eq(1)).await?.deleted, 1);
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_write_beneath_a_default_needs_what_the_default_stands_for(db: Database) -> Result<()> {
+    #[derive(Debug, Default, PartialEq, Serialize, Deserialize, Embedded)]
+    struct Point {
+        x: i32,
+        y: i32,
+    }
+    #[derive(Debug, Default, PartialEq, Serialize, Deserialize, Embedded)]
+    struct Frame {
+        origin: Point,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Embedded)]
+    struct Quota {
+        #[document(inc)]
+        left: i64,
+    }
+    impl Default for Quota {
+        fn default() -> Self {
+            Self { left: 10 }
+        }
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Document)]
+    #[document(collection = "windows")]
+    struct Window {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[serde(default)]
+        frame: Frame,
+        #[serde(default)]
+        quota: Quota,
+    }
+
+    let windows = seeded::<Window>(&db, [doc! { "_id": 1 }]).await?;
+    let whole = Window { id: 2, frame: Frame::default(), quota: Quota::default() };
+    windows.insert_one(&whole).await?;
+    for update in [
+        Window::update().inc(Window::QUOTA.dot(Quota::LEFT), 1).dynamic(),
+        Window::update().set(Window::FRAME.dot(Frame::ORIGIN).dot(Point::X), 1).dynamic(),
+        Window::update().set(Window::FRAME.dot(Frame::ORIGIN.dot(Point::Y)), 2).dynamic(),
+    ] {
+        windows.update_one(Window::by_id(2), update.clone()).await?;
+        fails(windows.update_one(Window::by_id(1), update).await, ErrorKind::PreconditionFailed);
+    }
+    let origin = Window::update().set(Window::FRAME.dot(Frame::ORIGIN), Point { x: 1, y: 2 });
+    windows.update_one(Window::by_id(1), origin).await?;
+    let expected = [(1, 10), (2, 11)].map(|(id, left)| Window {
+        id,
+        frame: Frame { origin: Point { x: 1, y: 2 } },
+        quota: Quota { left },
+    });
+    assert_eq!(windows.find(Filter::all()).sort(Window::ID.asc()).await?, expected);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn the_collation_of_a_key_never_decides_what_is_pulled(db: Database) -> Result<()> {
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "readers")]
+    struct Reader {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[document(unique(collation = Collation::new("en").ignore_case()))]
+        name: String,
+        tags: Vec<String>,
+    }
+
+    let readers = seeded::<Reader>(&db, [doc! { "_id": 1, "name": "Ada", "tags": ["a", "A"] }]);
+    let (readers, pull) = (readers.await?, || Reader::update().pull(Reader::TAGS, "a"));
+    fails(readers.update_many(Reader::by_name("ada"), pull()).await, ErrorKind::InvalidInput);
+    readers.update_one(Reader::by_name("ada"), pull()).await?;
+    assert_eq!(readers.get(Reader::by_id(1)).required().await?.tags, ["A"]);
+    Ok(())
+}

@@ -252,3 +252,132 @@ async fn a_replacement_keeps_the_id_and_refreshes_updated_at(db: Database) -> Re
     fails(unmet, ErrorKind::PreconditionFailed);
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_map_flattened_twice_cannot_reach_the_outer_fields(db: Database) -> Result<()> {
+    #[derive(Serialize, Deserialize, Embedded)]
+    struct Details {
+        title: String,
+        #[serde(flatten)]
+        extra: HashMap<String, String>,
+    }
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "members")]
+    struct Member {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[document(set_on_insert)]
+        role: String,
+        #[serde(flatten)]
+        details: Details,
+    }
+
+    let members = seeded::<Member>(&db, [doc! { "_id": 1, "role": "guest", "title": "" }]).await?;
+    let set = |key: &str| {
+        let entry = Member::DETAILS.dot(Details::EXTRA).key(key);
+        members.update_one(Member::by_id(1), Member::update().set(entry, "admin"))
+    };
+    let set_inside_out = |key: &str| {
+        let entry = Member::DETAILS.dot(Details::EXTRA.key(key));
+        members.update_one(Member::by_id(1), Member::update().set(entry, "admin"))
+    };
+    for key in ["role", "title"] {
+        fails(set(key).await, ErrorKind::InvalidInput);
+        fails(set_inside_out(key).await, ErrorKind::InvalidInput);
+    }
+    set("a").await?;
+    set_inside_out("b").await?;
+    let expected = doc! { "_id": 1, "role": "guest", "title": "", "a": "admin", "b": "admin" };
+    assert_eq!(stored(&members).await?, [expected]);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_flattened_map_keeps_its_role(db: Database) -> Result<()> {
+    #[derive(Serialize, Deserialize, Embedded)]
+    struct Question {
+        text: String,
+        #[serde(flatten)]
+        #[document(inc)]
+        votes: HashMap<String, i64>,
+    }
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "polls")]
+    struct Poll {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[document(version)]
+        version: i64,
+        first: Question,
+        others: Vec<Question>,
+    }
+
+    let question = doc! { "text": "", "yes": 1 };
+    let poll = doc! { "_id": 1, "version": 1, "first": &question, "others": [&question] };
+    let polls = seeded::<Poll>(&db, [poll.clone()]).await?;
+    let forbidden: [fn(&mut Poll); _] = [
+        |poll| poll.others[0].votes.extend([("yes".to_owned(), 99)]),
+        |poll| poll.others[0].votes.clear(),
+        |poll| poll.first.votes.extend([("yes".to_owned(), 99)]),
+        |poll| poll.first.votes.clear(),
+    ];
+    for change in forbidden {
+        fails(polls.modify(Poll::by_id(1), change).await, ErrorKind::InvalidInput);
+    }
+    assert_eq!(stored(&polls).await?, [poll]);
+    polls.modify(Poll::by_id(1), |poll| poll.others[0].text = "Tea?".into()).await?;
+    assert_eq!(polls.count(Poll::OTHERS.any().dot(Question::TEXT).eq("Tea?")).await?, 1);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_missing_version_must_count_as_zero(db: Database) -> Result<()> {
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "notes")]
+    struct Note {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[serde(default = "one")]
+        #[document(version)]
+        version: i64,
+    }
+    fn one() -> i64 {
+        1
+    }
+
+    let error = fails(db.repository::<Note>().await, ErrorKind::InvalidInput);
+    assert!(error.to_string().contains("`version`"), "{error}");
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_document_is_not_upserted_under_another_id(db: Database) -> Result<()> {
+    let (orders, order) = legacy(&db).await?;
+    let before = stored(&orders).await?;
+    let other = Order { id: 2, note: Some("other".into()), ..order };
+    fails(orders.upsert_document(&other).by(Order::by_id(1)).await, ErrorKind::InvalidInput);
+    assert_eq!(stored(&orders).await?, before);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_flattened_key_cannot_pose_as_a_field_that_is_left_out(db: Database) -> Result<()> {
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "accounts")]
+    struct Account {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        grant: Option<String>,
+        #[serde(flatten)]
+        extra: HashMap<String, String>,
+    }
+
+    let accounts = db.repository::<Account>().await?;
+    let with =
+        |key: &str| Account { id: 1, grant: None, extra: [(key.into(), "all".into())].into() };
+    fails(accounts.insert_one(&with("grant")).await, ErrorKind::InvalidInput);
+    accounts.insert_one(&with("wish")).await?;
+    assert_eq!(stored(&accounts).await?, [doc! { "_id": 1, "wish": "all" }]);
+    Ok(())
+}

@@ -19,6 +19,8 @@ pub trait Path {
     type Place: Place;
     /// Whether a write to it needs a parent that may be missing.
     type NeedsParent: Bool;
+    /// Whether it lies beneath a field that may be missing and stand for its default.
+    type InDefault: Bool;
 }
 
 /// The marker that the derive emits for one field. Its name is what error messages show.
@@ -40,6 +42,7 @@ impl<N: Digits, R: Role, F, O, P: Presence, G: Bool, S: Bool> Path for Spec<N, R
     type Suffices = S;
     type Place = Named;
     type NeedsParent = No;
+    type InDefault = No;
 }
 
 impl<M: Declared> Path for M {
@@ -52,6 +55,7 @@ impl<M: Declared> Path for M {
     type Suffices = <M::Is as Path>::Suffices;
     type Place = Named;
     type NeedsParent = No;
+    type InDefault = No;
 }
 
 /// The value inside an `Option`.
@@ -67,13 +71,17 @@ impl<P: Path> Path for Inside<P> {
     type Suffices = P::Suffices;
     type Place = P::Place;
     type NeedsParent = Yes;
+    type InDefault = No;
 }
 
 /// A field of an embedded struct.
 pub struct Dot<Parent, Child>(PhantomData<(Parent, Child)>);
 
 /// Whether a write to `C` could make half a struct where `P` is missing.
-pub type MakesHalf<P, C> = <<P as Path>::Presence as Presence>::MustExist<<C as Path>::Suffices>;
+pub type MakesHalf<P, C> = Or<
+    <<P as Path>::Presence as Presence>::MustExist<<C as Path>::Suffices>,
+    And<<P as Path>::InDefault, <<C as Path>::Suffices as Bool>::Not>,
+>;
 
 impl<P: Path, C: Path> Path for Dot<P, C> {
     type Number = <P::Number as Digits>::Then<C::Number>;
@@ -82,9 +90,10 @@ impl<P: Path, C: Path> Path for Dot<P, C> {
     type Order = C::Order;
     type Presence = C::Presence;
     type Protects = C::Protects;
-    type Suffices = P::Suffices;
+    type Suffices = And<P::Suffices, C::Suffices>;
     type Place = <P::Place as Place>::Then<C::Place>;
-    type NeedsParent = <<P::NeedsParent as Bool>::Or<C::NeedsParent> as Bool>::Or<MakesHalf<P, C>>;
+    type NeedsParent = Or<Or<P::NeedsParent, C::NeedsParent>, MakesHalf<P, C>>;
+    type InDefault = Or<Or<P::InDefault, C::InDefault>, <P::Presence as Presence>::IsDefaulted>;
 }
 
 /// An element of an array, reached as `How` says.
@@ -100,6 +109,7 @@ impl<P: Path, How: Place> Path for Element<P, How> {
     type Suffices = P::Suffices;
     type Place = <P::Place as Place>::Then<How>;
     type NeedsParent = Yes;
+    type InDefault = No;
 }
 
 /// An entry of a map.
@@ -115,6 +125,7 @@ impl<P: Path> Path for Entry<P> {
     type Suffices = P::Suffices;
     type Place = P::Place;
     type NeedsParent = P::NeedsParent;
+    type InDefault = No;
 }
 
 /// The array element that a filter is about.
@@ -177,6 +188,7 @@ impl DateOrNot for No {
 }
 
 pub trait Presence {
+    type IsDefaulted: Bool;
     type MustExist<ChildSuffices: Bool>: Bool;
 }
 
@@ -187,15 +199,19 @@ pub struct Defaulted;
 pub struct Keyed;
 
 impl Presence for Required {
+    type IsDefaulted = No;
     type MustExist<ChildSuffices: Bool> = No;
 }
 impl Presence for Optional {
+    type IsDefaulted = No;
     type MustExist<ChildSuffices: Bool> = Yes;
 }
 impl Presence for Defaulted {
+    type IsDefaulted = Yes;
     type MustExist<ChildSuffices: Bool> = ChildSuffices::Not;
 }
 impl Presence for Keyed {
+    type IsDefaulted = No;
     type MustExist<ChildSuffices: Bool> = Yes;
 }
 
@@ -242,11 +258,12 @@ impl Place for Positional {
     type Indexes = No;
 }
 
-type And<A, B> = <<<A as Bool>::Not as Bool>::Or<<B as Bool>::Not> as Bool>::Not;
+type Or<A, B> = <A as Bool>::Or<B>;
+type And<A, B> = <Or<<A as Bool>::Not, <B as Bool>::Not> as Bool>::Not;
 
 impl<A: Place, B: Place> Place for Both<A, B> {
     type Then<P: Place> = Both<Self, P>;
     type Reads = And<A::Reads, B::Reads>;
     type Writes = And<A::Writes, B::Writes>;
-    type Indexes = <A::Indexes as Bool>::Or<B::Indexes>;
+    type Indexes = Or<A::Indexes, B::Indexes>;
 }

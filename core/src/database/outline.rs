@@ -134,7 +134,7 @@ impl Outline<'_> {
                     (is_field || start.is_empty() && part == "_id", shape)
                 }
                 shape if part.starts_with('$') => (true, shape),
-                Some(Shape::Struct(_, fields)) if part.parse::<u32>().is_err() => {
+                Some(Shape::Struct(fields)) if part.parse::<u32>().is_err() => {
                     follow(&FieldInfo::as_stored(fields()), part)
                 }
                 Some(Shape::Map(values)) => (false, Some(*values)),
@@ -144,7 +144,7 @@ impl Outline<'_> {
         }
         self.text.extend(["\"", &shown.join("."), "\": "]);
         match shape.map(element_of) {
-            Some(Shape::Struct(_, fields)) => FieldInfo::as_stored(fields()),
+            Some(Shape::Struct(fields)) => FieldInfo::as_stored(fields()),
             _ => Vec::new(),
         }
     }

@@ -16,7 +16,6 @@ pub(crate) use text::exactly;
 use crate::{
     Error, Operand, Result,
     check::{Bool, Dot, Entry, HasFields, Itself, MakesHalf, Path, SameDocument},
-    model::stored_names,
     value::{Codec, Fits, Map, Missing, Nested, encode_key, raw},
 };
 
@@ -41,10 +40,9 @@ pub fn element<V: Serialize + DeserializeOwned>() -> Field<V, V, Itself> {
 impl<D, V, M> Field<D, V, M> {
     #[doc(hidden)]
     pub const fn new(name: &'static str, codec: Codec<V>) -> Self {
-        let step = if codec.siblings.is_some() {
-            Step::Flattened(name)
-        } else {
-            Step::Name(Cow::Borrowed(name))
+        let step = match codec.siblings {
+            Some(siblings) => Step::Flattened(name, siblings),
+            None => Step::Name(Cow::Borrowed(name)),
         };
         Self::at_route(Route::new(step), codec)
     }
@@ -79,31 +77,14 @@ impl<D, V, M> Field<D, V, M> {
         Field::at_route(self.route.then(must_be, (default, varies), child), codec)
     }
 
-    /// Whether a missing value decodes to something else than an operator would start from.
-    pub(crate) fn has_telling_default(&self) -> bool {
-        self.codec.default().is_some_and(|default| match (self.codec.encode)(&default) {
-            Ok(RawBson::Null) => false,
-            Ok(RawBson::Array(array)) => !array.is_empty(),
-            Ok(RawBson::Document(document)) => !document.is_empty(),
-            Ok(RawBson::Decimal128(number)) => number.to_string().parse() != Ok(0.0),
-            Ok(other) => raw::whole_number(other.as_raw_bson_ref()) != Some(0),
-            Err(_) => true,
-        })
-    }
-
-    /// Keeps a key of a flattened map from reaching a field of the struct around it.
+    /// Keeps a key of a flattened map from reaching a field of the structs around it.
     pub(crate) fn check_flattened_key(&self, name: &str) -> Result<()> {
-        if self.sibling_names().contains(&name) {
+        if self.route.sibling_names().contains(&name) {
             return Err(Error::invalid(format!(
                 "`{name}` is a field, not a key of a flattened map"
             )));
         }
         Ok(())
-    }
-
-    fn sibling_names(&self) -> Vec<&'static str> {
-        let siblings = self.codec.siblings.map(|siblings| siblings());
-        siblings.map_or_else(Vec::new, |all| stored_names(all, self.route.flattened()))
     }
 
     /// Decodes this field out of a document, by the field's own serde attributes.
@@ -112,7 +93,7 @@ impl<D, V, M> Field<D, V, M> {
         let path = self.route.dotted()?;
         let value = match self.route.flattened() {
             Some(_) => {
-                let (taken, mut rest) = (self.sibling_names(), RawDocumentBuf::new());
+                let (taken, mut rest) = (self.route.sibling_names(), RawDocumentBuf::new());
                 for (name, value) in raw::entries(document).flatten() {
                     if !taken.contains(&name) {
                         raw::put(&mut rest, name, value)?;
@@ -148,7 +129,12 @@ impl<D, V, M: Path> Field<D, V, M> {
         M::Form: HasFields<M>,
     {
         let must_exist = V::OPTIONAL || MakesHalf::<M, C>::VALUE;
-        self.descend(must_exist.then_some("object"), child.route, child.codec)
+        let key = child.route.flattened_key().map(|name| self.check_flattened_key(name));
+        let route = match key {
+            Some(Err(error)) => Route::new(Step::Invalid(error)),
+            _ => child.route,
+        };
+        self.descend(must_exist.then_some("object"), route, child.codec)
     }
 
     /// An entry of this map: `Page::VIEWS.key("2027-01")`.
@@ -164,7 +150,7 @@ impl<D, V, M: Path> Field<D, V, M> {
             self.check_flattened_key(&name)?;
             Ok(Step::Name(name.into()))
         });
-        let must_exist = V::OPTIONAL || self.has_telling_default();
+        let must_exist = V::OPTIONAL || self.codec.has_telling_default();
         let child = Route::new(name.unwrap_or_else(Step::Invalid));
         self.descend(must_exist.then_some("object"), child, Codec::PLAIN)
     }

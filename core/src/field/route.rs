@@ -5,6 +5,7 @@ use bson::{RawBson, RawBsonRef};
 use crate::{
     Error, Result,
     filter::{Dotted, Node},
+    model::{FieldInfo, stored_names},
     value::raw,
 };
 
@@ -29,8 +30,8 @@ struct Parent {
 #[derive(Clone)]
 pub(crate) enum Step {
     Name(Cow<'static, str>),
-    /// A flattened field, by its Rust name. It adds nothing to the path.
-    Flattened(&'static str),
+    /// A flattened field, by its Rust name, and the fields of its struct. It adds nothing to a path.
+    Flattened(&'static str, fn() -> Vec<FieldInfo>),
     At(u32),
     Any,
     Matched,
@@ -68,7 +69,26 @@ impl Route {
 
     /// The Rust name of the field, if it is flattened.
     pub(crate) fn flattened(&self) -> Option<&'static str> {
-        if let Step::Flattened(label) = self.last { Some(label) } else { None }
+        if let Step::Flattened(label, _) = self.last { Some(label) } else { None }
+    }
+
+    /// The first name, if the route starts inside a flattened field.
+    pub(crate) fn flattened_key(&self) -> Option<&str> {
+        let is_flattened = |step: &&Step| matches!(step, Step::Flattened(..));
+        self.steps().next().filter(is_flattened)?;
+        match self.steps().find(|step| !is_flattened(step))? {
+            Step::Name(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The names that the structs around this flattened field store beside its entries.
+    pub(crate) fn sibling_names(&self) -> Vec<&'static str> {
+        let names = self.steps().rev().map_while(|step| match step {
+            Step::Flattened(label, fields) => Some(stored_names(fields(), label)),
+            _ => None,
+        });
+        names.flatten().collect()
     }
 
     /// The route of an entry of this flattened field.
@@ -77,7 +97,7 @@ impl Route {
         Ok(self.clone().then(None, (None, false), Self::named(name.to_owned())))
     }
 
-    fn steps(&self) -> impl Iterator<Item = &Step> {
+    fn steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
         self.parents.iter().map(|parent| &parent.step).chain([&self.last])
     }
 
@@ -169,6 +189,16 @@ impl Route {
         guards
     }
 
+    /// Requires each parent whose default has more here than an operator would start from.
+    pub(crate) fn guards_of_defaults(&self) -> impl Iterator<Item = Guard> {
+        self.parents.iter().enumerate().filter_map(|(at, parent)| {
+            let default = parent.default.as_ref()?;
+            let steps: Vec<&Step> = self.steps().collect();
+            descend(default, &steps[at + 1..]).filter(raw::is_telling)?;
+            Some(guard_along(&steps[..=at], |path| Node::test(path, "$type", "object")))
+        })
+    }
+
     /// Each way in which the value can be missing and still decode, with what it decodes to.
     /// `own` is the default of the last step. Parents' defaults that vary count only if asked for.
     pub(crate) fn fallbacks(&self, own: Option<RawBson>, varying: bool) -> Vec<(Node, RawBson)> {
@@ -190,7 +220,7 @@ impl Route {
     }
 
     pub(crate) fn is_top_level(&self) -> bool {
-        self.parents.iter().all(|parent| matches!(parent.step, Step::Flattened(_)))
+        self.parents.iter().all(|parent| matches!(parent.step, Step::Flattened(..)))
     }
 
     pub(crate) fn has_optional_parent(&self) -> bool {
@@ -272,7 +302,7 @@ fn descend(value: &RawBson, steps: &[&Step]) -> Option<RawBson> {
     let mut value = value.as_raw_bson_ref();
     for step in steps {
         value = match (step, value) {
-            (Step::Flattened(_), value) => value,
+            (Step::Flattened(..), value) => value,
             (Step::Name(name), RawBsonRef::Document(document)) => document.get(name).ok()??,
             _ => return None,
         };

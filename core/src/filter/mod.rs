@@ -57,6 +57,11 @@ impl Selection {
         Self { collation: self.collation.clone(), ..Self::new(node) }
     }
 
+    /// Whether its collation is an index's, which the user did not ask for anywhere else.
+    pub(crate) fn is_collated_key(&self) -> bool {
+        self.key.is_some() && self.collation.is_some()
+    }
+
     /// Refuses, for a write, a filter that lost all its conditions at run time.
     pub(crate) fn check_not_empty(&self) -> Result<()> {
         if self.node.came_out_empty() {

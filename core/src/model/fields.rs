@@ -40,7 +40,7 @@ pub enum FieldRole {
 /// Where the embedded structs are inside a value.
 #[doc(hidden)]
 pub enum Shape {
-    Struct(&'static str, fn() -> Vec<FieldInfo>),
+    Struct(fn() -> Vec<FieldInfo>),
     Optional(Box<Shape>),
     List(Box<Shape>),
     Map(Box<Shape>),
@@ -55,6 +55,7 @@ pub(crate) enum Initial {
 
 trait Values: Send + Sync {
     fn default(&self) -> Result<Initial>;
+    fn has_telling_default(&self) -> bool;
     fn coerce(&self, value: RawBsonRef<'_>) -> Result<RawBson>;
 }
 
@@ -64,6 +65,10 @@ impl<V> Values for Codec<V> {
             return Ok(Initial::Required);
         };
         Ok(self.store(&value)?.map_or(Initial::Omitted, Initial::Value))
+    }
+
+    fn has_telling_default(&self) -> bool {
+        Codec::has_telling_default(self)
     }
 
     fn coerce(&self, value: RawBsonRef<'_>) -> Result<RawBson> {
@@ -94,6 +99,10 @@ impl FieldInfo {
         self.values.coerce(value.into())
     }
 
+    pub(crate) fn has_telling_default(&self) -> bool {
+        self.values.has_telling_default()
+    }
+
     /// The field's default, or zero for a counter that has none.
     pub(crate) fn initial(&self) -> Result<Initial> {
         match (self.values.default()?, self.role) {
@@ -119,7 +128,7 @@ impl FieldInfo {
     /// The fields of the struct that this field holds, if it holds one and nothing else.
     pub(crate) fn struct_fields(&self) -> Option<Vec<Self>> {
         match self.shape?() {
-            Shape::Struct(_, fields) => Some(Self::as_stored(fields())),
+            Shape::Struct(fields) => Some(Self::as_stored(fields())),
             _ => None,
         }
     }
@@ -142,8 +151,8 @@ impl FieldInfo {
 }
 
 /// The names that the fields are stored under, but for those of one flattened field.
-pub(crate) fn stored_names(mut fields: Vec<FieldInfo>, except: Option<&str>) -> Vec<&'static str> {
-    fields.retain(|field| !(field.flattened && Some(field.name) == except));
+pub(crate) fn stored_names(mut fields: Vec<FieldInfo>, except: &str) -> Vec<&'static str> {
+    fields.retain(|field| !(field.flattened && field.name == except));
     let named = FieldInfo::as_stored(fields).into_iter().filter(|field| !field.flattened);
     named.map(|field| field.name).chain([ONCE_FIELD]).collect()
 }

@@ -58,6 +58,10 @@ pub trait Model: Serialize + DeserializeOwned + Send + 'static {
     #[doc(hidden)]
     const SEES_UNKNOWN_FIELDS: bool;
 
+    /// The stored names of the fields that `skip_serializing_if` leaves out of this document.
+    #[doc(hidden)]
+    fn omitted(&self) -> Vec<&'static str>;
+
     #[doc(hidden)]
     fn declaration() -> Declaration;
 
@@ -181,7 +185,7 @@ pub(crate) fn projection(paths: &[Dotted]) -> Option<RawDocumentBuf> {
 pub(crate) fn encode_model<D: Model>(document: &D) -> Result<RawDocumentBuf> {
     let encoded = encode_document(document)?;
     if D::SEES_UNKNOWN_FIELDS {
-        let mut names = HashSet::from([ONCE_FIELD]);
+        let mut names: HashSet<_> = document.omitted().into_iter().chain([ONCE_FIELD]).collect();
         if let Some((name, _)) =
             raw::entries(&encoded).flatten().find(|(name, _)| !names.insert(name))
         {

@@ -1,8 +1,8 @@
 //! Writes a whole document without overwriting what its roles protect.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use bson::{RawBson, RawBsonRef, RawDocument};
+use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
 use super::{FieldInfo, FieldRole, ONCE_FIELD, Shape};
 use crate::{
@@ -30,8 +30,20 @@ pub(crate) struct Overwrite {
 pub(crate) struct Open {
     parent: String,
     /// The struct's own names, and the keys that the document has.
-    names: Vec<String>,
+    names: HashSet<String>,
     settable: bool,
+}
+
+impl Open {
+    /// The keys that `old` has and the document lacks.
+    fn gone<'a>(&self, old: &'a RawDocument) -> Result<Vec<&'a str>> {
+        let stored = match &*self.parent {
+            "" => Some(old.into()),
+            parent => raw::get_path(old, parent)?,
+        };
+        let keys = entries_of(stored).map(|(name, _)| name);
+        Ok(keys.filter(|name| !self.names.contains(*name)).collect())
+    }
 }
 
 impl Overwrite {
@@ -113,6 +125,11 @@ impl Overwrite {
                 return Err(changed(path));
             }
         }
+        for open in self.open.iter().filter(|open| !open.settable) {
+            if let Some(name) = open.gone(old)?.first() {
+                return Err(changed(&child(&open.parent, name)));
+            }
+        }
         Ok(())
     }
 
@@ -141,17 +158,10 @@ impl Overwrite {
                 return Err(changed(path));
             }
         }
-        for open in self.open.iter_mut().filter(|open| open.settable) {
-            let stored = match &*open.parent {
-                "" => Some(old),
-                parent => raw::get_path(old, parent)?.and_then(RawBsonRef::as_document),
-            };
-            open.names.sort_unstable();
-            for (name, _) in stored.into_iter().flat_map(raw::entries).flatten() {
-                if open.names.binary_search_by(|known| known.as_str().cmp(name)).is_err() {
-                    raw::check_name(name)?;
-                    self.edits.push(UNSET, child(&open.parent, name), "");
-                }
+        for open in self.open.iter().filter(|open| open.settable) {
+            for name in open.gone(old)? {
+                raw::check_name(name)?;
+                self.edits.push(UNSET, child(&open.parent, name), "");
             }
         }
         Ok(())
@@ -174,8 +184,17 @@ fn changed(path: &str) -> Error {
 
 type Value<'a> = Option<RawBsonRef<'a>>;
 
-fn field_of<'a>(value: Value<'a>, name: &str) -> Value<'a> {
-    value?.as_document()?.get(name).ok()?
+/// What a struct of these `fields` stores for one of them. A flattened one has all that is left.
+fn field_of(value: Value<'_>, field: &FieldInfo, fields: &[FieldInfo]) -> Option<RawBson> {
+    if !field.flattened {
+        return value?.as_document()?.get(field.name).ok()?.map(Into::into);
+    }
+    let is_declared = |name| fields.iter().any(|field| !field.flattened && field.name == name);
+    let mut rest = RawDocumentBuf::new();
+    for (name, value) in entries_of(value).filter(|(name, _)| !is_declared(*name)) {
+        raw::put(&mut rest, name, value).ok()?;
+    }
+    Some(rest.into())
 }
 
 fn entries_of(value: Value<'_>) -> impl Iterator<Item = (&str, RawBsonRef<'_>)> {
@@ -192,14 +211,16 @@ fn keeps_protected(shape: &Shape, old: Value<'_>, new: Value<'_>) -> bool {
     match shape {
         Shape::Optional(_) if old.is_none_or(|old| old == RawBsonRef::Null) => true,
         Shape::Optional(inner) => keeps_protected(inner, old, new),
-        Shape::Struct(_, fields) => {
+        Shape::Struct(fields) => {
+            let fields = FieldInfo::as_stored(fields());
+            let keeps_inside = |field: &FieldInfo| {
+                field.shape.filter(|_| field.protects).is_none_or(|shape| {
+                    let [old, new] = [old, new].map(|value| field_of(value, field, &fields));
+                    keeps_protected(&shape(), borrowed(&old), borrowed(&new))
+                })
+            };
             old.is_none()
-                || identity(shape, old) == identity(shape, new)
-                    && FieldInfo::as_stored(fields()).iter().all(|field| {
-                        let (old, new) = (field_of(old, field.name), field_of(new, field.name));
-                        let inside = field.shape.filter(|_| field.protects);
-                        inside.is_none_or(|shape| keeps_protected(&shape(), old, new))
-                    })
+                || identity(shape, old) == identity(shape, new) && fields.iter().all(keeps_inside)
         }
         Shape::Map(inner) => {
             let stays: HashMap<_, _> = entries_of(new).collect();
@@ -231,10 +252,11 @@ fn keeps_protected(shape: &Shape, old: Value<'_>, new: Value<'_>) -> bool {
 fn identity(shape: &Shape, value: Value<'_>) -> Vec<u8> {
     match shape {
         Shape::Optional(inner) => identity(inner, value),
-        Shape::Struct(_, fields) => {
+        Shape::Struct(fields) => {
             let fields = FieldInfo::as_stored(fields());
             let protected = fields.iter().filter(|field| !field.is_settable());
-            protected.flat_map(|field| canonical(field_of(value, field.name))).collect()
+            let values = protected.map(|field| field_of(value, field, &fields));
+            values.flat_map(|value| canonical(borrowed(&value))).collect()
         }
         Shape::List(_) | Shape::Map(_) => Vec::new(),
     }

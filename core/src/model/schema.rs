@@ -48,6 +48,15 @@ pub(crate) struct Schema {
 impl Schema {
     pub(crate) fn new(declared: Declaration) -> Result<Self> {
         let fields = FieldInfo::as_stored(declared.fields);
+        // `$inc` takes a missing version to 1, which a stale copy must not have already.
+        let is_unsafe =
+            |field: &&FieldInfo| field.role == FieldRole::Version && field.has_telling_default();
+        if let Some(FieldInfo { name, .. }) = fields.iter().find(is_unsafe) {
+            return Err(Error::invalid(format!(
+                "the default of `{name}` must be 0, or `save` could miss a document's first \
+                 update; give the field a bare `#[serde(default)]`"
+            )));
+        }
         let is_kept = |at: &usize| {
             use FieldRole::{Inc, Set, SetInc, WriteOnce};
             !matches!(fields[*at].role, Set | WriteOnce | Inc | SetInc)

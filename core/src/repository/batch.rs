@@ -59,6 +59,11 @@ impl Table {
         let Some(mut edits) = edits else {
             return Ok(Write::Delete { query: self.query(target)?, many: true });
         };
+        if target.is_collated_key() && edits.compares_text {
+            return Err(Error::invalid(
+                "the collation of this key would change what the update does; use `update_one`",
+            ));
+        }
         self.stamp(&mut edits, false)?;
         let query =
             self.guarded_query(target, guarded(target, None, Some(&mut edits))?.as_ref())?;

@@ -21,6 +21,10 @@ impl Table {
         upsert: bool,
         given: &mut GivenNumbers,
     ) -> Result<Change> {
+        let may_insert_by_unique_key = upsert && target.key == Some(KeyKind::Unique);
+        if may_insert_by_unique_key {
+            check_has_key(&document, target)?;
+        }
         let mut document = self.admit(document)?;
         if let Some(field) = self.schema.kept(FieldRole::UpdatedAt) {
             document = raw::with_field(&document, field.name, Some(self.now().into()))?;
@@ -33,8 +37,7 @@ impl Table {
                 Selection::new(target.clone().into_node().and(Node::equal(field.name, owner)));
         }
         let mut id = RawBson::from("$_id");
-        if upsert && target.key == Some(KeyKind::Unique) {
-            check_has_key(&document, target)?;
+        if may_insert_by_unique_key {
             self.note_number_in(&document, given)?;
             id = rawdoc! { "$ifNull": [id, { "$literal": id_of(&document)? }] }.into();
         }
@@ -47,7 +50,9 @@ impl Table {
 
 /// Refuses to upsert a document under a key that it does not have.
 pub(super) fn check_has_key(document: &RawDocument, key: &Selection) -> Result<()> {
-    for (path, value) in key.node.equalities().filter(|(path, _)| *path != "_id") {
+    // A document without an `_id` takes the key's.
+    let has_id = id_of(document).is_ok();
+    for (path, value) in key.node.equalities().filter(|(path, _)| has_id || *path != "_id") {
         let stored = raw::get(document, path)?;
         let texts = stored.and_then(|stored| stored.as_str()).zip(value.as_str());
         let collates = key.collation.is_some()

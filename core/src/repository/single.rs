@@ -107,7 +107,7 @@ impl Single {
         let compares_text =
             condition.is_some() || edits.as_ref().is_some_and(|edits| edits.compares_text);
         Ok(Prepared {
-            pins: target.key.is_some() && target.collation.is_some() && compares_text,
+            pins: target.is_collated_key() && compares_text,
             change: edits.as_ref().map(Edits::render).transpose()?.or(change),
             unnumbered: edits.filter(|_| needs_number),
             target,

@@ -48,8 +48,8 @@ impl Import {
     pub(super) fn plan(self, table: &Table, given: &mut GivenNumbers) -> Result<Planned> {
         let document = self.document?;
         let key = self.key.map_or_else(|| id_of(&document).map(|id| table.id_key(id)), Ok)?;
-        let document = table.admit(document)?;
         check_has_key(&document, &key)?;
+        let document = table.admit(document)?;
         table.note_number_in(&document, given)?;
         let overwrite = Overwrite::new(&table.schema.fields, &document)?;
         Ok(if overwrite.fragile.is_empty() && !overwrite.has_open_keys() {

@@ -209,9 +209,10 @@ impl<D, V, M> Field<D, V, M> {
         (kind, optional): (&'static str, bool),
         edits: &mut Edits,
     ) -> Result<()> {
-        if optional || self.has_telling_default() {
+        if optional || self.codec.has_telling_default() {
             edits.guards.push(self.route.guard(|path| Node::test(path, "$type", kind)));
         }
+        edits.guards.extend(self.route.guards_of_defaults());
         edits.write(operator, &self.route, operand)
     }
 }

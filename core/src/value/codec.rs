@@ -1,7 +1,7 @@
 use bson::{RawBson, RawBsonRef};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{decode_value, encode_value};
+use super::{decode_value, encode_value, raw};
 use crate::{Result, model::FieldInfo};
 
 /// One field's serde attributes, as functions. The derive builds it.
@@ -85,6 +85,12 @@ impl<V> Codec<V> {
     /// [`Codec::default`] as it would be stored.
     pub(crate) fn stored_default(&self) -> Option<RawBson> {
         (self.encode)(&self.default()?).ok()
+    }
+
+    /// Whether a missing value decodes to something else than an operator would start from.
+    pub(crate) fn has_telling_default(&self) -> bool {
+        let stored = self.default().map(|default| (self.encode)(&default));
+        stored.is_some_and(|stored| stored.as_ref().map_or(true, raw::is_telling))
     }
 
     /// The stored value that a missing field always stands for.

@@ -111,6 +111,17 @@ pub(crate) fn whole_number(value: RawBsonRef<'_>) -> Option<i64> {
     }
 }
 
+/// Whether a value is something else than nothing, zero or empty.
+pub(crate) fn is_telling(value: &RawBson) -> bool {
+    match value {
+        RawBson::Null => false,
+        RawBson::Array(array) => !array.is_empty(),
+        RawBson::Document(document) => !document.is_empty(),
+        RawBson::Decimal128(number) => number.to_string().parse() != Ok(0.0),
+        other => whole_number(other.as_raw_bson_ref()) != Some(0),
+    }
+}
+
 /// Whether two values are equal, as whole numbers of different types may be.
 pub(crate) fn same(a: RawBsonRef<'_>, b: RawBsonRef<'_>) -> bool {
     fn all<T>(

@@ -18,6 +18,11 @@ pub fn emit(model: &Model, id: &Field) -> TokenStream {
     let required = tree(&Vec::from_iter(required.map(|field| marker(model, field))));
     let sees_unknown =
         model.denies_unknown_fields || model.fields.iter().any(|field| field.serde.flatten);
+    let omissions = model.fields.iter().filter(|field| !field.serde.flatten).filter_map(|field| {
+        let (omit, name) = (field.serde.skip_serializing_if.as_ref()?, &field.ident);
+        let stored = &field.stored;
+        Some(quote!(if #omit(&self.#name) { __names.push(#stored); }))
+    });
     let (protected, declaration) = (protected(model), declaration(model));
     let (versioned, tenanted) = (versioned(model), tenanted(model));
     let (id_items, identified) = reference::emit(model, id);
@@ -30,6 +35,13 @@ pub fn emit(model: &Model, id: &Field) -> TokenStream {
             type Protected = #protected;
             const COLLECTION: &'static str = #collection;
             const SEES_UNKNOWN_FIELDS: bool = #sees_unknown;
+
+            fn omitted(&self) -> ::std::vec::Vec<&'static str> {
+                #[allow(unused_mut)]
+                let mut __names = ::std::vec::Vec::new();
+                #(#omissions)*
+                __names
+            }
 
             fn declaration() -> __private::Declaration {
                 #declaration

@@ -34,7 +34,7 @@ pub fn emit(model: &Model) -> TokenStream {
             type Struct = Self;
 
             fn shape() -> __private::Shape {
-                __private::Shape::Struct(::core::any::type_name::<Self>(), Self::__atomdoc_fields)
+                __private::Shape::Struct(Self::__atomdoc_fields)
             }
         }
     }
