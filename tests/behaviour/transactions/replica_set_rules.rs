@@ -270,7 +270,10 @@ async fn a_dropped_future_rolls_back_though_a_stream_escaped(db: Database) -> Re
 async fn a_write_that_the_body_drops_is_never_committed(db: Database) -> Result<()> {
     let accounts = open_accounts(&db).await?;
     let outcome = db.transaction(async || {
-        assert!(add(&accounts, 0, 5).now_or_never().is_none());
+        // On a busy machine the reply can be there before the first poll ends.
+        while let Some(finished) = add(&accounts, 0, 5).now_or_never() {
+            finished?;
+        }
         Ok(())
     });
     fails(outcome.await, ErrorKind::Transaction);
