@@ -41,7 +41,10 @@ macro_rules! options {
 
 /// Makes a builder awaitable, and gives it the option setters. Building does no I/O.
 macro_rules! action {
-    ([$($generics:tt)*] $type:ty $([$($field:tt)*])? => $output:ty, |$action:pat_param| $body:expr) => {
+    (
+        [$($generics:tt)*] $type:ty $([$($field:tt)*])? => $output:ty,
+        |$action:pat_param| $body:expr
+    ) => {
         options!([$($generics)*] $type $([$($field)*])?);
 
         impl<$($generics)*> IntoFuture for $type {

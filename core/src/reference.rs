@@ -18,8 +18,8 @@ use crate::{
 /// document's `_id` is.
 ///
 /// It serves as a key, as in `customers.get(order.customer)`, for
-/// [`load`](crate::Repository::load), and as the column of a [`join`](crate::action::Aggregate::join).
-/// Nothing makes sure that the document exists.
+/// [`load`](crate::Repository::load), and as the column of a
+/// [`join`](crate::action::Aggregate::join). Nothing makes sure that the document exists.
 pub struct Ref<D: Model>(D::Id);
 
 impl<D: Model> Ref<D> {

@@ -35,11 +35,19 @@ fn stored_name<'a>(
     let span = field.serde.rename.as_ref().map_or(field.ident.span(), |name| name.span());
     let name = field.stored.as_str();
     if let Some(alias) = field.serde.alias.filter(|_| !model.is_id(field)) {
-        errors.add(alias, "filters and updates would miss documents that use the alias; rename the stored field in a migration");
+        errors.add(
+            alias,
+            "filters and updates would miss documents that use the alias; rename the stored field \
+             in a migration",
+        );
     }
     if field.serde.flatten {
         if field.is_option() || field.is_custom() {
-            errors.add(span, "atomdoc cannot tell the paths of a flattened `Option` or `with` field; flatten a struct, an enum or a map");
+            errors.add(
+                span,
+                "atomdoc cannot tell the paths of a flattened `Option` or `with` field; flatten a \
+                 struct, an enum or a map",
+            );
         }
     } else if name.is_empty() || name.starts_with('$') || name.contains(['.', '\0']) {
         errors.add(span, "a stored name cannot be empty, hold `.` or NUL, or start with `$`");
@@ -156,7 +164,8 @@ fn index_fields(model: &mut Model, errors: &mut Errors) {
 }
 
 fn is_only_on(index: &Index, field: Option<&Field>) -> bool {
-    matches!((&index.parts[..], field), ([part], Some(field)) if part.target.field() == Some(&field.ident))
+    let ([part], Some(field)) = (&index.parts[..], field) else { return false };
+    part.target.field() == Some(&field.ident)
 }
 
 /// An `auto_increment` field is unique, and the tenant is part of every unique index.
@@ -213,7 +222,10 @@ fn sharding(model: &mut Model, errors: &mut Errors) {
         let enforced = leading.eq(key.iter().copied()) && index.collation.is_none();
         let refused = index.unique && !key.is_empty() && !enforced;
         if refused {
-            let message = format!("a sharded collection cannot enforce this: a unique index must start with the shard key ({names}) and have no collation");
+            let message = format!(
+                "a sharded collection cannot enforce this: a unique index must start with the \
+                 shard key ({names}) and have no collation"
+            );
             errors.add(index.span, message);
         }
         !refused

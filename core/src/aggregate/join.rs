@@ -110,7 +110,8 @@ fn check_joinable(own: &Table, other: &Table) -> Result<()> {
     let (tenant, others) = (own.scope()?.map(|scope| scope.1), other.scope()?.map(|scope| scope.1));
     if tenant.is_some() && other.schema.kept(FieldRole::Tenant).is_some() && others != tenant {
         return Err(Error::invalid(format!(
-            "a join from one tenant's documents needs `{}` opened `.for_tenant(..)` with that tenant",
+            "a join from one tenant's documents needs `{}` opened `.for_tenant(..)` with that \
+             tenant",
             other.collection
         )));
     }

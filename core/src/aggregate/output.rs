@@ -75,7 +75,8 @@ impl<T, R, W: Written> Project<T, R, W> {
 }
 
 /// How [`Aggregate::group`] makes an `R`, which derives `Embedded`, from a group of `T`s. Each
-/// method takes a field of `R` and then its input. Without [`by`](Self::by), all rows are one group.
+/// method takes a field of `R` and then its input. Without [`by`](Self::by), all rows are one
+/// group.
 ///
 /// `W` records the fields so far, so that the compiler can refuse one given twice or left out.
 #[must_use]

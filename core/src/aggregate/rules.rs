@@ -56,7 +56,8 @@ impl<N: SumsInto<V, F>, V, F> SumsInto<V, F> for Option<N> {}
 
 #[diagnostic::on_unimplemented(
     message = "`{F}` is a `{V}`, which cannot hold an average of `{Self}` values",
-    note = "an average of numbers is an `f64` or a `Decimal128`, and that of `Option`s is an `Option` of one"
+    note = "an average of numbers is an `f64` or a `Decimal128`, and that of `Option`s is an \
+            `Option` of one"
 )]
 pub trait AveragesInto<V, F> {
     type Mean: Number;
@@ -70,7 +71,11 @@ macro_rules! averages {
         }
     )*};
     ($($mean:ty),*) => {
-        $(averages!(N => $mean as $mean, N => Option<$mean> as $mean, Option<N> => Option<$mean> as $mean);)*
+        $(averages!(
+            N => $mean as $mean,
+            N => Option<$mean> as $mean,
+            Option<N> => Option<$mean> as $mean
+        );)*
     };
 }
 
@@ -78,7 +83,8 @@ averages!(f64, Decimal128);
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not join `{T}` to `{C}`",
-    note = "pass a field of `{T}` that holds `Ref<{C}>`s, or a pair of fields of one type: `(own, other)`",
+    note = "pass a field of `{T}` that holds `Ref<{C}>`s, or a pair of fields of one type: `(own, \
+            other)`",
     note = "in a pair, the second field may also hold `Ref`s to the first"
 )]
 pub trait On<T, C, How> {

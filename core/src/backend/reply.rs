@@ -32,13 +32,18 @@ pub enum Reply {
 macro_rules! accessors {
     ($($method:ident: $variant:ident($payload:ty),)*) => {
         impl Reply {$(
-            #[doc = concat!("The content of a [`Reply::", stringify!($variant), "`]; any other reply is an error.")]
+            #[doc = concat!("The content of a [`Reply::", stringify!($variant), "`];")]
+            /// any other reply is an error.
             pub fn $method(self) -> Result<$payload> {
                 match self {
                     Self::$variant(payload) => Ok(payload),
                     _ => Err(Error::new(
                         ErrorKind::Server,
-                        concat!("the backend did not answer with `Reply::", stringify!($variant), "`"),
+                        concat!(
+                            "the backend did not answer with `Reply::",
+                            stringify!($variant),
+                            "`"
+                        ),
                     )),
                 }
             }
@@ -134,6 +139,7 @@ pub struct Description {
     pub indexes: Vec<Index>,
     /// Its settings.
     pub settings: Settings,
-    /// A validator that only warns, or lets some writes pass. Configuring the collection removes it.
+    /// A validator that only warns, or lets some writes pass. Configuring the collection removes
+    /// it.
     pub lax_validator: Option<RawDocumentBuf>,
 }

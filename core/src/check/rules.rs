@@ -7,7 +7,9 @@ use crate::{Model, Numeric, Ordered};
 /// Declares a rule and the types that obey it.
 macro_rules! rule {
     ($name:ident $(<$($parameter:ident),*>)? $message:literal $note:literal => $($holds:ty),*) => {
-        #[diagnostic::on_unimplemented(message = $message, label = "not allowed here", note = $note)]
+        #[diagnostic::on_unimplemented(
+            message = $message, label = "not allowed here", note = $note
+        )]
         pub trait $name $(<$($parameter),*>)? {}
         rule!(@holds $name [$($($parameter),*)?] $($holds),*);
     };
@@ -32,7 +34,8 @@ rule!(NotKept<F>
 
 rule!(NotWriteOnce<F>
     "`{F}` is write-once, so an update cannot change it"
-    "`_id` and `#[document(set_on_insert)]` fields get their value at creation: use `.set_on_insert(..)` in an upsert"
+    "`_id` and `#[document(set_on_insert)]` fields get their value at creation: use \
+     `.set_on_insert(..)` in an upsert"
     => Set, Inc, SetInc, Kept);
 
 rule!(NotCounter<F>
@@ -66,7 +69,8 @@ rule!(HasFields<F>
     => Natural, Flattened);
 
 rule!(StoredAsIs<F>
-    "`{F}` is stored through `with`, `serialize_with` or `flatten`, so it is not known to be text or an array"
+    "`{F}` is stored through `with`, `serialize_with` or `flatten`, so it is not known to be text \
+     or an array"
     "compare it or set it whole"
     => Natural);
 
@@ -92,7 +96,8 @@ rule!(WrittenApart<F>
 
 rule!(ForReading<F>
     "`{F}` is a positional path, which only an update can use"
-    "in a filter, use `.any()` or `.elem_match(..)` instead of `.matched()`, `.each()` or `.filtered(..)`"
+    "in a filter, use `.any()` or `.elem_match(..)` instead of `.matched()`, `.each()` or \
+     `.filtered(..)`"
     => Yes);
 
 rule!(ForWriting<F>
@@ -122,7 +127,8 @@ rule!(NothingOnInsert
 
 rule!(NothingOnStored
     "an upsert cannot make this write to `{Self}`, because it needs a stored document"
-    "`dec`, `compute`, and writes through an `Option`, an array element or a map's entry, belong in `update_one`"
+    "`dec`, `compute`, and writes through an `Option`, an array element or a map's entry, belong \
+     in `update_one`"
     => Nothing);
 
 rule!(Provided<F>
@@ -151,10 +157,13 @@ rule!(Replaceable<F>
     => Set, SetInc, No);
 
 #[diagnostic::on_unimplemented(
-    message = "`{F}` is not stored in a form that orders: for a date, add `#[serde(with = \"atomdoc::date\")]`",
+    message = "`{F}` is not stored in a form that orders: for a date, add `#[serde(with = \
+               \"atomdoc::date\")]`",
     label = "`{V}` is not known to order in MongoDB",
-    note = "serde stores a bare chrono, time or jiff value as a string or an array, which MongoDB does not order by time",
-    note = "if the stored form does order, add `#[document(ordered)]` to the field, or `impl atomdoc::Ordered` for a newtype"
+    note = "serde stores a bare chrono, time or jiff value as a string or an array, which MongoDB \
+            does not order by time",
+    note = "if the stored form does order, add `#[document(ordered)]` to the field, or `impl \
+            atomdoc::Ordered` for a newtype"
 )]
 pub trait Orders<V, F> {}
 #[diagnostic::do_not_recommend]
@@ -165,7 +174,8 @@ impl<V, F> Orders<V, F> for DeclaredOrdered {}
 impl<V, F> Orders<V, F> for Date {}
 
 #[diagnostic::on_unimplemented(
-    message = "`{F}` is not stored as a date: use `bson::DateTime`, or add `#[serde(with = \"atomdoc::date\")]`",
+    message = "`{F}` is not stored as a date: use `bson::DateTime`, or add `#[serde(with = \
+               \"atomdoc::date\")]`",
     label = "`{V}` is not stored as a BSON date",
     note = "if another `with` module stores a BSON date, add `#[document(date)]` to the field"
 )]

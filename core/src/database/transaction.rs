@@ -19,7 +19,8 @@ pub(crate) struct Scope {
     /// `None` once the attempt has ended.
     transaction: Mutex<Option<Transaction>>,
     turn: tokio::sync::Mutex<()>,
-    /// The first error that the server gave. It ends the transaction, whatever the body makes of it.
+    /// The first error that the server gave. It ends the transaction, whatever the body makes of
+    /// it.
     failure: Mutex<Option<Error>>,
     /// The transaction around this one, which is of another client.
     outer: Option<Arc<Scope>>,

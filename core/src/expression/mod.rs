@@ -126,7 +126,8 @@ impl<D, V, F, O> Expr<D, V, F, O> {
 macro_rules! comparisons {
     ($($name:ident $operator:literal $relation:literal $(where $order:ident)?;)*) => {
         impl<D, V, F, O> Expr<D, V, F, O> {$(
-            #[doc = concat!("Matches where this ", $relation, " a field, an expression or a value.")]
+            #[doc = concat!("Matches where this ", $relation)]
+            /// a field, an expression or a value.
             ///
             /// `None` equals `None`, and is neither less nor greater than anything.
             #[doc(alias = $operator)]

@@ -158,7 +158,9 @@ macro_rules! operators {
     )*};
     (@left $name:ident $method:ident $operator:literal [$($generic:ident),*] $left:ty) => {
         operators!(@both $name $method $operator [$($generic),*, E, W, N] $left, Field<E, W, N>);
-        operators!(@both $name $method $operator [$($generic),*, E, W, G, P] $left, Expr<E, W, G, P>);
+        operators!(
+            @both $name $method $operator [$($generic),*, E, W, G, P] $left, Expr<E, W, G, P>
+        );
 
         impl<$($generic),*> ops::$name<V> for $left
         where
@@ -172,7 +174,9 @@ macro_rules! operators {
             }
         }
     };
-    (@both $name:ident $method:ident $operator:literal [$($generic:ident),*] $left:ty, $right:ty) => {
+    (
+        @both $name:ident $method:ident $operator:literal [$($generic:ident),*] $left:ty, $right:ty
+    ) => {
         impl<$($generic),*> ops::$name<$right> for $left
         where
             E: SameDocument<D>,

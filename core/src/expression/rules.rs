@@ -1,6 +1,6 @@
 //! What the compiler checks about expressions. Applications never name these traits.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{convert::identity, sync::Arc, time::SystemTime};
 
 use bson::{DateTime, RawBson};
 
@@ -51,7 +51,7 @@ macro_rules! lifts {
     )*};
 }
 
-lifts!((No, Required), (No, Defaulted), (No, Optional), (Yes, Optional) => V, std::convert::identity);
+lifts!((No, Required), (No, Defaulted), (No, Optional), (Yes, Optional) => V, identity);
 lifts!((Yes, Required), (Yes, Defaulted), (Yes, Keyed) => Option<V>, optional);
 
 fn optional<V: 'static>(own: Encoder<V>) -> Encoder<Option<V>> {
@@ -79,7 +79,8 @@ impl<A, B, F> Alike<(Natural, B), F> for (Natural, A) {}
 impl<O, F> Alike<(Custom, O), F> for (Custom, O) {}
 
 #[diagnostic::on_unimplemented(
-    message = "`{F}` is stored through `with` or `serialize_with`, so a computed value is not known to fit it",
+    message = "`{F}` is stored through `with` or `serialize_with`, so a computed value is not \
+               known to fit it",
     note = "compute the value in Rust and use `.set(..)`"
 )]
 pub trait Computable<F> {}
@@ -109,8 +110,10 @@ where
 }
 
 #[diagnostic::on_unimplemented(
-    message = "expected a value of type `{V}`, or a field or an expression of `{D}` of that type, not `{Self}`",
-    note = "`.cast::<T>()` converts a number, and `.unwrap_or(..)` takes a value out of an `Option`",
+    message = "expected a value of type `{V}`, or a field or an expression of `{D}` of that type, \
+               not `{Self}`",
+    note = "`.cast::<T>()` converts a number, and `.unwrap_or(..)` takes a value out of an \
+            `Option`",
     note = "two fields must also have the same `#[serde(with = \"…\")]`, if any"
 )]
 pub trait Argument<D, V, Form, How> {

@@ -30,7 +30,8 @@ struct Parent {
 #[derive(Clone)]
 pub(crate) enum Step {
     Name(Cow<'static, str>),
-    /// A flattened field, by its Rust name, and the fields of its struct. It adds nothing to a path.
+    /// A flattened field, by its Rust name, and the fields of its struct. It adds nothing to a
+    /// path.
     Flattened(&'static str, fn() -> Vec<FieldInfo>),
     At(u32),
     Any,

@@ -50,9 +50,11 @@ impl<D, Fields: KeyFields> Key<D, Fields> {
 
 /// A [`Key`] of the document type `D`.
 #[diagnostic::on_unimplemented(
-    message = "this needs a key of `{D}`, which is its `_id` or a declared unique index, not `{Self}`",
+    message = "this needs a key of `{D}`, which is its `_id` or a declared unique index, not \
+               `{Self}`",
     label = "expected `by_id(..)` or another `by_…` constructor",
-    note = "without a unique index, racing upserts create duplicates: add `#[document(unique)]` to the field"
+    note = "without a unique index, racing upserts create duplicates: add `#[document(unique)]` to \
+            the field"
 )]
 pub trait IntoKey<D> {
     #[doc(hidden)]

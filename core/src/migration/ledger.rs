@@ -1,4 +1,5 @@
-//! The stored record of migrations: `{_id: "migrations", applied: [{name, at}], lock: {owner, until}}`.
+//! The stored record of migrations:
+//! `{_id: "migrations", applied: [{name, at}], lock: {owner, until}}`.
 //!
 //! It is one document, so that recording a migration and holding the lock are one atomic step.
 //! Every time in it is the database's own, so the clocks of the processes do not matter.

@@ -49,7 +49,8 @@ struct Step {
 impl Migrations {
     /// Adds a migration to the end. Once it has run anywhere, its name and its place must stay.
     ///
-    /// A migration that fails or is cut off runs again from its start, so it must be safe to repeat.
+    /// A migration that fails or is cut off runs again from its start, so it must be safe to
+    /// repeat.
     pub fn step<F>(
         mut self,
         name: impl Into<String>,

@@ -35,7 +35,8 @@ pub trait Model: Serialize + DeserializeOwned + Send + 'static {
     type Id: Send + 'static;
 
     /// What [`Database::repository`](crate::Database::repository) gives: a
-    /// [`Repository`](crate::Repository), or [`Tenants`](crate::Tenants) if there is a tenant field.
+    /// [`Repository`](crate::Repository), or [`Tenants`](crate::Tenants) if there is a tenant
+    /// field.
     type Handle: Handle<Self>;
 
     /// The name of the collection.
@@ -109,7 +110,8 @@ pub trait Projection<D>: Sized + Send + 'static {
 
 /// A document type with a `#[document(version)]` field.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` has no version field, so `save` and `modify` could overwrite another writer's change",
+    message = "`{Self}` has no version field, so `save` and `modify` could overwrite another \
+               writer's change",
     note = "add a field such as `#[document(version)] version: i64`, or use an update"
 )]
 pub trait Versioned: Model {

@@ -151,7 +151,8 @@ impl Overwrite {
         Node::All(all.filter(|(path, _)| *path != "_id").map(equal).collect())
     }
 
-    /// Refuses a change inside a fragile field of `old`, and unsets its flattened keys that are gone.
+    /// Refuses a change inside a fragile field of `old`, and unsets its flattened keys that are
+    /// gone.
     pub(crate) fn reconcile(&mut self, old: &RawDocument) -> Result<()> {
         for (path, new, shape) in &self.fragile {
             if !keeps_protected(shape, raw::get_path(old, path)?, borrowed(new)) {

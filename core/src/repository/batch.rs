@@ -162,7 +162,8 @@ impl Table {
     }
 }
 
-/// Adds the result of a write that went alone. An error that is not about that write ends the batch.
+/// Adds the result of a write that went alone. An error that is not about that write ends the
+/// batch.
 fn record(report: &mut WriteReport, at: usize, done: Result<Done>) -> Result<()> {
     use ErrorKind::{Authentication, Connection, OutcomeUnknown, Timeout, Transaction};
     match done {

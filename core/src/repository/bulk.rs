@@ -55,7 +55,8 @@ impl<D: Model> Bulk<D> {
             Some(Job::Single(single)) => amend(single),
             _ => {
                 let message = format!(
-                    "`{method}` must follow an update, upsert, replacement or delete of one document"
+                    "`{method}` must follow an update, upsert, replacement or delete of one \
+                     document"
                 );
                 self.jobs.push(Job::Insert(Err(Error::invalid(message))));
             }

@@ -102,7 +102,8 @@ impl<V> Distinct<V> {
 action!([V: 'static] Distinct<V> [count.options] => Vec<V>, |action| {
     let Count { table, options, selection } = &action.count;
     let query = table.query(selection)?;
-    let aggregate = Operation::Aggregate { pipeline: action.pipeline(query.filter)?, collation: query.collation };
+    let pipeline = action.pipeline(query.filter)?;
+    let aggregate = Operation::Aggregate { pipeline, collation: query.collation };
     let groups = table.call(*options).documents(&aggregate, Intent::Other).await?;
     let mut values = Vec::new();
     for group in groups {

@@ -165,7 +165,8 @@ impl<D, T> FindOne<D, T> {
         FindOne { find: self.find.select() }
     }
 
-    /// Gives the document itself, and fails with [`NotFound`](crate::ErrorKind::NotFound) if there is none.
+    /// Gives the document itself, and fails with [`NotFound`](crate::ErrorKind::NotFound) if there
+    /// is none.
     pub async fn required(self) -> Result<T> {
         self.run().await?.ok_or_else(Error::not_found)
     }
@@ -181,4 +182,6 @@ impl<D, T> FindOne<D, T> {
     }
 }
 
-action!([D: 'static, T: 'static] FindOne<D, T> [find.options] => Option<T>, |find| find.run().await);
+action!([D: 'static, T: 'static] FindOne<D, T> [find.options] => Option<T>, |find| {
+    find.run().await
+});

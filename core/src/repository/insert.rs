@@ -29,7 +29,8 @@ impl<D: Model> Repository<D> {
         }
     }
 
-    /// Stores documents as [`insert_one`](Self::insert_one) does. Awaiting gives their ids, in order.
+    /// Stores documents as [`insert_one`](Self::insert_one) does. Awaiting gives their ids, in
+    /// order.
     ///
     /// It stops at the first that is refused; [`Error::report`](crate::Error::report) says where.
     pub fn insert_many(

@@ -27,8 +27,9 @@ impl Table {
     pub(super) fn complete(&self, key: &Node, edits: &mut Edits) -> Result<bool> {
         if !edits.guards.is_empty() || edits.computes() {
             return Err(Error::invalid(
-                "an upsert cannot make a write that needs a stored document: `dec`, `compute`, a write \
-                 through an `Option`, an array element or a map's entry, or one that builds on a default",
+                "an upsert cannot make a write that needs a stored document: `dec`, `compute`, a \
+                 write through an `Option`, an array element or a map's entry, or one that builds \
+                 on a default",
             ));
         }
         let stamps = self.initial_stamps(self.stamped_time(edits).unwrap_or_else(|| self.now()))?;

@@ -50,7 +50,8 @@ impl<D> Open<D> {
 }
 
 action!([D: Model] Open<D> => D::Handle, |open| {
-    let plan = SchemaPlan::new(open.database, open.options, open.collection, Schema::new(D::declaration())?);
+    let schema = Schema::new(D::declaration())?;
+    let plan = SchemaPlan::new(open.database, open.options, open.collection, schema);
     let type_name = std::any::type_name::<D>().rsplit("::").next().unwrap_or_default();
     let table = Table::open(plan, open.options, type_name, open.verify_only).await?;
     Ok(D::Handle::from_repository(Repository::new(table)))

@@ -299,7 +299,8 @@ action!([] RawWrite => WriteReport, |action| {
         writes => writes.len() > 1,
     };
     let partial = |error: Error| error.partial(several && call.scope.is_none());
-    let report = call.run(&Operation::Write { writes, ordered: true }).await.map_err(partial)?.into_written()?;
+    let operation = Operation::Write { writes, ordered: true };
+    let report = call.run(&operation).await.map_err(partial)?.into_written()?;
     match report.errors.first() {
         Some((_, error)) => Err(partial(error.clone()).with_report(report)),
         None => Ok(report),

@@ -23,8 +23,8 @@ impl<D: Model> Repository<D> {
     /// Writes back a document that was read, and gives it its new version and `updated_at`.
     ///
     /// It fails with [`ErrorKind::VersionConflict`] if the stored document has changed since, and
-    /// with [`ErrorKind::InvalidInput`] if a write-once or `inc` field was changed. Top-level fields
-    /// that the struct does not know are kept.
+    /// with [`ErrorKind::InvalidInput`] if a write-once or `inc` field was changed. Top-level
+    /// fields that the struct does not know are kept.
     pub fn save<'a>(&self, document: &'a mut D) -> Save<'a, D>
     where
         D: Versioned,
@@ -33,7 +33,8 @@ impl<D: Model> Repository<D> {
     }
 
     /// Reads a document, lets `change` alter it, saves it and gives it. After a version conflict
-    /// it starts over, so `change` may run more than once. If it alters nothing, nothing is written.
+    /// it starts over, so `change` may run more than once. If it alters nothing, nothing is
+    /// written.
     ///
     /// `change` returns `()`, or a `Result<(), E>` whose error stops the call.
     pub fn modify<'a, F, R>(&self, key: impl IntoKey<D>, change: F) -> Modify<'a, D, F>

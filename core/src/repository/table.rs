@@ -176,7 +176,8 @@ impl Table {
         Ok(())
     }
 
-    /// Readies a whole document for storing: it has an `_id`, no empty timestamp, and the right owner.
+    /// Readies a whole document for storing: it has an `_id`, no empty timestamp, and the right
+    /// owner.
     pub(super) fn admit(&self, mut document: RawDocumentBuf) -> Result<RawDocumentBuf> {
         self.check_owner(&document)?;
         for field in self.schema.all_kept() {

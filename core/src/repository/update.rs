@@ -80,7 +80,8 @@ impl<D: Model> Repository<D> {
 
     /// Replaces the first document that matches, keeping its `_id`. Awaiting gives [`Updated`].
     ///
-    /// It compiles only for a type with nothing protected. For others, use `upsert_document` or `save`.
+    /// It compiles only for a type with nothing protected. For others, use `upsert_document` or
+    /// `save`.
     pub fn replace_one<F: IntoFilter<D>>(&self, filter: F, document: &D) -> ReplaceOne<D, F::IsKey>
     where
         D::Protected: AllReplaceable,
@@ -206,7 +207,8 @@ pub struct UpsertDocument<D> {
 }
 
 impl<D> UpsertDocument<D> {
-    /// Finds the stored document by this key, which must be the document's own, instead of by `_id`.
+    /// Finds the stored document by this key, which must be the document's own, instead of by
+    /// `_id`.
     pub fn by(mut self, key: impl IntoKey<D>) -> Self {
         self.import.key = Some(key.into_key().into_filter().selection);
         self

@@ -102,7 +102,8 @@ impl<D> PlanSchema<D> {
 }
 
 action!([D: Model] PlanSchema<D> => SchemaPlan, |action| {
-    let mut plan = SchemaPlan::new(action.database, action.options, action.collection, Schema::new(D::declaration())?);
+    let schema = Schema::new(D::declaration())?;
+    let mut plan = SchemaPlan::new(action.database, action.options, action.collection, schema);
     plan.refresh().await.map(|()| plan)
 });
 

@@ -28,7 +28,9 @@ impl<D, S: State> Update<D, S> {
 macro_rules! array_operators {
     ($(
         $(#[$attribute:meta])*
-        fn $name:ident($($argument:ident: $type:ty)?) -> $state:ident { $operator:literal: $operand:expr }
+        fn $name:ident($($argument:ident: $type:ty)?) -> $state:ident {
+            $operator:literal: $operand:expr
+        }
     )*) => {
         impl<D, S: State> Update<D, S> {$(
             $(#[$attribute])*

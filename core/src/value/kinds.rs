@@ -67,7 +67,8 @@ impl<K, T: Tally, S> Tally for HashMap<K, T, S> {}
 /// An embedded struct, perhaps optional or boxed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no fields that a path can reach",
-    note = "add `#[derive(Embedded)]` to the struct; for an array, pick elements first, as with `.any()` or `.matched()`"
+    note = "add `#[derive(Embedded)]` to the struct; for an array, pick elements first, as with \
+            `.any()` or `.matched()`"
 )]
 #[doc(hidden)]
 pub trait Nested {

@@ -92,7 +92,8 @@ pub(crate) fn is_within(path: &str, parent: &str) -> bool {
 pub(crate) fn check_name(name: &str) -> Result<()> {
     if name.is_empty() || name.starts_with('$') || name.contains(['.', '\0']) {
         return Err(Error::invalid(
-            "a map key that is empty, holds `.` or NUL, or starts with `$` cannot be part of a path",
+            "a map key that is empty, holds `.` or NUL, or starts with `$` cannot be part of a \
+             path",
         ));
     }
     Ok(())

@@ -37,7 +37,6 @@ pub fn emit(model: &Model, id: &Field) -> TokenStream {
             const SEES_UNKNOWN_FIELDS: bool = #sees_unknown;
 
             fn omitted(&self) -> ::std::vec::Vec<&'static str> {
-                #[allow(unused_mut)]
                 let mut __names = ::std::vec::Vec::new();
                 #(#omissions)*
                 __names
@@ -79,7 +78,9 @@ fn protected(model: &Model) -> TokenStream {
 fn declaration(model: &Model) -> TokenStream {
     let expiring = model.fields.iter().filter_map(|field| {
         let (seconds, constant) = (field.ttl_seconds?, constant(&field.ident));
-        Some(quote_spanned!(field.ty.span()=> __private::IndexDeclaration::expiring(Self::#constant, #seconds)))
+        Some(quote_spanned! {field.ty.span()=>
+            __private::IndexDeclaration::expiring(Self::#constant, #seconds)
+        })
     });
     let indexes = model.indexes.iter().map(index).chain(expiring);
     let invariants = model.invariants.iter().map(|(name, filter)| {
@@ -127,7 +128,10 @@ fn index(index: &Index) -> TokenStream {
     let name = index.name.as_ref().map(|name| quote!(.name(#name)));
     let partial = index.partial.as_ref().map(|filter| quote!(.partial::<Self>(#filter)));
     let collation = index.collation.as_ref().map(|collation| quote!(.collation(#collation)));
-    quote!(__private::IndexDeclaration::new(::std::vec![#(#parts),*], #unique) #name #partial #collation)
+    quote! {
+        __private::IndexDeclaration::new(::std::vec![#(#parts),*], #unique)
+            #name #partial #collation
+    }
 }
 
 fn versioned(model: &Model) -> Option<TokenStream> {

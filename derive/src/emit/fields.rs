@@ -13,12 +13,14 @@ pub fn emit(model: &Model) -> TokenStream {
     let markers =
         model.fields.iter().enumerate().map(|(at, field)| declare(model, field, at, required));
     let constants = model.fields.iter().map(|field| {
-        let (vis, ty, name, marker) = (&field.vis, &field.ty, constant(&field.ident), marker(model, field));
+        let (vis, ty) = (&field.vis, &field.ty);
+        let (name, marker) = (constant(&field.ident), marker(model, field));
         let (stored, codec) = (name_of(field), codec::emit(model, field));
         let doc = format!("The path of `{}`, for filters, sorts and updates.", field.ident.unraw());
         quote! {
             #[doc = #doc]
-            #vis const #name: __atomdoc::Field<Self, #ty, #marker> = __atomdoc::Field::new(#stored, #codec);
+            #vis const #name: __atomdoc::Field<Self, #ty, #marker> =
+                __atomdoc::Field::new(#stored, #codec);
         }
     });
     let (checks, infos) =
@@ -82,7 +84,8 @@ fn declare(model: &Model, field: &Field, at: usize, required: usize) -> TokenStr
     quote! {
         pub enum #marker {}
         impl __private::Declared for #marker {
-            type Is = __private::Spec<#number, #role, #form, #order, #presence, #protects, #suffices>;
+            type Is =
+                __private::Spec<#number, #role, #form, #order, #presence, #protects, #suffices>;
         }
     }
 }

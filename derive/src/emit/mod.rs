@@ -36,7 +36,9 @@ pub fn projection(projection: &Projection) -> TokenStream {
     let constants = fields.iter().map(|(name, _)| constant(name));
     let reads = fields.iter().map(|(name, ty)| {
         let constant = constant(name);
-        quote_spanned!(ty.span()=> #name: __private::Projected(<#of>::#constant).read::<#ty>(document)?)
+        quote_spanned! {ty.span()=>
+            #name: __private::Projected(<#of>::#constant).read::<#ty>(document)?
+        }
     });
     let implementation = quote! {
         impl __atomdoc::Projection<#of> for #ident {
@@ -55,10 +57,10 @@ pub fn projection(projection: &Projection) -> TokenStream {
 fn scoped(krate: &Path, items: &[TokenStream]) -> TokenStream {
     quote! {
         #[allow(
-            dead_code, deprecated, missing_debug_implementations, missing_docs, non_camel_case_types,
-            non_snake_case, private_bounds, private_interfaces, unnameable_types, unreachable_pub,
-            unused_imports, unused_qualifications, unused_variables, clippy::all, clippy::pedantic,
-            clippy::nursery
+            dead_code, deprecated, missing_debug_implementations, missing_docs,
+            non_camel_case_types, non_snake_case, private_bounds, private_interfaces,
+            unnameable_types, unreachable_pub, unused_imports, unused_mut, unused_qualifications,
+            unused_variables, clippy::all, clippy::pedantic, clippy::nursery
         )]
         const _: () = {
             use #krate as __atomdoc;

@@ -12,7 +12,8 @@ pub fn emit(model: &Model, id: &Field) -> (TokenStream, Option<TokenStream>) {
     let serialize = match codec::serialize_with(id) {
         None => quote!(__private::serde::Serialize::serialize(__id, __serializer)),
         Some(function) if id.is_option() => {
-            quote!(#function(&::core::option::Option::Some(::core::clone::Clone::clone(__id)), __serializer))
+            let id = quote!(::core::option::Option::Some(::core::clone::Clone::clone(__id)));
+            quote!(#function(&#id, __serializer))
         }
         Some(function) => quote!(#function(__id, __serializer)),
     };

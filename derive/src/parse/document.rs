@@ -10,8 +10,8 @@ use crate::model::{Field, Kind, Model, New, Order, Role, ShardPart};
 
 const ON_STRUCTS: &str =
     "`collection`, `unique`, `index`, `invariant`, `shard_key`, `watch`, `new` or `crate`";
-const ON_FIELDS: &str = "`set`, `set_on_insert`, `inc`, `unique`, `index`, `ttl`, `ordered`, `date`, \
-     `version`, `created_at`, `updated_at`, `auto_increment`, `per_tenant` or `tenant`";
+const ON_FIELDS: &str = "`set`, `set_on_insert`, `inc`, `unique`, `index`, `ttl`, `ordered`, \
+     `date`, `version`, `created_at`, `updated_at`, `auto_increment`, `per_tenant` or `tenant`";
 
 pub fn container_item(model: &mut Model, item: &ParseNestedMeta<'_>) -> syn::Result<()> {
     match name_of(item).as_str() {

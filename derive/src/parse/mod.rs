@@ -128,7 +128,8 @@ fn named_fields(input: &DeriveInput) -> syn::Result<&FieldsNamed> {
         Data::Struct(DataStruct { fields: Fields::Named(fields), .. }) => Ok(fields),
         _ => Err(syn::Error::new(
             input.ident.span(),
-            "this derive takes a struct with named fields; an enum or a newtype can be a field without it",
+            "this derive takes a struct with named fields; an enum or a newtype can be a field \
+             without it",
         )),
     }
 }

@@ -27,7 +27,8 @@ pub fn container(attributes: &[Attribute], errors: &mut Errors) -> Container {
             "deny_unknown_fields" => container.denies_unknown_fields = true,
             name @ ("transparent" | "tag" | "from" | "try_from" | "into" | "remote") => {
                 return Err(item.error(format!(
-                    "`serde({name})` changes what is stored, so atomdoc's field paths would be wrong"
+                    "`serde({name})` changes what is stored, so atomdoc's field paths would be \
+                     wrong"
                 )));
             }
             _ => pass_over(&item)?,

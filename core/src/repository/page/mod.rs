@@ -58,7 +58,8 @@ impl<D: Model, T> Find<D, T> {
         FindPage { find: self, size, cursor: cursor.into(), from_end: false }
     }
 
-    /// Reads the last `size` rows. Awaiting gives a [`Page`], whose cursor [`page`](Self::page) takes.
+    /// Reads the last `size` rows. Awaiting gives a [`Page`], whose cursor [`page`](Self::page)
+    /// takes.
     pub fn last_page(self, size: u32) -> FindPage<D, T> {
         FindPage { from_end: true, ..self.page(size, None) }
     }
@@ -79,7 +80,8 @@ action!([D: 'static, T: 'static] FindPage<D, T> [find.options] => Page<T>, |acti
         return Err(Error::invalid("a page needs a size of at least 1, and no `skip` or `limit`"));
     }
     let table = &find.repository.table;
-    let pager = Pager::new(table, table.call(find.options), &find.selection, find.order, find.reader.projection)?;
+    let call = table.call(find.options);
+    let pager = Pager::new(table, call, &find.selection, find.order, find.reader.projection)?;
     let start = cursor.map_or(Ok((from_end, None)), |cursor| pager.open(&cursor))?;
     let Page { items, next, previous } = pager.page(start, size as usize).await?;
     let items = items.iter().map(|row| (find.reader.decode)(row)).collect::<Result<_>>()?;
