@@ -106,7 +106,9 @@ impl<D, V, M> Field<D, V, M> {
 impl<D, V, M: Path> Field<D, V, M> {
     /// Matches where the value equals this one. The value is always a literal.
     ///
-    /// A flattened value matches where each field that it stores is equal.
+    /// A flattened value matches where each field that it stores is equal. Any other struct is
+    /// compared as it is stored, so one that lacks a `None` or a default does not match: compare
+    /// its fields instead.
     #[doc(alias = "$eq")]
     pub fn eq(self, value: impl Fits<V, M>) -> Filter<D>
     where

@@ -81,6 +81,9 @@ impl Node {
         if conditions.is_empty() {
             return Ok(rawdoc! { "$exists": true });
         }
+        // A filter on an element's fields can come down to "nothing" twice over.
+        conditions
+            .dedup_by(|a, b| [a, b].iter().all(|it| matches!(it, Self::Any(no) if no.is_empty())));
         operators_of(&conditions)?.ok_or_else(|| {
             Error::invalid(
                 "MongoDB cannot test one `element()` with `|`, or with one operator twice; \

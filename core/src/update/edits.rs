@@ -159,7 +159,7 @@ impl Edits {
             Some([parent, child]) => {
                 Err(Error::invalid(format!("this update writes both `{parent}` and `{child}`")))
             }
-            _ => Ok(()),
+            _ => paths.windows(2).try_for_each(|pair| check_one_way_in(pair[0], pair[1])),
         }
     }
 }
@@ -183,5 +183,16 @@ impl fmt::Display for Edits {
         let Some(condition) = guards.reduce(Node::and) else { return Ok(()) };
         f.write_str(" only if ")?;
         raw::show(condition.render(), f)
+    }
+}
+
+/// MongoDB enters an array either at positions or by walking its elements, never both at once.
+fn check_one_way_in(one: &str, other: &str) -> Result<()> {
+    match one.split('.').zip(other.split('.')).find(|(a, b)| a != b) {
+        Some((a, b)) if a.starts_with("$[") != b.starts_with("$[") => Err(Error::invalid(format!(
+            "this update writes both `{one}` and `{other}`; `at` and `matched` cannot share an \
+             array with `each` or `filtered`"
+        ))),
+        _ => Ok(()),
     }
 }
