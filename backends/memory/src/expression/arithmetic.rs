@@ -192,7 +192,11 @@ fn round(args: Args<'_>, rounding: Rounding) -> Outcome<'_> {
         _ => {
             let long = rounded().to_i64(rounding);
             let long = long.ok_or_else(|| args.needs(51080, "a result that fits a long"))?;
-            narrowed(Number::Long(long), matches!(number, Number::Int(_))).into()
+            match number {
+                // The server checks only the upper bound, so a result below the least int wraps.
+                Number::Int(_) if long <= i32::MAX.into() => (long as i32).into(),
+                _ => long.into(),
+            }
         }
     })
 }

@@ -62,9 +62,14 @@ impl Context {
     /// are, before those of constant operands.
     pub fn syntax_first<T>(&self, parse: impl Fn(&Self) -> Result<T>) -> Result<T> {
         parse(self).map_err(|error| match self.folds {
-            true => parse(&Self { folds: false, ..self.clone() }).err().unwrap_or(error),
+            true => parse(&self.without_folding()).err().unwrap_or(error),
             false => error,
         })
+    }
+
+    /// The context for an update's stages, which the server runs without folding their constants.
+    pub fn without_folding(&self) -> Self {
+        Self { folds: false, ..self.clone() }
     }
 
     fn define(&mut self, name: &str, root: Node) {

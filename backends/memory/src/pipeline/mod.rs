@@ -95,7 +95,7 @@ pub(crate) struct UpdatePipeline(Vec<Reshape>);
 impl UpdatePipeline {
     pub fn parse(stages: &[RawDocumentBuf], context: &Context) -> Result<Self> {
         let stages: Vec<_> = stages.iter().map(Doc::from).collect();
-        context.syntax_first(|context| parse::update(&stages, context)).map(Self)
+        parse::update(&stages, &context.without_folding()).map(Self)
     }
 
     pub fn apply(&self, document: Doc<'_>) -> Result<RawDocumentBuf> {

@@ -13,12 +13,11 @@ use crate::{
 };
 
 pub(super) enum Reshape {
-    Project(Projection),
     Replace(Expression),
     Edit(Edits),
 }
 
-/// Consecutive `$set` and `$unset` stages.
+/// A projection, and the `$set` and `$unset` stages that follow it.
 pub(super) struct Edits {
     stages: Vec<Projection>,
     /// The top-level fields that they name, in order, and whether each is set.
@@ -31,7 +30,13 @@ impl Reshape {
     /// `None` for a stage of another kind.
     pub fn parse(name: &str, spec: Value<'_>, context: &Context) -> Result<Option<Self>> {
         Ok(Some(match name {
-            "$project" => Self::Project(Projection::parse_stage(object(spec, 15969)?, context)?),
+            "$project" => {
+                let fields = object(spec, 15969)?;
+                let stage = Projection::parse_stage(fields, context)?;
+                let paths = fields.fields().map(|(path, _)| path);
+                let computes = stage.computes();
+                Self::edit(stage, paths, computes)
+            }
             "$set" | "$addFields" => {
                 let fields = object(spec, 40272)?;
                 let paths = fields.fields().map(|(path, _)| path);
@@ -67,7 +72,9 @@ impl Reshape {
     pub fn absorb(&mut self, next: Self) -> Option<Self> {
         match (self, next) {
             // An `$unset` of an unchanged document leaves no trace of its fields.
-            (Self::Edit(edits), Self::Edit(next)) if edits.names.iter().any(|(_, sets)| *sets) => {
+            (Self::Edit(edits), Self::Edit(next))
+                if edits.names.iter().any(|(_, sets)| *sets) && next.stages[0].keeps_others() =>
+            {
                 let earlier: HashMap<_, _> = edits.names.iter().cloned().collect();
                 edits.revisits |=
                     next.names.iter().any(|(name, sets)| *sets && earlier.contains_key(name));
@@ -83,12 +90,13 @@ impl Reshape {
     pub fn keeps(&self, filter: &Filter) -> bool {
         let Self::Edit(edits) = self else { return false };
         let is_edited = |tested: &[u8]| edits.names.iter().any(|(name, _)| **name == *tested);
-        filter.tests_only_paths() && !filter.top_level_names().any(is_edited)
+        edits.stages[0].keeps_others()
+            && filter.tests_only_paths()
+            && !filter.top_level_names().any(is_edited)
     }
 
     pub fn apply(&self, document: Doc<'_>) -> Result<RawDocumentBuf> {
         match self {
-            Self::Project(projection) => within_limits(projection.apply(document)?),
             Self::Edit(edits) => edits.apply(document),
             Self::Replace(root) => {
                 let root = root.evaluate(document)?;
@@ -102,25 +110,39 @@ impl Reshape {
 
 impl Edits {
     fn apply(&self, document: Doc<'_>) -> Result<RawDocumentBuf> {
+        if self.revisits {
+            return self.apply_keeping_places(document);
+        }
         let mut edited = within_limits(self.stages[0].apply(document)?)?;
         for stage in &self.stages[1..] {
             edited = within_limits(stage.apply(Doc::from(&edited))?)?;
         }
-        Ok(if self.revisits { self.in_first_places(document, Doc::from(&edited)) } else { edited })
+        Ok(edited)
     }
 
     /// On the server a field that is removed, or set to nothing, keeps its place for a later stage.
-    fn in_first_places(&self, original: Doc<'_>, edited: Doc<'_>) -> RawDocumentBuf {
-        let set = self.names.iter().filter(|(_, sets)| *sets).map(|(name, _)| &**name);
-        let mut places = HashMap::new();
-        for (place, name) in original.iter().map(|(name, _)| name).chain(set).enumerate() {
-            places.entry(name).or_insert(place);
+    fn apply_keeping_places(&self, document: Doc<'_>) -> Result<RawDocumentBuf> {
+        let (mut with_gaps, mut edited) = (document.to_buf(), document.to_buf());
+        for stage in &self.stages {
+            with_gaps = stage.apply_with_gaps(Doc::from(&with_gaps), Doc::from(&edited))?;
+            let mut closed = Builder::with_capacity(with_gaps.as_bytes().len());
+            close_gaps(Doc::from(&with_gaps), &mut closed);
+            edited = within_limits(closed.finish())?;
         }
-        let mut fields: Vec<_> = edited.iter().collect();
-        fields.sort_by_cached_key(|(name, _)| places.get(name).copied());
-        let mut ordered = Builder::with_capacity(edited.bytes().len());
-        fields.into_iter().for_each(|(name, value)| ordered.append(name, value));
-        ordered.finish()
+        Ok(edited)
+    }
+}
+
+fn close_gaps(fields: Doc<'_>, output: &mut Builder) {
+    for (name, value) in fields.iter().filter(|(_, value)| !Projection::is_gap(*value)) {
+        match value.as_container() {
+            Some(nested) => {
+                let opened = output.open(name, value.kind);
+                close_gaps(nested, output);
+                output.close(opened);
+            }
+            None => output.append(name, value),
+        }
     }
 }
 

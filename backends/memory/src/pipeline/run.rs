@@ -86,7 +86,7 @@ impl<'a> Run<'a> {
 
 /// Fails once the documents that were built, and are all to be kept, pass a limit. The server has
 /// none here, because it spills to disk and answers in batches.
-fn held(rows: Stream<'_>) -> impl Iterator<Item = Result<Row>> {
+fn held(rows: impl Iterator<Item = Result<Row>>) -> impl Iterator<Item = Result<Row>> {
     const MAX_HELD_BYTES: usize = 2 * 1024 * 1024 * 1024;
 
     let mut bytes = 0;
@@ -189,5 +189,21 @@ impl Iterator for Stream<'_> {
                 return Some(result);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use atomdoc_core::ErrorKind;
+    use bson::rawdoc;
+
+    use super::{Row, held};
+
+    #[test]
+    fn a_stage_holds_at_most_2_gib() {
+        let mebibyte = Row::Built(rawdoc! { "text": "x".repeat(1 << 20) });
+        let mut rows = held(std::iter::repeat_n(Ok(mebibyte), 3000)).enumerate();
+        let refusal = rows.find_map(|(at, row)| Some((at, row.err()?.kind())));
+        assert_eq!(refusal, Some((2047, ErrorKind::Limit)));
     }
 }

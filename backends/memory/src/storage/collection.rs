@@ -112,7 +112,13 @@ impl Collection {
         }
         let (mut index, mut steps) = (Index::new(definition), Vec::new());
         for (id, document) in self.records.iter_from(&0) {
-            index.plan_edit(name, *id, (None, Some(document.doc())), |step| steps.push(step))?;
+            let versions = (None, Some(document.doc()));
+            if let Err(error) = index.plan_edit(name, *id, versions, |step| steps.push(step)) {
+                // The server makes the keys of every document before it looks for duplicates.
+                let mut rest = self.records.iter_from(id);
+                let unindexable = rest.find_map(|(_, it)| index.definition.keys(it.doc()).err());
+                return Err(unindexable.unwrap_or(error));
+            }
             steps.drain(..).for_each(|step| index.apply(*id, step));
         }
         self.indexes.push(index);

@@ -103,8 +103,9 @@ impl<'a> Update<'a> {
         new: Doc<'_>,
         is_insert: bool,
     ) -> Result<Option<RawDocumentBuf>> {
-        // To the server, leaving out `_id` is a change, even though it is put back.
-        if old == new {
+        // To the server, leaving out `_id` is a change even though it is put back, unless there is
+        // no other field to remove or to add.
+        if old == new || new.is_empty() && old.iter().all(|(name, _)| name == b"_id") {
             return Ok(None);
         }
         let (old_id, new_id) = (old.get("_id"), new.get("_id"));

@@ -53,22 +53,44 @@ struct Scope<'a> {
     root: Doc<'a>,
     /// `$slice` does not reach into an array that is directly inside another.
     slices: bool,
+    /// Whether a field that is removed, or computed to nothing, leaves a [`GAP`].
+    leaves_gaps: bool,
 }
+
+/// Holds the place of a missing field. It is not UTF-8, so no document can have it as a value.
+const GAP: Value<'static> = Value { kind: Kind::Symbol, bytes: &[2, 0, 0, 0, 0xFF, 0] };
 
 impl Projection {
     pub fn apply(&self, document: Doc<'_>) -> Result<RawDocumentBuf> {
-        let mut output = Builder::with_capacity(document.bytes().len().min(512));
-        self.write_fields(
-            &self.root,
-            document,
-            Scope { root: document, slices: true },
-            &mut output,
-        )?;
-        let output = output.finish();
+        let output =
+            self.write(document, Scope { root: document, slices: true, leaves_gaps: false })?;
         let Some((path, filter)) = &self.positional else { return Ok(output) };
         let mut narrowed = Builder::new();
         keep_position((&output).into(), path, filter.position(document)?, &mut narrowed)?;
         Ok(narrowed.finish())
+    }
+
+    /// Projects a document that may have gaps, and leaves new ones. `root` is the same without them.
+    pub fn apply_with_gaps(&self, document: Doc<'_>, root: Doc<'_>) -> Result<RawDocumentBuf> {
+        self.write(document, Scope { root, slices: true, leaves_gaps: true })
+    }
+
+    fn write(&self, document: Doc<'_>, scope: Scope<'_>) -> Result<RawDocumentBuf> {
+        let mut output = Builder::with_capacity(document.bytes().len().min(512));
+        self.write_fields(&self.root, document, scope, &mut output)?;
+        Ok(output.finish())
+    }
+
+    pub fn is_gap(value: Value<'_>) -> bool {
+        value.kind == GAP.kind && value.bytes == GAP.bytes
+    }
+
+    pub fn keeps_others(&self) -> bool {
+        self.keeps_others
+    }
+
+    pub fn computes(&self) -> bool {
+        self.root.computes
     }
 
     pub fn is_positional(&self) -> bool {
@@ -115,10 +137,14 @@ impl Projection {
     ) -> Result<()> {
         match (rule, value) {
             (Rule::Nested(level), _) => {
-                self.write_nested(name, level, value, scope, output)?;
+                let wrote = self.write_nested(name, level, value, scope, output)?;
+                if !wrote && scope.leaves_gaps {
+                    output.append(name, GAP);
+                }
             }
             (Rule::Compute(expression), _) => {
-                if let Some(computed) = expression.evaluate(scope.root)?.get() {
+                let gap = scope.leaves_gaps.then_some(GAP);
+                if let Some(computed) = expression.evaluate(scope.root)?.get().or(gap) {
                     output.append(name, computed);
                 }
             }
@@ -137,6 +163,7 @@ impl Projection {
                 write_slice(name, value, start as usize, *limit, output);
             }
             (Rule::Include | Rule::Slice { .. }, Some(value)) => output.append(name, value),
+            (Rule::Exclude, Some(_)) if scope.leaves_gaps => output.append(name, GAP),
             (Rule::Exclude, _) | (_, None) => {}
         }
         Ok(())
