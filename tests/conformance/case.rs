@@ -1,9 +1,9 @@
-//! Reading cases. `cases/README.md` describes their format.
+//! Reading and writing cases. `cases/README.md` describes their format.
 
 use std::{fs, path::Path};
 
 use bson::{Bson, Document};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 pub struct Case {
     pub name: String,
@@ -35,7 +35,7 @@ pub fn read_folder(folder: &Path) -> Result<Vec<Case>, String> {
         let text =
             fs::read_to_string(&file).map_err(|error| format!("{}: {error}", file.display()))?;
         for (at, line) in text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty()) {
-            let case = serde_json::from_str(line).ok().and_then(decode).and_then(Case::parse);
+            let case = serde_json::from_str(line).ok().and_then(Case::from_json);
             cases.push(case.ok_or_else(|| format!("{}:{}: not a case", file.display(), at + 1))?);
         }
     }
@@ -43,7 +43,8 @@ pub fn read_folder(folder: &Path) -> Result<Vec<Case>, String> {
 }
 
 impl Case {
-    fn parse(case: Bson) -> Option<Self> {
+    pub fn from_json(json: Value) -> Option<Self> {
+        let case = decode(json)?;
         let case = case.as_document()?;
         let list = |name| case.get(name).map_or(Some(Vec::new()), documents);
         let others = case.get_document("others").into_iter().flatten();
@@ -51,7 +52,7 @@ impl Case {
             Some(Step {
                 op: step.get_str("op").ok()?.to_owned(),
                 args: step.get_document("args").ok()?.clone(),
-                expect: step.get_document("expect").ok()?.clone(),
+                expect: step.get_document("expect").cloned().unwrap_or_default(),
             })
         };
         Some(Self {
@@ -112,6 +113,26 @@ fn decode(value: Value) -> Option<Bson> {
     }
 }
 
-fn is_wrapper(fields: &serde_json::Map<String, Value>) -> bool {
+pub fn is_wrapper(fields: &Map<String, Value>) -> bool {
     fields.len() == 1 && fields.keys().all(|name| WRAPPERS.contains(&name.as_str()))
+}
+
+pub fn encode(value: impl Into<Bson>) -> Value {
+    value.into().into_canonical_extjson()
+}
+
+/// The parts of a step that hold plain integers.
+const COUNTS: &str = "skip limit count inserted matched modified deleted error errors";
+
+pub fn encode_step(op: &str, args: Document, expect: Document) -> Value {
+    let part = |fields: Document| -> Map<_, _> {
+        let encoded = fields.into_iter().map(|(name, value)| {
+            match COUNTS.split(' ').any(|count| count == name) {
+                true => (name, value.into_relaxed_extjson()),
+                false => (name, encode(value)),
+            }
+        });
+        encoded.collect()
+    };
+    json!({ "op": op, "args": part(args), "expect": part(expect) })
 }

@@ -1,10 +1,14 @@
 //! Replays the cases recorded from real servers on each backend. See `cases/README.md`.
 
+#[cfg_attr(not(feature = "mongodb"), allow(dead_code, reason = "only a server is recorded"))]
 mod case;
 mod compare;
+#[cfg(feature = "mongodb")]
+mod record;
 mod replay;
 #[cfg(feature = "mongodb")]
 mod server;
+#[cfg_attr(not(feature = "mongodb"), allow(dead_code, reason = "only a server is recorded"))]
 mod step;
 
 use std::{
@@ -24,6 +28,11 @@ const PATIENCE: Duration = Duration::from_secs(120);
 async fn main() -> ExitCode {
     if env::args().any(|argument| argument == "--list") {
         return ExitCode::SUCCESS;
+    }
+    #[cfg(feature = "mongodb")]
+    if let Some(file) = env::var_os("CONFORMANCE_RECORD") {
+        let recorded = server::record(file.as_ref()).await.inspect_err(|why| eprintln!("{why}"));
+        return if recorded.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     let folder = env::var_os("CONFORMANCE_CASES").map_or_else(
         || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/conformance/cases"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use atomdoc::{
     Options, Result, WriteConcern,
-    backend::{Backend, Find, Intent, Operation, Query, Reply, Request, Settings, Write},
+    backend::{Backend, Find, Index, Intent, Operation, Query, Reply, Request, Settings, Write},
 };
 use bson::{Bson, Document};
 
@@ -15,10 +15,10 @@ use crate::{
 };
 
 /// The collection that steps work on.
-const MAIN: &str = "main";
+pub const MAIN: &str = "main";
 
 /// A database that holds one case at a time.
-pub struct Stage(Arc<dyn Backend>);
+pub struct Stage(pub Arc<dyn Backend>);
 
 impl Stage {
     pub async fn new(backend: Arc<dyn Backend>) -> Result<Self> {
@@ -56,16 +56,28 @@ impl Stage {
     #[cfg_attr(not(feature = "mongodb"), allow(dead_code))]
     pub async fn clear(&self, case: &Case) -> Result<()> {
         for (collection, _) in collections(case) {
-            self.write(collection, vec![Write::Delete { query: Query::default(), many: true }])
-                .await?;
+            self.empty(collection).await?;
         }
         if !case.indexes.is_empty() || case.steps.iter().any(|step| step.op == "createIndex") {
-            let stored = self.execute(MAIN, &Operation::Describe).await?.into_description()?;
-            for index in
-                stored.unwrap_or_default().indexes.into_iter().filter(|index| index.name != "_id_")
-            {
-                self.execute(MAIN, &Operation::DropIndex(index.name)).await?;
-            }
+            self.keep_indexes(&[]).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn empty(&self, collection: &str) -> Result<()> {
+        self.write(collection, vec![Write::Delete { query: Query::default(), many: true }]).await
+    }
+
+    /// Leaves the main collection with just these indexes, which are known by their names.
+    pub async fn keep_indexes(&self, wanted: &[Index]) -> Result<()> {
+        let described = self.execute(MAIN, &Operation::Describe).await?.into_description()?;
+        let stored = described.map(|collection| collection.indexes).unwrap_or_default();
+        let lacks = |all: &[Index], one: &Index| all.iter().all(|index| index.name != one.name);
+        for index in stored.iter().filter(|index| index.name != "_id_" && lacks(wanted, index)) {
+            self.execute(MAIN, &Operation::DropIndex(index.name.clone())).await?;
+        }
+        for index in wanted.iter().filter(|index| lacks(&stored, index)) {
+            self.execute(MAIN, &Operation::CreateIndex(index.clone())).await?;
         }
         Ok(())
     }

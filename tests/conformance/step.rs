@@ -62,6 +62,21 @@ pub fn operation(op: &str, args: &Document) -> Operation {
     }
 }
 
+/// Whether the operation asks for its documents in some order.
+pub fn is_ordered(operation: &Operation) -> bool {
+    const SHUFFLING: [&str; 4] = ["$group", "$sortByCount", "$unionWith", "$sort"];
+    match operation {
+        Operation::Find(find) => find.query.sort.is_some(),
+        Operation::Aggregate { pipeline, .. } => {
+            let mut names = pipeline.iter().filter_map(|stage| Some(stage.iter().next()?.ok()?.0));
+            names
+                .rfind(|name| SHUFFLING.contains(&name.as_str()))
+                .is_some_and(|name| name == "$sort")
+        }
+        _ => false,
+    }
+}
+
 fn query(args: &Document) -> Query {
     Query {
         filter: part(args, "filter").unwrap_or_default(),
@@ -71,7 +86,10 @@ fn query(args: &Document) -> Query {
 }
 
 fn find(args: &Document) -> Find {
-    let count = |name| args.get_i64(name).ok().map(|count| count.try_into().expect("a count"));
+    let count = |name| {
+        let count = args.get_i64(name).or_else(|_| args.get_i32(name).map(i64::from));
+        count.ok().map(|count| count.try_into().expect("a count"))
+    };
     Find {
         query: query(args),
         projection: part(args, "projection"),
