@@ -144,7 +144,12 @@ fn find(dice: &mut Dice) -> Document {
             doc! { "filter": filter, "projection": { format!("{array}.$"): 1 } }
         }
     };
-    join([wanted, order.unwrap_or_default()])
+    let mut find = join([wanted, order.unwrap_or_default()]);
+    // A server may project before it sorts, which changes the key of a path through an array.
+    if find.get_document("sort").is_ok_and(|sort| sort.keys().any(|path| path.contains('.'))) {
+        find.remove("projection");
+    }
+    find
 }
 
 /// The same filter in a form that no index serves, so that documents come in insertion order.

@@ -5,7 +5,7 @@ use atomdoc_core::{
     backend::{Change, FindAndModify, Write, WriteReport},
 };
 use bson::{
-    RawArrayBuf, RawBson, RawDocumentBuf,
+    RawArrayBuf, RawBson, RawDocumentBuf, Utf8Lossy,
     raw::{CStr, cstr},
     rawdoc,
 };
@@ -37,7 +37,8 @@ pub async fn write(call: Call<'_>, batch: &[Write], ordered: bool) -> Result<Wri
         report.upserted.push((number(upsert, "index").unwrap_or(0) as usize, id));
     }
     for refusal in listed("writeErrors") {
-        let refusal: IndexedWriteError =
+        // A duplicate key's message can hold a collation key, which is not UTF-8.
+        let Utf8Lossy::<IndexedWriteError>(refusal) =
             bson::deserialize_from_slice(refusal.as_bytes()).map_err(malformed_reply)?;
         report.errors.push((refusal.index, call.refused(refusal.into())?));
     }
