@@ -227,6 +227,10 @@ fn index(dice: &mut Dice) -> Document {
     let paths = [Some(named_path(dice)), dice.maybe(3, named_path)].into_iter().flatten();
     let key: Document = paths.map(|path| (path.to_owned(), direction(dice).into())).collect();
     let mut index = join([doc! { "key": key, "unique": dice.one_in(5) }, collated(dice)]);
+    // The driver cannot read some errors that quote a collation key, unless that key is ASCII.
+    if index.contains_key("unique") && index.contains_key("collation") {
+        index.insert("collation", doc! { "locale": "en", "strength": 1 });
+    }
     match dice.below(6) {
         4 => index.insert("sparse", true),
         5 => index.insert("partialFilterExpression", partial(dice)),
