@@ -1,4 +1,8 @@
-use atomdoc::{Error, Result, prelude::*};
+use atomdoc::{
+    Error, Result,
+    prelude::*,
+    testing::{Fault, Op, TestDb},
+};
 
 use crate::support::{fails, in_parallel};
 
@@ -148,5 +152,17 @@ async fn racing_upserts_are_retried_in_place(db: Database) -> Result<()> {
         upserted += done?.upserted.len();
     }
     assert_eq!((upserted, items.distinct(Item::STOCK, Filter::all()).await?), (50, vec![8]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failed_retry_keeps_what_the_run_is_known_to_have_done() -> Result<()> {
+    let db = TestDb::new();
+    let items = db.repository::<Item>().await?;
+    db.inject(Fault::lose_request().only(Op::Update).skip(1));
+    let claim = || add(1).set(Item::CODE, "a");
+    let bulk = items.bulk().upsert(Item::by_id(1), claim()).upsert(Item::by_id(2), claim());
+    let error = fails(bulk.await, ErrorKind::OutcomeUnknown);
+    assert_eq!(error.report().unwrap().upserted, [(0, 1.into())]);
     Ok(())
 }

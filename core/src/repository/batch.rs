@@ -145,7 +145,10 @@ impl Table {
             let at = total - steps.len();
             let run = take_run(&mut steps);
             if !run.is_empty() {
-                finished.report.absorb(send_run(call, run, ordered, &mut steps).await?, at);
+                let mut report = WriteReport::default();
+                let sent = send_run(call, run, ordered, &mut steps, &mut report).await;
+                finished.report.absorb(report, at);
+                sent?;
                 continue;
             }
             let done = match steps.pop_front() {
@@ -203,15 +206,15 @@ async fn send_run(
     writes: Vec<Write>,
     ordered: bool,
     steps: &mut VecDeque<Step>,
-) -> Result<WriteReport> {
+    report: &mut WriteReport,
+) -> Result<()> {
     let mut operation = Operation::Write { writes, ordered };
-    let mut report = call.run(&operation).await?.into_written()?;
-    let Operation::Write { writes, .. } = &mut operation else { return Ok(report) };
+    *report = call.run(&operation).await?.into_written()?;
+    let Operation::Write { writes, .. } = &mut operation else { return Ok(()) };
+    let mut sent = Ok(());
     for (at, error) in std::mem::take(&mut report.errors) {
-        let done = match writes
-            .get(at)
-            .filter(|write| is_upsert(write) && may_be_lost_race(call, &error))
-        {
+        let may_retry = sent.is_ok() && may_be_lost_race(call, &error);
+        let done = match writes.get(at).filter(|write| may_retry && is_upsert(write)) {
             Some(upsert) => {
                 send_until_settled(call, &alone(upsert.clone()), Intent::Other, UPSERT_ATTEMPTS - 1)
                     .await
@@ -224,8 +227,8 @@ async fn send_run(
         if ordered && done.is_ok() {
             writes.drain(at + 1..).rev().for_each(|write| steps.push_front(Step::Plain(write)));
         }
-        record(&mut report, at, done)?;
+        sent = record(report, at, done);
     }
     report.upserted.sort_by_key(|(at, _)| *at);
-    Ok(report)
+    sent
 }
