@@ -2,6 +2,9 @@ use std::time::Duration;
 
 use bson::RawDocumentBuf;
 
+/// The fields of a change event that hold the document before and after the change.
+pub(crate) const IMAGES: [&str; 2] = ["fullDocumentBeforeChange", "fullDocument"];
+
 /// Everything that a backend can be asked to do.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Operation {

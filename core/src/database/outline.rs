@@ -3,9 +3,8 @@
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 
 use crate::{
-    backend::{Change, Operation, Query, Write},
+    backend::{Change, IMAGES, Operation, Query, Write},
     model::{FieldInfo, Shape},
-    repository::IMAGES,
     value::raw,
 };
 

@@ -16,6 +16,7 @@ mod outcome;
 mod page;
 mod prepared;
 mod raw;
+mod raw_stage;
 mod replacement;
 mod save;
 mod single;
@@ -43,7 +44,6 @@ pub use single::ONCE_WINDOW;
 pub use stream::Stream;
 pub(crate) use table::Table;
 pub use update::{ReplaceOne, UpdateMany, UpdateOne, Upsert, UpsertDocument};
-pub(crate) use watch::IMAGES;
 pub use watch::{Change, Changes, Event, ResumeToken, Watch};
 
 use crate::{Database, Model, Operand, model::Tenanted};

@@ -14,15 +14,12 @@ use futures_util::{StreamExt, TryStreamExt};
 use super::{Repository, Stream, Table};
 use crate::{
     Error, ErrorKind, IntoFilter, Model, Options, Result, Watched,
-    backend::Operation,
+    backend::{IMAGES, Operation},
     filter::{Node, Selection, render_all},
     model::decode_model,
     token::{Token, token},
     value::raw,
 };
-
-/// Where an event has the document before and after its change.
-pub(crate) const IMAGES: [&str; 2] = ["fullDocumentBeforeChange", "fullDocument"];
 
 impl<D: Model> Repository<D> {
     /// Follows the committed changes to documents that match, before the change or after it.
