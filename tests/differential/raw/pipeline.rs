@@ -30,9 +30,15 @@ pub fn pipeline(dice: &mut Dice) -> Vec<Document> {
     let mut stages = Vec::from_iter(dice.maybe(2, |dice| doc! { "$match": filter(dice) }));
     stages.push(doc! { "$sort": { "_id": direction(dice) } });
     match dice.below(8) {
-        0 | 1 => stages.push(doc! { "$project": { "r": call(dice) } }),
-        2 => stages
-            .push(doc! { "$group": { "_id": null, COMPUTED: { "$push": { "v": call(dice) } } } }),
+        kind @ 0..=2 => {
+            let call = call(dice);
+            // In a group, a server gives null for a mistyped factor beside a null one.
+            let multiplies = call.as_document().is_some_and(|call| call.contains_key("$multiply"));
+            stages.push(match kind < 2 || multiplies {
+                true => doc! { "$project": { "r": call } },
+                false => doc! { "$group": { "_id": null, COMPUTED: { "$push": { "v": call } } } },
+            });
+        }
         _ => {
             stages.extend(dice.maybe(2, reshape));
             stages.extend(dice.list(0..=2, stage).into_iter().flatten());
