@@ -33,7 +33,7 @@ pub struct Field<D, V, M> {
 /// The element itself, in a filter on an array of plain values.
 ///
 /// `Exam::SCORES.elem_match(element().gte(80) & element().lt(90))`
-pub fn element<V: Serialize + DeserializeOwned>() -> Field<V, V, Itself> {
+pub fn element<V: Serialize + DeserializeOwned + 'static>() -> Field<V, V, Itself> {
     Field::new("", Codec::PLAIN)
 }
 

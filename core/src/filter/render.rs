@@ -138,7 +138,8 @@ fn side_by_side(clauses: &[RawDocumentBuf]) -> Result<Option<RawDocumentBuf>> {
     if clauses.len() > MOST_SIDE_BY_SIDE {
         return Ok(None);
     }
-    let (mut document, mut names) = (RawDocumentBuf::new(), Vec::new());
+    let size = clauses.iter().map(|clause| clause.as_bytes().len()).sum();
+    let (mut document, mut names) = (raw::with_room(size), Vec::new());
     for clause in clauses {
         let earlier = names.len();
         for entry in raw::entries(clause) {

@@ -130,7 +130,7 @@ impl Edits {
         for edit in &self.list {
             let known = groups.iter().position(|(operator, _)| *operator == edit.operator);
             let at = known.unwrap_or_else(|| {
-                groups.push((&edit.operator, RawDocumentBuf::new()));
+                groups.push((&edit.operator, raw::with_room(96)));
                 groups.len() - 1
             });
             raw::put(&mut groups[at].1, &edit.path, edit.operand.as_raw_bson_ref())?;
@@ -139,7 +139,8 @@ impl Edits {
             // An empty `$set` changes nothing and still reports what matched.
             groups.push((SET, RawDocumentBuf::new()));
         }
-        let mut update = RawDocumentBuf::new();
+        let size = groups.iter().map(|(name, fields)| name.len() + fields.as_bytes().len() + 2);
+        let mut update = raw::with_room(size.sum());
         groups.iter().try_for_each(|(operator, fields)| raw::put(&mut update, operator, fields))?;
         Ok(update)
     }

@@ -1,7 +1,10 @@
 use bson::{RawBson, RawBsonRef};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{decode_value, encode_value, raw};
+use super::{
+    raw,
+    serde::{decode_plain, encode_plain},
+};
 use crate::{Result, model::FieldInfo};
 
 /// One field's serde attributes, as functions. The derive builds it.
@@ -28,8 +31,8 @@ pub(crate) enum Missing<V> {
     Computed(fn() -> V),
 }
 
-impl<V: Serialize + DeserializeOwned> Codec<V> {
-    pub const PLAIN: Self = Self::new(encode_value, decode_value);
+impl<V: Serialize + DeserializeOwned + 'static> Codec<V> {
+    pub const PLAIN: Self = Self::new(encode_plain, decode_plain);
 }
 
 impl<V> Codec<V> {

@@ -80,7 +80,7 @@ pub trait Nested {
 /// A type that is stored as an array.
 #[diagnostic::on_unimplemented(message = "this field is a `{Self}`, not an array")]
 pub trait List {
-    type Item: Serialize + DeserializeOwned;
+    type Item: Serialize + DeserializeOwned + 'static;
     type Through<M: Path>: Path;
     const OPTIONAL: bool = false;
 }
@@ -89,7 +89,7 @@ pub trait List {
 #[diagnostic::on_unimplemented(message = "this field is a `{Self}`, not a map")]
 pub trait Map {
     type Key: Serialize;
-    type Value: Serialize + DeserializeOwned;
+    type Value: Serialize + DeserializeOwned + 'static;
     type Through<M: Path>: Path;
     const OPTIONAL: bool = false;
 }
@@ -150,7 +150,7 @@ macro_rules! pointers {
 
 macro_rules! lists {
     ($([$($generics:tt)*] $type:ty),*) => {$(
-        impl<T: Serialize + DeserializeOwned, $($generics)*> List for $type {
+        impl<T: Serialize + DeserializeOwned + 'static, $($generics)*> List for $type {
             type Item = T;
             type Through<M: Path> = M;
         }
@@ -160,7 +160,7 @@ macro_rules! lists {
 
 macro_rules! maps {
     ($([$($generics:tt)*] $type:ty),*) => {$(
-        impl<K: Serialize, T: Serialize + DeserializeOwned, $($generics)*> Map for $type {
+        impl<K: Serialize, T: Serialize + DeserializeOwned + 'static, $($generics)*> Map for $type {
             type Key = K;
             type Value = T;
             type Through<M: Path> = M;

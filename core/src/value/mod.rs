@@ -3,6 +3,7 @@
 mod codec;
 mod kinds;
 mod operand;
+mod quick;
 pub(crate) mod raw;
 mod serde;
 

@@ -53,9 +53,25 @@ pub(crate) fn put<'a>(
     Ok(())
 }
 
+/// An empty document that need not move while it takes this many bytes of fields.
+pub(crate) fn with_room(bytes: usize) -> RawDocumentBuf {
+    const EMPTY: [u8; 5] = [5, 0, 0, 0, 0];
+    let mut buffer = Vec::with_capacity(EMPTY.len() + bytes);
+    buffer.extend(EMPTY);
+    RawDocumentBuf::from_bytes(buffer).unwrap_or_default()
+}
+
 /// A document of one field.
 pub(crate) fn single<'a>(name: &str, value: impl Into<RawBsonRef<'a>>) -> Result<RawDocumentBuf> {
-    let mut document = RawDocumentBuf::new();
+    let value = value.into();
+    let size = match value {
+        RawBsonRef::String(text) => text.len(),
+        RawBsonRef::Document(document) => document.as_bytes().len(),
+        RawBsonRef::Array(array) => array.as_bytes().len(),
+        _ => 0,
+    };
+    // Beside the framing, that leaves room for any number, id or UUID.
+    let mut document = with_room(name.len() + size + 24);
     put(&mut document, name, value)?;
     Ok(document)
 }
@@ -66,7 +82,7 @@ pub(crate) fn with_field(
     field: &str,
     value: Option<RawBsonRef<'_>>,
 ) -> Result<RawDocumentBuf> {
-    let mut copy = RawDocumentBuf::new();
+    let mut copy = with_room(document.as_bytes().len() + 32);
     if let (Some(value), None) = (value, get(document, field)?) {
         put(&mut copy, field, value)?;
     }

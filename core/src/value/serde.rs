@@ -1,10 +1,15 @@
 //! The one encoder. bson has three that disagree; everything here takes the byte route, as the
 //! driver's `insert_one` does.
 
-use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf, raw::cstr};
+use std::{any::Any, marker::PhantomData};
+
+use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf};
 use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
 
-use super::raw::entries;
+use super::{
+    quick,
+    raw::{self, entries},
+};
 use crate::{Error, Result, backend::check_bson};
 
 /// bson only reads and writes documents, so a lone value travels as the field of one.
@@ -14,7 +19,10 @@ struct Lone<T> {
 }
 
 pub(crate) fn encode_document<T: Serialize>(value: &T) -> Result<RawDocumentBuf> {
-    bson::serialize_to_raw_document_buf(value)
+    // From empty, the buffer would be moved five times on its way to this size.
+    let mut bytes = Vec::with_capacity(256);
+    bson::serialize_to_buffer(value, &mut bytes)
+        .and_then(|()| RawDocumentBuf::from_bytes(bytes))
         .map_err(|error| Error::invalid(format!("a value cannot be stored as BSON: {error}")))
 }
 
@@ -24,6 +32,38 @@ pub fn encode_value<T: Serialize>(value: &T) -> Result<RawBson> {
     let value = entries(&document).next().transpose()?;
     Ok(value.map_or(RawBson::Null, |(_, value)| value.into()))
 }
+
+/// Spares the commonest types of keys and operands the trip through a document.
+macro_rules! direct {
+    ($($variant:ident($type:ty)),*) => {
+        /// As [`encode_value`].
+        pub(super) fn encode_plain<T: Serialize + 'static>(value: &T) -> Result<RawBson> {
+            $(if let Some(value) = (value as &dyn Any).downcast_ref::<$type>() {
+                return Ok(RawBson::$variant(value.clone()));
+            })*
+            encode_value(value)
+        }
+
+        /// As [`decode_value`].
+        pub(super) fn decode_plain<T: DeserializeOwned + 'static>(value: RawBsonRef<'_>) -> Result<T> {
+            let mut decoded: Option<T> = None;
+            $(if let RawBsonRef::$variant(value) = value
+                && let Some(decoded) = (&mut decoded as &mut dyn Any).downcast_mut::<Option<$type>>()
+            {
+                *decoded = Some(value.into());
+            })*
+            decoded.map_or_else(|| decode_value(value), Ok)
+        }
+    };
+}
+
+direct!(
+    ObjectId(bson::oid::ObjectId),
+    String(String),
+    Int64(i64),
+    Int32(i32),
+    DateTime(bson::DateTime)
+);
 
 /// The name that a map stores `key` under.
 pub(crate) fn encode_key<K: Serialize>(key: &K) -> Result<String> {
@@ -40,6 +80,9 @@ pub(crate) fn encode_key<K: Serialize>(key: &K) -> Result<String> {
 
 pub(crate) fn decode_document<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
     with_room_for(document, || {
+        if let Some(value) = quick::decode(PhantomData, document.as_bytes()) {
+            return Ok(value);
+        }
         bson::deserialize_from_slice(document.as_bytes()).map_err(|error| {
             Error::decode(&failing_path::<T>(document), &without_value(error.to_string()), document)
         })
@@ -48,9 +91,7 @@ pub(crate) fn decode_document<T: DeserializeOwned>(document: &RawDocument) -> Re
 
 #[doc(hidden)]
 pub fn decode_value<T: DeserializeOwned>(value: RawBsonRef<'_>) -> Result<T> {
-    let mut document = RawDocumentBuf::new();
-    document.append(cstr!("v"), value);
-    decode_document::<Lone<T>>(&document).map(|lone| lone.v)
+    decode_document::<Lone<T>>(&raw::single("v", value)?).map(|lone| lone.v)
 }
 
 /// Cuts the stored value out of serde's complaints, because messages reach logs.

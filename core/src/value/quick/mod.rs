@@ -1,0 +1,298 @@
+//! A quicker decoder for the common BSON types.
+//!
+//! It makes exactly the calls on a visitor that bson's `RawDeserializer` makes, so any type decodes
+//! to the same value. At anything else (a rare type, one of bson's own hints, malformed bytes) it
+//! declines, and bson decodes the whole document instead.
+
+mod extended;
+#[cfg(test)]
+mod tests;
+
+use std::{cell::Cell, fmt};
+
+use bson::spec::ElementType as Kind;
+use serde::de::{
+    self, DeserializeSeed, Deserializer, EnumAccess, IntoDeserializer, MapAccess, SeqAccess,
+    VariantAccess, Visitor, value::BorrowedStrDeserializer,
+};
+
+use self::extended::{Date, Entry, Part};
+
+/// `None` if it declines or fails.
+pub(super) fn decode<'de, S: DeserializeSeed<'de>>(seed: S, bytes: &'de [u8]) -> Option<S::Value> {
+    let (bytes, []) = split_value(Kind::EmbeddedDocument, bytes)? else { return None };
+    let declined = Cell::new(false);
+    let value =
+        seed.deserialize(Value { kind: Kind::EmbeddedDocument, bytes, declined: &declined });
+    value.ok().filter(|_| !declined.get())
+}
+
+/// bson's error, which a type that recovers from it may read, in the size of a pointer.
+#[derive(Debug)]
+struct Failure(Box<bson::error::Error>);
+
+type Result<T> = std::result::Result<T, Failure>;
+
+impl de::Error for Failure {
+    #[cold]
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self(Box::new(de::Error::custom(message)))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// The flag outlives the error, which the type being decoded may swallow.
+#[cold]
+fn decline(declined: &Cell<bool>) -> Failure {
+    declined.set(true);
+    de::Error::custom("")
+}
+
+/// The content of the value that the bytes start with, without its framing, and the bytes after it.
+#[inline]
+fn split_value(kind: Kind, bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let sized = |extra: usize| {
+        let length = usize::try_from(i32::from_le_bytes(*bytes.first_chunk()?)).ok()?;
+        bytes.split_at_checked(length + extra)
+    };
+    match kind {
+        Kind::Null => Some((&[], bytes)),
+        Kind::Boolean => bytes.split_at_checked(1),
+        Kind::Int32 => bytes.split_at_checked(4),
+        Kind::Int64 | Kind::Double | Kind::DateTime => bytes.split_at_checked(8),
+        Kind::ObjectId => bytes.split_at_checked(12),
+        Kind::Decimal128 => bytes.split_at_checked(16),
+        Kind::String | Kind::EmbeddedDocument | Kind::Array => {
+            match sized(if kind == Kind::String { 4 } else { 0 })? {
+                ([_, _, _, _, content @ .., 0], after) => Some((content, after)),
+                _ => None,
+            }
+        }
+        Kind::Binary => match sized(5)? {
+            ([_, _, _, _, 0, generic @ ..], after) => Some((generic, after)),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Value<'de, 'a> {
+    kind: Kind,
+    bytes: &'de [u8],
+    declined: &'a Cell<bool>,
+}
+
+impl<'de, 'a> Value<'de, 'a> {
+    #[inline]
+    fn fixed<const N: usize>(self) -> Result<[u8; N]> {
+        self.bytes.try_into().map_err(|_| decline(self.declined))
+    }
+
+    #[inline]
+    fn text(self) -> Result<&'de str> {
+        str::from_utf8(self.bytes).map_err(|_| decline(self.declined))
+    }
+
+    #[inline]
+    fn fields(self, expected: &'static [&'static str]) -> Fields<'de, 'a> {
+        Fields { rest: self.bytes, expected, value: None, declined: self.declined }
+    }
+}
+
+impl<'de> Deserializer<'de> for Value<'de, '_> {
+    type Error = Failure;
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match (self.kind, self.bytes) {
+            (Kind::Int32, _) => visitor.visit_i32(i32::from_le_bytes(self.fixed()?)),
+            (Kind::Int64, _) => visitor.visit_i64(i64::from_le_bytes(self.fixed()?)),
+            (Kind::Double, _) => visitor.visit_f64(f64::from_le_bytes(self.fixed()?)),
+            (Kind::String, _) => visitor.visit_borrowed_str(self.text()?),
+            (Kind::Boolean, [flag @ (0 | 1)]) => visitor.visit_bool(*flag == 1),
+            (Kind::Null, _) => visitor.visit_unit(),
+            (Kind::Binary, bytes) => visitor.visit_borrowed_bytes(bytes),
+            (Kind::EmbeddedDocument, _) => visitor.visit_map(self.fields(&[])),
+            (Kind::Array, _) => visitor.visit_seq(self.fields(&[])),
+            (Kind::DateTime, _) => {
+                visitor.visit_map(Date::Outer(i64::from_le_bytes(self.fixed()?)))
+            }
+            (Kind::ObjectId, _) => {
+                visitor.visit_map(Entry(Some("$oid"), Part::Id(self.fixed()?.into())))
+            }
+            (Kind::Decimal128, _) => {
+                visitor.visit_map(Entry(Some("$numberDecimalBytes"), Part::Decimal(self.fixed()?)))
+            }
+            _ => Err(decline(self.declined)),
+        }
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        match self.kind {
+            Kind::EmbeddedDocument => visitor.visit_map(self.fields(names)),
+            _ => Err(decline(self.declined)),
+        }
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.kind == Kind::Null { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        match self.kind {
+            Kind::String => visitor.visit_enum(self.text()?.into_deserializer()),
+            Kind::EmbeddedDocument => visitor.visit_enum(self.fields(&[])),
+            _ => Err(decline(self.declined)),
+        }
+    }
+
+    #[inline]
+    fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        match self.kind {
+            Kind::ObjectId => visitor.visit_borrowed_bytes(self.bytes),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    #[inline]
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
+        let is_hint = name.starts_with('$');
+        if is_hint { Err(decline(self.declined)) } else { visitor.visit_newtype_struct(self) }
+    }
+
+    fn is_human_readable(&self) -> bool {
+        false
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool char str byte_buf unit unit_struct string identifier seq tuple tuple_struct map
+        ignored_any i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
+    }
+}
+
+/// The fields of a document, the elements of an array, or the one field of an enum's variant.
+struct Fields<'de, 'a> {
+    rest: &'de [u8],
+    /// The names that are likely to come next. Such a name needs no search and no check.
+    expected: &'static [&'static str],
+    value: Option<Value<'de, 'a>>,
+    declined: &'a Cell<bool>,
+}
+
+impl<'de, 'a> Fields<'de, 'a> {
+    /// Moves to the next value, and gives its name.
+    #[inline]
+    fn advance(&mut self) -> Result<Option<&'de str>> {
+        self.value = None;
+        let [tag, rest @ ..] = self.rest else { return Ok(None) };
+        let mut read = || {
+            let (kind, name) = (Kind::from(*tag)?, self.name(rest)?);
+            let (bytes, rest) = split_value(kind, rest.get(name.len() + 1..)?)?;
+            (self.value, self.rest) = (Some(Value { kind, bytes, declined: self.declined }), rest);
+            Some(name)
+        };
+        read().map(Some).ok_or_else(|| decline(self.declined))
+    }
+
+    #[inline]
+    fn name(&mut self, bytes: &'de [u8]) -> Option<&'de str> {
+        if let [name, later @ ..] = self.expected
+            && bytes.get(name.len()) == Some(&0)
+            && name.bytes().zip(bytes).all(|(own, other)| own == *other && own != 0)
+        {
+            self.expected = later;
+            return Some(name);
+        }
+        str::from_utf8(&bytes[..bytes.iter().position(|&byte| byte == 0)?]).ok()
+    }
+
+    #[inline]
+    fn value(&self) -> Result<Value<'de, 'a>> {
+        self.value.ok_or_else(|| decline(self.declined))
+    }
+}
+
+impl<'de> MapAccess<'de> for Fields<'de, '_> {
+    type Error = Failure;
+
+    #[inline]
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
+        self.advance()?.map(|name| seed.deserialize(BorrowedStrDeserializer::new(name))).transpose()
+    }
+
+    #[inline]
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value> {
+        seed.deserialize(self.value()?)
+    }
+}
+
+impl<'de> SeqAccess<'de> for Fields<'de, '_> {
+    type Error = Failure;
+
+    #[inline]
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
+        self.advance()?;
+        self.value.map(|value| seed.deserialize(value)).transpose()
+    }
+}
+
+impl<'de, 'a> EnumAccess<'de> for Fields<'de, 'a> {
+    type Error = Failure;
+    type Variant = Value<'de, 'a>;
+
+    fn variant_seed<V: DeserializeSeed<'de>>(
+        mut self,
+        seed: V,
+    ) -> Result<(V::Value, Self::Variant)> {
+        let variant = self.next_key_seed(seed)?.ok_or_else(|| decline(self.declined))?;
+        Ok((variant, self.value()?))
+    }
+}
+
+impl<'de> VariantAccess<'de> for Value<'de, '_> {
+    type Error = Failure;
+
+    fn unit_variant(self) -> Result<()> {
+        Err(decline(self.declined))
+    }
+
+    fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value> {
+        seed.deserialize(self)
+    }
+
+    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
+        self.deserialize_any(visitor)
+    }
+
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.deserialize_any(visitor)
+    }
+}
