@@ -81,7 +81,7 @@ impl Table {
             Job::Many(many) => Step::Plain(self.write_many(&many.0, many.1)?),
             Job::Single(single) => match single.prepare(self, given)? {
                 prepared if prepared.is_plain() => Step::Plain(prepared.into_write(self)?),
-                prepared => Step::Alone(Box::new(prepared)),
+                prepared => Step::Alone(prepared),
             },
             Job::Import(import) => match import.plan(self, given)? {
                 Planned::Blind(single) => self.step(Job::Single(single), given)?,

@@ -47,7 +47,7 @@ impl<D: Model> Bulk<D> {
     }
 
     fn add_single(self, target: impl IntoFilter<D>, effect: Effect, upsert: bool) -> Self {
-        self.add(Job::Single(Box::new(Single::new(target.into_filter().selection, effect, upsert))))
+        self.add(Job::Single(Single::new(target.into_filter().selection, effect, upsert)))
     }
 
     fn amend(mut self, method: &str, amend: impl FnOnce(&mut Single)) -> Self {

@@ -29,7 +29,7 @@ impl<D> Repository<D> {
 pub struct DeleteOne<D> {
     repository: Repository<D>,
     options: Options,
-    single: Single,
+    single: Box<Single>,
 }
 
 only_if!([D] DeleteOne<D>);

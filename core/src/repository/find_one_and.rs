@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::{
     Repository,
-    single::{Effect, Returning, Single},
+    single::{Effect, Single},
 };
 use crate::{
     Error, IntoFilter, IntoKey, IntoSort, Model, Options, Projection, Result, Update,
@@ -20,13 +20,10 @@ impl<D: Model> Repository<D> {
         effect: Effect,
         upsert: bool,
     ) -> FindOneAnd<D, D, M> {
-        let single = Single::new(target, effect, upsert);
-        let (options, returning) = (self.table.options(), Returning::default());
         FindOneAnd {
             repository: self.clone(),
-            options,
-            single,
-            returning,
+            options: self.table.options(),
+            single: Single::new(target, effect, upsert),
             reader: Reader::whole(),
             mode: PhantomData,
         }
@@ -89,8 +86,7 @@ impl<D: Model> Repository<D> {
 pub struct FindOneAnd<D, T, M> {
     repository: Repository<D>,
     options: Options,
-    single: Single,
-    returning: Returning,
+    single: Box<Single>,
     reader: Reader<T>,
     mode: PhantomData<fn() -> M>,
 }
@@ -99,20 +95,13 @@ only_if!([D, T, M] FindOneAnd<D, T, M>);
 
 impl<D, T, M> FindOneAnd<D, T, M> {
     fn recast<U, N>(self, reader: impl FnOnce(Reader<T>) -> Reader<U>) -> FindOneAnd<D, U, N> {
-        let Self { repository, options, single, returning, .. } = self;
-        FindOneAnd {
-            repository,
-            options,
-            single,
-            returning,
-            reader: reader(self.reader),
-            mode: PhantomData,
-        }
+        let Self { repository, options, single, .. } = self;
+        FindOneAnd { repository, options, single, reader: reader(self.reader), mode: PhantomData }
     }
 
     /// Takes the first match in this order.
     pub fn sort(mut self, sort: impl IntoSort<D>) -> Self {
-        self.returning.order.extend(sort.into_sort().order);
+        self.single.returning.get_or_insert_default().order.extend(sort.into_sort().order);
         self
     }
 
@@ -126,7 +115,7 @@ impl<D, T, M> FindOneAnd<D, T, M> {
     where
         M: Changes,
     {
-        self.returning.before = true;
+        self.single.returning.get_or_insert_default().before = true;
         self.recast(|reader| reader)
     }
 }
@@ -155,9 +144,9 @@ impl<D, T, Keyed> FindOneAnd<D, T, Replacing<Keyed>> {
 }
 
 action!([D: Model, T: 'static, M: Mode] FindOneAnd<D, T, M> => M::Output<T>, |action| {
-    let FindOneAnd { repository, options, single, returning, reader, .. } = action;
-    let returning = Some(Returning { projection: reader.projection, ..returning });
-    let done = Single { returning, ..single }.run(&repository.table, &repository.table.call(options)).await?;
+    let FindOneAnd { repository, options, mut single, reader, .. } = action;
+    single.returning.get_or_insert_default().projection = reader.projection;
+    let done = single.run(&repository.table, &repository.table.call(options)).await?;
     M::output(done.document.as_deref().map(reader.decode).transpose()?)
 });
 

@@ -82,22 +82,22 @@ impl Prepared {
         }))
     }
 
-    pub(super) async fn run(mut self, table: &Table, call: &Call<'_>) -> Result<Done> {
+    pub(super) async fn run(mut self: Box<Self>, table: &Table, call: &Call<'_>) -> Result<Done> {
         if !self.is_plain() {
             return Box::pin(self.run_in_steps(table, call)).await;
         }
-        let query = table.guarded_query(&self.target, self.condition.as_ref())?;
         let is_update =
             self.change.is_some() && self.returning.is_none() && self.condition.is_none();
         let intent = if is_update { Table::intent(&self.target) } else { Intent::Other };
         let change = self.change.take();
+        let query = table.guarded_query(&self.target, self.condition.as_ref())?;
         let operation = self.operation(query, change, self.upsert)?;
         send_until_settled(call, &operation, intent, if self.upsert { UPSERT_ATTEMPTS } else { 1 })
             .await
     }
 
     /// Tries the stored document first. After a miss it finds out why, and inserts if it may.
-    async fn run_in_steps(self, table: &Table, call: &Call<'_>) -> Result<Done> {
+    async fn run_in_steps(&self, table: &Table, call: &Call<'_>) -> Result<Done> {
         let (mut collisions, mut number) = (0, None);
         for _ in 0..MAX_ROUNDS {
             let target =

@@ -42,15 +42,16 @@ pub(super) struct Returning {
 }
 
 impl Single {
-    pub(super) fn new(target: Selection, effect: Effect, upsert: bool) -> Self {
-        Self { target, effect, upsert, only_if: None, once: None, returning: None }
+    /// Boxed, because each future that it passes through would hold a copy.
+    pub(super) fn new(target: Selection, effect: Effect, upsert: bool) -> Box<Self> {
+        Box::new(Self { target, effect, upsert, only_if: None, once: None, returning: None })
     }
 
     pub(super) fn require(&mut self, condition: Node) {
         self.only_if = self.only_if.take().into_iter().chain([condition]).reduce(Node::and);
     }
 
-    pub(super) async fn run(self, table: &Table, call: &Call<'_>) -> Result<Done> {
+    pub(super) async fn run(self: Box<Self>, table: &Table, call: &Call<'_>) -> Result<Done> {
         let mut given = GivenNumbers::default();
         let prepared = self.prepare(table, &mut given)?;
         table.pass(call, given).await?;
@@ -78,7 +79,7 @@ impl Single {
         if self.upsert { table.check_scoped("an upsert") } else { Ok(()) }
     }
 
-    pub(super) fn prepare(self, table: &Table, given: &mut GivenNumbers) -> Result<Prepared> {
+    pub(super) fn prepare(self, table: &Table, given: &mut GivenNumbers) -> Result<Box<Prepared>> {
         self.check(table)?;
         let Self { mut target, effect, upsert, only_if, once, returning } = self;
         if upsert {
@@ -106,7 +107,7 @@ impl Single {
         let condition = guarded(&target, only_if, edits.as_mut())?;
         let compares_text =
             condition.is_some() || edits.as_ref().is_some_and(|edits| edits.compares_text);
-        Ok(Prepared {
+        Ok(Box::new(Prepared {
             pins: target.is_collated_key() && compares_text,
             change: edits.as_ref().map(Edits::render).transpose()?.or(change),
             unnumbered: edits.filter(|_| needs_number),
@@ -116,7 +117,7 @@ impl Single {
             once,
             upsert,
             returning,
-        })
+        }))
     }
 }
 

@@ -53,7 +53,7 @@ impl Import {
         table.note_number_in(&document, given)?;
         let overwrite = Overwrite::new(&table.schema.fields, &document)?;
         Ok(if overwrite.fragile.is_empty() && !overwrite.has_open_keys() {
-            Planned::Blind(Box::new(upsert(table, key, overwrite)))
+            Planned::Blind(upsert(table, key, overwrite))
         } else {
             Planned::Careful(Box::new(Careful { document, key, normalize: self.normalize }))
         })
@@ -94,7 +94,7 @@ impl Careful {
     }
 }
 
-fn upsert(table: &Table, key: Selection, overwrite: Overwrite) -> Single {
+fn upsert(table: &Table, key: Selection, overwrite: Overwrite) -> Box<Single> {
     let Overwrite { mut edits, protected, .. } = overwrite;
     let stamped = [FieldRole::Tenant, FieldRole::CreatedAt]
         .map(|role| table.schema.kept(role).map(|field| field.name));

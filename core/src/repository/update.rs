@@ -105,7 +105,7 @@ impl<D: Model> Repository<D> {
 pub struct UpdateOne<D, Keyed> {
     repository: Repository<D>,
     options: Options,
-    single: Single,
+    single: Box<Single>,
     keyed: PhantomData<fn() -> Keyed>,
 }
 
@@ -136,7 +136,7 @@ action!([D: Model, Keyed: 'static] UpdateOne<D, Keyed> => Updated, |action| {
 pub struct ReplaceOne<D, Keyed> {
     repository: Repository<D>,
     options: Options,
-    single: Single,
+    single: Box<Single>,
     keyed: PhantomData<fn() -> Keyed>,
 }
 
@@ -144,15 +144,12 @@ only_if!([D, Keyed] ReplaceOne<D, Keyed>);
 
 impl<D, Keyed> ReplaceOne<D, Keyed> {
     /// Inserts the document if the key finds none. Awaiting then gives [`Upserted`].
-    pub fn upsert(self) -> Upsert<D>
+    pub fn upsert(mut self) -> Upsert<D>
     where
         Keyed: ByKey,
     {
-        Upsert {
-            repository: self.repository,
-            options: self.options,
-            single: Single { upsert: true, ..self.single },
-        }
+        self.single.upsert = true;
+        Upsert { repository: self.repository, options: self.options, single: self.single }
     }
 }
 
@@ -180,7 +177,7 @@ action!([] UpdateMany => Updated, |action| {
 pub struct Upsert<D> {
     repository: Repository<D>,
     options: Options,
-    single: Single,
+    single: Box<Single>,
 }
 
 only_if!([D] Upsert<D>);
