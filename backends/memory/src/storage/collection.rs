@@ -155,7 +155,7 @@ impl Collection {
         }
         ids.sort_unstable();
         ids.dedup();
-        let record = |id| Some(Record { id, document: self.records.get(&id)?.clone() });
+        let record = |id| Some(Record { id, document: self.records.get_numbered(id)?.clone() });
         ids.into_iter().filter_map(record).collect()
     }
 }

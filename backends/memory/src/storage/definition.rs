@@ -98,6 +98,13 @@ impl Definition {
         }
     }
 
+    /// Whether the two versions of a document plainly have the same keys.
+    #[inline]
+    pub fn sees_no_change(&self, old: Doc<'_>, new: Doc<'_>) -> bool {
+        let mut names = self.pattern.fields.iter().map(|field| path::split(&field.path).0);
+        self.partial.is_none() && names.all(|name| old.get(name) == new.get(name))
+    }
+
     /// The document's keys, which are none if the index leaves it out.
     #[inline]
     pub fn keys(&self, document: Doc<'_>) -> Result<Keys> {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use atomdoc_core::{Error, Result};
 
-use super::{Definition, PackedKey, RecordId, bounds::Span, tree::Tree};
+use super::{Definition, PackedKey, RecordId, bounds::Span, hints::Hints, tree::Tree};
 use crate::values::{Doc, Key};
 
 /// The entries of one index.
@@ -11,6 +11,7 @@ pub struct Index {
     pub definition: Arc<Definition>,
     /// Unless the index is unique, each key ends with its record's id.
     entries: Tree<PackedKey, RecordId>,
+    pub hints: Hints,
     /// A bit for each field that has ever met an array.
     pub arrays: u32,
 }
@@ -25,7 +26,7 @@ pub enum IndexEdit {
 
 impl Index {
     pub fn new(definition: Arc<Definition>) -> Self {
-        Self { definition, entries: Tree::new(), arrays: 0 }
+        Self { definition, entries: Tree::new(), hints: Hints::default(), arrays: 0 }
     }
 
     /// Gives the steps from one version of a record to the next, or refuses the new one.
@@ -37,6 +38,9 @@ impl Index {
         (old, new): (Option<Doc<'_>>, Option<Doc<'_>>),
         mut step: impl FnMut(IndexEdit),
     ) -> Result<()> {
+        if old.zip(new).is_some_and(|(old, new)| self.definition.sees_no_change(old, new)) {
+            return Ok(());
+        }
         let keys = |version: Option<Doc<'_>>| {
             version.map_or_else(|| Ok(Default::default()), |it| self.definition.keys(it))
         };
@@ -59,7 +63,12 @@ impl Index {
 
     pub fn apply(&mut self, id: RecordId, edit: IndexEdit) {
         match edit {
-            IndexEdit::Add(key) => self.entries.insert(key, id),
+            IndexEdit::Add(key) => {
+                self.entries.insert(key, id);
+                if self.definition.is_unique {
+                    self.hints.make_room(self.entries.len());
+                }
+            }
             IndexEdit::Remove(key) => self.entries.remove(&key),
             IndexEdit::NoteArrays(arrays) => self.arrays |= arrays,
         }

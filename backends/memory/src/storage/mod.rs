@@ -11,6 +11,7 @@ mod bounds;
 mod catalog;
 mod collection;
 mod definition;
+mod hints;
 mod index;
 mod packed;
 mod plan;

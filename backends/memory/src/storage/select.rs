@@ -5,6 +5,7 @@ use atomdoc_core::Result;
 use super::{
     Collection, Record, RecordId,
     bounds::Span,
+    hints::Hint,
     plan::{Order, Scan, plan},
 };
 use crate::{
@@ -67,6 +68,12 @@ impl Selection<'_> {
         }
         let scans = plan(collection, self.filter.condition(), self.sort);
         let Some(sort) = self.sort else {
+            if let [scan] = &scans[..]
+                && scan.is_lookup()
+            {
+                self.look_up(collection, scan)?.into_iter().for_each(|(id, it)| visit(id, it));
+                return Ok(());
+            }
             let mut wanted = self.limit;
             return self.in_natural_order(collection, &scans, |id, document| {
                 visit(id, document);
@@ -98,6 +105,27 @@ impl Selection<'_> {
         Ok(())
     }
 
+    /// Every match has the scan's one unique key, so a record that matches is the only one.
+    #[inline]
+    fn look_up<'c>(
+        self,
+        collection: &'c Collection,
+        scan: &Scan<'_>,
+    ) -> Result<Option<(RecordId, &'c Stored)>> {
+        let matching = |id| {
+            let Some(document) = collection.records.get_numbered(id) else { return Ok(None) };
+            Stored::prefetch([document].into_iter());
+            Ok(self.filter.matches(document.doc())?.then_some((id, document)))
+        };
+        let hint = scan.index.hints.of(&scan.prefixes[0]);
+        if let Some(found @ Ok(Some(_))) = hint.as_ref().and_then(Hint::get).map(matching) {
+            return found;
+        }
+        let Some(id) = scan.index.get(&scan.prefixes[0]) else { return Ok(None) };
+        hint.inspect(|hint| hint.set(id));
+        matching(id)
+    }
+
     /// Visits matches until `visit` says that it has enough.
     fn in_natural_order<'c>(
         self,
@@ -122,12 +150,9 @@ impl Selection<'_> {
                 }
                 Ok(())
             }
-            [scan] if scan.is_lookup() => {
-                until(scan.index.get(&scan.prefixes[0]), |id| offer(id, records.get(&id)))
-            }
             [scan] if scan.has_whole_keys() && scan.prefixes.len() == 1 => {
                 let span = Span::starting_with(scan.prefixes[0].clone());
-                until(scan.index.within(&span), |id| offer(id, records.get(&id)))
+                until(scan.index.within(&span), |id| offer(id, records.get_numbered(id)))
             }
             _ => {
                 // The ids must all be gathered to be put in order. Where there are many and few
@@ -152,7 +177,7 @@ impl Selection<'_> {
                 ids.retain(|id| *id > seen);
                 ids.sort_unstable();
                 ids.dedup();
-                until(ids, |id| offer(id, records.get(&id)))
+                until(ids, |id| offer(id, records.get_numbered(id)))
             }
         }
     }
@@ -194,11 +219,11 @@ impl<'c> OrderedWalk<'_, 'c> {
                 true => index.last_within(&span),
                 false => index.within(&span).next(),
             };
-            let Some(document) = next.and_then(|id| records.get(&id)) else { break };
+            let Some(document) = next.and_then(|id| records.get_numbered(id)) else { break };
             let is_one_run = self.order.is_complete && !self.order.is_reversed;
             let run = if is_one_run { span.clone() } else { self.ties_with(prefix, document) };
             until(index.within(&run), |id| {
-                if let Some(document) = records.get(&id)
+                if let Some(document) = records.get_numbered(id)
                     && self.selection.filter.matches(document.doc())?
                 {
                     ranked.push((self.sort.key(document.doc())?, id, document));

@@ -100,6 +100,28 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
     }
 }
 
+impl<V> Tree<u64, V> {
+    /// As [`Tree::get`]. Where the keys are consecutive, it waits for memory once in a leaf, not twice.
+    #[inline]
+    pub fn get_numbered(&self, key: u64) -> Option<&V> {
+        let (mut node, mut least) = (&*self.root, 0);
+        loop {
+            match node {
+                Node::Branch(children) => {
+                    let child = &children[child_for(children, &key)];
+                    (least, node) = (child.0, &child.1);
+                }
+                Node::Leaf(entries) => {
+                    return match entries.get(key.wrapping_sub(least) as usize) {
+                        Some((guess, value)) if *guess == key => Some(value),
+                        _ => search(entries, &key).ok().map(|at| &entries[at].1),
+                    };
+                }
+            }
+        }
+    }
+}
+
 impl<K: Ord + Clone, V: Clone> Node<K, V> {
     /// Gives the new right sibling, if the node had to split.
     fn insert(&mut self, key: K, value: V, is_last: bool, len: &mut usize) -> Option<Child<K, V>> {
@@ -257,10 +279,10 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut tree, mut map) = (Tree::new(), BTreeMap::new());
         let mut snapshots = Vec::new();
-        for step in 0..60_000u32 {
+        for step in 0..60_000u64 {
             // It grows at random, then in order, and is then emptied from the front.
             let (key, inserts) = match step {
-                ..20_000 => (random.u32(..4_000), random.u8(..3) > 0),
+                ..20_000 => (random.u64(..4_000), random.u8(..3) > 0),
                 20_000..30_000 => (step, true),
                 _ => (step - 30_000, false),
             };
@@ -271,8 +293,9 @@ mod tests {
                 tree.remove(&key);
                 map.remove(&key);
             }
-            let probe = random.u32(..key + 50);
+            let probe = random.u64(..key + 50);
             assert_eq!(tree.get(&probe), map.get(&probe));
+            assert_eq!(tree.get_numbered(probe), map.get(&probe));
             let before = map.range(..probe).next_back().map(|(key, value)| (*key, *value));
             assert_eq!(tree.last_before(&probe).copied(), before);
             if step % 5_000 == 0 {

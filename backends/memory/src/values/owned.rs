@@ -100,7 +100,7 @@ impl Stored {
 
     /// Touches the start of each document, so that the waits for memory overlap.
     pub fn prefetch<'a>(documents: impl Iterator<Item = &'a Self>) {
-        let touch = |Self(bytes): &Self| [0, 64, 128].map(|at| bytes[at.min(bytes.len() - 1)]);
+        let touch = |Self(bytes): &Self| [0, 64, 128, 192].map(|at| bytes[at.min(bytes.len() - 1)]);
         std::hint::black_box(documents.flat_map(touch).fold(0, |all, byte| all ^ byte));
     }
 }

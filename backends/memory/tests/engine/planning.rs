@@ -129,3 +129,26 @@ async fn a_large_find_comes_in_batches_from_one_snapshot() {
         assert!(found.iter().map(|it| it.get_i32("n").unwrap()).eq(10..910));
     }
 }
+
+#[tokio::test]
+async fn a_large_unique_index_finds_a_key_that_has_moved_in_each_snapshot() {
+    let db = Db::with((0..1500).map(|n| rawdoc! { "_id": n, "key": n })).await;
+    db.create(unique(rawdoc! { "key": 1 })).await.unwrap();
+    let holders = async |db: &Db| {
+        let mut ids = Vec::new();
+        for key in [7, 8, -1] {
+            let found = db.find(rawdoc! { "key": key }).await.unwrap();
+            ids.push(found.first().map(|document| document.get_i32("_id").unwrap()));
+        }
+        ids
+    };
+    assert_eq!(holders(&db).await, [Some(7), Some(8), None]);
+    let fork = db.fork();
+    fork.update(rawdoc! { "key": 7 }, rawdoc! { "$set": { "key": -1 } }).await.unwrap();
+    fork.delete(rawdoc! { "key": 8 }).await.unwrap();
+    fork.insert(rawdoc! { "_id": 2000, "key": 7 }).await.unwrap();
+    for _ in 0..2 {
+        assert_eq!(holders(&fork).await, [Some(2000), None, Some(7)]);
+        assert_eq!(holders(&db).await, [Some(7), Some(8), None]);
+    }
+}
