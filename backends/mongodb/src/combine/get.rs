@@ -136,23 +136,33 @@ async fn find(call: Call<'_>, wanted: &[&Wanted]) -> Result<Vec<RawDocumentBuf>>
 }
 
 /// A filter for the documents that any of these gets, which have one shape, would find.
+///
+/// The server plans each branch of an `$or` apart, so keys that differ only in their last value,
+/// as those of one tenant do, share a branch.
 fn any_of(wanted: &[&Wanted]) -> RawDocumentBuf {
-    if let [only] = wanted {
-        return only.filter.clone();
+    let mut branches: HashMap<_, Vec<_>> = HashMap::new();
+    for one in wanted {
+        branches.entry(&one.key[..one.key.len() - 1]).or_default().push(&*one.filter);
     }
-    let as_list = || {
-        let (path, condition) = wanted[0].filter.iter().next()?.ok()?;
-        let values = wanted.iter().map(|one| Some(operands(one.filter.iter().next()?.ok()?.1)?.0));
-        let mut any = rawdoc! { "$in": values.collect::<Option<RawArrayBuf>>()? };
-        if let Some(types) = operands(condition)?.1 {
-            any.append(cstr!("$type"), types);
-        }
-        Some(rawdoc! { path: any })
+    let mut branches = Vec::from_iter(branches.values().map(|filters| any_last_value(filters)));
+    match branches.len() {
+        1 => branches.remove(0),
+        _ => rawdoc! { "$or": RawArrayBuf::from_iter(branches) },
+    }
+}
+
+/// The first filter, with an `$in` of every filter's last value in place of its own.
+fn any_last_value(filters: &[&RawDocument]) -> RawDocumentBuf {
+    let mut conditions = Vec::from_iter(filters[0].iter().flatten());
+    let Some((path, last)) = conditions.pop().filter(|_| filters.len() > 1) else {
+        return filters[0].to_owned();
     };
-    let list = if wanted[0].key.len() == 1 { as_list() } else { None };
-    list.unwrap_or_else(|| {
-        rawdoc! { "$or": wanted.iter().map(|one| &one.filter).collect::<RawArrayBuf>() }
-    })
+    let values = filters.iter().filter_map(|filter| operands(filter.iter().flatten().last()?.1));
+    let mut any = rawdoc! { "$in": RawArrayBuf::from_iter(values.map(|(value, _)| value)) };
+    if let Some((_, Some(types))) = operands(last) {
+        any.append(cstr!("$type"), types);
+    }
+    conditions.into_iter().chain([(path, RawBsonRef::Document(&any))]).collect()
 }
 
 /// The document's values at the filter's paths.
