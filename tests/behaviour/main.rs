@@ -6,6 +6,7 @@ mod aggregation;
 mod bulk;
 #[cfg(feature = "mongodb")]
 mod clusters;
+mod combining;
 mod concurrency;
 mod counters;
 mod errors;
