@@ -1,0 +1,61 @@
+//! Times atomdoc, through its public API, beside its peers in the same process.
+//!
+//! `cargo bench` runs every section, `cargo bench -- sqlite driver` two of them, and
+//! `cargo bench -- driver/get` the rows of one whose names hold `get`. The sections that need
+//! MongoDB use `ATOMDOC_TEST_URI`, or else start a replica set of `ATOMDOC_TEST_MONGOD`.
+
+mod compile;
+#[cfg(feature = "mongodb")]
+mod driver;
+#[cfg(feature = "mongodb")]
+mod features;
+mod memory;
+mod race;
+mod scaling;
+#[cfg(feature = "mongodb")]
+mod server;
+mod sqlite;
+mod user;
+
+use std::process::ExitCode;
+
+use race::Bench;
+
+type Section = (&'static str, fn(&Bench) -> Result<()>);
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+const SECTIONS: &[Section] = &[
+    // First, while the allocator has no freed memory to hand out again.
+    ("memory", memory::run),
+    ("sqlite", sqlite::run),
+    ("scaling", scaling::run),
+    #[cfg(feature = "mongodb")]
+    ("driver", driver::run),
+    #[cfg(feature = "mongodb")]
+    ("features", features::run),
+    ("compile", compile::run),
+];
+
+fn main() -> Result<ExitCode> {
+    let arguments = Vec::from_iter(std::env::args().skip(1).filter(|it| !it.starts_with('-')));
+    let chosen = Vec::from_iter(arguments.iter().map(|it| it.split_once('/').unwrap_or((it, ""))));
+    let names = Vec::from_iter(SECTIONS.iter().map(|(name, _)| *name));
+    if let Some((unknown, _)) = chosen.iter().find(|(section, _)| !names.contains(section)) {
+        eprintln!("there is no section `{unknown}`; choose from {}", names.join(", "));
+        return Ok(ExitCode::FAILURE);
+    }
+    let mut status = ExitCode::SUCCESS;
+    for (name, run) in SECTIONS {
+        let rows = chosen.iter().filter(|(section, _)| section == name).map(|(_, row)| *row);
+        let rows = if chosen.is_empty() { vec![""] } else { rows.collect() };
+        if rows.is_empty() {
+            continue;
+        }
+        println!("\n## {name}");
+        if let Err(error) = run(&Bench::new(rows)?) {
+            eprintln!("`{name}` did not finish: {error}");
+            status = ExitCode::FAILURE;
+        }
+    }
+    Ok(status)
+}
