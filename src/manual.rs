@@ -16,6 +16,7 @@ pages! {
     models: "models.md",
     observability: "observability.md",
     pagination: "pagination.md",
+    performance: "performance.md",
     production: "production.md",
     queries: "queries.md",
     schema: "schema.md",

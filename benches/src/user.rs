@@ -1,4 +1,4 @@
-//! The document that the peers store too: seven fields, one unique index, 200 bytes of BSON.
+//! The document that the peers store too: seven fields, one unique index, 195 bytes of BSON.
 
 use atomdoc::prelude::*;
 
