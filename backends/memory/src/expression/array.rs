@@ -9,6 +9,7 @@ use super::{
     call::{Args, Folding, Named, Operator, Outcome, Prepared, Signature::*, or_null},
     check_size,
     parse::Parser,
+    positions::Indexed,
 };
 use crate::{
     query::PatternSort,
@@ -19,9 +20,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$isArray", Exactly(1), |args| {
         Ok(args.get(0)?.or_null().as_array().is_some().into())
     }),
-    Operator::new("$size", Exactly(1), |args| {
-        Ok((args.array(&args.get(0)?, 17124)?.iter().count() as i32).into())
-    }),
+    Operator::new("$size", Exactly(1), size),
     Operator::new("$arrayElemAt", Exactly(2), |args| element_at(args, args.get(0)?, args.get(1)?)),
     Operator::new("$first", Exactly(1), |args| element_at(args, args.get(0)?, 0.into())),
     Operator::new("$last", Exactly(1), |args| element_at(args, args.get(0)?, (-1).into())),
@@ -49,15 +48,21 @@ const fn first_n(not_object: i32) -> Named {
     Named::new((not_object, 5787901), &[("n", 5787906), ("input", 5787907)], &[])
 }
 
+fn size(args: Args<'_>) -> Outcome<'_> {
+    let value = args.get(0)?;
+    let elements = Indexed { array: args.array(&value, 17124)?, positions: args.positions(&value) };
+    Ok((elements.len() as i32).into())
+}
+
 fn element_at<'a>(args: Args<'a>, array: Evaluated<'a>, index: Evaluated<'a>) -> Outcome<'a> {
     or_null!(array.present().and(index.present()));
-    let elements = args.array(&array, 28689)?;
+    let (elements, positions) = (args.array(&array, 28689)?, args.positions(&array));
     let index = args.int(&index, (28690, 28691))? as isize;
     let position = match index {
         0.. => Some(index as usize),
-        _ => elements.iter().count().checked_add_signed(index),
+        _ => Indexed { array: elements, positions }.len().checked_add_signed(index),
     };
-    Ok(array.part(|array| array.as_array()?.values().nth(position?)))
+    Ok(array.part(|array| Indexed { array: array.as_array()?, positions }.get(position?)))
 }
 
 /// The `n` of `$firstN` and its kin.

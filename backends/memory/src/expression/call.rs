@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use atomdoc_core::{Error, Result};
 
-use super::{Evaluated, Frame, Node, Scope, parse::Parser};
+use super::{Evaluated, Frame, Node, Scope, parse::Parser, positions::Positions, slot_based::Rule};
 use crate::{
     query::PatternSort,
     values::{Collation, Doc, Number, Regex, Value},
@@ -136,6 +136,7 @@ pub(super) struct Call {
     /// How many enclosing operators bind variables.
     pub depth: usize,
     pub prepared: Prepared,
+    pub slot_based: Option<&'static Rule>,
 }
 
 /// The operands of a running call. Each is evaluated when it is asked for.
@@ -143,11 +144,28 @@ pub(super) struct Call {
 pub(super) struct Args<'a> {
     pub call: &'a Call,
     pub scope: Scope<'a>,
+    /// The values of the first operands, if those were evaluated beforehand.
+    pub known: &'a [Evaluated<'a>],
+    count: usize,
 }
 
 impl<'a> Args<'a> {
+    pub fn new(call: &'a Call, scope: Scope<'a>) -> Self {
+        Self { call, scope, known: &[], count: call.operands.len() }
+    }
+
+    /// The same call, with the values of its first operands.
+    pub fn knowing(self, known: &'a [Evaluated<'a>]) -> Self {
+        Self { known, ..self }
+    }
+
+    /// The same operator, on only these values.
+    pub fn only(self, known: &'a [Evaluated<'a>]) -> Self {
+        Self { known, count: known.len(), ..self }
+    }
+
     pub fn count(self) -> usize {
-        self.call.operands.len()
+        self.count
     }
 
     pub fn collation(self) -> &'a Collation {
@@ -156,7 +174,11 @@ impl<'a> Args<'a> {
 
     /// An operand, which is missing if it was left out.
     pub fn get(self, at: usize) -> Outcome<'a> {
-        self.call.operands.get(at).map_or(Ok(Evaluated::Missing), |node| node.evaluate(self.scope))
+        match (self.known.get(at), self.call.operands.get(at)) {
+            (Some(known), _) => Ok(known.get().into()),
+            (_, Some(node)) => node.evaluate(self.scope),
+            _ => Ok(Evaluated::Missing),
+        }
     }
 
     /// An operand, or `None` if it was left out.
@@ -177,17 +199,20 @@ impl<'a> Args<'a> {
     }
 
     pub fn each(self) -> impl Iterator<Item = Outcome<'a>> {
-        self.call.operands.iter().map(move |node| node.evaluate(self.scope))
+        (0..self.count).map(move |at| self.get(at))
     }
 
-    /// Evaluates an operand with the operator's variables bound to `values`.
+    /// Evaluates an operand with the operator's variables bound to `values`. A loop passes the same
+    /// `lasting` each time.
     pub fn with<T>(
         self,
         at: usize,
         values: &[Option<Value<'_>>],
+        lasting: &Positions,
         read: impl FnOnce(Evaluated<'_>) -> T,
     ) -> Result<T> {
-        let frame = Frame { depth: self.call.depth, values, outer: self.scope.locals };
+        let (depth, outer) = (self.call.depth, self.scope.locals);
+        let frame = Frame { depth, values, outer, own: Positions::default(), lasting };
         self.call.operands[at].evaluate(Scope { locals: Some(&frame), ..self.scope }).map(read)
     }
 
@@ -203,6 +228,12 @@ impl<'a> Args<'a> {
 
     pub fn array<'v>(self, value: &'v Evaluated<'_>, code: i32) -> Result<Doc<'v>> {
         self.typed(value, Value::as_array, code, "an array")
+    }
+
+    /// The positions that serve an array which is the value of the first operand.
+    pub fn positions(self, value: &Evaluated<'_>) -> Option<&'a Positions> {
+        let is_borrowed = matches!(value, Evaluated::Borrowed(_));
+        self.scope.positions(self.call.operands.first().filter(|_| is_borrowed)?)
     }
 
     pub fn object<'v>(self, value: &'v Evaluated<'_>, code: i32) -> Result<Doc<'v>> {

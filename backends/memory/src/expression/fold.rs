@@ -5,7 +5,7 @@ use std::mem;
 use atomdoc_core::{Error, Result};
 
 use super::{
-    Node, Scope, Variable,
+    Engine, Node, Scope, Variable,
     call::{Args, Call, Folding, Operator, Prepared},
     follow,
 };
@@ -14,7 +14,7 @@ use crate::values::{Collation, Doc, Value};
 const MAX_COPIED_BYTES: usize = 64 * 1024;
 
 fn no_document(collation: &Collation) -> Scope<'_> {
-    Scope { document: Doc::EMPTY, locals: None, collation }
+    Scope { document: Doc::EMPTY, locals: None, collation, engine: Engine::Classic }
 }
 
 impl Node {
@@ -93,7 +93,7 @@ impl Call {
         }
         let all_constant = fold_all(self.operands.iter_mut(), collation)?;
         if let Some(prepare) = self.operator.prepare {
-            self.prepared = prepare(Args { call: self, scope: no_document(collation) })?;
+            self.prepared = prepare(Args::new(self, no_document(collation)))?;
         }
         if all_constant || matches!(folding, Folding::Operands | Folding::Whole) {
             return Ok(all_constant && folding != Folding::Operands);

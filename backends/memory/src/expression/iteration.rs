@@ -7,6 +7,7 @@ use super::{
     call::{Args, Folding, Named, Operator, Outcome, Signature::*, or_null},
     check_depth, check_variable_name,
     parse::Parser,
+    positions::Positions,
 };
 use crate::values::{OwnedValue, Value};
 
@@ -41,18 +42,26 @@ fn bind(args: Args<'_>) -> Outcome<'_> {
     let body = args.count() - 1;
     let values = args.each().take(body).collect::<Result<Vec<_>>>()?;
     let values: Vec<_> = values.iter().map(Evaluated::get).collect();
-    args.with(body, &values, |result| result.detach())
+    args.with(body, &values, &Positions::default(), |result| result.detach())
 }
 
-/// What a loop's body sees: the element, its position, and for `$reduce` the value so far.
-fn step<T>(
-    args: Args<'_>,
-    (position, element): (usize, Value<'_>),
-    so_far: Option<Value<'_>>,
-    read: impl FnOnce(Evaluated<'_>) -> T,
-) -> Result<T> {
-    let position = OwnedValue::from(position as i32);
-    args.with(1, &[Some(element), Some(position.view()), so_far], read)
+struct Loop<'a>(Args<'a>, Positions);
+
+impl<'a> Loop<'a> {
+    fn new(args: Args<'a>) -> Self {
+        Self(args, Positions::default())
+    }
+
+    /// The body sees the element, its position, and for `$reduce` the value so far.
+    fn step<T>(
+        &self,
+        (position, element): (usize, Value<'_>),
+        so_far: Option<Value<'_>>,
+        read: impl FnOnce(Evaluated<'_>) -> T,
+    ) -> Result<T> {
+        let position = OwnedValue::from(position as i32);
+        self.0.with(1, &[Some(element), Some(position.view()), so_far], &self.1, read)
+    }
 }
 
 /// The input and the body of a loop, from `input`, the body, `as` and `arrayIndexAs`.
@@ -76,9 +85,9 @@ fn parse_map(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
 fn map(args: Args<'_>) -> Outcome<'_> {
     let input = args.get(0)?;
     or_null!(input.present());
-    let mut mapped = ArrayBuilder::new();
+    let (body, mut mapped) = (Loop::new(args), ArrayBuilder::new());
     for element in args.array(&input, 16883)?.values().enumerate() {
-        step(args, element, None, |result| mapped.push(result.or_null()))??;
+        body.step(element, None, |result| mapped.push(result.or_null()))??;
     }
     Ok(mapped.finish())
 }
@@ -104,9 +113,9 @@ fn filter(args: Args<'_>) -> Outcome<'_> {
         Some(..=0) => return Err(args.needs(327392, "a limit above zero")),
         limit => limit.map(|limit| limit as usize),
     };
-    let mut kept = ArrayBuilder::new();
+    let (body, mut kept) = (Loop::new(args), ArrayBuilder::new());
     for element in elements.values().enumerate() {
-        if step(args, element, None, |result| result.is_true())? {
+        if body.step(element, None, |result| result.is_true())? {
             kept.push(element.1)?;
         }
         if Some(kept.length()) == limit {
@@ -130,9 +139,9 @@ fn reduce(args: Args<'_>) -> Outcome<'_> {
     let input = args.get(0)?;
     or_null!(input.present());
     let elements = args.array(&input, 40080)?;
-    let mut so_far = args.get(2)?;
+    let (body, mut so_far) = (Loop::new(args), args.get(2)?);
     for element in elements.values().enumerate() {
-        so_far = step(args, element, so_far.get(), |result| result.detach())?;
+        so_far = body.step(element, so_far.get(), |result| result.detach())?;
         check_depth(so_far.or_null())?;
     }
     Ok(so_far)

@@ -16,7 +16,9 @@ mod math;
 mod object;
 mod parse;
 mod pattern;
+mod positions;
 mod set;
+mod slot_based;
 mod string;
 pub(crate) mod summary;
 mod text;
@@ -24,13 +26,18 @@ mod text;
 use atomdoc_core::Result;
 use bson::DateTime;
 
-use self::call::{Args, Call, Operator, Prepared};
 pub(crate) use self::{
     array::count_operand,
     call::Named,
     evaluated::{ArrayBuilder, Evaluated, check_depth, check_size},
     object::Merged,
     parse::{check_field_name, check_variable_name},
+    slot_based::Engine,
+};
+use self::{
+    call::{Args, Call, Operator, Prepared},
+    positions::Positions,
+    slot_based::Rule,
 };
 use crate::values::{Builder, Collation, Doc, OwnedValue, Value, path};
 
@@ -39,13 +46,14 @@ use crate::values::{Builder, Collation, Doc, OwnedValue, Value, path};
 pub(crate) struct Context {
     pub collation: Collation,
     pub now: DateTime,
-    variables: Vec<(String, Expression)>,
+    pub engine: Engine,
+    variables: Vec<(String, Node)>,
     folds: bool,
 }
 
 impl Context {
     pub fn new(collation: Collation, now: DateTime) -> Self {
-        Self { collation, now, variables: Vec::new(), folds: true }
+        Self { collation, now, engine: Engine::Classic, variables: Vec::new(), folds: true }
     }
 
     /// Makes `$$name` a constant in what is parsed from now on.
@@ -72,8 +80,12 @@ impl Context {
         Self { folds: false, ..self.clone() }
     }
 
-    fn define(&mut self, name: &str, root: Node) {
-        self.variables.push((name.to_owned(), Expression { root, collation: Collation::SIMPLE }));
+    pub fn on(&self, engine: Engine) -> Self {
+        Self { engine, ..self.clone() }
+    }
+
+    fn define(&mut self, name: &str, value: Node) {
+        self.variables.push((name.to_owned(), value));
     }
 }
 
@@ -82,17 +94,23 @@ impl Context {
 pub(crate) struct Expression {
     root: Node,
     collation: Collation,
+    engine: Engine,
 }
 
 impl Expression {
     pub fn parse(spec: Value<'_>, context: &Context) -> Result<Self> {
         let root = parse::Parser::new(context).operand(spec)?;
-        let parsed = Self { root, collation: context.collation.clone() };
+        let parsed = Self { root, collation: context.collation.clone(), engine: context.engine };
         if context.folds { parsed.folded() } else { Ok(parsed) }
     }
 
     pub fn evaluate<'a>(&'a self, document: Doc<'a>) -> Result<Evaluated<'a>> {
-        self.root.evaluate(Scope { document, locals: None, collation: &self.collation })
+        self.root.evaluate(Scope {
+            document,
+            locals: None,
+            collation: &self.collation,
+            engine: self.engine,
+        })
     }
 
     pub fn is_true(&self, document: Doc<'_>) -> Result<bool> {
@@ -139,6 +157,7 @@ struct Scope<'a> {
     document: Doc<'a>,
     locals: Option<&'a Frame<'a>>,
     collation: &'a Collation,
+    engine: Engine,
 }
 
 /// The variables that one operator binds.
@@ -146,23 +165,50 @@ struct Frame<'a> {
     depth: usize,
     values: &'a [Option<Value<'a>>],
     outer: Option<&'a Frame<'a>>,
+    /// For the arrays among the values.
+    own: Positions,
+    /// For arrays from outside all frames. It lasts for all the rounds of a loop.
+    lasting: &'a Positions,
 }
 
 impl<'a> Scope<'a> {
     fn variable(self, variable: Variable) -> Option<Value<'a>> {
         match variable {
             Variable::Root => Some(Value::document(self.document)),
-            Variable::Local { depth, slot } => {
-                let mut frames = std::iter::successors(self.locals, |frame| frame.outer);
-                frames.find(|frame| frame.depth == depth)?.values[slot]
-            }
+            Variable::Local { depth, slot } => self.frame(depth)?.values[slot],
         }
+    }
+
+    /// The positions that last as long as what the node borrows.
+    fn positions(self, node: &Node) -> Option<&'a Positions> {
+        match node {
+            Node::Path(Variable::Local { depth, .. }, _) => Some(&self.frame(*depth)?.own),
+            Node::Path(Variable::Root, _) | Node::Constant(_) => {
+                Some(self.frames().last()?.lasting)
+            }
+            _ => None,
+        }
+    }
+
+    fn frame(self, depth: usize) -> Option<&'a Frame<'a>> {
+        self.frames().find(|frame| frame.depth == depth)
+    }
+
+    fn frames(self) -> impl Iterator<Item = &'a Frame<'a>> {
+        std::iter::successors(self.locals, |frame| frame.outer)
     }
 }
 
 impl Node {
     fn call(operator: &'static Operator, operands: Vec<Self>, depth: usize) -> Self {
-        Self::Call(Box::new(Call { operator, operands, depth, prepared: Prepared::Nothing }))
+        let slot_based = Rule::of(operator.name);
+        Self::Call(Box::new(Call {
+            operator,
+            operands,
+            depth,
+            prepared: Prepared::Nothing,
+            slot_based,
+        }))
     }
 
     fn evaluate<'a>(&'a self, scope: Scope<'a>) -> Result<Evaluated<'a>> {
@@ -172,7 +218,10 @@ impl Node {
             Self::Path(variable, path) => follow(scope.variable(*variable), path),
             Self::Array(elements) => evaluate_array(elements, scope),
             Self::Object(fields) => evaluate_object(fields, scope),
-            Self::Call(call) => (call.operator.evaluate)(Args { call, scope }),
+            Self::Call(call) => match (scope.engine, call.slot_based) {
+                (Engine::SlotBased, Some(rule)) => rule.evaluate(Args::new(call, scope)),
+                _ => (call.operator.evaluate)(Args::new(call, scope)),
+            },
         }
     }
 

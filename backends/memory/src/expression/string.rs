@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use atomdoc_core::{Error, ErrorKind, Result};
+use bson::spec::ElementType as Kind;
 
 use super::{
-    ArrayBuilder, Evaluated,
+    ArrayBuilder, Engine, Evaluated,
     array::search_range,
     call::{Args, Folding, Named, Operator, Outcome, Signature::*, or_null},
     text,
@@ -65,6 +66,9 @@ pub(super) fn append(text: &mut String, more: &str) -> Result<()> {
 fn coerced<'v>(args: Args<'_>, value: &'v Evaluated<'_>) -> Result<Cow<'v, str>> {
     match value.present() {
         None => Ok("".into()),
+        Some(stamp) if stamp.kind == Kind::Timestamp && args.scope.engine == Engine::SlotBased => {
+            text::convert(stamp).map(Cow::from)
+        }
         Some(_) => args.typed(value, text::coerce, 16007, "a string")?,
     }
 }

@@ -9,9 +9,9 @@ use atomdoc_core::{
 use bson::{DateTime, RawBson, RawDocumentBuf};
 use futures_util::{StreamExt, stream};
 
-use super::{Parsed, check_all, context, project};
+use super::{IN_STATEMENT, Parsed, check_all, checked, context, project};
 use crate::{
-    pipeline::Pipeline,
+    pipeline::{Pipeline, counting_engine},
     query::Projection,
     storage::{Catalog, Collection},
     values::{Key, Stored, Value, path},
@@ -49,7 +49,10 @@ pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> 
 }
 
 pub fn count(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<u64> {
-    let (query, (skip, end)) = (Parsed::in_statement(&find.query, now)?, window(find));
+    let engine = counting_engine(checked(&find.query.filter, IN_STATEMENT)?);
+    let context = context(find.query.collation.as_ref(), now)?.on(engine);
+    let (query, (skip, end)) =
+        (Parsed::in_context(&find.query, IN_STATEMENT, context)?, window(find));
     let count = collection.map_or(Ok(0), |collection| query.selection(end).count(collection))?;
     Ok(count.saturating_sub(skip) as u64)
 }

@@ -7,11 +7,11 @@ use atomdoc_core::{Error, Result};
 use super::parse::object;
 use crate::{
     expression::{
-        ArrayBuilder, Context, Evaluated, Expression, Merged, Named, count_operand,
+        ArrayBuilder, Context, Engine, Evaluated, Expression, Merged, Named, count_operand,
         summary::{Best, Distinct, Extremes, Summary},
     },
     query::Sort,
-    values::{Collation, Doc, OwnedValue, Value},
+    values::{Builder, Collation, Doc, Key, OwnedValue, Value},
 };
 
 pub(super) struct Accumulator {
@@ -19,8 +19,15 @@ pub(super) struct Accumulator {
     empty: State,
     /// Whether each input is an array whose elements are to be added.
     spreads: bool,
-    /// The order of `$top` and `$bottom`.
-    order: Option<Sort>,
+    order: Option<Ranking>,
+    engine: Engine,
+}
+
+/// The order of `$top` and `$bottom`.
+struct Ranking {
+    sort: Sort,
+    /// The classic engine reads the paths as expressions, and sorts by the object that this gives.
+    gathered: Option<Expression>,
 }
 
 /// What one group has gathered for one accumulator.
@@ -55,7 +62,8 @@ impl Accumulator {
                 (Expression::parse(operand, context)?, empty, None)
             }
         };
-        Ok(Self { input, empty, order, spreads: matches!(name, "$concatArrays" | "$setUnion") })
+        let spreads = matches!(name, "$concatArrays" | "$setUnion");
+        Ok(Self { input, empty, order, spreads, engine: context.engine })
     }
 
     pub fn start(&self) -> State {
@@ -78,8 +86,34 @@ impl Accumulator {
                 let elements = elements.ok_or_else(|| Error::server(14, "an input is no array"))?;
                 elements.values().try_for_each(|element| state.add(element, collation))
             }
-            (state, ..) => state.add(input.or_null(), collation),
+            (state, ..) => state.add(input.or_null(), collation).map_err(|error| {
+                let is_renamed = (self.engine, error.code()) == (Engine::SlotBased, Some(40400));
+                if is_renamed { error.with_code(5911200) } else { error }
+            }),
         }
+    }
+}
+
+impl Ranking {
+    fn parse(keys: Doc<'_>, context: &Context) -> Result<Self> {
+        let sort = Sort::parse(keys, &context.collation)?;
+        if context.engine == Engine::SlotBased {
+            return Ok(Self { sort, gathered: None });
+        }
+        let (mut directions, mut paths) = (Builder::new(), Builder::new());
+        for (at, (path, direction)) in keys.fields().enumerate() {
+            directions.append(format!("key{at}"), direction);
+            paths.append(format!("key{at}"), OwnedValue::from(&*format!("${path}")).view());
+        }
+        Ok(Self {
+            sort: Sort::parse((&directions.finish()).into(), &context.collation)?,
+            gathered: Some(Expression::parse(OwnedValue::from(paths.finish()).view(), context)?),
+        })
+    }
+
+    fn key(&self, document: Doc<'_>) -> Result<Key> {
+        let gathered = self.gathered.as_ref().map(|it| it.evaluate(document)).transpose()?;
+        self.sort.key(gathered.as_ref().and_then(|it| it.or_null().as_doc()).unwrap_or(document))
     }
 }
 
@@ -89,11 +123,7 @@ impl State {
             Self::Summary(summary) => summary.add(value, collation),
             Self::All(values) => values.push(value)?,
             Self::Distinct(values) => values.add(value, collation)?,
-            Self::Merged(merged) => merged.add(value).map_err(|error| match error.code() {
-                // The code of the server's slot-based engine, which runs most groups.
-                Some(40400) => error.with_code(5911200),
-                _ => error,
-            })?,
+            Self::Merged(merged) => merged.add(value)?,
             Self::Extremes(extremes) => extremes.add(value, collation),
             Self::First(_, values) => values.push(value.into()),
             Self::Last(count, values) => {
@@ -159,7 +189,7 @@ fn plain_state(name: &str) -> Result<State> {
     })
 }
 
-type Parsed = (Expression, State, Option<Sort>);
+type Parsed = (Expression, State, Option<Ranking>);
 
 fn count(name: &str, spec: Option<Value<'_>>, context: &Context) -> Result<usize> {
     match Expression::parse(spec.unwrap_or(Value::NULL), context)?.folded()?.as_constant() {
@@ -189,7 +219,7 @@ fn parse_ranked(name: &str, spec: Value<'_>, context: &Context) -> Result<Parsed
     let count = is_several.then(|| count(name, specs.remove(0), context)).transpose()?;
     let order = match object(specs[1].unwrap_or(Value::NULL), 10065)? {
         keys if keys.is_empty() => return Err(Error::server(9657900, "`sortBy` needs a key")),
-        keys => Sort::parse(keys, &context.collation)?,
+        keys => Ranking::parse(keys, context)?,
     };
     let empty = State::Ranked(count, Best::new(count.unwrap_or(1), name.starts_with("$bottom")));
     Ok((Expression::parse(specs[0].unwrap_or(Value::NULL), context)?, empty, Some(order)))

@@ -11,7 +11,7 @@ use super::{
     reshape::within_limits,
 };
 use crate::{
-    expression::{Context, Evaluated, Expression, Named},
+    expression::{Context, Engine, Evaluated, Expression, Named},
     values::{Builder, Collation, Doc, Key, OwnedValue, Value, compare, rank},
 };
 
@@ -26,7 +26,7 @@ enum Id {
     /// An object of one field, which is null where its value is missing.
     Field(String, Expression),
     /// A value, the ascending bounds of the buckets, and the bucket for all else.
-    Bucket(Expression, Vec<OwnedValue>, Option<OwnedValue>),
+    Bucket(Expression, Vec<OwnedValue>, Result<OwnedValue>),
 }
 
 fn counting() -> RawDocumentBuf {
@@ -100,6 +100,8 @@ impl Group {
         if default.as_ref().is_some_and(|at| !is_below(at, lowest) && is_below(at, highest)) {
             return Err(invalid(40199, "a default outside the boundaries"));
         }
+        let code = if context.engine == Engine::SlotBased { 7158303 } else { 40066 };
+        let default = default.ok_or_else(|| Error::server(code, "a value is in no bucket"));
         let counting = counting();
         let output = specs[3].map_or(Ok(Doc::from(&counting)), |output| object(output, 40196))?;
         Self::new(Id::Bucket(Expression::parse(value, context)?, bounds, default), output, context)
@@ -169,8 +171,8 @@ impl Id {
                     compare(bound.view(), value.comparable(), collation).is_le()
                 });
                 let lower = bounds[..passed].last().filter(|_| passed < bounds.len());
-                let id = lower.or(default.as_ref()).map(|id| Evaluated::Borrowed(id.view()));
-                id.ok_or_else(|| Error::server(7158303, "a value is in no bucket"))
+                let id = lower.map_or(default.as_ref(), Ok).map_err(Error::clone)?;
+                Ok(Evaluated::Borrowed(id.view()))
             }
         }
     }

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     expression::{Context, Evaluated, Expression, Named, check_variable_name},
+    query::Filter,
     values::{Doc, Value, path},
 };
 
@@ -71,6 +72,12 @@ impl Lookup {
         })
     }
 
+    /// Whether the filter surely gives the same answer before this stage as after it.
+    pub fn keeps(&self, filter: &Filter) -> bool {
+        let joined = path::split(self.into.as_bytes()).0;
+        filter.tests_only_paths() && filter.top_level_names().all(|name| name != joined)
+    }
+
     pub fn apply(&self, document: Doc<'_>, run: &Run<'_>) -> Result<RawDocumentBuf> {
         let joined =
             |found: &Evaluated<'_>| within_limits(with_value(document, &self.into, found.get()));
@@ -92,7 +99,7 @@ impl Lookup {
             values.push(value);
         }
         let stages: Vec<_> = self.stages.iter().map(Doc::from).collect();
-        let pipeline = parse::pipeline(&stages, &context, Place::TOP)?;
+        let pipeline = parse::pipeline(&stages, &context, Place::JOINED)?;
         let mut wanted = Vec::new();
         let foreign = match (&self.fields, &self.correlation) {
             (Some((local, foreign)), _) => {

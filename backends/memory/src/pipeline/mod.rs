@@ -4,6 +4,7 @@
 //! steps up to each barrier, a stage that must see them all, so only barriers hold many.
 
 mod accumulator;
+mod engine;
 mod graph;
 mod group;
 mod join;
@@ -16,6 +17,7 @@ mod unwind;
 use atomdoc_core::{Error, Result, backend::MAX_DOCUMENT_BYTES};
 use bson::RawDocumentBuf;
 
+pub(crate) use self::engine::counting_engine;
 use self::{
     graph::GraphLookup, group::Group, lookup::Lookup, reshape::Reshape, run::Run, unwind::Unwind,
 };

@@ -2,9 +2,12 @@
 
 use atomdoc_core::{Error, Result};
 
-use super::{Barrier, GraphLookup, Group, Lookup, Pipeline, Reshape, Stage, Step, Unwind};
+use super::{
+    Barrier, GraphLookup, Group, Lookup, Pipeline, Reshape, Stage, Step, Unwind,
+    engine::slot_based_stages,
+};
 use crate::{
-    expression::{Context, Named, check_field_name},
+    expression::{Context, Engine, Named, check_field_name},
     query::{Filter, Sort},
     values::{Builder, Doc, OwnedValue, Value},
 };
@@ -24,22 +27,29 @@ const UNSUPPORTED: &str = "$bucketAuto $changeStream $changeStreamSplitLargeEven
 pub(super) struct Place {
     nesting: usize,
     in_facet: bool,
+    /// Whether a server picks an engine for it. Otherwise it is classic.
+    picks_engine: bool,
 }
 
 impl Place {
-    pub const TOP: Self = Self { nesting: 0, in_facet: false };
+    pub const TOP: Self = Self { nesting: 0, in_facet: false, picks_engine: true };
+    pub const JOINED: Self = Self { picks_engine: false, ..Self::TOP };
 
     pub fn nested(self) -> Result<Self> {
         match self.nesting {
             MAX_NESTING => Err(Error::server(232, "pipelines are nested more than 20 deep")),
-            nesting => Ok(Self { nesting: nesting + 1, in_facet: false }),
+            nesting => Ok(Self { nesting: nesting + 1, in_facet: false, ..self }),
         }
     }
 }
 
 pub(super) fn pipeline(specs: &[Doc<'_>], context: &Context, place: Place) -> Result<Pipeline> {
     let mut pipeline = Pipeline { stages: Vec::new() };
-    for (name, spec) in named_stages(specs)? {
+    let stages = named_stages(specs)?;
+    let slot_based = if place.picks_engine { slot_based_stages(&stages) } else { 0 };
+    for (at, (name, spec)) in stages.into_iter().enumerate() {
+        let context =
+            &context.on(if at < slot_based { Engine::SlotBased } else { Engine::Classic });
         match Reshape::parse(name, spec, context)? {
             Some(reshape) => pipeline.push_step(Step::Reshape(reshape)),
             None => pipeline.parse_stage(name, spec, context, place)?,
@@ -149,6 +159,7 @@ impl Pipeline {
         let overtakes = |earlier: &&Stage| match (&step, earlier) {
             (Step::Match(_), Stage::Barrier(Barrier::Sort(_))) => true,
             (Step::Match(filter), Stage::Step(Step::Reshape(reshape))) => reshape.keeps(filter),
+            (Step::Match(filter), Stage::Step(Step::Lookup(lookup))) => lookup.keeps(filter),
             (Step::Skip(_) | Step::Limit(_), Stage::Step(earlier)) => {
                 matches!(earlier, Step::Reshape(_) | Step::Lookup(_) | Step::GraphLookup(_))
             }
@@ -209,7 +220,7 @@ fn facet(spec: Value<'_>, context: &Context, place: Place) -> Result<Barrier> {
         let stages = stage_list(spec, (40170, 40171))?;
         facets.push((
             name.to_owned(),
-            pipeline(&stages, context, Place { in_facet: true, ..place })?,
+            pipeline(&stages, context, Place { in_facet: true, picks_engine: false, ..place })?,
         ));
     }
     match place.in_facet {

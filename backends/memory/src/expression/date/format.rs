@@ -7,24 +7,24 @@ use super::{
     check_zone, date_of, zone,
 };
 use crate::expression::{
-    Evaluated,
+    Engine, Evaluated,
     call::{Args, Named, Operator, Outcome, Signature, or_null},
     convert::{CONVERSION_FAILURE, or_fallback},
     string::append,
 };
 
-const WRITE: Named =
+const TO_TEXT: Named =
     Named::new((18629, 18534), &[("date", 18628)], &["format", "timezone", "onNull"]);
-const READ: Named = Named::new(
+const FROM_TEXT: Named = Named::new(
     (40540, 40541),
     &[("dateString", 40542)],
     &["format", "timezone", "onNull", "onError"],
 );
 
 pub(super) const TO_STRING: Operator =
-    Operator::new("$dateToString", Signature::Named(WRITE), write).prepare(check_zone::<2>);
+    Operator::new("$dateToString", Signature::Named(TO_TEXT), write).prepare(check_zone::<2>);
 pub(super) const FROM_STRING: Operator =
-    Operator::new("$dateFromString", Signature::Named(READ), read).prepare(check_zone::<2>);
+    Operator::new("$dateFromString", Signature::Named(FROM_TEXT), read).prepare(check_zone::<2>);
 
 const ISO_FORMAT: &str = "%Y-%m-%dT%H:%M:%S.%LZ";
 const MONTHS: [&str; 12] = [
@@ -68,7 +68,13 @@ fn format_operand(args: Args<'_>, specifiers: &str, code: i32) -> Result<Option<
     format.present().map(|_| pieces(args.string(&format, code)?, specifiers)).transpose()
 }
 
-const WRITTEN: &str = "bBdGHjLmMSuUVwYzZ";
+pub(crate) fn check_format(args: Args<'_>, specifiers: &str, code: i32) -> Result<()> {
+    format_operand(args, specifiers, code).map(drop)
+}
+
+/// The specifiers that a format may have.
+pub(crate) const WRITTEN: &str = "bBdGHjLmMSuUVwYzZ";
+pub(crate) const READ: &str = "bBdGHjLmMSuVYzZ";
 
 fn write(args: Args<'_>) -> Outcome<'_> {
     let date = args.get(0)?;
@@ -81,7 +87,9 @@ fn write(args: Args<'_>) -> Outcome<'_> {
     let format = match format {
         Some(format) => format,
         None if args.has(1) => return Ok(Evaluated::NULL),
-        None if zone.is_utc() => pieces(ISO_FORMAT, WRITTEN)?,
+        None if zone.is_utc() || args.scope.engine == Engine::SlotBased => {
+            pieces(ISO_FORMAT, WRITTEN)?
+        }
         None => pieces(ISO_FORMAT.trim_end_matches('Z'), WRITTEN)?,
     };
     Ok(formatted(date_of(args, &date, 16006)?, &zone, &format)?.as_str().into())
@@ -131,7 +139,7 @@ fn formatted(instant: i128, zone: &Zone, format: &[Piece]) -> Result<String> {
 
 fn read(args: Args<'_>) -> Outcome<'_> {
     let input = args.get(0)?;
-    let format = format_operand(args, "bBdGHjLmMSuVYzZ", 40684)?;
+    let format = format_operand(args, READ, 40684)?;
     let zone = zone(args, 2)?;
     if input.present().is_none() {
         return Ok(args.optional(3)?.unwrap_or(Evaluated::NULL));

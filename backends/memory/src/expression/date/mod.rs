@@ -9,7 +9,10 @@ use atomdoc_core::{Error, Result};
 use bson::spec::ElementType as Kind;
 
 use self::calendar::{Local, Zone};
-pub(super) use self::format::{from_string, to_iso_string};
+pub(super) use self::{
+    format::{READ, WRITTEN, check_format, from_string, to_iso_string},
+    span::is_unit,
+};
 use super::{
     Evaluated, Node,
     call::{Args, Named, Operator, Outcome, Prepared, Signature::*, or_null},
@@ -75,6 +78,10 @@ fn checked_date<'a>(args: Args<'_>, instant: i128, code: i32) -> Outcome<'a> {
 fn zone(args: Args<'_>, at: usize) -> Result<Option<Zone>> {
     let Some(name) = args.optional(at)? else { return Ok(Some(Zone::UTC)) };
     name.present().map(|_| Zone::parse(args.string(&name, 40517)?)).transpose()
+}
+
+pub(super) fn is_zone(name: &str) -> bool {
+    Zone::parse(name).is_ok()
 }
 
 /// Whether the server checks this operand before it reads a document, and not with the others.

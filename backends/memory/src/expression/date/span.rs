@@ -52,7 +52,16 @@ enum Unit {
 const WEEK: Unit = Unit::Days(7);
 
 fn unit(args: Args<'_>, name: &Evaluated<'_>) -> Result<Unit> {
-    Ok(match args.string(name, 5439013)? {
+    let unit = unit_named(args.string(name, 5439013)?);
+    unit.ok_or_else(|| args.needs(9, "a unit from `millisecond` to `year`"))
+}
+
+pub(crate) fn is_unit(name: &str) -> bool {
+    unit_named(name).is_some()
+}
+
+fn unit_named(name: &str) -> Option<Unit> {
+    Some(match name {
         "millisecond" => Unit::Milliseconds(1),
         "second" => Unit::Milliseconds(SECOND),
         "minute" => Unit::Milliseconds(MINUTE),
@@ -62,7 +71,7 @@ fn unit(args: Args<'_>, name: &Evaluated<'_>) -> Result<Unit> {
         "month" => Unit::Months(1),
         "quarter" => Unit::Months(3),
         "year" => Unit::Months(12),
-        _ => return Err(args.needs(9, "a unit from `millisecond` to `year`")),
+        _ => return None,
     })
 }
 

@@ -1,0 +1,45 @@
+//! BSON finds an element only by walking to it, which a loop over positions must not do each time.
+
+use std::{cell::RefCell, collections::HashMap, ops::Range};
+
+use bson::spec::ElementType as Kind;
+
+use crate::values::{Doc, Value};
+
+/// Where the elements lie in some arrays, which must stay where they are while this lives.
+#[derive(Default)]
+pub(super) struct Positions(RefCell<Option<HashMap<usize, Vec<(Kind, Range<usize>)>>>>);
+
+/// The elements of an array, by position.
+#[derive(Clone, Copy)]
+pub(super) struct Indexed<'p, 'a> {
+    pub array: Doc<'a>,
+    pub positions: Option<&'p Positions>,
+}
+
+impl<'a> Indexed<'_, 'a> {
+    pub fn len(self) -> usize {
+        self.located(<[_]>::len).unwrap_or_else(|| self.array.iter().count())
+    }
+
+    pub fn get(self, position: usize) -> Option<Value<'a>> {
+        let value = |(kind, bytes)| Value { kind, bytes: &self.array.bytes()[bytes] };
+        self.located(|all| all.get(position).cloned().map(value))
+            .unwrap_or_else(|| self.array.values().nth(position))
+    }
+
+    fn located<T>(self, read: impl FnOnce(&[(Kind, Range<usize>)]) -> T) -> Option<T> {
+        /// A shorter array is quicker to walk than to look up.
+        const LEAST_BYTES: usize = 256;
+
+        let mut known =
+            self.positions.filter(|_| self.array.bytes().len() >= LEAST_BYTES)?.0.borrow_mut();
+        let origin = self.array.bytes().as_ptr().addr();
+        let locate = |value: Value<'_>| {
+            let start = value.bytes.as_ptr().addr() - origin;
+            (value.kind, start..start + value.bytes.len())
+        };
+        let all = known.get_or_insert_default().entry(origin);
+        Some(read(all.or_insert_with(|| self.array.values().map(locate).collect())))
+    }
+}
