@@ -129,6 +129,8 @@ const WHOLE: Need = ("a whole number", |it| it.as_number().and_then(Number::exac
 const NOT_NEGATIVE: Need = ("a number from 0", |value| value.as_number() >= Some(Number::Int(0)));
 const STRING: Need = ("a string", |value| value.as_str().is_some());
 const TEXT: Need = ("a string", |value| value.is_nullish() || text::coerce(value).is_some());
+const WITHOUT_NUL: Need = ("a string without NUL", |string| !string.text().contains(&0));
+const REGEX: Need = ("a regular expression", |value| value.as_regex().is_some());
 const ARRAY: Need = ("an array", |value| value.as_array().is_some());
 const PRESENT: Need = ("a value", |value| !value.is_nullish());
 const DATE: Need = ("a date", |value| date::instant(value).is_some());
@@ -209,18 +211,16 @@ fn regex(it: Operands<'_>, no_match: Evaluated<'static>) -> Check {
     let has_options = it.0.has(2) && it.is(2, PRESENT);
     if has_options {
         it.need(2, STRING, 5126603)?;
-        it.need(2, ("options without NUL", |options| !options.text().contains(&0)), 5126604)?;
+        it.need(2, WITHOUT_NUL, 5126604)?;
         it.refuse(has_flags, ONE_PLACE, 5126605)?;
     }
-    if it.is(1, ("a regular expression", |it| it.as_regex().is_some())) && has_options {
-        it.need(
-            2,
-            ("known options", |it| it.text().iter().all(|it| b"imsx".contains(it))),
-            5073403,
-        )?;
+    let is_text = it.is(1, STRING);
+    if it.0.has(2) {
+        let is_usable = is_text && it.missing(2).is_ok();
+        return it.refuse(!is_usable, "a string for both the pattern and the options", 5073403);
     }
-    let is_unusable = it.missing(2).is_err() || (has_flags && it.0.has(2));
-    it.refuse(is_unusable, "options that are a string", 5073403)
+    it.refuse(!is_text && !it.is(1, REGEX), "a pattern", 5126601)?;
+    it.refuse(is_text && !it.is(1, WITHOUT_NUL), WITHOUT_NUL.0, 5126602)
 }
 
 fn date_part(it: Operands<'_>) -> Check {
@@ -256,10 +256,12 @@ fn date_from_parts(it: Operands<'_>) -> Check {
     const ZONE_AT: usize = 10;
     const YEAR: Need = ("a year from 1 to 9999", |year| matches!(int(year), Some(1..=9999)));
     const SHORT: Need = ("parts of 16 bits", |part| matches!(int(part), Some(-32768..=32767)));
-    (0..=ZONE_AT).filter(|at| it.0.is_constant(*at)).try_for_each(|at| it.null(at..=at))?;
-    gives(it.missing(ZONE_AT).is_err(), Evaluated::NULL)?;
+    if it.0.is_constant(ZONE_AT) {
+        it.null(ZONE_AT..)?;
+    }
     let mut given = (0..ZONE_AT).filter(|at| it.is(*at, PRESENT));
     given.try_for_each(|at| it.need(at, WHOLE, 7157917))?;
+    gives(it.missing(ZONE_AT).is_err(), Evaluated::NULL)?;
     it.need(ZONE_AT, STRING, 7157918)?;
     it.null(..)?;
     (0..8).try_for_each(|at| it.need(at, if matches!(at, 0 | 3) { YEAR } else { SHORT }, 7157916))
