@@ -67,11 +67,6 @@ impl Twin {
         *history = History { indexes: indexes.into(), tally: history.tally, ..History::default() };
     }
 
-    pub async fn both_refuse(&self, read: &Operation) -> bool {
-        let [server, memory] = self.stages();
-        memory.execute(MAIN, read).await.is_err() && server.execute(MAIN, read).await.is_err()
-    }
-
     pub fn agrees(&self) -> bool {
         self.history().disagreement.is_none()
     }

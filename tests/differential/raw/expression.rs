@@ -1,6 +1,6 @@
 //! Aggregation expressions.
 
-use bson::{Bson, Document, bson, doc};
+use bson::{Bson, DateTime, Document, bson, doc};
 
 use super::value::*;
 use crate::dice::Dice;
@@ -120,6 +120,18 @@ fn argument(dice: &mut Dice, kind: &str) -> Bson {
     match dice.below(8) {
         0 | 1 => constant.into(),
         2 => stored,
+        // `$type` keeps a server on its classic engine, and these tests do not.
+        3 | 4 if kind != "i" => {
+            let between = |low: Bson, high: Bson| bson!({ "$and": [{ "$gte": [&stored, low] }, { "$lt": [&stored, high] }] });
+            let fits = match kind {
+                "n" => bson!({ "$isNumber": &stored }),
+                "a" => bson!({ "$isArray": &stored }),
+                "s" => between("".into(), bson!({ "$literal": {} })),
+                "o" => between(bson!({ "$literal": {} }), bson!([])),
+                _ => between(DateTime::MIN.into(), DateTime::MAX.into()),
+            };
+            bson!({ "$cond": [fits, stored, constant] })
+        }
         choice => {
             let types = types.split(' ').chain(["null", "missing"].into_iter().take(choice / 3));
             let fits = doc! { "$in": [{ "$type": &stored }, types.collect::<Vec<_>>()] };

@@ -41,10 +41,7 @@ impl Player for Raw {
         twin.begin(&indexes).await;
         let stage = Stage(twin.clone());
         for (op, args) in steps.iter().take_while(|_| twin.agrees()) {
-            let operation = step::operation(op, args);
-            if !pipeline::computes_in_group(args) || !twin.both_refuse(&operation).await {
-                _ = stage.execute(MAIN, &operation).await;
-            }
+            _ = stage.execute(MAIN, &step::operation(op, args)).await;
         }
         Ok(())
     }
@@ -121,7 +118,7 @@ impl Raw {
 /// Whether the step has an operator that answers otherwise before MongoDB 8.3.
 fn has_changed(args: &Document) -> bool {
     let text = args.to_string();
-    ["$replaceOne", "$split", "$dateTrunc", "$dateAdd", "$dateSubtract"]
+    ["$replaceOne", "$split", "$dateTrunc", "$dateAdd", "$dateSubtract", pipeline::COMPUTED]
         .iter()
         .any(|operator| text.contains(operator))
 }
@@ -141,12 +138,17 @@ fn find(dice: &mut Dice) -> Document {
         false => doc! { "filter": filter(dice), "projection": dice.maybe(3, projection) },
         true => {
             let (array, filter) = searching(dice);
-            doc! { "filter": filter, "projection": { format!("{array}.$"): 1 } }
+            let shown = dice.maybe(2, named_path).unwrap_or(array);
+            doc! { "filter": filter, "projection": { format!("{shown}.$"): 1 } }
         }
     };
     let mut find = join([wanted, order.unwrap_or_default()]);
     // A server may project before it sorts, which changes the key of a path through an array.
-    if find.get_document("sort").is_ok_and(|sort| sort.keys().any(|path| path.contains('.'))) {
+    let entered = |part| -> Vec<_> {
+        let paths = find.get_document(part).into_iter().flat_map(Document::keys);
+        paths.filter_map(|path| Some(path.split_once('.')?.0.to_owned())).collect()
+    };
+    if entered("sort").iter().any(|field| entered("projection").contains(field)) {
         find.remove("projection");
     }
     find

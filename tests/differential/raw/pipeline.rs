@@ -9,15 +9,8 @@ use super::{
 };
 use crate::{dice::Dice, replay::MAIN};
 
-const COMPUTED: &str = "computed";
-
-/// Whether the step has an expression that can fail in a `$group`. The code of that failure depends
-/// on which of its two engines a server picks, so the step is left out if both backends refuse it.
-pub fn computes_in_group(args: &Document) -> bool {
-    let last = args.get_array("pipeline").ok().and_then(|stages| stages.last()?.as_document());
-    let group = last.and_then(|stage| stage.get_document("$group").ok());
-    group.is_some_and(|group| group.contains_key(COMPUTED))
-}
+/// The field of a group that holds what an expression gives, often on the slot-based engine.
+pub const COMPUTED: &str = "computed";
 
 pub fn update(dice: &mut Dice) -> Vec<Document> {
     match dice.flip() {
@@ -32,9 +25,7 @@ pub fn pipeline(dice: &mut Dice) -> Vec<Document> {
     match dice.below(8) {
         kind @ 0..=2 => {
             let call = call(dice);
-            // In a group, a server gives null for a mistyped factor beside a null one.
-            let multiplies = call.as_document().is_some_and(|call| call.contains_key("$multiply"));
-            stages.push(match kind < 2 || multiplies {
+            stages.push(match kind < 2 {
                 true => doc! { "$project": { "r": call } },
                 false => doc! { "$group": { "_id": null, COMPUTED: { "$push": { "v": call } } } },
             });
@@ -137,10 +128,9 @@ fn accumulator(dice: &mut Dice) -> Document {
             doc! { dice.word("$min $max"): { "$cond": [is_plain, value, "$missing"] } }
         }
         6 => doc! { dice.word("$firstN $lastN"): { "input": reference(dice), "n": 2 } },
-        // No dotted path: a server's two engines order one through an array differently.
         _ => doc! { dice.word("$top $bottom"): {
             "output": "$_id",
-            "sortBy": { field(dice): direction(dice), "_id": 1 },
+            "sortBy": { named_path(dice): direction(dice), "_id": 1 },
         } },
     }
 }

@@ -11,10 +11,7 @@ use super::{
     parse::Parser,
     positions::Indexed,
 };
-use crate::{
-    query::PatternSort,
-    values::{Collation, Doc, OwnedValue, Value, equal},
-};
+use crate::values::{Collation, Doc, ElementOrder, OwnedValue, Value, equal};
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$isArray", Exactly(1), |args| {
@@ -237,13 +234,13 @@ fn zip(args: Args<'_>) -> Outcome<'_> {
     Ok(rows.finish())
 }
 
-fn order(spec: Value<'_>, collation: &Collation) -> Result<PatternSort> {
+fn order(spec: Value<'_>, collation: &Collation) -> Result<ElementOrder> {
     let code = match spec.as_doc() {
         Some(_) => 2942505,
         None if spec.is_number() => 2942506,
         None => 2942507,
     };
-    PatternSort::parse(spec, collation)
+    ElementOrder::parse(spec, collation)
         .ok_or_else(|| Error::server(code, "`sortBy` must be 1, -1, or paths with 1 or -1"))
 }
 

@@ -5,10 +5,7 @@ use std::fmt::Display;
 use atomdoc_core::{Error, Result};
 
 use super::{Evaluated, Frame, Node, Scope, parse::Parser, positions::Positions, slot_based::Rule};
-use crate::{
-    query::PatternSort,
-    values::{Collation, Doc, Number, Regex, Value},
-};
+use crate::values::{Collation, Doc, ElementOrder, Number, Regex, Value};
 
 pub(super) type Outcome<'a> = Result<Evaluated<'a>>;
 type Evaluate = for<'a> fn(Args<'a>) -> Outcome<'a>;
@@ -126,7 +123,7 @@ pub(super) enum Prepared {
     /// The result is null whatever the other operands are.
     Null,
     Regex(Regex),
-    Order(PatternSort),
+    Order(ElementOrder),
 }
 
 #[derive(Clone)]

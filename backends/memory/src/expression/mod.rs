@@ -127,6 +127,29 @@ impl Expression {
     pub fn as_constant(&self) -> Option<Option<Value<'_>>> {
         self.root.as_constant()
     }
+
+    /// The path, if the expression only reads a field of the document.
+    pub fn as_path(&self) -> Option<&[u8]> {
+        match &self.root {
+            Node::Path(Variable::Root, path) if !path.is_empty() => Some(path),
+            _ => None,
+        }
+    }
+
+    /// The paths that it reads in the document. An empty one is the whole.
+    pub fn paths(&self) -> Vec<&[u8]> {
+        let (mut paths, mut unread) = (Vec::new(), vec![&self.root]);
+        while let Some(node) = unread.pop() {
+            match node {
+                Node::Path(Variable::Root, path) => paths.push(&**path),
+                Node::Array(elements) => unread.extend(elements),
+                Node::Object(fields) => unread.extend(fields.iter().map(|(_, field)| field)),
+                Node::Call(call) => unread.extend(&call.operands),
+                Node::Absent | Node::Constant(_) | Node::Path(Variable::Local { .. }, _) => {}
+            }
+        }
+        paths
+    }
 }
 
 #[derive(Clone)]

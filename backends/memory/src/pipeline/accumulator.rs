@@ -66,6 +66,15 @@ impl Accumulator {
         Ok(Self { input, empty, order, spreads, engine: context.engine })
     }
 
+    /// As [`Expression::paths`].
+    pub fn paths(&self) -> Vec<&[u8]> {
+        let ranked_by = self.order.as_ref().map(|order| match &order.gathered {
+            Some(gathered) => gathered.paths(),
+            None => order.sort.paths().collect(),
+        });
+        [self.input.paths(), ranked_by.unwrap_or_default()].concat()
+    }
+
     pub fn start(&self) -> State {
         self.empty.clone()
     }

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     expression::{Context, Engine, Evaluated, Expression, Named},
+    query::Sort,
     values::{Builder, Collation, Doc, Key, OwnedValue, Value, compare, rank},
 };
 
@@ -114,6 +115,21 @@ impl Group {
         };
         let fields = output.fields().map(field).collect::<Result<_>>()?;
         Ok(Self { id, fields, collation: context.collation.clone() })
+    }
+
+    /// As [`Expression::paths`].
+    pub fn paths(&self) -> Vec<&[u8]> {
+        let (Id::Value(id) | Id::Field(_, id) | Id::Bucket(id, ..)) = &self.id;
+        let accumulated = self.fields.iter().flat_map(|(_, field)| field.paths());
+        id.paths().into_iter().chain(accumulated).collect()
+    }
+
+    /// The order of a field, if this gives only the different values of that field.
+    pub fn as_distinct(&self) -> Option<Sort> {
+        match (&self.id, &self.fields[..]) {
+            (Id::Value(id), []) => Some(Sort::by(id.as_path()?, &self.collation)),
+            _ => None,
+        }
     }
 
     /// The groups come in the order of their first documents.

@@ -72,10 +72,12 @@ impl Lookup {
         })
     }
 
-    /// Whether the filter surely gives the same answer before this stage as after it.
-    pub fn keeps(&self, filter: &Filter) -> bool {
-        let joined = path::split(self.into.as_bytes()).0;
-        filter.tests_only_paths() && filter.top_level_names().all(|name| name != joined)
+    /// Whether a server tests the filter before this stage. It does so for `a.x` even though a join
+    /// into `a.j` replaces an array at `a`.
+    pub fn yields_to(&self, filter: &Filter) -> bool {
+        let into = self.into.as_bytes();
+        let overlaps = |tested| path::starts_with(tested, into) || path::starts_with(into, tested);
+        filter.tests_only_paths() && !filter.paths().any(overlaps)
     }
 
     pub fn apply(&self, document: Doc<'_>, run: &Run<'_>) -> Result<RawDocumentBuf> {

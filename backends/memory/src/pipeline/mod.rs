@@ -9,6 +9,7 @@ mod graph;
 mod group;
 mod join;
 mod lookup;
+mod needs;
 mod parse;
 mod reshape;
 mod run;
@@ -35,6 +36,14 @@ pub(crate) trait Source {
         filter: Option<&Filter>,
         sort: Option<&Sort>,
         limit: Option<usize>,
+    ) -> Result<Vec<Stored>>;
+
+    /// Enough of the matches to show each value of the sort's one field.
+    fn one_of_each(
+        &self,
+        collection: &str,
+        filter: Option<&Filter>,
+        sort: &Sort,
     ) -> Result<Vec<Stored>>;
 
     /// Whether an index would serve an equality on the path.

@@ -4,7 +4,7 @@ use atomdoc_core::{Error, Result};
 
 use super::{
     Barrier, GraphLookup, Group, Lookup, Pipeline, Reshape, Stage, Step, Unwind,
-    engine::slot_based_stages,
+    engine::slot_based_stages, needs::Needs,
 };
 use crate::{
     expression::{Context, Engine, Named, check_field_name},
@@ -53,6 +53,14 @@ pub(super) fn pipeline(specs: &[Doc<'_>], context: &Context, place: Place) -> Re
         match Reshape::parse(name, spec, context)? {
             Some(reshape) => pipeline.push_step(Step::Reshape(reshape)),
             None => pipeline.parse_stage(name, spec, context, place)?,
+        }
+    }
+    for at in 0..pipeline.stages.len() {
+        if let Stage::Step(Step::Unwind(_)) = pipeline.stages[at]
+            && let needs @ Some(_) = Needs::of(&pipeline.stages[at..])
+            && let Stage::Step(Step::Unwind(unwind)) = &mut pipeline.stages[at]
+        {
+            unwind.needs = needs;
         }
     }
     Ok(pipeline)
@@ -159,7 +167,7 @@ impl Pipeline {
         let overtakes = |earlier: &&Stage| match (&step, earlier) {
             (Step::Match(_), Stage::Barrier(Barrier::Sort(_))) => true,
             (Step::Match(filter), Stage::Step(Step::Reshape(reshape))) => reshape.keeps(filter),
-            (Step::Match(filter), Stage::Step(Step::Lookup(lookup))) => lookup.keeps(filter),
+            (Step::Match(filter), Stage::Step(Step::Lookup(lookup))) => lookup.yields_to(filter),
             (Step::Skip(_) | Step::Limit(_), Stage::Step(earlier)) => {
                 matches!(earlier, Step::Reshape(_) | Step::Lookup(_) | Step::GraphLookup(_))
             }

@@ -30,7 +30,17 @@ impl<'a> Run<'a> {
             [Stage::Barrier(Barrier::Sort(sort)), rest @ ..] => (Some(sort), rest),
             stages => (None, stages),
         };
-        let found = self.source.find(collection, filter, sort, most_needed(stages))?;
+        let distinct = match (sort, stages) {
+            (
+                None,
+                [Stage::Barrier(Barrier::Group(group)), Stage::Barrier(Barrier::Sort(then)), ..],
+            ) if then.paths().eq([b"_id"]) => group.as_distinct(),
+            _ => None,
+        };
+        let found = match distinct {
+            Some(order) => self.source.one_of_each(collection, filter, &order)?,
+            None => self.source.find(collection, filter, sort, most_needed(stages))?,
+        };
         self.stages(stages, found.into_iter().map(Row::Stored).collect())
     }
 

@@ -4,6 +4,7 @@ use atomdoc_core::{Error, Result};
 
 use super::{
     Row,
+    needs::Needs,
     parse::string,
     reshape::{with_value, within_limits},
 };
@@ -16,6 +17,8 @@ pub(super) struct Unwind {
     path: String,
     index: Option<String>,
     keeps_empty: bool,
+    /// What it and the later stages read.
+    pub needs: Option<Needs>,
 }
 
 impl Unwind {
@@ -39,12 +42,22 @@ impl Unwind {
         let code = if path.is_empty() { 28812 } else { 28818 };
         let path = path.strip_prefix('$').ok_or_else(|| invalid(code, "a path after a `$`"))?;
         [path].into_iter().chain(index).try_for_each(path::check)?;
-        Ok(Self { path: path.to_owned(), index: index.map(str::to_owned), keeps_empty })
+        Ok(Self {
+            path: path.to_owned(),
+            index: index.map(str::to_owned),
+            keeps_empty,
+            needs: None,
+        })
+    }
+
+    pub fn path(&self) -> &[u8] {
+        self.path.as_bytes()
     }
 
     /// The documents that one becomes, each built when it is asked for.
     pub fn apply(&self, row: Row) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
-        let value = path::parts(self.path.as_bytes())
+        let row = self.needs.as_ref().map(|it| Row::Built(it.keep(row.doc()))).unwrap_or(row);
+        let value = path::parts(self.path())
             .try_fold(Value::document(row.doc()), |value, name| value.as_doc()?.get(name));
         let value = value.unwrap_or(Value::NULL);
         let elements = value.as_array().map(|array| array.values().map(OwnedValue::from));

@@ -24,7 +24,8 @@ pub struct KeyField {
 pub struct Keys {
     /// Sorted and distinct.
     pub keys: SmallVec<[Key; 1]>,
-    /// A bit for each path that met an array.
+    /// A bit for each path that met an array. A symbol counts too, so that a string's key in an
+    /// index without these bits stands only for that string.
     pub arrays: u32,
 }
 
@@ -46,7 +47,7 @@ impl KeyPattern {
     pub fn keys(&self, document: Doc<'_>, sparse: bool) -> Result<Keys> {
         let mut keys = Keys::default();
         let (mut key, mut is_present) = (Key::default(), false);
-        for field in &self.fields {
+        for (at, field) in self.fields.iter().enumerate() {
             let value = match descend(document, &field.path) {
                 Some((value, _)) if value.kind == Kind::Array => {
                     return self.keys_with_arrays(document, sparse);
@@ -54,6 +55,7 @@ impl KeyPattern {
                 found => found.map(|(value, _)| value),
             };
             is_present |= value.is_some();
+            keys.arrays |= u32::from(value.is_some_and(|it| it.kind == Kind::Symbol)) << at;
             key.push_directed(value.unwrap_or(Value::NULL), field.descending, &self.collation);
         }
         if is_present || !sparse {

@@ -8,4 +8,4 @@ mod sort;
 pub use filter::{Comparison, Condition, Filter, Test, is_path_operator};
 pub use key_pattern::{KeyField, KeyPattern, Keys};
 pub use projection::Projection;
-pub use sort::{PatternSort, Sort};
+pub use sort::Sort;

@@ -1,9 +1,7 @@
-use std::cmp::Ordering;
-
 use atomdoc_core::{Error, Result};
 
 use super::key_pattern::{KeyField, KeyPattern};
-use crate::values::{Collation, Doc, Key, Number, Value, compare, path};
+use crate::values::{Collation, Doc, Key, Number, path};
 
 /// The order of a find or a `$sort` stage.
 #[derive(Clone)]
@@ -47,6 +45,16 @@ impl Sort {
         &self.0
     }
 
+    /// Ascending by a path that is known to be valid.
+    pub fn by(path: &[u8], collation: &Collation) -> Self {
+        let fields = vec![KeyField { path: path.into(), descending: false }];
+        Self(KeyPattern { fields, collation: collation.clone() })
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.fields.iter().map(|field| &*field.path)
+    }
+
     /// Bytes that order as the documents do. An array counts by its first element in this order.
     pub fn key(&self, document: Doc<'_>) -> Result<Key> {
         match self.0.keys(document, false) {
@@ -57,44 +65,4 @@ impl Sort {
             Err(error) => Err(error),
         }
     }
-}
-
-/// The order of the elements of an array, by themselves or by their fields. It enters no array.
-#[derive(Clone)]
-pub struct PatternSort(KeyPattern);
-
-impl PatternSort {
-    /// Takes 1, -1, or a document of paths with those.
-    pub fn parse(spec: Value<'_>, collation: &Collation) -> Option<Self> {
-        let field = |path: &[u8], direction: Value<'_>| match direction.as_number()?.to_f64() {
-            1.0 => Some(KeyField { path: path.into(), descending: false }),
-            -1.0 => Some(KeyField { path: path.into(), descending: true }),
-            _ => None,
-        };
-        let fields = match spec.as_doc() {
-            None => vec![field(b"", spec)?],
-            Some(spec) if spec.is_empty() => return None,
-            Some(spec) if spec.iter().any(|(path, _)| path::parts(path).any(<[u8]>::is_empty)) => {
-                return None;
-            }
-            Some(spec) => spec.iter().map(|(path, way)| field(path, way)).collect::<Option<_>>()?,
-        };
-        Some(Self(KeyPattern { fields, collation: collation.clone() }))
-    }
-
-    pub fn compare(&self, left: Value<'_>, right: Value<'_>) -> Ordering {
-        let mut orders = self.0.fields.iter().map(|field| {
-            let (left, right) = (within(left, &field.path), within(right, &field.path));
-            let order = compare(left, right, &self.0.collation);
-            if field.descending { order.reverse() } else { order }
-        });
-        orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
-    }
-}
-
-fn within<'a>(element: Value<'a>, path: &[u8]) -> Value<'a> {
-    if path.is_empty() {
-        return element;
-    }
-    element.as_doc().and_then(|document| path::value_at(document, path)).unwrap_or(Value::NULL)
 }

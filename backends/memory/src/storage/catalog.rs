@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use atomdoc_core::Result;
 
-use super::{Collection, Selection};
+use super::{Collection, Selection, walk::one_of_each};
 use crate::{
     pipeline::Source,
     query::{Filter, Sort},
@@ -48,6 +48,17 @@ impl Source for Catalog {
         let all = Filter::all(sort.map_or(&Collation::SIMPLE, |sort| &sort.pattern().collation));
         let limit = limit.unwrap_or(usize::MAX);
         Selection { filter: filter.unwrap_or(&all), sort, limit }.documents(collection)
+    }
+
+    fn one_of_each(
+        &self,
+        collection: &str,
+        filter: Option<&Filter>,
+        sort: &Sort,
+    ) -> Result<Vec<Stored>> {
+        let Some(collection) = self.get(collection) else { return Ok(Vec::new()) };
+        let all = Filter::all(&sort.pattern().collation);
+        one_of_each(collection, filter.unwrap_or(&all), sort)
     }
 
     fn has_index(&self, collection: &str, path: &str, collation: &Collation) -> bool {

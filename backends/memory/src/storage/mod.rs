@@ -18,6 +18,7 @@ mod plan;
 mod rules;
 mod select;
 mod tree;
+mod walk;
 
 pub use catalog::Catalog;
 pub use collection::{Collection, Edit, Record};

@@ -1,16 +1,18 @@
 //! Finds the documents that a query is about, in their order.
 
+use arrayvec::ArrayVec;
 use atomdoc_core::Result;
 
 use super::{
     Collection, Record, RecordId,
     bounds::Span,
     hints::Hint,
-    plan::{Order, Scan, plan},
+    plan::{Scan, plan},
+    walk::Walk,
 };
 use crate::{
     query::{Filter, Sort},
-    values::{Key, Stored, Value, path},
+    values::{Key, Stored},
 };
 
 /// The first `limit` matches of a filter, in the order of a sort and then of insertion.
@@ -22,7 +24,7 @@ pub struct Selection<'a> {
 }
 
 /// A match under its sort key.
-type Ranked<'a> = (Key, RecordId, &'a Stored);
+pub type Ranked<'a> = (Key, RecordId, &'a Stored);
 
 impl Selection<'_> {
     pub fn documents(self, collection: &Collection) -> Result<Vec<Stored>> {
@@ -96,8 +98,8 @@ impl Selection<'_> {
             })?;
         }
         for (scan, order) in ordered.iter().filter_map(|scan| Some((scan, scan.order?))) {
-            let walk = OrderedWalk { selection: self, sort, collection, scan, order };
-            scan.spans().try_for_each(|(prefix, span)| walk.run(prefix, span, &mut ranked))?;
+            let walk = Walk { collection, filter: self.filter, sort, scan, order };
+            walk.rank(self.limit, &mut ranked)?;
         }
         ranked.sort_unstable_by(by_rank);
         ranked.dedup_by_key(|(_, id, _)| *id);
@@ -134,16 +136,16 @@ impl Selection<'_> {
         mut visit: impl FnMut(RecordId, &'c Stored) -> Result<bool>,
     ) -> Result<()> {
         let records = &collection.records;
-        let mut offer = |id, document: Option<&'c Stored>| match document {
-            Some(document) if self.filter.matches(document.doc())? => visit(id, document),
-            _ => Ok(false),
+        let mut offer = |id, document: &'c Stored| match self.filter.matches(document.doc())? {
+            true => visit(id, document),
+            false => Ok(false),
         };
         match scans {
             [] => {
                 for leaf in records.iter_from(&0).leaves() {
                     Stored::prefetch(leaf.iter().map(|(_, document)| document));
                     for (id, document) in leaf {
-                        if offer(*id, Some(document))? {
+                        if offer(*id, document)? {
                             return Ok(());
                         }
                     }
@@ -152,7 +154,7 @@ impl Selection<'_> {
             }
             [scan] if scan.has_whole_keys() && scan.prefixes.len() == 1 => {
                 let span = Span::starting_with(scan.prefixes[0].clone());
-                until(scan.index.within(&span), |id| offer(id, records.get_numbered(id)))
+                self.fetch(collection, scan.index.within(&span), offer)
             }
             _ => {
                 // The ids must all be gathered to be put in order. Where there are many and few
@@ -168,7 +170,7 @@ impl Selection<'_> {
                             && let Some((id, document)) = rival.next()
                         {
                             seen = *id;
-                            if offer(seen, Some(document))? {
+                            if offer(seen, document)? {
                                 return Ok(());
                             }
                         }
@@ -177,73 +179,47 @@ impl Selection<'_> {
                 ids.retain(|id| *id > seen);
                 ids.sort_unstable();
                 ids.dedup();
-                until(ids, |id| offer(id, records.get_numbered(id)))
+                self.fetch(collection, ids.into_iter(), offer)
+            }
+        }
+    }
+
+    /// Visits records until `visit` has enough. It finds several at once, so that the waits for
+    /// memory overlap.
+    fn fetch<'c>(
+        self,
+        collection: &'c Collection,
+        ids: impl Iterator<Item = RecordId>,
+        mut visit: impl FnMut(RecordId, &'c Stored) -> Result<bool>,
+    ) -> Result<()> {
+        const AT_ONCE: usize = 32;
+
+        let mut records = ids.filter_map(|id| Some((id, collection.records.get_numbered(id)?)));
+        loop {
+            let some: ArrayVec<_, AT_ONCE> =
+                records.by_ref().take(self.limit.min(AT_ONCE)).collect();
+            Stored::prefetch(some.iter().map(|(_, document)| *document));
+            if some.is_empty() || until(some, |(id, document)| visit(id, document))? {
+                return Ok(());
             }
         }
     }
 }
 
+/// Says whether it was done before the end.
 #[inline]
-fn until<T>(
+pub fn until<T>(
     items: impl IntoIterator<Item = T>,
     mut is_done: impl FnMut(T) -> Result<bool>,
-) -> Result<()> {
+) -> Result<bool> {
     for item in items {
         if is_done(item)? {
-            break;
+            return Ok(true);
         }
     }
-    Ok(())
+    Ok(false)
 }
 
 fn by_rank(left: &Ranked<'_>, right: &Ranked<'_>) -> std::cmp::Ordering {
     (&left.0, left.1).cmp(&(&right.0, right.1))
-}
-
-/// Reads an index in the order of a sort, and stops once nothing further could make the limit.
-struct OrderedWalk<'a, 'c> {
-    selection: Selection<'a>,
-    sort: &'a Sort,
-    collection: &'c Collection,
-    scan: &'a Scan<'c>,
-    order: Order,
-}
-
-impl<'c> OrderedWalk<'_, 'c> {
-    /// Takes one run of tied entries at a time, each forwards, so that the older record comes first.
-    fn run(&self, prefix: &Key, mut span: Span, ranked: &mut Vec<Ranked<'c>>) -> Result<()> {
-        let (index, records) = (self.scan.index, &self.collection.records);
-        let enough = ranked.len().saturating_add(self.selection.limit);
-        while ranked.len() < enough {
-            let next = match self.order.is_reversed {
-                true => index.last_within(&span),
-                false => index.within(&span).next(),
-            };
-            let Some(document) = next.and_then(|id| records.get_numbered(id)) else { break };
-            let is_one_run = self.order.is_complete && !self.order.is_reversed;
-            let run = if is_one_run { span.clone() } else { self.ties_with(prefix, document) };
-            until(index.within(&run), |id| {
-                if let Some(document) = records.get_numbered(id)
-                    && self.selection.filter.matches(document.doc())?
-                {
-                    ranked.push((self.sort.key(document.doc())?, id, document));
-                }
-                Ok(self.order.is_complete && ranked.len() == enough)
-            })?;
-            match self.order.is_reversed {
-                true => span.high = run.low,
-                false => span.low = run.high,
-            }
-        }
-        Ok(())
-    }
-
-    fn ties_with(&self, prefix: &Key, document: &Stored) -> Span {
-        let (pattern, mut key) = (&self.scan.index.definition.pattern, prefix.clone());
-        for field in &pattern.fields[self.scan.fixed..][..self.order.fields] {
-            let value = path::value_at(document.doc(), &field.path).unwrap_or(Value::NULL);
-            key.push_directed(value, field.descending, &pattern.collation);
-        }
-        Span::starting_with(key)
-    }
 }

@@ -8,8 +8,10 @@ use bson::spec::ElementType as Kind;
 use super::rewrite::Outcome;
 use crate::{
     expression::Context,
-    query::{Filter, PatternSort, is_path_operator},
-    values::{Collation, Doc, Key, Number, OwnedValue, Value, equal, type_name, utf8},
+    query::{Filter, is_path_operator},
+    values::{
+        Collation, Doc, ElementOrder, Key, Number, OwnedValue, Value, equal, type_name, utf8,
+    },
 };
 
 pub enum ArrayModifier<'a> {
@@ -24,7 +26,7 @@ pub struct Push<'a> {
     values: Vec<Value<'a>>,
     /// This and the slice count from the end if negative.
     position: Option<i64>,
-    sort: Option<PatternSort>,
+    sort: Option<ElementOrder>,
     slice: Option<i64>,
 }
 
@@ -52,7 +54,7 @@ impl<'a> ArrayModifier<'a> {
                 "$position" => push.position = Some(whole()?),
                 "$slice" => push.slice = Some(whole()?),
                 "$sort" => {
-                    let sort = PatternSort::parse(value, &context.collation);
+                    let sort = ElementOrder::parse(value, &context.collation);
                     push.sort = Some(sort.ok_or_else(invalid)?);
                 }
                 _ => return Err(invalid()),

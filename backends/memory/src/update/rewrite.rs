@@ -114,14 +114,6 @@ impl<'a> Rewrite<'a> {
     fn fields(&self, pending: &[Pending<'a>], slot: Slot<'a>, in_array: bool) -> Result<Outcome> {
         let existing = if let Slot::Present(value) = slot { Some(value) } else { None };
         let array = existing.and_then(Value::as_array);
-        if let Some(at) = array.and_then(|_| first_round(pending)) {
-            let first = self.fields(&pending[..at], slot, in_array)?;
-            let changed = existing.and_then(|old| first.of(old)).map_or(slot, Slot::Present);
-            return Ok(match self.fields(&pending[at..], changed, in_array)? {
-                Outcome::Keep => first,
-                second => second,
-            });
-        }
         let mut targets = self.targets(pending.iter().copied(), slot)?;
         let mut size = 0;
         for target in &mut targets {
@@ -220,16 +212,6 @@ impl Outcome {
             Self::Remove => None,
         }
     }
-}
-
-/// To the server `1` and `01` are two fields, which it updates in turn though they are one element.
-/// This gives where to split the paths in two, if they have a position with a leading zero.
-fn first_round(pending: &[Pending<'_>]) -> Option<usize> {
-    let name = |at: usize| path::split(pending[at].rest.unwrap_or_default()).0;
-    let is_padded = |at: usize| matches!(name(at), [b'0', _, ..]);
-    let is_border = |at: &usize| name(at - 1) != name(*at) && (is_padded(at - 1) || is_padded(*at));
-    // From the middle, so that the recursion stays shallow.
-    (1..pending.len()).filter(is_border).min_by_key(|at| at.abs_diff(pending.len() / 2))
 }
 
 fn check_top_level(target: &Target<'_>, is_insert: bool) -> Result<()> {

@@ -3,6 +3,7 @@
 mod builder;
 mod collation;
 pub mod decimal;
+mod element_order;
 mod key;
 pub mod number;
 mod order;
@@ -13,6 +14,7 @@ mod regex;
 
 pub use builder::{Builder, Position};
 pub use collation::Collation;
+pub use element_order::ElementOrder;
 pub use key::Key;
 pub(crate) use number::Number;
 pub use order::{compare, equal, rank};

@@ -58,7 +58,8 @@ impl Generator {
             18 => Binary { subtype: 0.into(), bytes: vec![255; self.0.usize(..3)] }.into(),
             _ => {
                 let stamp = Timestamp { time: 1, increment: 1 }.into();
-                self.0.choice([Bson::MinKey, Bson::MaxKey, true.into(), stamp]).unwrap()
+                let symbol = Bson::Symbol("a".into());
+                self.0.choice([Bson::MinKey, Bson::MaxKey, true.into(), stamp, symbol]).unwrap()
             }
         }
     }

@@ -96,6 +96,14 @@ async fn an_array_is_padded_only_so_far() {
     assert_eq!(set("a.1500000").await.unwrap().modified, 1);
 }
 
+/// Such an update aborts a MongoDB 8.3.7 server, so no test may pass with it.
+#[tokio::test]
+async fn one_position_cannot_be_spelled_in_two_ways() {
+    let db = Db::with([rawdoc! { "a": [0, 1] }]).await;
+    let twice = rawdoc! { "$set": { "a.1": 5, "a.01": 6 } };
+    assert_eq!(code(db.update(rawdoc! {}, twice).await), Some(40));
+}
+
 #[tokio::test]
 async fn padding_many_arrays_stops_at_the_size_of_a_document() {
     let (mut arrays, mut far) = (bson::Document::new(), bson::Document::new());

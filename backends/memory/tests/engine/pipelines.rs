@@ -117,7 +117,7 @@ impl Generator {
 }
 
 impl Db {
-    async fn aggregate(&self, stages: &[Document]) -> Result<Vec<RawDocumentBuf>> {
+    pub async fn aggregate(&self, stages: &[Document]) -> Result<Vec<RawDocumentBuf>> {
         let pipeline = stages.iter().map(raw).collect();
         let reply = self.run(Operation::Aggregate { pipeline, collation: None }).await?;
         reply.into_documents()?.into_vec().await
@@ -131,6 +131,28 @@ async fn computed(expression: Bson) -> Result<Vec<RawDocumentBuf>> {
 
 fn repeated(times: i32, start: Bson, step: Bson) -> Bson {
     bson!({ "$reduce": { "input": { "$range": [0, times] }, "initialValue": start, "in": step } })
+}
+
+/// A stage that reads the whole document turns off the engine's search for unread fields.
+#[tokio::test]
+async fn an_unwind_keeps_every_field_that_a_later_stage_reads() {
+    for seed in seeds() {
+        let mut random = Generator::new(seed);
+        let db = random_documents(&mut random, 30, true).await;
+        for _ in 0..10 {
+            let unwind = doc! { "$unwind": random.word("$a $b $a.b") };
+            let group = doc! {
+                "_id": random.word("$c $a.a $b.c"),
+                "computed": { "$push": { "v": random.expression(1) } },
+                "best": { "$top": { "output": "$_id", "sortBy": { random.word("a.c b"): 1 } } },
+            };
+            let rest = [doc! { "$match": random.filter(0) }, doc! { "$group": group }];
+            let whole = doc! { "$replaceWith": "$$ROOT" };
+            let expected = db.aggregate(&[&[unwind.clone(), whole], &rest[..]].concat()).await;
+            let actual = db.aggregate(&[&[unwind], &rest[..]].concat()).await;
+            assert_eq!(actual.ok(), expected.ok(), "seed {seed}: {rest:?}");
+        }
+    }
 }
 
 #[tokio::test]

@@ -57,6 +57,15 @@ async fn an_index_never_changes_an_answer() {
             let plan = indexed.run(Operation::Explain(find)).await.unwrap().into_plan().unwrap();
             indexed_queries += plan.indexes.len();
 
+            let (field, _) = index.key.iter().next().unwrap().unwrap();
+            let distinct = [
+                doc! { "$match": &filter },
+                doc! { "$group": { "_id": format!("${field}") } },
+                doc! { "$sort": { "_id": 1 } },
+            ];
+            let expected = plain.aggregate(&distinct).await.ok();
+            assert_eq!(indexed.aggregate(&distinct).await.ok(), expected, "{context}");
+
             let change = operators(raw(&random.update(arrays)));
             let write = match random.one_in(8) {
                 true => Write::Delete { query: Query { sort: None, ..query }, many: false },

@@ -87,7 +87,8 @@ fn write(args: Args<'_>) -> Outcome<'_> {
     let format = match format {
         Some(format) => format,
         None if args.has(1) => return Ok(Evaluated::NULL),
-        None if zone.is_utc() || args.scope.engine == Engine::SlotBased => {
+        // The slot-based engine adds the `Z` unless it knows the zone beforehand.
+        None if zone.is_utc() || args.scope.engine == Engine::SlotBased && !args.is_constant(2) => {
             pieces(ISO_FORMAT, WRITTEN)?
         }
         None => pieces(ISO_FORMAT.trim_end_matches('Z'), WRITTEN)?,

@@ -173,7 +173,8 @@ fn range(it: Operands<'_>) -> Check {
 
 fn substring_by_bytes(it: Operands<'_>) -> Check {
     it.need(2, NUMBER, 5155602)?;
-    it.need(1, NOT_NEGATIVE, 5155603)?;
+    let is_nan = it.is(1, ("NaN", |start| start.as_number().is_some_and(Number::is_nan)));
+    it.refuse(!is_nan && !it.is(1, NOT_NEGATIVE), NOT_NEGATIVE.0, 5155603)?;
     it.need(0, TEXT, 5155608)?;
     gives(!(it.is(1, WHOLE) && it.is(2, WHOLE)), Evaluated::Missing)
 }
@@ -212,7 +213,8 @@ fn regex(it: Operands<'_>, no_match: Evaluated<'static>) -> Check {
     if has_options {
         it.need(2, STRING, 5126603)?;
         it.need(2, WITHOUT_NUL, 5126604)?;
-        it.refuse(has_flags, ONE_PLACE, 5126605)?;
+        let is_given = it.is(2, ("options", |options| !options.text().is_empty()));
+        it.refuse(has_flags && is_given, ONE_PLACE, 5126605)?;
     }
     let is_text = it.is(1, STRING);
     if it.0.has(2) {

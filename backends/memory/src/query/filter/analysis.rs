@@ -43,17 +43,21 @@ impl Filter {
         self.root.leaves().iter().any(|leaf| matches!(leaf, Node::Expression(_)))
     }
 
-    /// Whether it reads nothing but the fields in [`Filter::top_level_names`].
+    /// Whether it reads nothing but its [`Filter::paths`].
     pub fn tests_only_paths(&self) -> bool {
         self.root.leaves().iter().all(|leaf| matches!(leaf, Node::Field(..)))
     }
 
-    /// The first part of each path.
-    pub fn top_level_names(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
         self.root.leaves().into_iter().filter_map(|leaf| match leaf {
-            Node::Field(path, _) => Some(path::split(path).0),
+            Node::Field(path, _) => Some(&path[..]),
             _ => None,
         })
+    }
+
+    /// The first part of each path.
+    pub fn top_level_names(&self) -> impl Iterator<Item = &[u8]> {
+        self.paths().map(|path| path::split(path).0)
     }
 
     /// Parses the filter of a partial index, which may have only some operators.

@@ -1,0 +1,118 @@
+//! Reads an index in the order of a sort, one run of tied entries at a time.
+
+use atomdoc_core::Result;
+use bson::spec::ElementType as Kind;
+
+use super::{
+    Collection, RecordId, Selection,
+    bounds::Span,
+    plan::{Order, Scan, plan},
+    select::{Ranked, until},
+};
+use crate::{
+    query::{Filter, Sort},
+    values::{Key, Stored, Value, path},
+};
+
+pub struct Walk<'a, 'c> {
+    pub collection: &'c Collection,
+    pub filter: &'a Filter,
+    pub sort: &'a Sort,
+    pub scan: &'a Scan<'c>,
+    pub order: Order,
+}
+
+/// Enough of the matches to show each value of the sort's one field, as the oldest match has it.
+pub fn one_of_each(collection: &Collection, filter: &Filter, sort: &Sort) -> Result<Vec<Stored>> {
+    match &plan(collection, filter.condition(), Some(sort))[..] {
+        [scan @ Scan { order: Some(order), .. }] => {
+            Walk { collection, filter, sort, scan, order: *order }.one_of_each()
+        }
+        _ => Selection { filter, sort: None, limit: usize::MAX }.documents(collection),
+    }
+}
+
+impl<'c> Walk<'_, 'c> {
+    /// Adds matches until nothing further could be among the first `limit`. Each run is read
+    /// forwards, so that the older record comes first.
+    pub fn rank(&self, limit: usize, ranked: &mut Vec<Ranked<'c>>) -> Result<()> {
+        let is_one_run = self.order.is_complete && !self.order.is_reversed;
+        for (prefix, mut span) in self.scan.spans() {
+            let enough = ranked.len().saturating_add(limit);
+            while ranked.len() < enough
+                && let Some(next) = self.next(&span)
+            {
+                let run = if is_one_run { span.clone() } else { self.ties_with(prefix, next) };
+                until(self.scan.index.within(&run), |id| {
+                    if let Some(document) = self.matching(id)? {
+                        ranked.push((self.sort.key(document.doc())?, id, document));
+                    }
+                    Ok(self.order.is_complete && ranked.len() == enough)
+                })?;
+                self.pass(run, &mut span);
+            }
+        }
+        Ok(())
+    }
+
+    fn one_of_each(&self) -> Result<Vec<Stored>> {
+        let mut found = Vec::new();
+        for (prefix, mut span) in self.scan.spans() {
+            while let Some(next) = self.next(&span) {
+                let run = self.ties_with(prefix, next);
+                let ids = self.scan.index.within(&run);
+                let matching = |id| Some(self.matching(id).transpose()?.map(|it| (id, it)));
+                let first = match self.order.is_complete || self.has_one_spelling(next) {
+                    true => { ids }.find_map(matching),
+                    false => {
+                        let mut ids = Vec::from_iter(ids);
+                        ids.sort_unstable();
+                        ids.into_iter().find_map(matching)
+                    }
+                };
+                found.extend(first.transpose()?);
+                self.pass(run, &mut span);
+            }
+        }
+        found.sort_unstable_by_key(|(id, _)| *id);
+        Ok(found.into_iter().map(|(_, document)| document.clone()).collect())
+    }
+
+    /// Whether what ties with the document has the same value, as `1` and `1.0` have not.
+    fn has_one_spelling(&self, document: &Stored) -> bool {
+        let value = self.sort.paths().find_map(|path| path::value_at(document.doc(), path));
+        match value.unwrap_or(Value::NULL).kind {
+            Kind::String => self.sort.pattern().collation.is_simple(),
+            kind => matches!(kind, Kind::Null | Kind::Boolean | Kind::DateTime | Kind::ObjectId),
+        }
+    }
+
+    fn matching(&self, id: RecordId) -> Result<Option<&'c Stored>> {
+        let Some(document) = self.collection.records.get_numbered(id) else { return Ok(None) };
+        Ok(self.filter.matches(document.doc())?.then_some(document))
+    }
+
+    fn next(&self, span: &Span) -> Option<&'c Stored> {
+        let id = match self.order.is_reversed {
+            true => self.scan.index.last_within(span),
+            false => self.scan.index.within(span).next(),
+        };
+        self.collection.records.get_numbered(id?)
+    }
+
+    fn pass(&self, run: Span, span: &mut Span) {
+        match self.order.is_reversed {
+            true => span.high = run.low,
+            false => span.low = run.high,
+        }
+    }
+
+    fn ties_with(&self, prefix: &Key, document: &Stored) -> Span {
+        let (pattern, mut key) = (&self.scan.index.definition.pattern, prefix.clone());
+        for field in &pattern.fields[self.scan.fixed..][..self.order.fields] {
+            let value = path::value_at(document.doc(), &field.path).unwrap_or(Value::NULL);
+            key.push_directed(value, field.descending, &pattern.collation);
+        }
+        Span::starting_with(key)
+    }
+}
