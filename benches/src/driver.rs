@@ -1,7 +1,8 @@
 //! The MongoDB backend beside the plain driver's `Collection<T>`.
 //!
 //! Each side has its own client and its own copy of the data. The driver runs twice, with its
-//! default pool and with a connection for each task, and the faster of the two counts.
+//! default pool and with a connection for each task, and the faster of the two counts. While there
+//! are few tasks the two do the same, so the last column, which compares them, shows the noise.
 
 use std::time::Duration;
 
@@ -18,15 +19,17 @@ use futures_util::TryStreamExt;
 
 use crate::{
     Result,
-    race::{Bench, Work, leak, race, row, scatter, versus, work},
+    race::{Bench, Times, Work, leak, race, row, scatter, work},
     server::Server,
     user::{self, User, age, email},
 };
 
 const DOCUMENTS: i64 = 10_000;
-const TASKS: [usize; 3] = [1, 8, 64];
-const ROUNDS: usize = 15;
-const ROUND: Duration = Duration::from_millis(60);
+const DEFAULT_POOL: usize = 10;
+
+/// Tasks, rounds, and the milliseconds of a round. Short rounds keep a drift of the machine out of
+/// the ratio, but every task should make several calls in one.
+const LOADS: [(usize, usize, u64); 3] = [(1, 150, 8), (8, 60, 30), (64, 21, 120)];
 
 /// The same documents, with the age as their tenant.
 #[derive(Serialize, Deserialize, Document)]
@@ -55,25 +58,22 @@ pub fn run(bench: &Bench) -> Result<()> {
     let ours = bench.runtime.block_on(through_atomdoc(leak(load(None)?.1)))?;
     let default_pool = through_driver(leak(load(None)?.0));
     let large_pool = through_driver(leak(load(Some(64))?.0));
-    row("time for each call", &[&"atomdoc", &"driver", &"speed"]);
+    row("time for each call", &[&"atomdoc", &"driver", &"speed", &"large pool"]);
     for (at, (name, work)) in ours.into_iter().enumerate() {
         assert_eq!(name, default_pool[at].0, "both sides list the same calls");
         let works = [work, default_pool[at].1, large_pool[at].1];
-        for tasks in TASKS {
+        for (tasks, rounds, millis) in LOADS {
             let name = format!("{name}, {tasks} at a time");
             if !bench.wants(&name) {
                 continue;
             }
-            // Every task should make several calls in a round.
-            let length = ROUND * if tasks > 10 { 2 } else { 1 };
-            let round = |at: usize, _| bench.sustain(works[at], tasks, length);
-            if tasks > 10 {
-                let [ours, one, other] = race(ROUNDS, round)?;
-                versus(&name, &ours, if one.median() < other.median() { &one } else { &other });
-            } else {
-                let [ours, theirs] = race(ROUNDS, round)?;
-                versus(&name, &ours, &theirs);
-            }
+            let round =
+                |at: usize, _| bench.sustain(works[at], tasks, Duration::from_millis(millis));
+            let [ours, default, large] = race(rounds, round)?;
+            let is_large = tasks > DEFAULT_POOL && large.median() < default.median();
+            let theirs = if is_large { &large } else { &default };
+            let ratio = |one: &Times, other| format!("{:.2}x", one.speed_over(other));
+            row(&name, &[&ours, theirs, &ratio(&ours, theirs), &ratio(&large, &default)]);
         }
     }
     Ok(())

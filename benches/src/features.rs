@@ -18,7 +18,7 @@ struct Line {
 }
 
 #[derive(Serialize, Deserialize, Document)]
-#[document(collection = "orders", index(status, placed_at))]
+#[document(collection = "orders", index(status, placed_at, id))]
 struct Order {
     #[serde(rename = "_id")]
     id: i64,

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, env};
 
 use atomdoc::{
-    bson::oid::ObjectId,
+    bson::{doc, oid::ObjectId},
     mongodb::driver::{
         Client, Database,
         options::{ClientOptions, WriteConcern},
@@ -27,6 +27,9 @@ impl<'a> Server<'a> {
             Ok(uri) => (uri, None),
             Err(_) if env::var_os("ATOMDOC_TEST_MONGOD").is_some() => {
                 let cluster = Cluster::start(Topology::ReplicaSet);
+                // A debug build, as conda-forge's is, spills every group to disk on purpose.
+                let spilling = "internalQuerySlotBasedExecutionHashAggIncreasedSpilling";
+                cluster.admin(doc! { "setParameter": 1, spilling: "never" });
                 (cluster.uri(), Some(cluster))
             }
             Err(_) => {

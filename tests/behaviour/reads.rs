@@ -1,6 +1,10 @@
 use std::time::Duration;
 
-use atomdoc::{ReadConcern, ReadPreference, Result, WriteConcern, bson::doc, prelude::*};
+use atomdoc::{
+    ReadConcern, ReadPreference, Result, WriteConcern,
+    bson::{bson, doc},
+    prelude::*,
+};
 
 use crate::support::{fails, seeded};
 
@@ -107,6 +111,29 @@ async fn projections_and_distinct_decode_as_the_document_does(db: Database) -> R
         books.distinct(Book::AUTHORS, Book::by_id(2)).await?,
         [[Author { name: "a".into() }]]
     );
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn distinct_orders_mixed_numbers_and_names_a_bad_one(db: Database) -> Result<()> {
+    let stored = [bson!(7_i64), bson!(-2), bson!(7), bson!(3_i64)].into_iter().zip(0..);
+    let documents = stored.map(|(shelf, id)| doc! { "_id": id, "shelf": shelf, "slot": id });
+    let books = seeded::<Book>(&db, documents).await?;
+    assert_eq!(books.distinct(Book::SHELF, Filter::all()).await?, [-2, 3, 7]);
+    books.raw().update_one(doc! { "_id": 0 }, doc! { "$set": { "shelf": "top" } }).await?;
+    let error = books.distinct(Book::SHELF, Filter::all()).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Decode);
+    assert!(error.to_string().contains("shelf"), "{error}");
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn distinct_values_may_be_more_than_one_reply_holds(db: Database) -> Result<()> {
+    let name = |id: i32| format!("{id:02}").repeat(500_000);
+    let book = |id| doc! { "_id": id, "shelf": 0, "slot": id, "authors": [{ "name": name(id) }] };
+    let books = seeded::<Book>(&db, (0..18).rev().map(book)).await?;
+    let names = books.distinct(Book::AUTHORS.any().dot(Author::NAME), Filter::all()).await?;
+    assert!(names.into_iter().eq((0..18).map(name)));
     Ok(())
 }
 

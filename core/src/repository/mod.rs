@@ -5,6 +5,7 @@ mod batch;
 mod bulk;
 mod count;
 mod delete;
+mod distinct;
 mod find;
 mod find_one_and;
 mod insert;
@@ -29,8 +30,9 @@ mod watch;
 use std::{fmt, marker::PhantomData, sync::Arc};
 
 pub use bulk::Bulk;
-pub use count::{Count, Distinct, Exists};
+pub use count::{Count, Exists};
 pub use delete::{DeleteMany, DeleteOne};
+pub use distinct::Distinct;
 pub use find::{Find, FindOne};
 pub use find_one_and::FindOneAnd;
 pub use insert::{Create, InsertMany, InsertOne};

@@ -3,7 +3,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     raw,
-    serde::{decode_plain, encode_plain},
+    serde::{decode_plain, encode_plain, is_direct},
 };
 use crate::{Result, model::FieldInfo};
 
@@ -15,6 +15,8 @@ pub struct Codec<V> {
     /// `skip_serializing_if`.
     pub(crate) omit: Option<fn(&V) -> bool>,
     pub(crate) missing: Missing<V>,
+    /// Whether the value is known to be stored as one scalar.
+    pub(crate) is_scalar: fn() -> bool,
     /// Makes `None`, if the field is an `Option`.
     pub(crate) none: Option<fn() -> V>,
     /// The `$type` of a partial index on the field, which a filter must repeat to use the index.
@@ -32,7 +34,8 @@ pub(crate) enum Missing<V> {
 }
 
 impl<V: Serialize + DeserializeOwned + 'static> Codec<V> {
-    pub const PLAIN: Self = Self::new(encode_plain, decode_plain);
+    pub const PLAIN: Self =
+        Self { is_scalar: is_direct::<V>, ..Self::new(encode_plain, decode_plain) };
 }
 
 impl<V> Codec<V> {
@@ -40,8 +43,16 @@ impl<V> Codec<V> {
         encode: fn(&V) -> Result<RawBson>,
         decode: fn(RawBsonRef<'_>) -> Result<V>,
     ) -> Self {
-        let missing = Missing::Fails;
-        Self { encode, decode, omit: None, missing, none: None, index_type: None, siblings: None }
+        Self {
+            encode,
+            decode,
+            omit: None,
+            missing: Missing::Fails,
+            is_scalar: || false,
+            none: None,
+            index_type: None,
+            siblings: None,
+        }
     }
 
     pub const fn omit_if(self, omit: fn(&V) -> bool) -> Self {

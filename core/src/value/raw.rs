@@ -169,6 +169,7 @@ pub(crate) fn order(a: &RawBson, b: &RawBson) -> Option<Ordering> {
         (RawBson::String(a), RawBson::String(b)) => a.partial_cmp(b),
         (RawBson::Boolean(a), RawBson::Boolean(b)) => a.partial_cmp(b),
         (RawBson::DateTime(a), RawBson::DateTime(b)) => a.partial_cmp(b),
+        (RawBson::ObjectId(a), RawBson::ObjectId(b)) => a.partial_cmp(b),
         _ => (a == b).then_some(Ordering::Equal),
     }
 }

@@ -1,7 +1,10 @@
 //! The one encoder. bson has three that disagree; everything here takes the byte route, as the
 //! driver's `insert_one` does.
 
-use std::{any::Any, marker::PhantomData};
+use std::{
+    any::{Any, TypeId},
+    marker::PhantomData,
+};
 
 use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf};
 use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
@@ -36,6 +39,11 @@ pub fn encode_value<T: Serialize>(value: &T) -> Result<RawBson> {
 /// Spares the commonest types of keys and operands the trip through a document.
 macro_rules! direct {
     ($($variant:ident($type:ty)),*) => {
+        /// Whether it is one of these types, each of which is stored as one scalar.
+        pub(super) fn is_direct<T: 'static>() -> bool {
+            [$(TypeId::of::<$type>()),*].contains(&TypeId::of::<T>())
+        }
+
         /// As [`encode_value`].
         pub(super) fn encode_plain<T: Serialize + 'static>(value: &T) -> Result<RawBson> {
             $(if let Some(value) = (value as &dyn Any).downcast_ref::<$type>() {

@@ -12,8 +12,8 @@ use futures_util::{StreamExt, stream};
 use super::{IN_STATEMENT, Parsed, check_all, checked, context, project};
 use crate::{
     pipeline::{Pipeline, counting_engine},
-    query::Projection,
-    storage::{Catalog, Collection},
+    query::{Projection, Sort},
+    storage::{Catalog, Collection, one_of_each},
     values::{Key, Stored, Value, path},
 };
 
@@ -72,10 +72,11 @@ pub fn distinct(
     if path.contains('\0') {
         return Err(Error::server(31032, "a path cannot contain a NUL byte"));
     }
-    let query = Parsed { sort: None, ..Parsed::new(query, now)? };
+    let query = Parsed::new(query, now)?;
     let Some(collection) = collection else { return Ok(Vec::new()) };
     let mut values = BTreeMap::new();
-    query.selection(usize::MAX).each(collection, |_, document| {
+    let order = Sort::by(path.as_bytes(), &query.context.collation);
+    one_of_each(collection, &query.filter, &order, |document| {
         path::each_value(document.doc(), path.as_bytes(), &mut |value| {
             values.entry(Key::of(value, &query.context.collation)).or_insert(value);
         });

@@ -45,7 +45,7 @@ impl Sort {
         &self.0
     }
 
-    /// Ascending by a path that is known to be valid.
+    /// Ascending by a path, which is not checked.
     pub fn by(path: &[u8], collation: &Collation) -> Self {
         let fields = vec![KeyField { path: path.into(), descending: false }];
         Self(KeyPattern { fields, collation: collation.clone() })

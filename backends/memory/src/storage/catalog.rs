@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use atomdoc_core::Result;
 
-use super::{Collection, Selection, walk::one_of_each};
+use super::{Collection, Selection, one_of_each};
 use crate::{
     pipeline::Source,
     query::{Filter, Sort},
@@ -58,7 +58,9 @@ impl Source for Catalog {
     ) -> Result<Vec<Stored>> {
         let Some(collection) = self.get(collection) else { return Ok(Vec::new()) };
         let all = Filter::all(&sort.pattern().collation);
-        one_of_each(collection, filter.unwrap_or(&all), sort)
+        let mut found = Vec::new();
+        one_of_each(collection, filter.unwrap_or(&all), sort, |it| found.push(it.clone()))?;
+        Ok(found)
     }
 
     fn has_index(&self, collection: &str, path: &str, collation: &Collation) -> bool {

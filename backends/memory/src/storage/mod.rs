@@ -26,6 +26,7 @@ pub use definition::Definition;
 pub use packed::PackedKey;
 pub use rules::Rules;
 pub use select::Selection;
+pub use walk::one_of_each;
 
 /// A document's place in its collection, for as long as it is stored.
 pub type RecordId = u64;

@@ -22,13 +22,20 @@ pub struct Walk<'a, 'c> {
     pub order: Order,
 }
 
-/// Enough of the matches to show each value of the sort's one field, as the oldest match has it.
-pub fn one_of_each(collection: &Collection, filter: &Filter, sort: &Sort) -> Result<Vec<Stored>> {
+/// Visits enough of the matches to show each value of the sort's one field, as the oldest match has it.
+pub fn one_of_each<'c>(
+    collection: &'c Collection,
+    filter: &Filter,
+    sort: &Sort,
+    mut visit: impl FnMut(&'c Stored),
+) -> Result<()> {
     match &plan(collection, filter.condition(), Some(sort))[..] {
         [scan @ Scan { order: Some(order), .. }] => {
-            Walk { collection, filter, sort, scan, order: *order }.one_of_each()
+            Walk { collection, filter, sort, scan, order: *order }.one_of_each(visit)
         }
-        _ => Selection { filter, sort: None, limit: usize::MAX }.documents(collection),
+        _ => {
+            Selection { filter, sort: None, limit: usize::MAX }.each(collection, |_, it| visit(it))
+        }
     }
 }
 
@@ -55,36 +62,39 @@ impl<'c> Walk<'_, 'c> {
         Ok(())
     }
 
-    fn one_of_each(&self) -> Result<Vec<Stored>> {
+    fn one_of_each(&self, visit: impl FnMut(&'c Stored)) -> Result<()> {
         let mut found = Vec::new();
         for (prefix, mut span) in self.scan.spans() {
             while let Some(next) = self.next(&span) {
                 let run = self.ties_with(prefix, next);
                 let ids = self.scan.index.within(&run);
                 let matching = |id| Some(self.matching(id).transpose()?.map(|it| (id, it)));
-                let first = match self.order.is_complete || self.has_one_spelling(next) {
-                    true => { ids }.find_map(matching),
-                    false => {
+                let value = self.sort.paths().find_map(|path| path::value_at(next.doc(), path));
+                match value.unwrap_or(Value::NULL).kind {
+                    // Null and a missing field have one key.
+                    Kind::Null => found.extend(ids.filter_map(matching)),
+                    kind if self.order.is_complete || self.has_one_spelling(kind) => {
+                        found.extend(ids.filter_map(matching).take(1));
+                    }
+                    _ => {
                         let mut ids = Vec::from_iter(ids);
                         ids.sort_unstable();
-                        ids.into_iter().find_map(matching)
+                        found.extend(ids.into_iter().find_map(matching));
                     }
-                };
-                found.extend(first.transpose()?);
+                }
                 self.pass(run, &mut span);
             }
         }
+        let mut found = found.into_iter().collect::<Result<Vec<_>>>()?;
         found.sort_unstable_by_key(|(id, _)| *id);
-        Ok(found.into_iter().map(|(_, document)| document.clone()).collect())
+        found.into_iter().map(|(_, document)| document).for_each(visit);
+        Ok(())
     }
 
-    /// Whether what ties with the document has the same value, as `1` and `1.0` have not.
-    fn has_one_spelling(&self, document: &Stored) -> bool {
-        let value = self.sort.paths().find_map(|path| path::value_at(document.doc(), path));
-        match value.unwrap_or(Value::NULL).kind {
-            Kind::String => self.sort.pattern().collation.is_simple(),
-            kind => matches!(kind, Kind::Null | Kind::Boolean | Kind::DateTime | Kind::ObjectId),
-        }
+    /// Whether equal values of this type are the same, as `1` and `1.0` are not.
+    fn has_one_spelling(&self, kind: Kind) -> bool {
+        let is_text = kind == Kind::String && self.sort.pattern().collation.is_simple();
+        is_text || matches!(kind, Kind::Boolean | Kind::DateTime | Kind::ObjectId)
     }
 
     fn matching(&self, id: RecordId) -> Result<Option<&'c Stored>> {

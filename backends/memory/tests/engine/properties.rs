@@ -65,6 +65,11 @@ async fn an_index_never_changes_an_answer() {
             ];
             let expected = plain.aggregate(&distinct).await.ok();
             assert_eq!(indexed.aggregate(&distinct).await.ok(), expected, "{context}");
+            let distinct = Operation::Distinct { path: field.to_string(), query: query.clone() };
+            let values = async |db: &Db| {
+                format!("{:?}", db.run(distinct.clone()).await.unwrap().into_values())
+            };
+            assert_eq!(values(&indexed).await, values(&plain).await, "{context}");
 
             let change = operators(raw(&random.update(arrays)));
             let write = match random.one_in(8) {
