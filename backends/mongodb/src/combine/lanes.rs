@@ -30,6 +30,8 @@ impl<K: Kind> Default for Lanes<K> {
 struct Lane<K: Kind> {
     alone: usize,
     senders: usize,
+    /// How many calls the senders have in flight.
+    sent: usize,
     queue: VecDeque<(K::Part, Caller)>,
 }
 
@@ -67,12 +69,13 @@ pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Pl
     }
     let key: Key<K> = Arc::new((call.collection.to_owned(), *call.options, K::shape(operation)?));
     let lanes = &K::lanes(&call.backend.0.combiners).0;
-    let empty = || Lane { alone: 0, senders: 0, queue: VecDeque::new() };
-    let request = |role| InFlight::<K> { backend: call.backend.clone(), key: key.clone(), role };
+    let empty = || Lane { alone: 0, senders: 0, sent: 0, queue: VecDeque::new() };
+    let request =
+        |role| InFlight::<K> { backend: call.backend.clone(), key: key.clone(), role, calls: 0 };
     {
         let mut lanes = lanes.lock();
         let lane = lanes.entry(key.clone()).or_insert_with(empty);
-        if lane.alone + lane.senders < K::ALONE {
+        if lane.alone + lane.sent + lane.queue.len() < K::ALONE {
             lane.alone += 1;
             return Some(Place::Alone { _counted: Box::new(request(Role::Alone)) });
         }
@@ -107,6 +110,8 @@ struct InFlight<K: Kind> {
     backend: MongoDb,
     key: Key<K>,
     role: Role,
+    /// How many calls a sender last took.
+    calls: usize,
 }
 
 impl<K: Kind> InFlight<K> {
@@ -131,9 +136,11 @@ impl<K: Kind> InFlight<K> {
     /// The next calls whose callers still wait. If there are none, the sender retires.
     fn take_batch(&mut self) -> Option<(Vec<K::Part>, Vec<Caller>)> {
         let mut lanes = K::lanes(&self.backend.0.combiners).0.lock();
-        let queue = &mut lanes.get_mut(&self.key)?.queue;
+        let Lane { queue, sent, .. } = lanes.get_mut(&self.key)?;
         let waiting = std::iter::from_fn(|| queue.pop_front()).filter(|(_, to)| !to.is_closed());
         let (parts, callers): (Vec<_>, Vec<_>) = waiting.take(MAX_BATCH).unzip();
+        *sent = *sent - self.calls + parts.len();
+        self.calls = parts.len();
         if parts.is_empty() {
             self.leave(&mut lanes);
             self.role = Role::Retired;
@@ -145,6 +152,7 @@ impl<K: Kind> InFlight<K> {
     fn leave(&self, lanes: &mut HashMap<Key<K>, Lane<K>>) {
         let Some(lane) = lanes.get_mut(&self.key) else { return };
         *(if self.role == Role::Alone { &mut lane.alone } else { &mut lane.senders }) -= 1;
+        lane.sent -= self.calls;
         if lane.senders == 0 {
             // Calls are left only if the sender's runtime shut down under it.
             lane.queue.drain(..).for_each(|(_, caller)| _ = caller.send(None));

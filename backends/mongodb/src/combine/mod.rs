@@ -40,7 +40,7 @@ trait Kind: Sized + Send + Sync + 'static {
     /// What a queued call brings to the request.
     type Part: Send;
 
-    /// Calls go alone until this many requests are in flight.
+    /// Calls go alone until this many are waiting.
     const ALONE: usize;
     /// How many shared requests may be in flight.
     const SHARED: usize;
