@@ -15,9 +15,14 @@ mod scaling;
 #[cfg(feature = "mongodb")]
 mod server;
 mod sqlite;
+#[cfg(feature = "mongodb")]
+mod stream;
 mod user;
 
-use std::process::ExitCode;
+use std::{
+    env,
+    process::{Command, ExitCode},
+};
 
 use race::Bench;
 
@@ -25,7 +30,6 @@ type Section = (&'static str, fn(&Bench) -> Result<()>);
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 const SECTIONS: &[Section] = &[
-    // First, while the allocator has no freed memory to hand out again.
     ("memory", memory::run),
     ("sqlite", sqlite::run),
     ("scaling", scaling::run),
@@ -33,11 +37,13 @@ const SECTIONS: &[Section] = &[
     ("driver", driver::run),
     #[cfg(feature = "mongodb")]
     ("features", features::run),
+    #[cfg(feature = "mongodb")]
+    ("stream", stream::run),
     ("compile", compile::run),
 ];
 
 fn main() -> Result<ExitCode> {
-    let arguments = Vec::from_iter(std::env::args().skip(1).filter(|it| !it.starts_with('-')));
+    let arguments = Vec::from_iter(env::args().skip(1).filter(|it| !it.starts_with('-')));
     let chosen = Vec::from_iter(arguments.iter().map(|it| it.split_once('/').unwrap_or((it, ""))));
     let names = Vec::from_iter(SECTIONS.iter().map(|(name, _)| *name));
     if let Some((unknown, _)) = chosen.iter().find(|(section, _)| !names.contains(section)) {
@@ -49,6 +55,14 @@ fn main() -> Result<ExitCode> {
         let rows = chosen.iter().filter(|(section, _)| section == name).map(|(_, row)| *row);
         let rows = if chosen.is_empty() { vec![""] } else { rows.collect() };
         if rows.is_empty() {
+            continue;
+        }
+        // A process for each section, so that none measures memory that another has freed.
+        if chosen.is_empty() || chosen.iter().any(|(section, _)| section != name) {
+            let arguments = rows.iter().map(|row| format!("{name}/{row}"));
+            if !Command::new(env::current_exe()?).args(arguments).status()?.success() {
+                status = ExitCode::FAILURE;
+            }
             continue;
         }
         println!("\n## {name}");

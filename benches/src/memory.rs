@@ -10,7 +10,7 @@ use atomdoc::{
 
 use crate::{
     Result,
-    race::{Bench, leak, race, row, scatter, timed, versus, work},
+    race::{Bench, leak, race, resident_bytes, row, scatter, timed, versus, work},
     user::{self, User},
 };
 
@@ -29,11 +29,10 @@ pub fn run(bench: &Bench) -> Result<()> {
 }
 
 fn footprint(bench: &Bench) -> Result<()> {
-    let resident = || memory_stats::memory_stats().ok_or("this system does not report memory");
-    let before = resident()?.physical_mem;
+    let before = resident_bytes()?;
     let db = bench.runtime.block_on(atomdoc::connect("memory://"))?;
     bench.runtime.block_on(user::load(&db, 1_000_000))?;
-    let megabytes = (resident()?.physical_mem - before) / 1_000_000;
+    let megabytes = (resident_bytes()? - before) / 1_000_000;
     let bytes = bson::serialize_to_vec(&User::numbered(0))?.len();
     row(&format!("footprint, 1,000,000 of {bytes} bytes"), &[&format!("{megabytes} MB")]);
     Ok(())

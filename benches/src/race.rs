@@ -80,6 +80,10 @@ pub fn timed(calls: i64, run: impl FnOnce() -> Result<()>) -> Result<f64> {
     Ok(start.elapsed().as_secs_f64() / calls as f64)
 }
 
+pub fn resident_bytes() -> Result<usize> {
+    Ok(memory_stats::memory_stats().ok_or("this system does not report memory")?.physical_mem)
+}
+
 /// Times each of `N` contenders once a round, and lets another go first each time. One more round
 /// warms them up. `time` takes the contender and the round.
 pub fn race<const N: usize>(

@@ -135,14 +135,18 @@ impl Group {
     /// The groups come in the order of their first documents.
     pub fn run(&self, rows: impl Iterator<Item = Result<Row>>) -> Result<Vec<Row>> {
         let mut groups: IndexMap<Key, (OwnedValue, Vec<State>)> = IndexMap::new();
+        let mut at = 0;
         for row in rows {
             let row = row?;
             let id = self.id.evaluate(row.doc(), &self.collation)?;
-            let entry = groups.entry(Key::of(id.or_null(), &self.collation));
-            let (_, states) = entry.or_insert_with(|| {
-                (id.or_null().into(), self.fields.iter().map(|(_, field)| field.start()).collect())
-            });
-            for ((_, field), state) in self.fields.iter().zip(states) {
+            // The rows of one unwound document often share a group.
+            if groups.get_index(at).is_none_or(|(_, (last, _))| last.view() != id.or_null()) {
+                let entry = groups.entry(Key::of(id.or_null(), &self.collation));
+                at = entry.index();
+                let states = || self.fields.iter().map(|(_, field)| field.start()).collect();
+                entry.or_insert_with(|| (id.or_null().into(), states()));
+            }
+            for ((_, field), state) in self.fields.iter().zip(&mut groups[at].1) {
                 field.add(state, row.doc(), &self.collation)?;
             }
         }

@@ -158,7 +158,7 @@ pub(super) fn with_value(
     path: &str,
     value: Option<Value<'_>>,
 ) -> RawDocumentBuf {
-    let mut copy = Builder::new();
+    let mut copy = Builder::with_capacity(document.bytes().len().min(512));
     copy_with(&mut copy, document, path.as_bytes(), value);
     copy.finish()
 }
