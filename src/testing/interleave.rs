@@ -74,7 +74,7 @@ impl Interleaver<'_> {
 
     async fn write(self, write: &Write, kill: Option<u64>) -> Result<Reply> {
         if let Some(documents) = kill {
-            let request = Request { operation: &alone(write.clone()), ..self.request };
+            let request = Request { operation: &write.clone().into(), ..self.request };
             return self.memory.execute_interrupted(request, documents).await;
         }
         if let Some(report) = self.scan(write).await? {
@@ -83,7 +83,7 @@ impl Interleaver<'_> {
         match write {
             Write::Update { query, change, upsert: true, many } => {
                 let with = |query| {
-                    alone(Write::Update {
+                    Operation::from(Write::Update {
                         query,
                         change: change.clone(),
                         upsert: true,
@@ -92,7 +92,7 @@ impl Interleaver<'_> {
                 };
                 self.upsert(query, *many, with).await
             }
-            _ => self.execute(&alone(write.clone())).await,
+            _ => self.execute(&write.clone().into()).await,
         }
     }
 
@@ -141,7 +141,7 @@ impl Interleaver<'_> {
                 }
                 _ => Write::Delete { query, many: true },
             };
-            let done = self.execute(&alone(part)).await?.into_written()?;
+            let done = self.execute(&part.into()).await?.into_written()?;
             // A server reports no counts for a write that stopped half-way.
             if !done.errors.is_empty() {
                 return Ok(Some(done));
@@ -199,10 +199,6 @@ fn values(ids: &[Id]) -> RawArrayBuf {
 
 fn narrowed(query: &Query, id: RawDocumentBuf) -> Query {
     Query { filter: rawdoc! { "$and": [query.filter.clone(), { "_id": id }] }, ..query.clone() }
-}
-
-fn alone(write: Write) -> Operation {
-    Operation::Write { writes: vec![write], ordered: true }
 }
 
 fn refusal(reply: &Result<Reply>) -> Option<&Error> {

@@ -361,6 +361,36 @@ async fn a_document_is_not_upserted_under_another_id(db: Database) -> Result<()>
 }
 
 #[atomdoc::test]
+async fn a_flattened_key_cannot_repeat_a_field_of_an_embedded_struct(db: Database) -> Result<()> {
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Embedded)]
+    struct Tag {
+        name: String,
+        #[serde(flatten)]
+        extra: HashMap<String, String>,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Document)]
+    #[document(collection = "notes")]
+    struct Note {
+        #[serde(rename = "_id")]
+        id: i32,
+        main: Option<Tag>,
+        others: Vec<Tag>,
+    }
+
+    let notes = db.repository::<Note>().await?;
+    let tag = |key: &str| Tag { name: "a".into(), extra: [(key.into(), "b".into())].into() };
+    let note = |key| Note { id: 1, main: None, others: vec![tag("colour"), tag(key)] };
+    fails(notes.insert_one(&note("name")).await, ErrorKind::InvalidInput);
+    notes.insert_one(&note("size")).await?;
+    let set = Note::update().set(Note::MAIN, Some(tag("name"))).dynamic();
+    for update in [set, Note::update().push(Note::OTHERS, tag("name")).dynamic()] {
+        fails(notes.update_one(Note::by_id(1), update).await, ErrorKind::InvalidInput);
+    }
+    assert_eq!(notes.find(Filter::all()).await?, [note("size")]);
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn a_flattened_key_cannot_pose_as_a_field_that_is_left_out(db: Database) -> Result<()> {
     #[derive(Serialize, Deserialize, Document)]
     #[document(collection = "accounts")]

@@ -158,6 +158,12 @@ impl From<Query> for Find {
     }
 }
 
+impl From<Write> for Operation {
+    fn from(write: Write) -> Self {
+        Self::Write { writes: vec![write], ordered: true }
+    }
+}
+
 /// One write of a batch.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Write {

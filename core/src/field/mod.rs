@@ -80,9 +80,7 @@ impl<D, V, M> Field<D, V, M> {
     /// Keeps a key of a flattened map from reaching a field of the structs around it.
     pub(crate) fn check_flattened_key(&self, name: &str) -> Result<()> {
         if self.route.sibling_names().contains(&name) {
-            return Err(Error::invalid(format!(
-                "`{name}` is a field, not a key of a flattened map"
-            )));
+            return Err(raw::not_a_key(name));
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ pub(crate) use schema::{ONCE_FIELD, Schema};
 use serde::{Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
 use crate::{
-    Error, Key, Result, Update,
+    Key, Result, Update,
     check::{Depth, Start, Verdict},
     filter::Dotted,
     repository::Handle,
@@ -191,9 +191,7 @@ pub(crate) fn encode_model<D: Model>(document: &D) -> Result<RawDocumentBuf> {
         if let Some((name, _)) =
             raw::entries(&encoded).flatten().find(|(name, _)| !names.insert(name))
         {
-            return Err(Error::invalid(format!(
-                "`{name}` is a field, not a key of a flattened map"
-            )));
+            return Err(raw::not_a_key(name));
         }
     }
     Ok(encoded)

@@ -7,10 +7,10 @@ use bson::{RawBson, RawDocumentBuf};
 
 use super::{
     Table,
+    import::{Careful, Import, Planned},
     numbering::GivenNumbers,
-    prepared::{Done, Prepared, UPSERT_ATTEMPTS, alone, may_be_lost_race, send_until_settled},
+    prepared::{Done, Prepared, UPSERT_ATTEMPTS, may_be_lost_race, send_until_settled},
     single::{Single, guarded},
-    sync::{Careful, Import, Planned},
     table::id_of,
 };
 use crate::{
@@ -216,7 +216,7 @@ async fn send_run(
         let may_retry = sent.is_ok() && may_be_lost_race(call, &error);
         let done = match writes.get(at).filter(|write| may_retry && is_upsert(write)) {
             Some(upsert) => {
-                send_until_settled(call, &alone(upsert.clone()), Intent::Other, UPSERT_ATTEMPTS - 1)
+                send_until_settled(call, &upsert.clone().into(), Intent::Other, UPSERT_ATTEMPTS - 1)
                     .await
             }
             None => {

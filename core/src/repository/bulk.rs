@@ -3,9 +3,9 @@ use serde::Serialize;
 use super::{
     BulkOutcome, Repository,
     batch::Job,
+    import::Import,
     outcome::typed_ids,
     single::{Effect, Single},
-    sync::Import,
 };
 use crate::{
     Error, IntoFilter, IntoKey, Model, New, Options, Update,

@@ -4,7 +4,7 @@ use super::{Repository, Stream, Table};
 use crate::{
     Error, IntoFilter, IntoKey, IntoSort, Model, Options, Projection, Result,
     backend::{self, Intent, Operation, Plan},
-    filter::{KeyKind, Order, Selection},
+    filter::{Node, Order, Selection},
     model::Reader,
     value::raw,
 };
@@ -20,10 +20,10 @@ impl<D: Model> Repository<D> {
     pub fn get_many(&self, keys: impl IntoIterator<Item = impl IntoKey<D>>) -> Find<D, D> {
         let keys: Vec<_> =
             keys.into_iter().map(|key| key.into_key().into_filter().selection).collect();
-        let unique = keys.iter().find(|key| key.key == Some(KeyKind::Unique));
-        let checked = unique.map(|key| self.table.query(key)).transpose();
-        let any_key = checked
-            .map_or_else(|error| Selection::new(Err(error).into()), |_| Selection::any_key(keys));
+        let any_key = match keys.iter().try_for_each(|key| self.table.check_key(key)) {
+            Ok(()) => Selection::any_key(keys),
+            Err(error) => Selection::new(Node::Invalid(error)),
+        };
         self.reading(any_key, Reader::whole())
     }
 

@@ -6,7 +6,7 @@ use super::{
     Repository, Table,
     batch::Job,
     numbering::GivenNumbers,
-    prepared::{alone, may_be_lost_race, send},
+    prepared::{may_be_lost_race, send},
     table::id_of,
 };
 use crate::{
@@ -83,7 +83,7 @@ impl Table {
 }
 
 async fn insert(call: &Call<'_>, document: RawDocumentBuf) -> Result<()> {
-    send(call, &alone(Write::Insert(document)), Intent::Other).await.map(drop)
+    send(call, &Write::Insert(document).into(), Intent::Other).await.map(drop)
 }
 
 /// A call of [`Repository::insert_one`].

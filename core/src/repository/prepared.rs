@@ -68,7 +68,7 @@ impl Prepared {
         upsert: bool,
     ) -> Result<Operation> {
         let Some(returning) = &self.returning else {
-            return Ok(alone(write(query, change, upsert)));
+            return Ok(write(query, change, upsert).into());
         };
         query.sort = returning.order.render()?;
         let (return_after, projection) =
@@ -229,10 +229,6 @@ fn write(query: Query, change: Option<Change>, upsert: bool) -> Write {
     }
 }
 
-pub(super) fn alone(write: Write) -> Operation {
-    Operation::Write { writes: vec![write], ordered: true }
-}
-
 /// In a transaction the error has already ended it, and a lost race is a write conflict anyway.
 pub(super) fn may_be_lost_race(call: &Call<'_>, error: &Error) -> bool {
     error.kind() == ErrorKind::DuplicateKey && call.scope.is_none()
@@ -269,7 +265,7 @@ pub(super) async fn send(call: &Call<'_>, operation: &Operation, intent: Intent)
 
 /// Sends a write to many documents, which an error may stop half-way.
 pub(super) async fn send_many(call: &Call<'_>, write: Write) -> Result<Done> {
-    send(call, &alone(write), Intent::Other)
+    send(call, &write.into(), Intent::Other)
         .await
         .map_err(|error| error.partial(call.scope.is_none()))
 }

@@ -5,10 +5,7 @@ use std::{marker::PhantomData, sync::Arc};
 use bson::{RawBson, RawDocument, RawDocumentBuf};
 use futures_util::future::BoxFuture;
 
-use super::{
-    Repository, Table,
-    prepared::{alone, send},
-};
+use super::{Repository, Table, prepared::send};
 use crate::{
     Error, ErrorKind, IntoFilter, IntoKey, Model, Options, Result,
     backend::{Intent, Write},
@@ -236,6 +233,6 @@ impl Table {
         let unchanged = Node::equal(self.version_name(), version).and(condition);
         let query = self.query_with(&self.identity(read)?, &unchanged)?;
         let write = Write::Update { query, change: edits.render()?, upsert: false, many: false };
-        Ok((send(call, &alone(write), Intent::Other).await?.report.matched > 0).then_some(stamps))
+        Ok((send(call, &write.into(), Intent::Other).await?.report.matched > 0).then_some(stamps))
     }
 }

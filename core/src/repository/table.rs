@@ -61,15 +61,21 @@ impl Table {
         Ok(if collated { equal.and(exact_texts(name, tenant.as_raw_bson_ref())) } else { equal })
     }
 
+    /// Refuses a key that could name a document of each tenant.
+    pub(super) fn check_key(&self, selection: &Selection) -> Result<()> {
+        match selection.key {
+            Some(KeyKind::Unique) => self.check_scoped("a key that leaves out the tenant"),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn query(&self, selection: &Selection) -> Result<Query> {
         self.query_with(selection, &Node::Everything)
     }
 
     /// Renders a selection and a further condition, within the tenant.
     pub(crate) fn query_with(&self, selection: &Selection, condition: &Node) -> Result<Query> {
-        if selection.key == Some(KeyKind::Unique) {
-            self.check_scoped("a key that leaves out the tenant")?;
-        }
+        self.check_key(selection)?;
         let collation = selection.collation.clone();
         let filter = match (self.confinement(collation.is_some())?, condition) {
             (Node::Everything, Node::Everything) => selection.node.render()?,
@@ -180,6 +186,7 @@ impl Table {
     /// owner.
     pub(super) fn admit(&self, mut document: RawDocumentBuf) -> Result<RawDocumentBuf> {
         self.check_owner(&document)?;
+        let mut stamps = None;
         for field in self.schema.all_kept() {
             let fills = matches!(
                 field.role,
@@ -188,8 +195,9 @@ impl Table {
             if fills
                 && raw::get(&document, field.name)?.is_none_or(|value| value.as_null().is_some())
             {
-                let stamps = self.initial_stamps(self.now())?;
-                document = raw::with_field(&document, field.name, raw::get(&stamps, field.name)?)?;
+                let stamps = stamps.get_or_insert_with(|| self.initial_stamps(self.now()));
+                let stamp = raw::get(stamps.as_ref().map_err(Error::clone)?, field.name)?;
+                document = raw::with_field(&document, field.name, stamp)?;
             }
         }
         Ok(document)

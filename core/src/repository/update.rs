@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::{
     Repository, Table, Updated, Upserted,
+    import::Import,
     prepared::send_many,
     single::{Effect, Single},
-    sync::Import,
 };
 use crate::{
     IntoFilter, IntoKey, Model, Options, Update,

@@ -15,6 +15,11 @@ fn malformed(error: bson::error::Error) -> Error {
     Error::invalid(format!("malformed BSON: {error}"))
 }
 
+/// The error for a key of a flattened map that has the name of a field.
+pub(crate) fn not_a_key(name: &str) -> Error {
+    Error::invalid(format!("`{name}` is a field, not a key of a flattened map"))
+}
+
 pub(crate) fn entries(
     document: &RawDocument,
 ) -> impl Iterator<Item = Result<(&str, RawBsonRef<'_>)>> {

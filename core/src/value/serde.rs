@@ -6,7 +6,7 @@ use std::{
     marker::PhantomData,
 };
 
-use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf, spec::ElementType};
 use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
 
 use super::{
@@ -24,9 +24,36 @@ struct Lone<T> {
 pub(crate) fn encode_document<T: Serialize>(value: &T) -> Result<RawDocumentBuf> {
     // From empty, the buffer would be moved five times on its way to this size.
     let mut bytes = Vec::with_capacity(256);
-    bson::serialize_to_buffer(value, &mut bytes)
+    let document = bson::serialize_to_buffer(value, &mut bytes)
         .and_then(|()| RawDocumentBuf::from_bytes(bytes))
-        .map_err(|error| Error::invalid(format!("a value cannot be stored as BSON: {error}")))
+        .map_err(|error| Error::invalid(format!("a value cannot be stored as BSON: {error}")))?;
+    // Without the tag of an embedded document anywhere, there is none to look into.
+    if document.as_bytes().contains(&(ElementType::EmbeddedDocument as u8)) {
+        check_names_differ(&document)?;
+    }
+    Ok(document)
+}
+
+/// A key of a flattened map can repeat a field of its struct, which would then no longer decode.
+fn check_names_differ(document: &RawDocument) -> Result<()> {
+    let (mut unread, mut names) = (vec![document], Vec::new());
+    while let Some(document) = unread.pop() {
+        for element in document.iter_elements().flatten() {
+            names.push(element.key().as_str());
+            if let ElementType::EmbeddedDocument | ElementType::Array = element.element_type() {
+                unread.extend(match element.value() {
+                    Ok(RawBsonRef::Array(array)) => RawDocument::from_bytes(array.as_bytes()).ok(),
+                    other => other.ok().and_then(RawBsonRef::as_document),
+                });
+            }
+        }
+        names.sort_unstable_by_key(|name| (name.len(), *name));
+        if let Some([name, _]) = names.array_windows().find(|[name, next]| name == next) {
+            return Err(raw::not_a_key(name));
+        }
+        names.clear();
+    }
+    Ok(())
 }
 
 #[doc(hidden)]

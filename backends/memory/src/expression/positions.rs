@@ -8,7 +8,10 @@ use crate::values::{Doc, Value};
 
 /// Where the elements lie in some arrays, which must stay where they are while this lives.
 #[derive(Default)]
-pub(super) struct Positions(RefCell<Option<HashMap<usize, Vec<(Kind, Range<usize>)>>>>);
+pub(super) struct Positions(RefCell<Option<HashMap<usize, Vec<Element>>>>);
+
+/// A type, and where the bytes lie within their array.
+type Element = (Kind, Range<usize>);
 
 /// The elements of an array, by position.
 #[derive(Clone, Copy)]
@@ -28,7 +31,7 @@ impl<'a> Indexed<'_, 'a> {
             .unwrap_or_else(|| self.array.values().nth(position))
     }
 
-    fn located<T>(self, read: impl FnOnce(&[(Kind, Range<usize>)]) -> T) -> Option<T> {
+    fn located<T>(self, read: impl FnOnce(&[Element]) -> T) -> Option<T> {
         /// A shorter array is quicker to walk than to look up.
         const LEAST_BYTES: usize = 256;
 

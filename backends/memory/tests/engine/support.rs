@@ -91,7 +91,7 @@ impl Db {
 
     /// A refused write is an error.
     pub async fn write(&self, write: Write) -> Result<WriteReport> {
-        let reply = self.run(Operation::Write { writes: vec![write], ordered: true }).await?;
+        let reply = self.run(write.into()).await?;
         let mut report = reply.into_written()?;
         report.errors.pop().map_or(Ok(report), |(_, error)| Err(error))
     }

@@ -108,7 +108,7 @@ impl Things {
 
     /// One write, whose refusal is an error.
     pub async fn write_as(&self, intent: Intent, write: Write) -> Result<WriteReport> {
-        let operation = Operation::Write { writes: vec![write], ordered: true };
+        let operation = Operation::from(write);
         let mut report = self.run_as(intent, operation).await?.into_written()?;
         report.errors.pop().map_or(Ok(report), |(_, error)| Err(error))
     }

@@ -61,11 +61,16 @@ impl Import {
 
     pub(super) async fn run(self, table: &Table, call: &Call<'_>) -> Result<Done> {
         let mut given = GivenNumbers::default();
-        let planned = self.plan(table, &mut given)?;
-        table.pass(call, given).await?;
-        match planned {
-            Planned::Blind(single) => single.run(table, call).await,
-            Planned::Careful(careful) => careful.run(table, call).await,
+        match self.plan(table, &mut given)? {
+            Planned::Blind(single) => {
+                let prepared = single.prepare(table, &mut given)?;
+                table.pass(call, given).await?;
+                prepared.run(table, call).await
+            }
+            Planned::Careful(careful) => {
+                table.pass(call, given).await?;
+                careful.run(table, call).await
+            }
         }
     }
 }
@@ -84,7 +89,8 @@ impl Careful {
             };
             let mut single = upsert(table, self.key.clone(), overwrite);
             single.require(unchanged);
-            match single.run(table, call).await {
+            // The counter has passed the document's number already.
+            match single.prepare(table, &mut GivenNumbers::default())?.run(table, call).await {
                 Err(error) if error.kind() == ErrorKind::PreconditionFailed => {
                     patience.retry(error).await?
                 }

@@ -2,9 +2,9 @@
 
 use bson::{Document, RawBsonRef, RawDocument, RawDocumentBuf};
 
-use super::Table;
 use crate::{
     Error, Result,
+    repository::Table,
     value::raw::{self, from_document},
 };
 
