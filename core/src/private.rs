@@ -31,6 +31,10 @@ impl<T: Numeric> Counted for T {}
 pub struct Projected<D, V, M>(pub Field<D, V, M>);
 
 impl<D, V, M> Projected<D, V, M> {
+    pub fn path(self) -> (String, bool) {
+        (self.0.to_string(), self.0.codec.stored_default().is_some_and(|it| it != RawBson::Null))
+    }
+
     pub fn read<P: Projects<V, M>>(self, document: &RawDocument) -> Result<P> {
         self.0.read(document).map(P::same)
     }

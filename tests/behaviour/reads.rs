@@ -114,6 +114,58 @@ async fn projections_and_distinct_decode_as_the_document_does(db: Database) -> R
     Ok(())
 }
 
+/// A server that answers from an index alone gives null for a missing field.
+#[atomdoc::test]
+async fn an_index_that_covers_a_read_does_not_hide_a_default(db: Database) -> Result<()> {
+    #[derive(Serialize, Deserialize, Embedded)]
+    struct Part {
+        #[serde(default)]
+        spares: i32,
+    }
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "tools", index(shelf, uses, lender))]
+    #[serde(default)]
+    struct Tool {
+        #[serde(rename = "_id")]
+        id: i32,
+        shelf: i32,
+        uses: i32,
+        lender: Option<String>,
+        parts: Vec<Part>,
+    }
+    impl Default for Tool {
+        fn default() -> Self {
+            Self { id: 0, shelf: 0, uses: 3, lender: Some("us".into()), parts: Vec::new() }
+        }
+    }
+    #[derive(Debug, PartialEq, Projection)]
+    #[projection(of = Tool)]
+    struct Usage {
+        uses: i32,
+        lender: Option<String>,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Embedded)]
+    struct Lender {
+        name: Option<String>,
+    }
+
+    let documents = [
+        doc! { "_id": 1, "shelf": 1, "parts": [{}, { "spares": 2 }] },
+        doc! { "_id": 2, "shelf": 1, "uses": 9, "lender": null },
+    ];
+    let tools = seeded::<Tool>(&db, documents).await?;
+    let (shelf, us) = (|| Tool::SHELF.eq(1), || Some("us".to_owned()));
+    let usage = tools.find(shelf()).sort(Tool::USES.asc()).select::<Usage>().await?;
+    assert_eq!(usage, [Usage { uses: 3, lender: us() }, Usage { uses: 9, lender: None }]);
+    assert_eq!(tools.distinct(Tool::USES, shelf()).await?, [3, 9]);
+    assert_eq!(tools.distinct(Tool::LENDER, shelf()).await?, [None, us()]);
+    assert_eq!(tools.distinct(Tool::PARTS.any().dot(Part::SPARES), shelf()).await?, [0, 2]);
+    let lenders = tools.aggregate(shelf()).group(Group::new().by(Lender::NAME, Tool::LENDER));
+    let lenders = lenders.sort(Lender::NAME.asc()).await?;
+    assert_eq!(lenders, [Lender { name: None }, Lender { name: us() }]);
+    Ok(())
+}
+
 #[atomdoc::test]
 async fn distinct_orders_mixed_numbers_and_names_a_bad_one(db: Database) -> Result<()> {
     let stored = [bson!(7_i64), bson!(-2), bson!(7), bson!(3_i64)].into_iter().zip(0..);

@@ -3,9 +3,9 @@
 use bson::{RawBson, RawBsonRef};
 
 use super::Term;
-use crate::{Error, filter::Node, value::raw};
+use crate::{Error, filter::Node, model::UNINDEXED_FIELD, value::raw};
 
-const ROOT: &str = "$$ROOT";
+pub(crate) const ROOT: &str = "$$ROOT";
 
 impl Node {
     /// Whether the document meets this filter.
@@ -33,6 +33,15 @@ impl Node {
             },
             Self::Invalid(error) => Term(Err(error.clone())),
         }
+    }
+}
+
+impl Term {
+    /// This value, or the one beside the first filter that holds for `subject`, such as `$lines`.
+    pub(crate) fn unless(self, cases: Vec<(Node, RawBson)>, subject: &str) -> Self {
+        cases.into_iter().rfold(self, |rest, (condition, value)| {
+            condition.term_about(subject).choose(Self::literal(Ok(value)), rest)
+        })
     }
 }
 
@@ -64,8 +73,8 @@ fn test(value: Term, operator: &str, operand: &RawBson) -> Term {
         ("$gt" | "$gte" | "$lt" | "$lte", _) => {
             Term::call("$and", [value.is_present(), Term::call(operator, [value, literal])])
         }
-        ("$exists", RawBson::Boolean(true)) => Term::call("$not", [has_type(&value, "missing")]),
-        ("$exists", _) => has_type(&value, "missing"),
+        ("$exists", RawBson::Boolean(true)) => Term::call("$not", [is_missing(&value)]),
+        ("$exists", _) => is_missing(&value),
         ("$type", RawBson::String(alias)) => has_type(&value, alias),
         ("$type", RawBson::Array(aliases)) => {
             let aliases = raw::elements(aliases).flatten().filter_map(RawBsonRef::as_str);
@@ -85,6 +94,11 @@ fn test(value: Term, operator: &str, operand: &RawBson) -> Term {
 
 fn is_array(value: &Term) -> Term {
     Term::call("$isArray", [value.clone()])
+}
+
+/// The second test always holds.
+fn is_missing(value: &Term) -> Term {
+    Term::call("$and", [has_type(value, "missing"), Term::path(UNINDEXED_FIELD).apply("$type")])
 }
 
 fn has_type(value: &Term, alias: &str) -> Term {

@@ -9,6 +9,7 @@ mod validator;
 use std::{fmt, marker::PhantomData, sync::Arc};
 
 use bson::{Bson, RawBson, doc};
+pub(crate) use condition::ROOT;
 pub(crate) use number::{Arithmetic, Number, Width};
 pub(crate) use rules::{Alike, Computable, Fills, OneValue};
 use rules::{Argument, Dated, Lift, Reach};
@@ -315,10 +316,8 @@ impl<D, V, M> Field<D, V, M> {
         let fallbacks = self.route.fallbacks(default, true);
         Ok(match &fallbacks[..] {
             [(_, default)] if !nullable => stored.or(Term::literal(Ok(default.clone()))),
-            _ => fallbacks.into_iter().rfold(
-                if nullable { stored.or(Term::NULL) } else { stored },
-                |rest, (missing, value)| missing.to_term().choose(Term::literal(Ok(value)), rest),
-            ),
+            _ if nullable => stored.or(Term::NULL).unless(fallbacks, ROOT),
+            _ => stored.unless(fallbacks, ROOT),
         })
     }
 }

@@ -13,7 +13,7 @@ pub(crate) use fields::{Initial, stored_names};
 pub use index::{IndexDeclaration, IndexPart};
 pub(crate) use protect::Overwrite;
 pub use schema::Declaration;
-pub(crate) use schema::{ONCE_FIELD, Schema};
+pub(crate) use schema::{ONCE_FIELD, Schema, UNINDEXED_FIELD};
 use serde::{Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
 use crate::{
@@ -100,9 +100,10 @@ pub trait Embedded {
     note = "add `#[derive(Projection)]` and `#[projection(of = {D})]` to it"
 )]
 pub trait Projection<D>: Sized + Send + 'static {
-    /// The stored names to fetch. An empty one, of a flattened field, needs the whole document.
+    /// The stored names to fetch, each with whether it has a default other than `None`. An empty
+    /// one, of a flattened field, needs the whole document.
     #[doc(hidden)]
-    fn paths() -> Vec<String>;
+    fn paths() -> Vec<(String, bool)>;
 
     #[doc(hidden)]
     fn read(document: &RawDocument) -> Result<Self>;
@@ -166,7 +167,11 @@ impl<T> Reader<T> {
     where
         T: Projection<D>,
     {
-        let paths: Vec<Dotted> = T::paths().into_iter().map(Into::into).collect();
+        let fields = T::paths();
+        let unindexed =
+            fields.iter().any(|(_, has_default)| *has_default).then_some(UNINDEXED_FIELD);
+        let paths = fields.into_iter().map(|(path, _)| Dotted::from(path));
+        let paths: Vec<_> = paths.chain(unindexed.map(Dotted::from)).collect();
         Self { projection: projection(&paths), decode: T::read }
     }
 }

@@ -8,6 +8,10 @@ use crate::{
 /// Where a document keeps the ids of the operations that `.once` applied to it.
 pub(crate) const ONCE_FIELD: &str = "_atomdoc_once";
 
+/// A server that answers from an index alone gives null for a missing field. Asking for this one
+/// too, which no index has, makes it read the document.
+pub(crate) const UNINDEXED_FIELD: &str = "_atomdoc_unindexed";
+
 /// All that the derive says about a document type.
 #[derive(Default)]
 #[doc(hidden)]

@@ -10,6 +10,7 @@ use crate::{
     backend::{Intent, Operation, Query},
     check::{Filterable, NotFlattened, NotIndexed, Place, SameDocument},
     database::Call,
+    expression::{ROOT, Term},
     value::{Missing, raw},
 };
 
@@ -94,16 +95,12 @@ impl<V> Distinct<V> {
         let mut pipeline = vec![rawdoc! { "$match": filter }];
         pipeline
             .extend(route.arrays()?.iter().map(|array| rawdoc! { "$unwind": format!("${array}") }));
-        let value = format!("${}", route.dotted()?);
-        let default = self
-            .field
-            .codec
-            .constant()
-            .filter(|default| *default != RawBson::Null && route.is_top_level());
-        let key: RawBson = match default {
-            Some(default) => rawdoc! { "$ifNull": [value, { "$literal": default }] }.into(),
-            None => value.into(),
-        };
+        let (array, inside) = route.clone().split_at_any();
+        let subject = array.map(|array| array.dotted()).transpose()?.map(|path| format!("${path}"));
+        let default = self.field.codec.constant().filter(|default| *default != RawBson::Null);
+        let defaults = inside.fallbacks(default, false);
+        let key =
+            Term::path(&route.dotted()?).unless(defaults, subject.as_deref().unwrap_or(ROOT)).0?;
         pipeline.extend([rawdoc! { "$group": { "_id": key } }, rawdoc! { "$sort": { "_id": 1 } }]);
         Ok(pipeline)
     }

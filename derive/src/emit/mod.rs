@@ -42,8 +42,8 @@ pub fn projection(projection: &Projection) -> TokenStream {
     });
     let implementation = quote! {
         impl __atomdoc::Projection<#of> for #ident {
-            fn paths() -> ::std::vec::Vec<::std::string::String> {
-                ::std::vec![#(::std::string::ToString::to_string(&<#of>::#constants)),*]
+            fn paths() -> ::std::vec::Vec<(::std::string::String, bool)> {
+                ::std::vec![#(__private::Projected(<#of>::#constants).path()),*]
             }
 
             fn read(document: &__private::RawDocument) -> __atomdoc::Result<Self> {

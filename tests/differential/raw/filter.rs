@@ -26,7 +26,7 @@ fn tree(dice: &mut Dice, depth: u8) -> Document {
 /// A condition on one path.
 pub fn clause(dice: &mut Dice) -> Document {
     match dice.one_in(24) {
-        false => doc! { path(dice): condition(dice) },
+        false => doc! { dice.maybe(64, |_| "a.01").unwrap_or_else(|| path(dice)): condition(dice) },
         // Never within `$elemMatch`: a server fails on that when it moves a `$match`.
         true => doc! { path(dice): { "$all": dice.list(0..=2, member) } },
     }
@@ -124,6 +124,10 @@ pub fn projection(dice: &mut Dice) -> Document {
         projection = projection.into_iter().filter(|(path, _)| !path.starts_with(field)).collect();
         projection.insert(field, special);
     }
-    projection.extend(dice.maybe(5, |_| ("_id".to_owned(), 0.into())));
+    if dice.one_in(5) {
+        projection.insert("_id", 0);
+        // An index that covers a projection would turn a missing field into null.
+        projection.extend((kept == 1).then(|| ("unindexed".to_owned(), 1.into())));
+    }
     projection
 }

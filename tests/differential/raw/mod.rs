@@ -138,7 +138,8 @@ fn find(dice: &mut Dice) -> Document {
         false => doc! { "filter": filter(dice), "projection": dice.maybe(3, projection) },
         true => {
             let (array, filter) = searching(dice);
-            let shown = dice.maybe(2, named_path).unwrap_or(array);
+            // Another path can fail, and a server may project a document that it then skips.
+            let shown = dice.maybe(2, named_path).filter(|_| order.is_none()).unwrap_or(array);
             doc! { "filter": filter, "projection": { format!("{shown}.$"): 1 } }
         }
     };

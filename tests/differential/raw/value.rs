@@ -21,11 +21,7 @@ pub fn named_path(dice: &mut Dice) -> &'static str {
 }
 
 pub fn path(dice: &mut Dice) -> &'static str {
-    if dice.one_in(7) {
-        dice.word("a.0 b.0 b.1 a.1 a.02 a.0.x b.1.x a.x.0")
-    } else {
-        named_path(dice)
-    }
+    if dice.one_in(7) { dice.word("a.0 b.0 b.1 a.1 a.0.x b.1.x a.x.0") } else { named_path(dice) }
 }
 
 pub fn decimal(text: &str) -> Bson {
