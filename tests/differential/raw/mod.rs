@@ -118,9 +118,8 @@ impl Raw {
 /// Whether the step has an operator that answers otherwise before MongoDB 8.3.
 fn has_changed(args: &Document) -> bool {
     let text = args.to_string();
-    ["$replaceOne", "$split", "$dateTrunc", "$dateAdd", "$dateSubtract", pipeline::COMPUTED]
-        .iter()
-        .any(|operator| text.contains(operator))
+    let changed = "$replaceOne $split $dateTrunc $dateAdd $dateSubtract $top $bottom";
+    changed.split(' ').chain([pipeline::COMPUTED]).any(|operator| text.contains(operator))
 }
 
 fn collated(dice: &mut Dice) -> Document {
