@@ -167,6 +167,29 @@ async fn an_index_that_covers_a_read_does_not_hide_a_default(db: Database) -> Re
 }
 
 #[atomdoc::test]
+async fn distinct_reads_a_required_field_of_a_missing_parent_as_its_default(
+    db: Database,
+) -> Result<()> {
+    #[derive(Default, Serialize, Deserialize, Embedded)]
+    struct Spot {
+        floor: i32,
+    }
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "desks")]
+    struct Desk {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[serde(default)]
+        spot: Spot,
+    }
+
+    let documents = [doc! { "_id": 1 }, doc! { "_id": 2, "spot": { "floor": 4 } }];
+    let desks = seeded::<Desk>(&db, documents).await?;
+    assert_eq!(desks.distinct(Desk::SPOT.dot(Spot::FLOOR), Filter::all()).await?, [0, 4]);
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn distinct_orders_mixed_numbers_and_names_a_bad_one(db: Database) -> Result<()> {
     let stored = [bson!(7_i64), bson!(-2), bson!(7), bson!(3_i64)].into_iter().zip(0..);
     let documents = stored.map(|(shelf, id)| doc! { "_id": id, "shelf": shelf, "slot": id });

@@ -11,7 +11,8 @@ use crate::{
     check::{Filterable, NotFlattened, NotIndexed, Place, SameDocument},
     database::Call,
     expression::{ROOT, Term},
-    value::{Missing, raw},
+    filter::Node,
+    value::raw,
 };
 
 impl<D> Repository<D> {
@@ -44,13 +45,19 @@ impl<V> Distinct<V> {
     /// array, and drops the documents whose missing field stands for `None` or a default. On
     /// shards it also sees orphaned documents, and cannot run in a transaction.
     fn suits_command(&self, call: &Call<'_>, query: &Query) -> Result<bool> {
-        let codec = &self.field.codec;
-        Ok((codec.is_scalar)()
-            && matches!(codec.missing, Missing::Fails)
+        Ok((self.field.codec.is_scalar)()
+            && self.defaults().is_empty()
             && self.field.route.arrays()?.len() <= 1
             && query.collation.is_none()
             && call.scope.is_none()
             && self.count.table.schema.shard_key.is_none())
+    }
+
+    /// Each way in which the field can be missing from its document or array element, with what it
+    /// then decodes to.
+    fn defaults(&self) -> Vec<(Node, RawBson)> {
+        let own = self.field.codec.constant().filter(|default| *default != RawBson::Null);
+        self.field.route.clone().split_at_any().1.fallbacks(own, false)
     }
 
     /// `None` if the values do not fit in one reply, or if one needs a group to show what is wrong.
@@ -92,15 +99,11 @@ impl<V> Distinct<V> {
 
     fn pipeline(&self, filter: RawDocumentBuf) -> Result<Vec<RawDocumentBuf>> {
         let route = &self.field.route;
+        let arrays = Vec::from_iter(route.arrays()?.iter().map(|array| format!("${array}")));
+        let subject = arrays.last().map_or(ROOT, String::as_str);
+        let key = Term::path(&route.dotted()?).unless(self.defaults(), subject).0?;
         let mut pipeline = vec![rawdoc! { "$match": filter }];
-        pipeline
-            .extend(route.arrays()?.iter().map(|array| rawdoc! { "$unwind": format!("${array}") }));
-        let (array, inside) = route.clone().split_at_any();
-        let subject = array.map(|array| array.dotted()).transpose()?.map(|path| format!("${path}"));
-        let default = self.field.codec.constant().filter(|default| *default != RawBson::Null);
-        let defaults = inside.fallbacks(default, false);
-        let key =
-            Term::path(&route.dotted()?).unless(defaults, subject.as_deref().unwrap_or(ROOT)).0?;
+        pipeline.extend(arrays.into_iter().map(|array| rawdoc! { "$unwind": array }));
         pipeline.extend([rawdoc! { "$group": { "_id": key } }, rawdoc! { "$sort": { "_id": 1 } }]);
         Ok(pipeline)
     }
