@@ -136,6 +136,7 @@ fn repeated(times: i32, start: Bson, step: Bson) -> Bson {
 /// A stage that reads the whole document turns off the engine's search for unread fields.
 #[tokio::test]
 async fn an_unwind_keeps_every_field_that_a_later_stage_reads() {
+    let mut grouped = 0;
     for seed in seeds() {
         let mut random = Generator::new(seed);
         let db = random_documents(&mut random, 30, true).await;
@@ -146,13 +147,17 @@ async fn an_unwind_keeps_every_field_that_a_later_stage_reads() {
                 "computed": { "$push": { "v": random.expression(1) } },
                 "best": { "$top": { "output": "$_id", "sortBy": { random.word("a.c b"): 1 } } },
             };
-            let rest = [doc! { "$match": random.filter(0) }, doc! { "$group": group }];
+            // Few documents meet a random filter, so most meet its opposite.
+            let filter = doc! { random.word("$and $nor $nor"): [random.filter(0)] };
+            let rest = [doc! { "$match": filter }, doc! { "$group": group }];
             let whole = doc! { "$replaceWith": "$$ROOT" };
             let expected = db.aggregate(&[&[unwind.clone(), whole], &rest[..]].concat()).await;
             let actual = db.aggregate(&[&[unwind], &rest[..]].concat()).await;
+            grouped += u64::from(expected.as_ref().is_ok_and(|groups| !groups.is_empty()));
             assert_eq!(actual.ok(), expected.ok(), "seed {seed}: {rest:?}");
         }
     }
+    assert!(grouped > seeds().end * 2, "only {grouped} pipelines gave a group");
 }
 
 #[tokio::test]
