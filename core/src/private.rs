@@ -32,7 +32,7 @@ pub struct Projected<D, V, M>(pub Field<D, V, M>);
 
 impl<D, V, M> Projected<D, V, M> {
     pub fn path(self) -> (String, bool) {
-        (self.0.to_string(), self.0.codec.stored_default().is_some_and(|it| it != RawBson::Null))
+        (self.0.to_string(), self.0.codec.non_null_default().is_some())
     }
 
     pub fn read<P: Projects<V, M>>(self, document: &RawDocument) -> Result<P> {

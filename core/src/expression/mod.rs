@@ -312,8 +312,7 @@ impl<D, V, M> Field<D, V, M> {
     /// The stored value or, where it or a parent is missing, what the document decodes to.
     fn as_decoded(&self, nullable: bool) -> Result<Term> {
         let stored = Term::path(&self.route.dotted()?);
-        let default = self.codec.stored_default().filter(|value| *value != RawBson::Null);
-        let fallbacks = self.route.fallbacks(default, true);
+        let fallbacks = self.route.fallbacks(self.codec.non_null_default(), true);
         Ok(match &fallbacks[..] {
             [(_, default)] if !nullable => stored.or(Term::literal(Ok(default.clone()))),
             _ if nullable => stored.or(Term::NULL).unless(fallbacks, ROOT),

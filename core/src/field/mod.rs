@@ -7,7 +7,6 @@ mod text;
 
 use std::{borrow::Cow, fmt, marker::PhantomData};
 
-pub use array::Contains;
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 pub(crate) use route::{Guard, Route, Step};
 use serde::{Serialize, de::DeserializeOwned};
@@ -72,7 +71,7 @@ impl<D, V, M> Field<D, V, M> {
         child: Route,
         codec: Codec<W>,
     ) -> Field<D, W, N> {
-        let default = self.codec.stored_default().filter(|default| *default != RawBson::Null);
+        let default = self.codec.non_null_default();
         let varies = matches!(self.codec.missing, Missing::Computed(_));
         Field::at_route(self.route.then(must_be, (default, varies), child), codec)
     }

@@ -62,11 +62,7 @@ impl Import {
     pub(super) async fn run(self, table: &Table, call: &Call<'_>) -> Result<Done> {
         let mut given = GivenNumbers::default();
         match self.plan(table, &mut given)? {
-            Planned::Blind(single) => {
-                let prepared = single.prepare(table, &mut given)?;
-                table.pass(call, given).await?;
-                prepared.run(table, call).await
-            }
+            Planned::Blind(single) => single.run_with(table, call, given).await,
             Planned::Careful(careful) => {
                 table.pass(call, given).await?;
                 careful.run(table, call).await

@@ -51,8 +51,21 @@ impl Single {
         self.only_if = self.only_if.take().into_iter().chain([condition]).reduce(Node::and);
     }
 
-    pub(super) async fn run(self: Box<Self>, table: &Table, call: &Call<'_>) -> Result<Done> {
-        let mut given = GivenNumbers::default();
+    pub(super) fn run(
+        self: Box<Self>,
+        table: &Table,
+        call: &Call<'_>,
+    ) -> impl Future<Output = Result<Done>> {
+        self.run_with(table, call, GivenNumbers::default())
+    }
+
+    /// Runs it, and first moves the counters past `given` too.
+    pub(super) async fn run_with(
+        self: Box<Self>,
+        table: &Table,
+        call: &Call<'_>,
+        mut given: GivenNumbers,
+    ) -> Result<Done> {
         let prepared = self.prepare(table, &mut given)?;
         table.pass(call, given).await?;
         prepared.run(table, call).await

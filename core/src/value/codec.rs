@@ -101,6 +101,11 @@ impl<V> Codec<V> {
         (self.encode)(&self.default()?).ok()
     }
 
+    /// [`Codec::stored_default`], unless it is null.
+    pub(crate) fn non_null_default(&self) -> Option<RawBson> {
+        self.stored_default().filter(|default| *default != RawBson::Null)
+    }
+
     /// Whether a missing value decodes to something else than an operator would start from.
     pub(crate) fn has_telling_default(&self) -> bool {
         let stored = self.default().map(|default| (self.encode)(&default));

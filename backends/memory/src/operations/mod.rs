@@ -89,7 +89,12 @@ impl Parsed {
     }
 
     fn in_context(query: &Query, level: usize, context: Context) -> Result<Self> {
-        let filter = Filter::parse(checked(&query.filter, level)?, &context)?;
+        Self::with_filter(checked(&query.filter, level)?, query, context)
+    }
+
+    /// `filter` is the query's own, which the caller has checked.
+    fn with_filter(filter: Doc<'_>, query: &Query, context: Context) -> Result<Self> {
+        let filter = Filter::parse(filter, &context)?;
         let sort = query.sort.as_ref().filter(|sort| !sort.is_empty());
         let sort =
             sort.map(|sort| Sort::parse(checked(sort, 1)?, &context.collation)).transpose()?;

@@ -49,10 +49,9 @@ pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> 
 }
 
 pub fn count(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<u64> {
-    let engine = counting_engine(checked(&find.query.filter, IN_STATEMENT)?);
-    let context = context(find.query.collation.as_ref(), now)?.on(engine);
-    let (query, (skip, end)) =
-        (Parsed::in_context(&find.query, IN_STATEMENT, context)?, window(find));
+    let filter = checked(&find.query.filter, IN_STATEMENT)?;
+    let context = context(find.query.collation.as_ref(), now)?.on(counting_engine(filter));
+    let (query, (skip, end)) = (Parsed::with_filter(filter, &find.query, context)?, window(find));
     let count = collection.map_or(Ok(0), |collection| query.selection(end).count(collection))?;
     Ok(count.saturating_sub(skip) as u64)
 }

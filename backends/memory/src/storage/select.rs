@@ -11,7 +11,7 @@ use super::{
     walk::Walk,
 };
 use crate::{
-    query::{Filter, Sort},
+    query::{Filter, Sort, any},
     values::{Key, Stored},
 };
 
@@ -199,25 +199,11 @@ impl Selection<'_> {
             let some: ArrayVec<_, AT_ONCE> =
                 records.by_ref().take(self.limit.min(AT_ONCE)).collect();
             Stored::prefetch(some.iter().map(|(_, document)| *document));
-            if some.is_empty() || until(some, |(id, document)| visit(id, document))? {
+            if some.is_empty() || any(some, |(id, document)| visit(id, document))? {
                 return Ok(());
             }
         }
     }
-}
-
-/// Says whether it was done before the end.
-#[inline]
-pub fn until<T>(
-    items: impl IntoIterator<Item = T>,
-    mut is_done: impl FnMut(T) -> Result<bool>,
-) -> Result<bool> {
-    for item in items {
-        if is_done(item)? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }
 
 fn by_rank(left: &Ranked<'_>, right: &Ranked<'_>) -> std::cmp::Ordering {

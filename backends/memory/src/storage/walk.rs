@@ -7,10 +7,10 @@ use super::{
     Collection, RecordId, Selection,
     bounds::Span,
     plan::{Order, Scan, plan},
-    select::{Ranked, until},
+    select::Ranked,
 };
 use crate::{
-    query::{Filter, Sort},
+    query::{Filter, Sort, any},
     values::{Key, Stored, Value, path},
 };
 
@@ -50,7 +50,7 @@ impl<'c> Walk<'_, 'c> {
                 && let Some(next) = self.next(&span)
             {
                 let run = if is_one_run { span.clone() } else { self.ties_with(prefix, next) };
-                until(self.scan.index.within(&run), |id| {
+                any(self.scan.index.within(&run), |id| {
                     if let Some(document) = self.matching(id)? {
                         ranked.push((self.sort.key(document.doc())?, id, document));
                     }

@@ -188,7 +188,7 @@ impl Node {
 
 /// [`Iterator::any`], for a question that can fail.
 #[inline]
-fn any<T>(
+pub fn any<T>(
     items: impl IntoIterator<Item = T>,
     mut question: impl FnMut(T) -> Result<bool>,
 ) -> Result<bool> {

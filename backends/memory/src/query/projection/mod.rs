@@ -82,7 +82,7 @@ impl Projection {
     }
 
     pub fn is_gap(value: Value<'_>) -> bool {
-        value.kind == GAP.kind && value.bytes == GAP.bytes
+        value == GAP
     }
 
     pub fn keeps_others(&self) -> bool {
