@@ -13,6 +13,9 @@ pub async fn connect(url: &str) -> Result<Database> {
     // The rest of a bad URL may be a password, so no message repeats it.
     let refuse = |message: &str| Err(Error::new(ErrorKind::InvalidInput, message));
     match url.trim().split_once("://") {
+        _ if url.trim().starts_with(['"', '\'', '`', '“', '‘']) => {
+            refuse("the URL starts with a quotation mark; remove the quotes around it")
+        }
         Some(("memory", "")) => Ok(Database::new(atomdoc_memory::Memory::new())),
         Some(("memory", _)) => {
             refuse("`memory://` takes no host or name: each call opens a new database")

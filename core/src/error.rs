@@ -41,6 +41,9 @@ pub enum ErrorKind {
     Authentication,
     /// The time ran out, and nothing was written.
     Timeout,
+    /// The server is too busy, or no connection of an application's own pool came free. Nothing
+    /// was written. Try again later.
+    Overloaded,
     /// The transaction has ended, or the deployment has no transactions.
     Transaction,
     /// A runner of migrations lost its lock, and stopped. Another may be running them.
@@ -64,6 +67,7 @@ struct Details {
     document: Option<RawDocumentBuf>,
     report: Option<WriteReport>,
     transient: bool,
+    lasting: bool,
     partial: bool,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
@@ -137,6 +141,7 @@ impl Error {
             document: None,
             report: None,
             transient: false,
+            lasting: false,
             partial: false,
             source: None,
         }))
@@ -152,6 +157,7 @@ impl Error {
             85 | 86 => ErrorKind::Schema,
             13 | 18 => ErrorKind::Authentication,
             50 => ErrorKind::Timeout,
+            462 => ErrorKind::Overloaded,
             251 | 263 => ErrorKind::Transaction,
             _ => ErrorKind::Server,
         };
@@ -177,6 +183,18 @@ impl Error {
     pub fn unsupported(operator: &str) -> Self {
         let message = format!("`{operator}` is not supported by this backend");
         Self::new(ErrorKind::Unsupported, message).about(operator)
+    }
+
+    /// A transaction that the server aborted for its age. It is not transient, because another
+    /// attempt would most likely wait for the same thing.
+    pub fn outlived() -> Self {
+        let message = format!("the server ended the transaction for its age; {LIKELY_WAIT}");
+        Self::server(251, message)
+    }
+
+    /// A call on a database after [`close`](crate::Database::close).
+    pub fn closed() -> Self {
+        Self::new(ErrorKind::Connection, "the database has been closed")
     }
 
     /// The position that was given to [`Error::failed_validation`].
@@ -207,9 +225,28 @@ impl Error {
         self.0.transient = true;
         self
     }
+
+    /// Marks the unknown outcome of a commit that is not worth sending again.
+    pub fn lasting(mut self) -> Self {
+        self.0.lasting = true;
+        self
+    }
 }
 
+/// Why a transaction usually runs out of time.
+const LIKELY_WAIT: &str = "its body may have awaited a spawned task that writes a document which \
+                           the transaction holds";
+
 impl Error {
+    pub(crate) fn body_timed_out() -> Self {
+        let message = format!("the transaction timed out and was rolled back; {LIKELY_WAIT}");
+        Self::new(ErrorKind::Timeout, message)
+    }
+
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.0.lasting
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }

@@ -12,10 +12,13 @@ const SERVER: &str = "ATOMDOC_TEST_URI";
 
 /// A database with a new name on the server in `ATOMDOC_TEST_URI`. The caller removes it.
 pub async fn server_database() -> Result<Database> {
+    connect_to(&format!("atomdoc_test_{}", bson::oid::ObjectId::new())).await
+}
+
+async fn connect_to(name: &str) -> Result<Database> {
     let unset = |_| Error::new(ErrorKind::InvalidInput, format!("{SERVER} is not set"));
     let url = std::env::var(SERVER).map_err(unset)?;
-    let name = format!("atomdoc_test_{}", bson::oid::ObjectId::new());
-    crate::connect(&with_database(&url, &name)).await
+    crate::connect(&with_database(&url, name)).await
 }
 
 /// Puts another database in a URL. The one that was there still says where the user is defined.
@@ -55,14 +58,20 @@ pub fn on_server<T: Termination>(test: impl AsyncFnOnce(Database) -> T) {
     let runtime = runtime();
     let database = runtime.block_on(server_database()).expect("cannot reach the test server");
     let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(test(database.clone()))));
-    let removed = runtime.block_on(database.drop_database());
-    // The driver's background tasks can panic if the runtime ends before they do.
-    #[cfg(feature = "mongodb")]
-    if let Some(driver) = crate::Driver::driver(&database) {
-        runtime.block_on(async { driver.client().clone().shutdown().immediate(true).await });
-    }
+    let removed = runtime.block_on(remove(&database));
     assert_passed(outcome.unwrap_or_else(|panic| resume_unwind(panic)));
     removed.expect("cannot remove the test database");
+}
+
+/// Through a new client, since the test may have closed its own.
+async fn remove(database: &Database) -> Result<()> {
+    // Its transactions would hold up the removal, and the driver's background tasks can panic if
+    // the runtime ends before they do.
+    database.close().await;
+    let again = connect_to(database.name()).await?;
+    let removed = again.drop_database().await;
+    again.close().await;
+    removed
 }
 
 #[cfg(test)]

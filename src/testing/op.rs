@@ -23,6 +23,7 @@ pub enum Op {
 impl Op {
     pub(super) fn includes(self, operation: &Operation) -> bool {
         match operation {
+            Operation::Aggregate { .. } if operation.is_write() => self == Self::Write,
             Operation::Find(_)
             | Operation::Count(_)
             | Operation::Distinct { .. }

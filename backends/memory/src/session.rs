@@ -9,13 +9,16 @@ use atomdoc_core::{
 };
 use bson::DateTime;
 
-use crate::{Memory, transactions::TransactionId};
+use crate::{
+    Memory,
+    transactions::{LIFETIME_MILLIS, TransactionId},
+};
 
 /// What a [`Transaction`] holds. Dropping it rolls back.
 pub struct Session {
     memory: Memory,
-    /// Set by the first operation, which takes the snapshot.
-    id: OnceLock<TransactionId>,
+    /// Set by the first operation, which takes the snapshot, with the time of that.
+    id: OnceLock<(TransactionId, DateTime)>,
     is_committed: AtomicBool,
 }
 
@@ -36,30 +39,37 @@ impl Session {
         now: DateTime,
         execute: impl FnOnce(TransactionId) -> Executed,
     ) -> Result<Reply> {
-        let id = *self.id.get_or_init(|| self.memory.lock(now).begin(now));
-        match (operation, self.is_committed.load(Relaxed)) {
-            (Operation::Commit | Operation::Abort, true) => {}
-            (_, true) => return Err(ended("the transaction has been committed").with_code(256)),
-            (Operation::Abort, _) => self.memory.abort(id),
-            (Operation::Commit, _) => {
-                self.memory.lock(now).commit(id, now)?;
-                self.is_committed.store(true, Relaxed);
+        let (id, began) = *self.id.get_or_init(|| (self.memory.lock(now).begin(now), now));
+        let reply = match (operation, self.is_committed.load(Relaxed)) {
+            (Operation::Commit | Operation::Abort, true) => Ok(Reply::Done),
+            (_, true) => Err(ended("the transaction has been committed").with_code(256)),
+            (Operation::Abort, _) => {
+                self.memory.abort(id);
+                Ok(Reply::Done)
             }
+            (Operation::Commit, _) => self.memory.lock(now).commit(id, now).map(|()| {
+                self.is_committed.store(true, Relaxed);
+                Reply::Done
+            }),
             _ => {
                 let reply = execute(id).await;
                 if reply.as_ref().map_or(true, has_refusal) {
                     self.memory.abort(id);
                 }
-                return reply;
+                reply
             }
+        };
+        let age = now.timestamp_millis().saturating_sub(began.timestamp_millis());
+        match reply {
+            Err(error) if error.is_transient() && age >= LIFETIME_MILLIS => Err(Error::outlived()),
+            reply => reply,
         }
-        Ok(Reply::Done)
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if let (Some(id), false) = (self.id.get(), *self.is_committed.get_mut()) {
+        if let (Some((id, _)), false) = (self.id.get(), *self.is_committed.get_mut()) {
             self.memory.abort(*id);
         }
     }

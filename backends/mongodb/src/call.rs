@@ -1,6 +1,6 @@
 //! Where and how one request runs, and the sending of a raw command.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use atomdoc_core::{
     Error, ErrorKind, Options, ReadConcern, ReadPreference, Result, WriteConcern,
@@ -15,9 +15,9 @@ use mongodb::{
 
 use crate::{
     MongoDb,
-    client::{Client, Deployment},
+    attempts::Sent,
+    client::Client,
     errors::{Effect, malformed_reply, too_large},
-    finish::finish,
     transaction::{Lease, Session},
 };
 
@@ -30,12 +30,29 @@ pub struct Call<'a> {
     pub collection: &'a str,
     pub options: &'a Options,
     pub session: Option<&'a Arc<Session>>,
+    /// The driver client to send with, if it is not the one of ordinary calls.
+    pub driver: Option<&'a mongodb::Client>,
+}
+
+/// A [`Call`] that can move to another task.
+pub struct OwnedCall {
+    backend: MongoDb,
+    collection: String,
+    options: Options,
+    session: Option<Arc<Session>>,
+}
+
+impl OwnedCall {
+    pub fn borrow(&self) -> Call<'_> {
+        let Self { backend, collection, options, session } = self;
+        Call { session: session.as_ref(), ..Call::plain(backend, collection, options) }
+    }
 }
 
 impl<'a> Call<'a> {
     pub fn new(backend: &'a MongoDb, request: &Request<'a>) -> Result<Self> {
         let session = request.transaction.map(|transaction| {
-            Session::of(transaction, &backend.0.client).ok_or_else(|| {
+            Session::of(transaction, backend.client()).ok_or_else(|| {
                 Error::new(ErrorKind::Transaction, "the transaction belongs to another client")
             })
         });
@@ -45,7 +62,7 @@ impl<'a> Call<'a> {
 
     /// A call in no transaction.
     pub fn plain(backend: &'a MongoDb, collection: &'a str, options: &'a Options) -> Self {
-        Self { backend, collection, options, session: None }
+        Self { backend, collection, options, session: None, driver: None }
     }
 
     /// The same call, for a command that the server does not run inside transactions.
@@ -53,16 +70,31 @@ impl<'a> Call<'a> {
         Self { session: None, ..self }
     }
 
+    pub fn to_owned(self) -> OwnedCall {
+        let (backend, collection) = (self.backend.clone(), self.collection.to_owned());
+        OwnedCall { backend, collection, options: *self.options, session: self.session.cloned() }
+    }
+
+    /// The driver's handle with the application's settings.
     pub fn database(self) -> &'a Database {
-        &self.backend.0.database
+        self.backend.database()
+    }
+
+    /// The database of this name, on the connections that the call uses.
+    pub fn target(self, name: &str) -> Cow<'a, Database> {
+        match self.session.map(|session| &session.driver).or(self.driver) {
+            None if name == self.database().name() => Cow::Borrowed(self.database()),
+            None => Cow::Owned(self.client().driver().database(name)),
+            Some(driver) => Cow::Owned(driver.database(name)),
+        }
+    }
+
+    pub fn namespace(self) -> String {
+        format!("{}.{}", self.database().name(), self.collection)
     }
 
     pub fn client(self) -> &'a Arc<Client> {
-        &self.backend.0.client
-    }
-
-    pub async fn deployment(self) -> Result<Deployment> {
-        self.client().deployment(self).await
+        self.backend.client()
     }
 
     /// The driver's handle of the collection, with this call's write concern.
@@ -88,13 +120,14 @@ impl<'a> Call<'a> {
         Ok(concern)
     }
 
-    /// The read concern that the call itself asks for.
+    /// The read concern of the call, or else of the URL.
     pub fn read_concern(self) -> Option<driver::ReadConcern> {
-        self.options.read_concern.map(|concern| match concern {
-            ReadConcern::Local => driver::ReadConcern::local(),
-            ReadConcern::Linearizable => driver::ReadConcern::linearizable(),
-            ReadConcern::Snapshot => driver::ReadConcern::snapshot(),
-            _ => driver::ReadConcern::majority(),
+        Some(match self.options.read_concern {
+            None => return self.database().read_concern().cloned(),
+            Some(ReadConcern::Local) => driver::ReadConcern::local(),
+            Some(ReadConcern::Linearizable) => driver::ReadConcern::linearizable(),
+            Some(ReadConcern::Snapshot) => driver::ReadConcern::snapshot(),
+            Some(_) => driver::ReadConcern::majority(),
         })
     }
 
@@ -137,8 +170,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn with_read_concern(self, mut command: RawDocumentBuf) -> Result<RawDocumentBuf> {
-        let concern = self.read_concern().or_else(|| self.database().read_concern().cloned());
-        if let (None, Some(concern)) = (self.session, concern) {
+        if let (None, Some(concern)) = (self.session, self.read_concern()) {
             let concern = bson::serialize_to_raw_document_buf(&concern).map_err(malformed_reply)?;
             command.append(cstr!("readConcern"), concern);
         }
@@ -154,47 +186,42 @@ impl<'a> Call<'a> {
     }
 
     /// The transaction's session, once its previous command has ended.
-    pub async fn lease(self) -> Result<Option<Lease>> {
+    pub async fn lease(self) -> Result<Option<Lease<'a>>> {
         match self.session {
             Some(session) => session.lease().await.map(Some),
             None => Ok(None),
         }
     }
 
-    /// Sends a sealed command, once.
+    /// Sends a sealed command to the database of this name, once.
     pub async fn send(
         self,
-        database: &Database,
+        database: &str,
         command: RawDocumentBuf,
         member: Option<SelectionCriteria>,
     ) -> Result<mongodb::error::Result<RawDocumentBuf>> {
-        let (database, mut lease) = (database.clone(), self.lease().await?);
-        let reply = finish(async move {
-            let mut action = database.run_raw_command(command);
-            if let Some(member) = member {
-                action = action.selection_criteria(member);
-            }
-            if let Some(lease) = &mut lease {
-                action = action.session(&mut lease.driver);
-            }
-            action.as_raw().await
-        });
-        Ok(reply.await)
+        let (database, mut lease) = (self.target(database), self.lease().await?);
+        let mut action = database.run_raw_command(command);
+        if let Some(member) = member {
+            action = action.selection_criteria(member);
+        }
+        if let Some(lease) = &mut lease {
+            action = action.session(&mut *lease.driver);
+        }
+        let reply = action.as_raw().await;
+        lease.into_iter().for_each(Lease::settle);
+        Ok(reply)
     }
 
     /// Runs a command that writes. Its reply may still list writes that were refused.
     pub async fn write(self, command: RawDocumentBuf) -> Result<RawDocumentBuf> {
-        self.write_to(self.database(), command).await
+        self.write_to(self.database().name(), command).await
     }
 
-    pub async fn write_to(
-        self,
-        database: &Database,
-        command: RawDocumentBuf,
-    ) -> Result<RawDocumentBuf> {
+    pub async fn write_to(self, database: &str, command: RawDocumentBuf) -> Result<RawDocumentBuf> {
         let command = self.seal(self.with_write_concern(command)?)?;
         let reply = self.send(database, command, None).await?;
-        let reply = reply.map_err(|error| self.failed(error, Effect::Write))?;
+        let reply = reply.map_err(|error| self.failed(error, Effect::Write(Sent::Once)))?;
         self.check_write_concern(&reply)?;
         Ok(reply)
     }
@@ -204,6 +231,6 @@ impl<'a> Call<'a> {
         let Ok(failure) = reply.get_document("writeConcernError") else { return Ok(()) };
         let failure = bson::deserialize_from_slice(failure.as_bytes()).map_err(malformed_reply)?;
         let failure = DriverKind::Write(WriteFailure::WriteConcernError(failure));
-        Err(self.failed(failure.into(), Effect::Write))
+        Err(self.failed(failure.into(), Effect::Write(Sent::Once)))
     }
 }

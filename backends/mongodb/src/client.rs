@@ -1,108 +1,142 @@
 //! What all the databases of one driver client share.
 
-use std::sync::{
-    Arc, OnceLock, Weak,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
 };
 
 use atomdoc_core::Result;
-use bson::rawdoc;
-use mongodb::options::{ReadPreference, SelectionCriteria};
+use mongodb::options::ClientOptions;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 
-use crate::{call::Call, errors::Effect, finish::finish};
+use crate::{
+    attempts::Attempts,
+    deployment::Deployment,
+    errors::describe_driver_error,
+    gate::Gate,
+    task::{Tasks, busy_runtime},
+    transaction::Sessions,
+    watch::Watchers,
+};
+
+/// The connections for ordinary calls, unless `maxPoolSize` says otherwise.
+const POOL_SIZE: u32 = 16;
+
+/// What the driver gives a client that does not say. It does not tell what a client has.
+const DRIVER_POOL_SIZE: u32 = 10;
 
 pub struct Client {
     driver: mongodb::Client,
-    open_transactions: AtomicUsize,
-    deployment: OnceLock<Deployment>,
+    /// `None` if the driver client is the application's, whose settings are unknown.
+    own: Option<Own>,
+    pub tasks: Tasks,
+    pub gate: Gate,
+    pub watchers: Watchers,
+    pub sessions: Sessions,
+    pub deployment: Mutex<Option<Deployment>>,
 }
 
-/// What kind of server answers.
-#[derive(Clone, Copy)]
-pub struct Deployment {
-    wire_version: i32,
-    pub is_sharded: bool,
-    is_replicated: bool,
+/// What a client has that made its own connections.
+struct Own {
+    options: ClientOptions,
+    attempts: Option<Attempts>,
+    /// The driver client of transactions, change streams and changes of schema.
+    further: OnceLock<mongodb::error::Result<mongodb::Client>>,
 }
 
-impl Deployment {
-    /// MongoDB 7.0 or later.
-    pub fn is_supported(self) -> bool {
-        self.wire_version >= 21
-    }
-
-    pub fn has_transactions(self) -> bool {
-        self.is_sharded || self.is_replicated
-    }
-
-    /// MongoDB 8.0 or later.
-    pub fn has_bulk_write(self) -> bool {
-        self.wire_version >= 25
-    }
-}
+static CLIENTS: Mutex<Vec<(usize, Weak<Client>)>> = Mutex::new(Vec::new());
 
 impl Client {
-    /// The one `Client` of this driver client.
-    pub fn of(driver: &mongodb::Client) -> Arc<Self> {
-        static CLIENTS: Mutex<Vec<(usize, Weak<Client>)>> = Mutex::new(Vec::new());
-
-        let mut clients = CLIENTS.lock();
-        clients.retain(|(_, client)| client.strong_count() > 0);
-        let address = address(driver);
-        let mut known = clients.iter().filter(|(known, _)| *known == address);
-        known.find_map(|(_, client)| client.upgrade()).unwrap_or_else(|| {
-            let client = Arc::new(Self {
-                driver: driver.clone(),
-                open_transactions: AtomicUsize::new(0),
-                deployment: OnceLock::new(),
-            });
-            clients.push((address, Arc::downgrade(&client)));
-            client
-        })
+    /// A client with connections of its own, on the current runtime.
+    pub fn own(mut options: ClientOptions) -> Result<Arc<Self>> {
+        let pool_size =
+            *options.max_pool_size.get_or_insert(POOL_SIZE.max(options.min_pool_size.unwrap_or(0)));
+        let attempts = Attempts::observe(&mut options);
+        let driver =
+            mongodb::Client::with_options(options.clone()).map_err(describe_driver_error)?;
+        let client = Self {
+            driver,
+            own: Some(Own { options, attempts, further: OnceLock::new() }),
+            // The driver's own tasks run there, so nothing works unless that runtime does.
+            tasks: Tasks { home: Handle::try_current().ok() },
+            gate: Gate::new(pool_size, 0),
+            watchers: Watchers::on_own_connections(),
+            sessions: Sessions::default(),
+            deployment: Mutex::default(),
+        };
+        Ok(client.register(&mut CLIENTS.lock()))
     }
 
+    /// The one `Client` of this driver client.
+    pub fn of(driver: &mongodb::Client) -> Arc<Self> {
+        let mut clients = CLIENTS.lock();
+        let mut known = clients.iter().filter(|(known, _)| *known == address(driver));
+        if let Some(client) = known.find_map(|(_, client)| client.upgrade()) {
+            return client;
+        }
+        let client = Self {
+            driver: driver.clone(),
+            own: None,
+            tasks: Tasks { home: busy_runtime() },
+            // More trials, in case the pool is larger than it is taken to be.
+            gate: Gate::new(DRIVER_POOL_SIZE, 7),
+            watchers: Watchers::on_shared_connections(),
+            sessions: Sessions::default(),
+            deployment: Mutex::default(),
+        };
+        client.register(&mut clients)
+    }
+
+    fn register(self, clients: &mut Vec<(usize, Weak<Self>)>) -> Arc<Self> {
+        let client = Arc::new(self);
+        clients.retain(|(_, client)| client.strong_count() > 0);
+        clients.push((address(&client.driver), Arc::downgrade(&client)));
+        client
+    }
+
+    /// The driver client of ordinary calls.
     pub fn driver(&self) -> &mongodb::Client {
         &self.driver
     }
 
-    pub fn has_open_transaction(&self) -> bool {
-        self.open_transactions.load(Ordering::Relaxed) > 0
-    }
-
-    /// Asks a server, the first time.
-    pub async fn deployment(&self, call: Call<'_>) -> Result<Deployment> {
-        if let Some(deployment) = self.deployment.get() {
-            return Ok(*deployment);
-        }
-        let database = call.database().clone();
-        let any = ReadPreference::PrimaryPreferred { options: None };
-        let hello = finish(async move {
-            let hello = database.run_raw_command(rawdoc! { "hello": 1 });
-            hello.selection_criteria(SelectionCriteria::ReadPreference(any)).as_raw().await
+    /// The driver client that ordinary calls cannot hold up. It connects when it is first needed.
+    pub fn further(&self) -> Result<&mongodb::Client> {
+        let Some(own) = &self.own else { return Ok(&self.driver) };
+        let further = own.further.get_or_init(|| {
+            let mut options = own.options.clone();
+            let for_transactions = options.max_pool_size.unwrap_or(0).max(POOL_SIZE);
+            options.max_pool_size =
+                Some(for_transactions.saturating_add(Watchers::CONNECTIONS + Gate::SCHEMA_CHANGES));
+            options.min_pool_size = None;
+            // Many streams that open at once must not keep a commit waiting for its handshake.
+            options.max_connecting.get_or_insert(16);
+            options.max_idle_time.get_or_insert(Duration::from_secs(300));
+            let _home = self.tasks.home.as_ref().map(Handle::enter);
+            mongodb::Client::with_options(options)
         });
-        let hello = hello.await.map_err(|error| call.failed(error, Effect::Read))?;
-        Ok(*self.deployment.get_or_init(|| Deployment {
-            wire_version: hello.get_i32("maxWireVersion").unwrap_or(0),
-            is_sharded: hello.get_str("msg").is_ok_and(|message| message == "isdbgrid"),
-            is_replicated: hello.get_str("setName").is_ok(),
-        }))
+        further.as_ref().map_err(|error| describe_driver_error(error.clone()))
     }
-}
 
-/// Counts as an open transaction of the client until it is dropped.
-pub struct OpenTransaction(Arc<Client>);
-
-impl OpenTransaction {
-    pub fn new(client: &Arc<Client>) -> Self {
-        client.open_transactions.fetch_add(1, Ordering::Relaxed);
-        Self(client.clone())
+    pub fn is_own(&self) -> bool {
+        self.own.is_some()
     }
-}
 
-impl Drop for OpenTransaction {
-    fn drop(&mut self) {
-        self.0.open_transactions.fetch_sub(1, Ordering::Relaxed);
+    pub fn attempts(&self) -> Option<&Attempts> {
+        self.own.as_ref()?.attempts.as_ref()
+    }
+
+    pub fn retries_reads(&self) -> bool {
+        self.own.as_ref().is_none_or(|own| own.options.retry_reads != Some(false))
+    }
+
+    /// Closes the connections that the client made itself.
+    pub async fn shut_down(&self) {
+        let Some(own) = &self.own else { return };
+        let further = own.further.get().into_iter().flatten();
+        for driver in further.chain([&self.driver]) {
+            driver.clone().shutdown().immediate(true).await;
+        }
     }
 }
 

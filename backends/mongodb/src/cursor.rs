@@ -1,8 +1,6 @@
 //! A server's cursor as a stream of raw batches. One batch is held at a time.
 
-use std::sync::Arc;
-
-use atomdoc_core::{Error, ErrorKind, Options, Result, backend::Cursor};
+use atomdoc_core::{Options, Result, backend::Cursor};
 use bson::RawDocumentBuf;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use mongodb::{
@@ -11,12 +9,11 @@ use mongodb::{
 };
 
 use crate::{
-    MongoDb,
-    call::Call,
+    call::{Call, OwnedCall},
     command::documents,
     errors::{Effect, describe_driver_error},
-    finish::finish,
-    transaction::{Lease, Session},
+    task::Caller,
+    transaction::Lease,
 };
 
 enum Batches {
@@ -27,15 +24,17 @@ enum Batches {
 impl Batches {
     async fn next(
         &mut self,
-        lease: Option<&mut Lease>,
+        mut lease: Option<Lease<'_>>,
     ) -> mongodb::error::Result<Option<RawBatch>> {
-        match (self, lease) {
+        let batch = match (self, &mut lease) {
             (Self::Plain(cursor), _) => cursor.try_next().await,
             (Self::InTransaction(cursor), Some(lease)) => {
                 cursor.stream(&mut lease.driver).try_next().await
             }
             (Self::InTransaction(_), None) => unreachable!("a cursor keeps its call's session"),
-        }
+        };
+        lease.into_iter().for_each(Lease::settle);
+        batch
     }
 }
 
@@ -48,20 +47,22 @@ pub async fn open(
     command: RawDocumentBuf,
     member: Option<SelectionCriteria>,
 ) -> Result<mongodb::error::Result<Opened>> {
-    let (database, mut lease) = (call.database().clone(), call.lease().await?);
-    let opened = finish(async move {
-        let mut action = database.run_raw_cursor_command(command);
-        if let Some(member) = member {
-            action = action.selection_criteria(member);
+    let (database, mut lease) = (call.target(call.database().name()), call.lease().await?);
+    let mut action = database.run_raw_cursor_command(command);
+    if let Some(member) = member {
+        action = action.selection_criteria(member);
+    }
+    let batches = match &mut lease {
+        Some(lease) => action.session(&mut *lease.driver).batch().await.map(Batches::InTransaction),
+        None => action.batch().await.map(Batches::Plain),
+    };
+    Ok(match batches {
+        Ok(mut batches) => batches.next(lease).await.map(|first| Opened(batches, first)),
+        Err(error) => {
+            lease.into_iter().for_each(Lease::settle);
+            Err(error)
         }
-        let mut batches = match &mut lease {
-            Some(lease) => Batches::InTransaction(action.session(&mut lease.driver).batch().await?),
-            None => Batches::Plain(action.batch().await?),
-        };
-        let first = batches.next(lease.as_mut()).await?;
-        Ok(Opened(batches, first))
-    });
-    Ok(opened.await)
+    })
 }
 
 impl Opened {
@@ -69,13 +70,8 @@ impl Opened {
         let Self(batches, first) = self;
         let Some(first) = first else { return Ok(Cursor::default()) };
         let rest = (!is_last(&first)).then(|| {
-            let rest = Rest {
-                batches,
-                backend: call.backend.clone(),
-                collection: call.collection.to_owned(),
-                session: call.session.cloned(),
-            };
-            stream::try_unfold(Some(rest), Rest::next).boxed()
+            let call = Call { options: &Options::default(), ..call }.to_owned();
+            stream::try_unfold(Some(Rest { batches, call }), Rest::next).boxed()
         });
         Ok(Cursor { first: split(&first)?, rest })
     }
@@ -83,9 +79,7 @@ impl Opened {
 
 struct Rest {
     batches: Batches,
-    backend: MongoDb,
-    collection: String,
-    session: Option<Arc<Session>>,
+    call: OwnedCall,
 }
 
 /// A batch, and the cursor if it has more.
@@ -93,21 +87,19 @@ type Fetched = Option<(Vec<RawDocumentBuf>, Option<Rest>)>;
 
 impl Rest {
     async fn next(rest: Option<Self>) -> Result<Fetched> {
-        match rest {
-            None => Ok(None),
-            // A stream that is kept but no longer polled must not hold on to the session.
-            Some(rest) if rest.session.is_some() => tokio::spawn(rest.fetch())
-                .await
-                .map_err(|error| Error::new(ErrorKind::Connection, error.to_string()))?,
-            Some(rest) => finish(rest.fetch()).await,
-        }
+        let Some(rest) = rest else { return Ok(None) };
+        let client = rest.call.borrow().client().clone();
+        client.tasks.run(Effect::Read, |caller| rest.fetch(caller)).await
     }
 
-    async fn fetch(mut self) -> Result<Fetched> {
-        let options = Options::default();
-        let call = Call::plain(&self.backend, &self.collection, &options);
-        let call = Call { session: self.session.as_ref(), ..call };
-        let batch = self.batches.next(call.lease().await?.as_mut()).await;
+    async fn fetch(mut self, caller: Caller) -> Result<Fetched> {
+        let call = self.call.borrow();
+        call.backend.check_open()?;
+        let batch = tokio::select! {
+            biased;
+            batch = self.batches.next(call.lease().await?) => batch,
+            error = caller.lost() => return Err(error),
+        };
         let Some(batch) = batch.map_err(|error| call.failed(error, Effect::Read))? else {
             return Ok(None);
         };

@@ -1,19 +1,18 @@
 //! From the driver's errors to ours, and above all: may the write have happened?
 
-use std::cell::Cell;
-
 use atomdoc_core::{Error, ErrorKind, Result};
-use bson::{Document, RawDocument};
-use mongodb::{
-    error::{
-        Error as DriverError, ErrorKind as DriverKind, NO_WRITES_PERFORMED, RETRYABLE_WRITE_ERROR,
-        TRANSIENT_TRANSACTION_ERROR, UNKNOWN_TRANSACTION_COMMIT_RESULT, WriteError, WriteFailure,
-    },
-    event::{EventHandler, cmap::CmapEvent},
+use bson::{Document, RawDocument, Utf8Lossy};
+use mongodb::error::{
+    Error as DriverError, ErrorKind as DriverKind, NO_WRITES_PERFORMED, RETRYABLE_ERROR,
+    RETRYABLE_WRITE_ERROR, SYSTEM_OVERLOADED_ERROR, TRANSIENT_TRANSACTION_ERROR,
+    UNKNOWN_TRANSACTION_COMMIT_RESULT, WriteError, WriteFailure,
 };
 
-use crate::{call::Call, finish::finish};
+use crate::{attempts::Sent, call::Call};
 
+pub const NOT_IN_STABLE_API: i32 = 323;
+pub const TOO_LARGE: i32 = 10334;
+const NO_SUCH_TRANSACTION: i32 = 251;
 const DUPLICATE_KEY: i32 = 11000;
 const FAILED_VALIDATION: i32 = 121;
 
@@ -28,39 +27,92 @@ fn is_inconclusive(code: i32) -> bool {
     UNAVAILABLE.contains(&code) || INTERRUPTED.contains(&code)
 }
 
+/// No number of members could meet the write concern.
+const IMPOSSIBLE_CONCERN: [i32; 2] = [79, 100];
+
+/// Whether the code comes from reading or running the write itself, and not from the state of the
+/// server. An earlier attempt then cannot have applied it.
+fn is_about_the_write(code: i32) -> bool {
+    const CODES: [i32; 21] =
+        [2, 9, 14, 15, 16, 20, 22, 28, 34, 40, 52, 53, 55, 56, 61, 66, 72, 73, 168, 224, 241];
+    // From here on, a code names a check in the server's query language.
+    const FIRST_CHECK: i32 = 15000;
+    CODES.contains(&code)
+        || matches!(code, DUPLICATE_KEY | FAILED_VALIDATION | TOO_LARGE | NOT_IN_STABLE_API)
+        || code >= FIRST_CHECK
+}
+
 /// What the command that failed could have done.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
     Read,
-    Write,
-    /// A write that the driver sent again, so that the error is not that of the first attempt.
-    Resent,
-    Commit,
+    Write(Sent),
+    Commit(Sent),
 }
 
 impl Call<'_> {
     /// The error of a command that failed as a whole.
     pub fn failed(self, source: DriverError, effect: Effect) -> Error {
-        let error = describe(&source, self.collection);
-        let doubtful = is_doubtful(&source, effect);
-        let in_transaction = self.session.is_some() && effect != Effect::Commit;
-        let error =
-            if source.contains_label(TRANSIENT_TRANSACTION_ERROR) || doubtful && in_transaction {
-                error.transient()
-            } else if doubtful && effect != Effect::Read {
+        let source = readable(source);
+        let error = self
+            .unusable_read_concern(&source)
+            .unwrap_or_else(|| describe(&source, self.collection));
+        let is_transient = source.contains_label(TRANSIENT_TRANSACTION_ERROR);
+        let is_doubtful = is_doubtful(&source, effect);
+        let error = match effect {
+            // Of a commit that was sent twice, only this code says that the first did not happen.
+            Effect::Commit(Sent::Again)
+                if is_transient && error.code() != Some(NO_SUCH_TRANSACTION) =>
+            {
                 outcome_unknown(&source)
-            } else {
-                error
-            };
+            }
+            Effect::Commit(_) if is_transient => error.transient(),
+            Effect::Read | Effect::Write(_) if self.session.is_some() => {
+                let may_pass = is_transient || is_doubtful || error.kind() == ErrorKind::Overloaded;
+                if may_pass { error.transient() } else { error }
+            }
+            Effect::Write(_) | Effect::Commit(_) if is_doubtful => outcome_unknown(&source),
+            _ => error,
+        };
         error.with_source(source)
     }
 
     /// The error of one write in a batch. It is `Err` if it puts the whole batch in doubt.
-    pub fn refused(self, refusal: WriteError) -> Result<Error> {
+    pub fn refused(self, refusal: WriteError, sent: Sent) -> Result<Error> {
         let failure = DriverKind::Write(WriteFailure::WriteError(refusal));
-        let error = self.failed(failure.into(), Effect::Write);
+        let error = self.failed(failure.into(), Effect::Write(sent));
         if spoils_batch(&error) { Err(error) } else { Ok(error) }
     }
+
+    fn unusable_read_concern(self, source: &DriverError) -> Option<Error> {
+        let DriverKind::Command(failure) = &*source.kind else { return None };
+        let message = failure.message.to_lowercase();
+        let is_about_it = ["read concern", "readconcern"].iter().any(|name| message.contains(name));
+        let level =
+            self.read_concern().filter(|_| is_about_it && [72, 123].contains(&failure.code))?.level;
+        let message =
+            format!("this call cannot use the read concern `{level:?}`: {}", failure.message);
+        Some(Error::new(ErrorKind::InvalidInput, message).with_code(failure.code))
+    }
+}
+
+/// The server cuts a long value in its message anywhere, also inside a character. The driver then
+/// cannot read the reply, but hands it over.
+fn readable(error: DriverError) -> DriverError {
+    let (DriverKind::InvalidResponse { .. }, Some(reply)) = (&*error.kind, error.server_response())
+    else {
+        return error;
+    };
+    match bson::deserialize_from_slice(reply.as_bytes()) {
+        Ok(Utf8Lossy(failure)) => DriverKind::Command(failure).into(),
+        Err(_) => error,
+    }
+}
+
+/// Whether the driver waited for a server for as long as it may.
+pub fn found_no_server(error: &Error) -> bool {
+    let source = std::error::Error::source(error).and_then(|it| it.downcast_ref::<DriverError>());
+    source.is_some_and(|source| matches!(*source.kind, DriverKind::ServerSelection { .. }))
 }
 
 /// Whether nothing can be said of the other writes after this error.
@@ -81,19 +133,32 @@ fn is_doubtful(error: &DriverError, effect: Effect) -> bool {
     if error.contains_label(UNKNOWN_TRANSACTION_COMMIT_RESULT) {
         return true;
     }
+    let may_hide_first = |code, is_of_one_write: bool| match effect {
+        Effect::Read | Effect::Write(Sent::Once) | Effect::Commit(Sent::Once) => false,
+        Effect::Commit(_) => true,
+        // These two come from running the write, which a server does at most once.
+        Effect::Write(Sent::Again) if !is_of_one_write => {
+            !matches!(code, DUPLICATE_KEY | FAILED_VALIDATION)
+        }
+        Effect::Write(_) => !is_about_the_write(code),
+    };
     match &*error.kind {
         // The driver reports this label only if no earlier attempt was in doubt.
         DriverKind::Command(_) if error.contains_label(NO_WRITES_PERFORMED) => {
-            effect == Effect::Commit
+            matches!(effect, Effect::Commit(_))
+        }
+        // The server turned the command away before it ran. A commit is worth sending again.
+        DriverKind::Command(_) if is_turned_away(error) => {
+            effect != Effect::Write(Sent::Once) && effect != Effect::Read
         }
         DriverKind::Command(failure) => {
-            // These two come from running the write, which a server does at most once.
-            let ran = matches!(failure.code, DUPLICATE_KEY | FAILED_VALIDATION);
             is_inconclusive(failure.code)
                 || error.contains_label(RETRYABLE_WRITE_ERROR)
-                || effect == Effect::Resent && !ran
+                || may_hide_first(failure.code, false)
         }
-        DriverKind::Write(WriteFailure::WriteError(failure)) => is_inconclusive(failure.code),
+        DriverKind::Write(WriteFailure::WriteError(failure)) => {
+            is_inconclusive(failure.code) || may_hide_first(failure.code, true)
+        }
         DriverKind::InvalidArgument { .. }
         | DriverKind::Authentication { .. }
         | DriverKind::DnsResolve { .. }
@@ -107,8 +172,16 @@ fn is_doubtful(error: &DriverError, effect: Effect) -> bool {
     }
 }
 
+fn is_turned_away(error: &DriverError) -> bool {
+    error.contains_label(SYSTEM_OVERLOADED_ERROR) && error.contains_label(RETRYABLE_ERROR)
+}
+
 fn outcome_unknown(source: &DriverError) -> Error {
     match server_failure(source) {
+        Some((code, message)) if IMPOSSIBLE_CONCERN.contains(&code) => {
+            let message = format!("the write concern cannot be met: {message}");
+            Error::new(ErrorKind::OutcomeUnknown, message).with_code(code).lasting()
+        }
         Some((code, message)) => Error::new(ErrorKind::OutcomeUnknown, message).with_code(code),
         None => Error::new(ErrorKind::OutcomeUnknown, reason(source)),
     }
@@ -124,6 +197,9 @@ fn describe(source: &DriverError, collection: &str) -> Error {
         (Some((DUPLICATE_KEY, message)), _) => return duplicate_key(collection, message),
         (Some((FAILED_VALIDATION, _)), _) => {
             return Error::failed_validation(collection, failed_clause(source));
+        }
+        (Some((code, message)), _) if source.contains_label(SYSTEM_OVERLOADED_ERROR) => {
+            return Error::new(ErrorKind::Overloaded, message).with_code(code);
         }
         (Some((code, message)), _) if UNAVAILABLE.contains(&code) => {
             return Error::new(ErrorKind::Connection, message).with_code(code);
@@ -212,44 +288,11 @@ fn failed_clause(error: &DriverError) -> Option<usize> {
 }
 
 pub fn too_large(what: &str) -> Error {
-    Error::server(10334, format!("{what} is larger than the 16 MiB that MongoDB accepts"))
+    Error::server(TOO_LARGE, format!("{what} is larger than the 16 MiB that MongoDB accepts"))
 }
 
 pub fn malformed_reply(error: impl std::error::Error + Send + Sync + 'static) -> Error {
     Error::new(ErrorKind::Server, "a message to or from the server is malformed").with_source(error)
-}
-
-tokio::task_local! {
-    static ATTEMPTS: Cell<u32>;
-}
-
-/// The driver does not say whether it sent a write again, but each attempt asks for a connection,
-/// and does so in the caller's task.
-pub fn count_attempts() -> EventHandler<CmapEvent> {
-    EventHandler::callback(|event| {
-        if let CmapEvent::ConnectionCheckoutStarted(_) = event {
-            _ = ATTEMPTS.try_with(|attempts| attempts.set(attempts.get() + 1));
-        }
-    })
-}
-
-/// A failed write of the driver's.
-pub struct Failure {
-    pub error: DriverError,
-    pub effect: Effect,
-}
-
-/// Runs one write of the driver's, which may send it twice.
-pub async fn attempt<T: Send + 'static>(
-    write: impl Future<Output = mongodb::error::Result<T>> + Send + 'static,
-) -> Result<T, Failure> {
-    let counted = async {
-        write.await.map_err(|error| {
-            let resent = ATTEMPTS.with(Cell::get) > 1;
-            Failure { error, effect: if resent { Effect::Resent } else { Effect::Write } }
-        })
-    };
-    finish(ATTEMPTS.scope(Cell::new(0), counted)).await
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! Commands go to the server as raw BSON. The exception is a write that the driver can retry
 //! safely: that takes the driver's own method, because a raw command has no transaction number.
 
+mod attempts;
 mod call;
 mod client;
 mod combine;
@@ -10,21 +11,35 @@ mod command;
 mod connect;
 mod convert;
 mod cursor;
+mod deployment;
 mod errors;
-mod finish;
+mod gate;
 mod read;
+mod request;
 mod schema;
+mod starvation;
+mod task;
 mod transaction;
+mod trial;
 mod watch;
 mod write;
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{
+    any::Any,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use atomdoc_core::{
-    Result,
+    Error, Result,
     backend::{Backend, Environment, Operation, Reply, Request, System, Transaction, async_trait},
 };
 pub use mongodb as driver;
+use tokio::time::timeout;
 
 use crate::{call::Call, client::Client, combine::Combiners};
 
@@ -38,6 +53,9 @@ pub struct MongoDb(Arc<Shared>);
 struct Shared {
     database: mongodb::Database,
     client: Arc<Client>,
+    /// Whether the client was made for this handle, and so closes with it.
+    has_connected: bool,
+    is_closed: AtomicBool,
     combiners: Combiners,
 }
 
@@ -47,13 +65,47 @@ impl MongoDb {
     /// Unless the URL sets `serverSelectionTimeoutMS`, this waits 10 seconds for any member, and
     /// later calls wait 20 seconds for a suitable one, which outlasts an election.
     pub async fn connect(url: &str) -> Result<Self> {
-        connect::connect(url).await
+        Self::with_options(connect::url::parse(url).await?).await
     }
 
-    /// Uses a database of the application's own driver client, with its settings.
+    /// As [`connect`](Self::connect), for settings that a URL cannot hold, such as the Stable API
+    /// or an event handler. The database is the options' `default_database`.
+    pub async fn with_options(options: driver::options::ClientOptions) -> Result<Self> {
+        connect::connect(options).await
+    }
+
+    /// Uses a database of the application's own driver client, with its settings and its pool.
     pub fn new(database: mongodb::Database) -> Self {
-        let client = Client::of(database.client());
-        Self(Arc::new(Shared { database, client, combiners: Combiners::default() }))
+        Self::assemble(Client::of(database.client()), database, false)
+    }
+
+    fn assemble(client: Arc<Client>, database: mongodb::Database, has_connected: bool) -> Self {
+        let (is_closed, combiners) = Default::default();
+        Self(Arc::new(Shared { database, client, has_connected, is_closed, combiners }))
+    }
+
+    fn database(&self) -> &mongodb::Database {
+        &self.0.database
+    }
+
+    fn client(&self) -> &Arc<Client> {
+        &self.0.client
+    }
+
+    fn check_open(&self) -> Result<()> {
+        if self.0.is_closed.load(SeqCst) { Err(Error::closed()) } else { Ok(()) }
+    }
+
+    async fn close(&self) {
+        /// A process that is about to exit should not wait for an election.
+        const PATIENCE: Duration = Duration::from_secs(5);
+
+        self.0.is_closed.store(true, SeqCst);
+        let is_ours = |other: &Self| self.0.has_connected || Arc::ptr_eq(&self.0, &other.0);
+        _ = timeout(PATIENCE, self.client().sessions.roll_back(is_ours)).await;
+        if self.0.has_connected {
+            _ = timeout(PATIENCE, self.client().shut_down()).await;
+        }
     }
 }
 
@@ -66,16 +118,21 @@ impl fmt::Debug for MongoDb {
 #[async_trait]
 impl Backend for MongoDb {
     async fn execute(&self, request: Request<'_>) -> Result<Reply> {
+        if *request.operation == Operation::Close {
+            self.close().await;
+            return Ok(Reply::Done);
+        }
+        self.check_open()?;
         let call = Call::new(self, &request)?;
         combine::execute(call, request.operation, request.intent).await
     }
 
     fn name(&self) -> &str {
-        self.0.database.name()
+        self.database().name()
     }
 
     fn owns(&self, transaction: &Transaction) -> bool {
-        transaction::Session::of(transaction, &self.0.client).is_some()
+        transaction::Session::of(transaction, self.client()).is_some()
     }
 
     fn environment(&self) -> &dyn Environment {
@@ -83,41 +140,6 @@ impl Backend for MongoDb {
     }
 
     fn native(&self) -> &dyn Any {
-        &self.0.database
-    }
-}
-
-/// Runs an operation as a request of its own.
-async fn execute_alone(call: Call<'_>, operation: &Operation) -> Result<Reply> {
-    let done = |()| Reply::Done;
-    match operation {
-        Operation::Find(find) => read::find(call, find).await.map(Reply::Documents),
-        Operation::Write { writes, ordered } => {
-            write::write(call, writes, *ordered).await.map(Reply::Written)
-        }
-        Operation::FindAndModify(modify) => {
-            write::find_and_modify(call, modify).await.map(Reply::Document)
-        }
-        Operation::Count(find) => read::count(call, find).await.map(Reply::Count),
-        Operation::Explain(find) => read::explain(call.outside(), find).await.map(Reply::Plan),
-        Operation::Distinct { path, query } => {
-            read::distinct(call, path, query).await.map(Reply::Values)
-        }
-        Operation::Aggregate { pipeline, collation } => {
-            read::aggregate(call, pipeline, collation).await.map(Reply::Documents)
-        }
-        Operation::Watch { filter, resume_after } => {
-            watch::watch(call.outside(), filter, resume_after.as_ref()).await.map(Reply::Documents)
-        }
-        Operation::Describe => schema::describe(call.outside()).await.map(Reply::Description),
-        Operation::CreateCollection(settings) => schema::create(call, settings).await.map(done),
-        Operation::Configure(settings) => schema::configure(call, settings).await.map(done),
-        Operation::CreateIndex(index) => schema::create_index(call, index).await.map(done),
-        Operation::DropIndex(name) => schema::drop_index(call, name).await.map(done),
-        Operation::DropCollection => schema::drop_collection(call).await.map(done),
-        Operation::DropDatabase => schema::drop_database(call).await.map(done),
-        Operation::Begin => transaction::begin(call).await.map(Reply::Transaction),
-        Operation::Commit => transaction::commit(call).await.map(done),
-        Operation::Abort => transaction::abort(call).await.map(done),
+        self.database()
     }
 }

@@ -40,15 +40,17 @@ async fn retrying<T, Sent: Future<Output = Result<mongodb::error::Result<T>>>>(
     send: impl Fn(RawDocumentBuf) -> Sent,
 ) -> Result<T> {
     let command = call.seal(command)?;
+    let may_retry = call.session.is_none() && call.client().retries_reads();
     let reply = match send(command.clone()).await? {
-        Err(error) if call.session.is_none() && is_retryable_read(&error) => send(command).await?,
+        Err(error) if may_retry && is_retryable_read(&error) => send(command).await?,
         reply => reply,
     };
     reply.map_err(|error| call.failed(error, Effect::Read))
 }
 
 async fn ask(call: Call<'_>, command: RawDocumentBuf) -> Result<RawDocumentBuf> {
-    retrying(call, command, |command| call.send(call.database(), command, call.reader())).await
+    retrying(call, command, |command| call.send(call.database().name(), command, call.reader()))
+        .await
 }
 
 fn find_command(call: Call<'_>, find: &Find) -> RawDocumentBuf {
@@ -89,15 +91,18 @@ pub async fn aggregate(
     pipeline: &[RawDocumentBuf],
     collation: &Option<RawDocumentBuf>,
 ) -> Result<Cursor> {
+    query(call, aggregate_command(call, pipeline, collation)).await
+}
+
+pub fn aggregate_command(
+    call: Call<'_>,
+    pipeline: &[RawDocumentBuf],
+    collation: &Option<RawDocumentBuf>,
+) -> RawDocumentBuf {
     let mut command =
         rawdoc! { "aggregate": call.collection, "pipeline": array(pipeline), "cursor": {} };
     append_some(&mut command, cstr!("collation"), collation);
-    let ends_with = |name| pipeline.last().is_some_and(|stage| field(stage, name).is_some());
-    if ends_with("$out") || ends_with("$merge") {
-        call.write(call.with_read_concern(command)?).await?;
-        return Ok(Cursor::default());
-    }
-    query(call, command).await
+    command
 }
 
 pub async fn explain(call: Call<'_>, find: &Find) -> Result<Plan> {

@@ -11,28 +11,26 @@ use bson::{RawBsonRef, RawDocument, RawDocumentBuf, raw::cstr, rawdoc};
 use crate::{
     call::Call,
     command::{append_some, command, documents, field, long, number},
-    errors::Effect,
+    errors::{Effect, NOT_IN_STABLE_API},
     read,
 };
 
+const BAD_VALUE: i32 = 2;
 const NAMESPACE_NOT_FOUND: i32 = 26;
 const INDEX_NOT_FOUND: i32 = 27;
 
 /// A view has no indexes. A default collation shows as the collation of `_id_`.
 pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
-    let list = async |command| read::open(call, command, None).await?.into_vec().await;
     let collections =
-        list(rawdoc! { "listCollections": 1, "filter": { "name": call.collection } }).await?;
+        list(call, rawdoc! { "listCollections": 1, "filter": { "name": call.collection } }).await?;
     let Some(collection) = collections.first() else { return Ok(None) };
     if collection.get_str("type").is_ok_and(|kind| kind == "view") {
         return Ok(Some(Description::default()));
     }
-    let listed = list(rawdoc! { "listIndexes": call.collection, "includeBuildUUIDs": true }).await;
-    let indexes = match listed {
+    let built = match built_indexes(call).await {
         Err(error) if error.code() == Some(NAMESPACE_NOT_FOUND) => return Ok(None),
-        listed => listed?,
+        built => built?,
     };
-    let built = indexes.iter().filter(|index| field(index, "buildUUID").is_none());
     let options = collection.get_document("options").ok();
     let images = options.and_then(|options| part(options, "changeStreamPreAndPostImages"));
     let validator = options.and_then(|options| part(options, "validator"));
@@ -40,13 +38,44 @@ pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
     let is_enforced = options.is_some_and(enforces_validator);
     Ok(Some(Description {
         lax_validator: validator.clone().filter(|_| !is_enforced),
-        indexes: built.map(|index| stored_index(index)).collect(),
+        indexes: built.iter().map(|index| stored_index(index)).collect(),
         settings: Settings {
             validator: validator.filter(|_| is_enforced),
             change_images: images.is_some_and(|images| flag(&images, "enabled")),
             shard_key: shard_key(call).await?,
         },
     }))
+}
+
+async fn list(call: Call<'_>, command: RawDocumentBuf) -> Result<Vec<RawDocumentBuf>> {
+    read::open(call, command, None).await?.into_vec().await
+}
+
+/// The indexes that are not still being built.
+async fn built_indexes(call: Call<'_>) -> Result<Vec<RawDocumentBuf>> {
+    match list(call, rawdoc! { "listIndexes": call.collection, "includeBuildUUIDs": true }).await {
+        Ok(all) => {
+            return Ok(all.into_iter().filter(|it| field(it, "buildUUID").is_none()).collect());
+        }
+        Err(error) if error.code() != Some(NOT_IN_STABLE_API) => return Err(error),
+        Err(_) => {}
+    }
+    // The Stable API lists an unfinished index like any other, but refuses it as a hint.
+    let mut built = Vec::new();
+    for index in list(call, rawdoc! { "listIndexes": call.collection }).await? {
+        let name = index.get_str("name").unwrap_or_default();
+        let find =
+            rawdoc! { "find": call.collection, "hint": name, "batchSize": 0, "singleBatch": true };
+        let is_plain = !flag(&index, "hidden")
+            && !flag(&index, "clustered")
+            && field(&index, "weights").is_none();
+        match list(call, find).await {
+            Err(error) if error.kind() != ErrorKind::Server => return Err(error),
+            Err(error) if error.code() == Some(BAD_VALUE) && is_plain => {}
+            _ => built.push(index),
+        }
+    }
+    Ok(built)
 }
 
 fn part(document: &RawDocument, name: &str) -> Option<RawDocumentBuf> {
@@ -80,18 +109,14 @@ fn stored_index(index: &RawDocument) -> Index {
     }
 }
 
-fn namespace(call: Call<'_>) -> String {
-    format!("{}.{}", call.database().name(), call.collection)
-}
-
 /// `None` also for a user who may not read the cluster's catalog, where alone the key is kept.
 async fn shard_key(call: Call<'_>) -> Result<Option<RawDocumentBuf>> {
     if !call.deployment().await?.is_sharded {
         return Ok(None);
     }
-    let filter = rawdoc! { "_id": namespace(call), "unsplittable": { "$ne": true } };
+    let filter = rawdoc! { "_id": call.namespace(), "unsplittable": { "$ne": true } };
     let command = call.seal(rawdoc! { "find": "collections", "filter": filter, "limit": 1 })?;
-    let reply = call.send(&call.client().driver().database("config"), command, None).await?;
+    let reply = call.send("config", command, None).await?;
     match reply.map_err(|error| call.failed(error, Effect::Read)) {
         Ok(reply) => {
             let found =
@@ -114,14 +139,19 @@ pub async fn create(call: Call<'_>, settings: &Settings) -> Result<()> {
 }
 
 pub async fn configure(call: Call<'_>, settings: &Settings) -> Result<()> {
-    call.write(rawdoc! {
+    let mut command = rawdoc! {
         "collMod": call.collection,
         "validator": settings.validator.clone().unwrap_or_default(),
         "validationLevel": "strict",
         "validationAction": "error",
-        "changeStreamPreAndPostImages": { "enabled": settings.change_images },
-    })
-    .await?;
+    };
+    // Only if it changes, because the Stable API does not have this option.
+    let had_images = describe(call).await?.is_some_and(|stored| stored.settings.change_images);
+    if settings.change_images != had_images {
+        let images = rawdoc! { "enabled": settings.change_images };
+        command.append(cstr!("changeStreamPreAndPostImages"), images);
+    }
+    call.write(command).await?;
     shard(call, settings).await
 }
 
@@ -129,8 +159,8 @@ async fn shard(call: Call<'_>, settings: &Settings) -> Result<()> {
     if let Some(key) = &settings.shard_key
         && call.deployment().await?.is_sharded
     {
-        let command = command! { "shardCollection": namespace(call), "key": key };
-        call.outside().write_to(&call.client().driver().database("admin"), command).await?;
+        let command = command! { "shardCollection": call.namespace(), "key": key };
+        call.outside().write_to("admin", command).await?;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ pub(crate) const IMAGES: [&str; 2] = ["fullDocumentBeforeChange", "fullDocument"
 
 /// Everything that a backend can be asked to do.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Operation {
     /// Gives [`Reply::Documents`](super::Reply::Documents).
     Find(Find),
@@ -44,6 +45,10 @@ pub enum Operation {
     ///
     /// An event has the server's shape: `_id` (its resume token), `operationType`, `documentKey`,
     /// and `fullDocument` and `fullDocumentBeforeChange` as they were at that change.
+    ///
+    /// A document with nothing but an `_id` is a *mark*: a token that resumes from where the
+    /// stream has come to. A stream that does not resume starts with one, and a quiet stream gives
+    /// more of them as history moves on.
     Watch {
         /// A filter on the events.
         filter: RawDocumentBuf,
@@ -71,6 +76,8 @@ pub enum Operation {
     Commit,
     /// Rolls the request's transaction back, if it is still open.
     Abort,
+    /// Rolls back every open transaction, and makes later requests fail.
+    Close,
 }
 
 impl Operation {
@@ -102,23 +109,27 @@ impl Operation {
             Self::Begin => "startTransaction",
             Self::Commit => "commitTransaction",
             Self::Abort => "abortTransaction",
+            Self::Close => "endSessions",
         }
     }
 
     /// Whether the operation can change what is stored.
     pub fn is_write(&self) -> bool {
-        !matches!(
-            self,
+        match self {
+            Self::Aggregate { pipeline, .. } => pipeline.iter().any(|stage| {
+                ["$out", "$merge"].iter().any(|name| matches!(stage.get(name), Ok(Some(_))))
+            }),
             Self::Find(_)
-                | Self::Count(_)
-                | Self::Explain(_)
-                | Self::Distinct { .. }
-                | Self::Aggregate { .. }
-                | Self::Watch { .. }
-                | Self::Describe
-                | Self::Begin
-                | Self::Abort
-        )
+            | Self::Count(_)
+            | Self::Explain(_)
+            | Self::Distinct { .. }
+            | Self::Watch { .. }
+            | Self::Describe
+            | Self::Begin
+            | Self::Abort
+            | Self::Close => false,
+            _ => true,
+        }
     }
 }
 

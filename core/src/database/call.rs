@@ -4,7 +4,7 @@ use bson::{RawDocumentBuf, rawdoc};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::Instrument;
 
-use super::{Database, Scope, trace};
+use super::{Database, Scope, scope::Step, trace};
 use crate::{
     Error, ErrorKind, Options, ReadConcern, ReadPreference, Result, WriteConcern,
     backend::{Environment, Find, Intent, Operation, Query, Reply, Request, Transaction},
@@ -16,9 +16,9 @@ use crate::{
 pub(crate) struct Call<'a> {
     pub(super) database: &'a Database,
     pub(super) collection: &'a str,
-    pub(super) schema: Option<&'a Schema>,
+    pub(super) schema: Option<&'a Arc<Schema>>,
     options: Options,
-    deadline: Option<Instant>,
+    pub(super) deadline: Option<Instant>,
     pub(crate) scope: Option<Arc<Scope>>,
 }
 
@@ -40,7 +40,7 @@ impl Database {
 }
 
 impl<'a> Call<'a> {
-    pub(crate) fn with_schema(self, schema: &'a Schema) -> Self {
+    pub(crate) fn with_schema(self, schema: &'a Arc<Schema>) -> Self {
         Self { schema: Some(schema), ..self }
     }
 
@@ -67,16 +67,26 @@ impl<'a> Call<'a> {
 
     pub(crate) async fn send(&self, operation: &Operation, intent: Intent) -> Result<Reply> {
         let Some(scope) = &self.scope else { return self.request(operation, intent, None).await };
-        let in_turn = async |transaction: &Transaction| {
-            match self.request(operation, intent, Some(transaction)).await? {
+        let step = self.step(operation.clone(), intent, scope.open()?);
+        Box::pin(self.in_time(false, scope.take_turn(operation.is_write(), step))).await
+    }
+
+    /// A request in a transaction, as a future that borrows nothing from its caller.
+    fn step(&self, operation: Operation, intent: Intent, transaction: Transaction) -> Step {
+        let (database, collection) = (self.database.clone(), self.collection.to_owned());
+        let (schema, options, deadline) = (self.schema.cloned(), self.options, self.deadline);
+        let step = async move {
+            let (database, collection, schema) = (&database, &*collection, schema.as_ref());
+            let call = Call { database, collection, schema, options, deadline, scope: None };
+            match call.request(&operation, intent, Some(&transaction)).await? {
                 // Reading to the end now leaves no request that could run beside a later one.
                 Reply::Documents(cursor) => {
-                    Ok(Reply::Documents(self.in_time(false, cursor.into_vec()).await?.into()))
+                    Ok(Reply::Documents(call.in_time(false, cursor.into_vec()).await?.into()))
                 }
                 reply => Ok(reply),
             }
         };
-        Box::pin(scope.take_turn(operation.is_write(), in_turn)).await
+        Box::pin(step.in_current_span())
     }
 
     /// Sends an operation that gives documents, and reads them all.
@@ -109,9 +119,7 @@ impl<'a> Call<'a> {
         intent: Intent,
         transaction: Option<&Transaction>,
     ) -> Result<Reply> {
-        if self.options.write_concern == Some(WriteConcern::Nodes(0)) {
-            return Err(Error::invalid("a write concern of zero nodes would hide every error"));
-        }
+        self.check_options(operation, transaction.is_some())?;
         let request = Request {
             collection: self.collection,
             operation,
@@ -126,7 +134,36 @@ impl<'a> Call<'a> {
         let reply = self.in_time(in_doubt, self.database.backend.execute(request));
         let reply = self.name_rules(reply.instrument(span.clone()).await);
         trace::finish(&span, &reply);
-        reply
+        // `$merge` keeps what it wrote before it failed.
+        let merges = in_doubt && matches!(operation, Operation::Aggregate { .. });
+        reply.map_err(|error| {
+            let has_run = merges && error.code().is_some();
+            error.partial(has_run)
+        })
+    }
+
+    /// Refuses on every backend the options that a server could not honour.
+    fn check_options(&self, operation: &Operation, in_transaction: bool) -> Result<()> {
+        let Options { write_concern, read_concern, read_preference, .. } = self.options;
+        if write_concern == Some(WriteConcern::Nodes(0)) {
+            return Err(Error::invalid("a write concern of zero nodes would hide every error"));
+        }
+        if read_concern != Some(ReadConcern::Linearizable) || in_transaction {
+            return Ok(());
+        }
+        let refuse = |why| Err(Error::invalid(format!("the read concern `Linearizable` {why}")));
+        match operation {
+            Operation::Begin => refuse("cannot be used in a transaction; use `Snapshot`"),
+            Operation::Find(_)
+            | Operation::Count(_)
+            | Operation::Distinct { .. }
+            | Operation::Aggregate { .. }
+                if read_preference.is_some_and(|member| member != ReadPreference::Primary) =>
+            {
+                refuse("needs the read preference `Primary`")
+            }
+            _ => Ok(()),
+        }
     }
 
     fn name_rules(&self, reply: Result<Reply>) -> Result<Reply> {

@@ -3,6 +3,7 @@
 mod call;
 mod counter;
 mod outline;
+mod scope;
 mod trace;
 mod transaction;
 
@@ -12,7 +13,7 @@ use bson::{DateTime, oid::ObjectId};
 pub(crate) use call::Call;
 use call::Patience;
 pub use counter::{Counter, CounterCall};
-pub(crate) use transaction::Scope;
+pub(crate) use scope::Scope;
 
 use crate::{
     Options, Result,
@@ -61,6 +62,24 @@ impl Database {
     /// Deletes the database, with every collection and index in it.
     pub async fn drop_database(&self) -> Result<()> {
         self.call("", self.options).outside().run(&Operation::DropDatabase).await.map(drop)
+    }
+
+    /// Rolls back the transactions that are open or were just dropped, and closes the
+    /// connections. Later calls through this handle or its clones fail with
+    /// [`Connection`](crate::ErrorKind::Connection).
+    ///
+    /// Call it before the process exits. Otherwise a server keeps the documents of such a
+    /// transaction locked for a minute. A client that was given to `from_driver` stays open.
+    ///
+    /// ```
+    /// # async fn serve(db: atomdoc_core::Database) {
+    /// db.close().await;
+    /// assert!(db.counter("tickets").next().await.is_err());
+    /// # }
+    /// ```
+    pub async fn close(&self) {
+        // Nothing is left to do if the server cannot be reached: it frees the documents itself.
+        _ = self.call("", Options::default()).outside().run(&Operation::Close).await;
     }
 }
 

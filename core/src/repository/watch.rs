@@ -64,9 +64,13 @@ action!([D: Model] Watch<D> => Changes<D>, |watch| {
         filter: table.event_filter(&selection)?,
         resume_after: after.as_ref().map(|token| token.open(table)).transpose()?,
     };
-    let cursor = table.call(options).outside().run(&operation).await?.into_documents()?;
+    let mut cursor = table.call(options).outside().run(&operation).await?.into_documents()?;
+    let token = match cursor.first.first().filter(|first| is_mark(first)) {
+        Some(_) => Some(ResumeToken::of(&cursor.first.remove(0), table)?),
+        None => after,
+    };
     let events = Stream::new(cursor, |event| Ok(event.to_owned()), None);
-    Ok(Changes { table: repository.table, events, token: after, decode: decode_model })
+    Ok(Changes { table: repository.table, events, token, decode: decode_model })
 });
 
 impl Table {
@@ -132,6 +136,11 @@ impl ResumeToken {
     }
 }
 
+/// Whether the backend only says how far the stream has come.
+fn is_mark(event: &RawDocument) -> bool {
+    event.iter_elements().nth(1).is_none()
+}
+
 fn incomplete_event() -> Error {
     Error::new(ErrorKind::Server, "a change event lacks its token or its document")
 }
@@ -155,8 +164,11 @@ impl<D> Changes<D> {
         TryStreamExt::try_next(self).await
     }
 
-    /// The token of the last event that was read, even if it did not decode. Before the first, it
-    /// is the one that the stream resumed after.
+    /// The token that resumes with the first event that has not been read, whether or not the
+    /// last one decoded.
+    ///
+    /// A stream has one from the moment that it opens. While [`try_next`](Self::try_next) waits,
+    /// the token moves past the changes that the filter leaves out, so it does not grow old.
     pub fn resume_token(&self) -> Option<&ResumeToken> {
         self.token.as_ref()
     }
@@ -192,8 +204,14 @@ impl<D> futures_util::Stream for Changes<D> {
     type Item = Result<Event<D>>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let event = ready!(self.events.poll_next_unpin(context));
-        Poll::Ready(event.map(|event| self.read(&event?)))
+        loop {
+            match ready!(self.events.poll_next_unpin(context)) {
+                Some(Ok(mark)) if is_mark(&mark) => {
+                    self.token = Some(ResumeToken::of(&mark, &self.table)?)
+                }
+                event => return Poll::Ready(event.map(|event| self.read(&event?))),
+            }
+        }
     }
 }
 

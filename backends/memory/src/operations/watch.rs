@@ -35,12 +35,13 @@ pub fn watch(
     let feed = feed.ok_or_else(|| no_images(collection))?;
     let position = match token {
         None => feed.head(),
-        Some((id, position)) if id == feed.id && position < feed.head() => position + 1,
+        Some((id, position)) if id == feed.id && position <= feed.head() => position,
         Some(_) => return Err(Error::server(280, "the resume token is not of this collection")),
     };
     feed.check(position)?;
     let watcher = Watcher { feed, collection: collection.into(), filter, position };
-    Ok(Cursor { first: Vec::new(), rest: Some(stream::try_unfold(watcher, Watcher::next).boxed()) })
+    let first = Vec::from_iter(token.is_none().then(|| watcher.mark()));
+    Ok(Cursor { first, rest: Some(stream::try_unfold(watcher, Watcher::next).boxed()) })
 }
 
 struct Watcher {
@@ -52,29 +53,35 @@ struct Watcher {
 
 impl Watcher {
     async fn next(mut self) -> Result<Option<(Vec<RawDocumentBuf>, Self)>> {
-        loop {
-            let events: Vec<_> = match self.feed.read(self.position, BATCH).await? {
-                Ok(changes) => changes.iter().map(|change| self.event(change)).collect(),
-                Err(End::Disabled) => return Err(no_images(&self.collection)),
-                Err(End::Dropped) => return Ok(None),
-            };
-            let mut wanted = Vec::new();
-            for event in events {
-                if self.filter.matches((&event).into())? {
-                    wanted.push(event);
-                }
-            }
-            if !wanted.is_empty() {
-                return Ok(Some((wanted, self)));
+        let changes = match self.feed.read(self.position, BATCH).await? {
+            Ok(changes) => changes,
+            Err(End::Disabled) => return Err(no_images(&self.collection)),
+            Err(End::Dropped) => return Ok(None),
+        };
+        let mut wanted = Vec::new();
+        for change in changes {
+            let event = self.event(&change);
+            if self.filter.matches((&event).into())? {
+                wanted.push(event);
             }
         }
+        wanted.push(self.mark());
+        Ok(Some((wanted, self)))
+    }
+
+    fn token(&self) -> RawDocumentBuf {
+        rawdoc! { "_data": format!("{:016X}{:016X}", self.feed.id, self.position) }
+    }
+
+    fn mark(&self) -> RawDocumentBuf {
+        rawdoc! { "_id": self.token() }
     }
 
     /// Starts the next event.
     fn header(&mut self, operation: &str) -> Builder {
-        let token = rawdoc! { "_data": format!("{:016X}{:016X}", self.feed.id, self.position) };
-        let namespace = rawdoc! { "db": crate::NAME, "coll": &*self.collection };
         self.position += 1;
+        let token = self.token();
+        let namespace = rawdoc! { "db": crate::NAME, "coll": &*self.collection };
         let mut event = Builder::new();
         event.append("_id", Value::document((&token).into()));
         event.append("operationType", OwnedValue::from(operation).view());
@@ -105,7 +112,7 @@ impl Watcher {
     }
 }
 
-/// The id of the feed, and the position of the event.
+/// The id of the feed, and the position of the next event.
 fn parse_token(token: Doc<'_>) -> Result<(u64, u64)> {
     let bad = |code| Error::server(code, "the resume token is malformed");
     let data = token.get("_data").and_then(Value::as_str).ok_or_else(|| bad(40647))?;

@@ -31,7 +31,7 @@ use self::claims::{Claim, Claims};
 use crate::storage::{Catalog, Edit};
 
 /// How long a transaction may stay open, as on a server with default settings.
-const LIFETIME_MILLIS: i64 = 60_000;
+pub const LIFETIME_MILLIS: i64 = 60_000;
 
 /// Names a transaction by the moment of its snapshot.
 pub type TransactionId = u64;

@@ -27,7 +27,9 @@ async fn watch(
 ) -> Result<Events> {
     let cursor = db.run(Operation::Watch { filter, resume_after }).await?.into_documents()?;
     let batches = stream::iter([Ok(cursor.first)]).chain(cursor.rest.unwrap());
-    Ok(batches.map_ok(|batch| stream::iter(batch).map(Ok)).try_flatten().boxed())
+    let is_event = |event: &RawDocumentBuf| event.get_str("operationType").is_ok();
+    let events = move |batch: Vec<_>| stream::iter(batch.into_iter().filter(is_event)).map(Ok);
+    Ok(batches.map_ok(events).try_flatten().boxed())
 }
 
 /// The operation, and `n` before and after it.

@@ -11,7 +11,7 @@ use bson::{
 };
 
 use super::{Answer, Combiners, Kind, Lanes};
-use crate::{call::Call, command::field, errors::malformed_reply, write};
+use crate::{call::Call, command::field, errors::malformed_reply, gate, task::Caller};
 
 /// From here on a double no longer holds every whole number.
 const MAX_EXACT_DOUBLE: f64 = (1u64 << 53) as f64;
@@ -85,7 +85,8 @@ impl Kind for Draw {
             return_after: true,
             projection: None,
         };
-        let document = write::find_and_modify(call, &draw).await?.unwrap_or_default();
+        let drawn = gate::write(call, &Operation::FindAndModify(draw), &Caller::default()).await?;
+        let document = drawn.into_document()?.unwrap_or_default();
         let last = field(&document, &counter.field);
         let answers = amounts.into_iter().map(|amount| {
             later -= amount;

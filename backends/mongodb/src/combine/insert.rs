@@ -1,22 +1,24 @@
-//! Inserts share one unordered `insert`.
+//! Inserts share one `insert`.
 
 use atomdoc_core::{
-    Result,
+    Error, ErrorKind, Result,
     backend::{Operation, Reply, Write, WriteReport},
 };
-use bson::RawDocumentBuf;
 
-use super::{Answer, Combiners, Kind, Lanes, MAX_CALL_BYTES};
+use super::{
+    Answer, Combiners, Kind, Lanes, MAX_CALL_BYTES,
+    together::{self, Command, Reports},
+};
 use crate::{
     call::Call,
-    write::{check, retryable, with_id},
+    write::{self, check},
 };
 
 pub struct Insert;
 
 impl Kind for Insert {
     type Shape = ();
-    type Part = RawDocumentBuf;
+    type Part = Write;
 
     const ALONE: usize = 2;
     const SHARED: usize = 2;
@@ -30,19 +32,39 @@ impl Kind for Insert {
         Some(())
     }
 
-    fn part(_: Call<'_>, operation: &Operation) -> Option<RawDocumentBuf> {
+    fn part(_: Call<'_>, operation: &Operation) -> Option<Write> {
         let Operation::Write { writes, .. } = operation else { return None };
-        let [write @ Write::Insert(document)] = &writes[..] else { return None };
-        (check(write).ok()? <= MAX_CALL_BYTES).then(|| with_id(document).into_owned())
+        let [write @ Write::Insert(_)] = &writes[..] else { return None };
+        (check(write).ok()? <= MAX_CALL_BYTES).then(|| write.clone())
     }
 
-    async fn send(call: Call<'_>, (): &(), documents: Vec<RawDocumentBuf>) -> Result<Vec<Answer>> {
-        let answer = |report| Some(Ok(Reply::Written(report)));
-        let inserted = |_| answer(WriteReport { inserted: 1, ..WriteReport::default() });
-        let mut answers: Vec<_> = documents.iter().map(inserted).collect();
-        for (position, error) in retryable::insert(call, documents, false).await?.errors {
-            answers[position] = super::refusal(error);
+    async fn send(call: Call<'_>, (): &(), writes: Vec<Write>) -> Result<Vec<Answer>> {
+        if call.deployment().await?.has_transactions() {
+            return together::send::<Self>(call, writes).await;
         }
-        Ok(answers)
+        // Without transactions no key is ever held.
+        let reports = each(write::write(call, &writes, false).await?, writes.len());
+        let answers = reports.into_iter().map(|report| {
+            // In a reply with very long messages, the server leaves the later ones out.
+            let lacks_index = |(_, error): &(_, Error)| {
+                error.kind() == ErrorKind::DuplicateKey && error.index().is_none()
+            };
+            (!report.errors.iter().any(lacks_index)).then_some(Ok(Reply::Written(report)))
+        });
+        Ok(answers.collect())
     }
+}
+
+impl Command for Insert {
+    async fn send(call: Call<'_>, writes: &[Write]) -> Result<Reports> {
+        Ok(Reports(each(write::raw::write(call, writes, true).await?, writes.len())))
+    }
+}
+
+fn each(all: WriteReport, count: usize) -> Vec<WriteReport> {
+    let mut reports = vec![WriteReport { inserted: 1, ..WriteReport::default() }; count];
+    for (position, error) in all.errors {
+        reports[position] = write::retryable::refused(error);
+    }
+    reports
 }

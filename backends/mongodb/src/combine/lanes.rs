@@ -2,15 +2,22 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
 };
 
-use atomdoc_core::{Error, ErrorKind, Options, backend::Operation};
+use atomdoc_core::{Options, Result, backend::Operation};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::{sync::oneshot, time::timeout};
 
 use super::{Answer, Kind, MAX_BATCH, share_failure};
-use crate::{MongoDb, call::Call};
+use crate::{MongoDb, attempts::Sent, call::Call, errors::Effect, task::runtime_ended};
+
+/// A shared request is overdue after this long, or after four times as long as the last one took.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 /// Beyond this many waiting calls a call goes alone, and waits for one of the driver's connections.
 const MAX_QUEUE: usize = 16 * MAX_BATCH;
@@ -18,12 +25,16 @@ const MAX_QUEUE: usize = 16 * MAX_BATCH;
 type Caller = oneshot::Sender<Answer>;
 type Key<K> = Arc<(String, Options, <K as Kind>::Shape)>;
 
-/// A lane exists only while it has a request in flight.
-pub(super) struct Lanes<K: Kind>(Mutex<HashMap<Key<K>, Lane<K>>>);
+pub(super) struct Lanes<K: Kind> {
+    /// A lane exists only while it has a request in flight.
+    open: Mutex<HashMap<Key<K>, Lane<K>>>,
+    /// How long the last shared request took.
+    last_micros: AtomicU64,
+}
 
 impl<K: Kind> Default for Lanes<K> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self { open: Mutex::default(), last_micros: AtomicU64::new(0) }
     }
 }
 
@@ -50,25 +61,15 @@ pub enum Place {
 impl Place {
     pub async fn answer(&mut self) -> Answer {
         let Self::Queued { answer, writes } = self else { return None };
-        answer.await.unwrap_or_else(|_| {
-            let message = "the runtime that was sending the write has shut down";
-            writes.then(|| Err(Error::new(ErrorKind::OutcomeUnknown, message)))
-        })
+        let ended = |_| writes.then(|| Err(runtime_ended(Effect::Write(Sent::Once))));
+        answer.await.unwrap_or_else(ended)
     }
-}
-
-/// A write could wait for a lock of this client's own transaction, and hold up its whole request.
-fn must_go_alone<K: Kind>(backend: &MongoDb) -> bool {
-    K::WRITES && backend.0.client.has_open_transaction()
 }
 
 /// Finds the call a place, unless it cannot share a request.
 pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Place> {
-    if must_go_alone::<K>(call.backend) {
-        return None;
-    }
     let key: Key<K> = Arc::new((call.collection.to_owned(), *call.options, K::shape(operation)?));
-    let lanes = &K::lanes(&call.backend.0.combiners).0;
+    let lanes = &K::lanes(&call.backend.0.combiners).open;
     let empty = || Lane { alone: 0, senders: 0, sent: 0, queue: VecDeque::new() };
     let request =
         |role| InFlight::<K> { backend: call.backend.clone(), key: key.clone(), role, calls: 0 };
@@ -92,7 +93,7 @@ pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Pl
     if lane.senders < K::SHARED {
         lane.senders += 1;
         drop(lanes);
-        tokio::spawn(request(Role::Sender).send_queued());
+        call.client().tasks.detach(request(Role::Sender).send_queued());
     }
     Some(Place::Queued { answer, writes: K::WRITES })
 }
@@ -114,19 +115,40 @@ struct InFlight<K: Kind> {
     calls: usize,
 }
 
+async fn send<K: Kind>(backend: MongoDb, key: Key<K>, parts: Vec<K::Part>) -> Result<Vec<Answer>> {
+    /// So that one request which waited for an election does not set the pace.
+    const LONGEST: Duration = Duration::from_secs(1);
+
+    let ((collection, options, shape), start) = (&*key, Instant::now());
+    let answers = K::send(Call::plain(&backend, collection, options), shape, parts).await;
+    let micros = start.elapsed().min(LONGEST).as_micros() as u64;
+    K::lanes(&backend.0.combiners).last_micros.store(micros, Relaxed);
+    answers
+}
+
+fn answer(callers: Vec<Caller>, answers: Result<Vec<Answer>>) {
+    match answers {
+        Ok(answers) => callers.into_iter().zip(answers).for_each(|(to, one)| _ = to.send(one)),
+        Err(error) => callers.into_iter().for_each(|to| _ = to.send(share_failure(&error))),
+    }
+}
+
 impl<K: Kind> InFlight<K> {
     async fn send_queued(mut self) {
         while let Some((parts, callers)) = self.take_batch() {
-            let (collection, options, shape) = &*self.key;
-            if must_go_alone::<K>(&self.backend) {
-                callers.into_iter().for_each(|caller| _ = caller.send(None));
-                continue;
-            }
-            match K::send(Call::plain(&self.backend, collection, options), shape, parts).await {
-                Ok(answers) => {
-                    callers.into_iter().zip(answers).for_each(|(to, answer)| _ = to.send(answer));
+            let last_micros = &K::lanes(&self.backend.0.combiners).last_micros;
+            let patience = PATIENCE.max(Duration::from_micros(last_micros.load(Relaxed)) * 4);
+            let mut request = Box::pin(send::<K>(self.backend.clone(), self.key.clone(), parts));
+            let tasks = &self.backend.client().tasks;
+            // An overdue request may be lost in the network, and must not hold up the queue.
+            match timeout(patience, &mut request).await {
+                Ok(answers) => answer(callers, answers),
+                Err(_) if K::WRITES => tasks.detach(async { answer(callers, request.await) }),
+                Err(_) => {
+                    callers.into_iter().for_each(|caller| _ = caller.send(None));
+                    // If it was only slow, its time tells the next one how long to wait.
+                    tasks.detach(async move { timeout(patience * 20, request).await });
                 }
-                Err(error) => callers.into_iter().for_each(|to| _ = to.send(share_failure(&error))),
             }
             // Lets the callers that were just answered queue their next calls.
             tokio::task::yield_now().await;
@@ -135,7 +157,7 @@ impl<K: Kind> InFlight<K> {
 
     /// The next calls whose callers still wait. If there are none, the sender retires.
     fn take_batch(&mut self) -> Option<(Vec<K::Part>, Vec<Caller>)> {
-        let mut lanes = K::lanes(&self.backend.0.combiners).0.lock();
+        let mut lanes = K::lanes(&self.backend.0.combiners).open.lock();
         let Lane { queue, sent, .. } = lanes.get_mut(&self.key)?;
         let waiting = std::iter::from_fn(|| queue.pop_front()).filter(|(_, to)| !to.is_closed());
         let (parts, callers): (Vec<_>, Vec<_>) = waiting.take(MAX_BATCH).unzip();
@@ -166,7 +188,7 @@ impl<K: Kind> InFlight<K> {
 impl<K: Kind> Drop for InFlight<K> {
     fn drop(&mut self) {
         if self.role != Role::Retired {
-            self.leave(&mut K::lanes(&self.backend.0.combiners).0.lock());
+            self.leave(&mut K::lanes(&self.backend.0.combiners).open.lock());
         }
     }
 }

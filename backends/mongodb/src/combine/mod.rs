@@ -1,17 +1,19 @@
 //! Calls that wait at the same moment share one request, and none of them can tell.
 //!
 //! Calls of one [`Kind`] with the same collection, options and shape share a lane. While few are
-//! in flight there, a call goes alone, in its caller's task. Otherwise it queues, and a task of the
-//! lane's sends whatever has queued each time its previous request returns. So:
+//! in flight there, a call goes alone. Otherwise it queues, and a task of the lane's sends whatever
+//! has queued each time its previous request returns, or is overdue. So:
 //!
 //! - No call joins a request that is already sent, and nothing waits for a timer.
 //! - The queue never waits for a caller, who may be cancelled or never polled again.
+//! - Inserts and updates share a [trial](crate::trial), so none waits for another's document.
 //! - Whenever a shared request cannot give a call its exact answer, the call goes alone.
 
 mod draw;
 mod get;
 mod insert;
 mod lanes;
+mod together;
 mod update;
 
 use std::hash::Hash;
@@ -22,7 +24,7 @@ use atomdoc_core::{
 };
 
 use self::{draw::Draw, get::Get, insert::Insert, lanes::Lanes, update::Update};
-use crate::{call::Call, execute_alone, write::retryable};
+use crate::{call::Call, errors::found_no_server, request::execute_alone};
 
 /// A larger call gains little from sharing. With [`MAX_BATCH`] this keeps a request under 16 MiB.
 const MAX_CALL_BYTES: usize = 32 * 1024;
@@ -100,15 +102,11 @@ pub async fn execute(call: Call<'_>, operation: &Operation, intent: Intent) -> R
 fn share_failure(error: &atomdoc_core::Error) -> Answer {
     match error.kind() {
         // Each would have met this alone. A write in doubt must also never be repeated.
-        ErrorKind::OutcomeUnknown | ErrorKind::Connection => Some(Err(error.clone())),
+        ErrorKind::OutcomeUnknown | ErrorKind::Overloaded => Some(Err(error.clone())),
+        ErrorKind::Connection if !error.is_transient() || found_no_server(error) => {
+            Some(Err(error.clone()))
+        }
         // Nothing was done, and one call alone may be to blame.
         _ => None,
     }
-}
-
-/// The answer for one write that a shared request refused.
-fn refusal(error: atomdoc_core::Error) -> Answer {
-    // In a reply with very long messages, the server leaves the later ones out.
-    let is_complete = error.kind() != ErrorKind::DuplicateKey || error.index().is_some();
-    is_complete.then(|| Ok(Reply::Written(retryable::refused(error))))
 }

@@ -13,6 +13,7 @@ use mongodb::error::IndexedWriteError;
 
 use super::check::with_id;
 use crate::{
+    attempts::Sent,
     call::Call,
     command::{append_some, array, command, documents, field, number},
     errors::malformed_reply,
@@ -40,7 +41,7 @@ pub async fn write(call: Call<'_>, batch: &[Write], ordered: bool) -> Result<Wri
         // A duplicate key's message can hold a collation key, which is not UTF-8.
         let Utf8Lossy::<IndexedWriteError>(refusal) =
             bson::deserialize_from_slice(refusal.as_bytes()).map_err(malformed_reply)?;
-        report.errors.push((refusal.index, call.refused(refusal.into())?));
+        report.errors.push((refusal.index, call.refused(refusal.into(), Sent::Once)?));
     }
     // A router lists them in the order in which its shards answered.
     report.upserted.sort_by_key(|(position, _)| *position);
@@ -75,7 +76,7 @@ fn push_statement(statements: &mut RawArrayBuf, write: &Write) {
     }
 }
 
-fn append_change(command: &mut RawDocumentBuf, name: &CStr, change: &Change) {
+pub fn append_change(command: &mut RawDocumentBuf, name: &CStr, change: &Change) {
     match change {
         Change::Operators { update, array_filters } => {
             command.append(name, update);

@@ -2,6 +2,8 @@
 //!
 //! A function here gives `None`, having sent nothing, if the driver cannot express the write exactly.
 
+use std::borrow::Cow;
+
 use atomdoc_core::{
     Result,
     backend::{Change, FindAndModify, Query, Write, WriteReport},
@@ -11,19 +13,19 @@ use futures_util::{FutureExt, TryFutureExt, future::BoxFuture};
 use mongodb::{
     error::{ErrorKind as DriverKind, PartialBulkWriteResult, WriteFailure},
     options::{
-        DeleteManyModel, DeleteOneModel, DeleteOptions, FindOneAndDeleteOptions,
-        FindOneAndReplaceOptions, FindOneAndUpdateOptions, InsertOneModel, ReplaceOneModel,
-        ReplaceOptions, ReturnDocument, UpdateManyModel, UpdateModifications, UpdateOneModel,
-        UpdateOptions, WriteModel,
+        DeleteOneModel, DeleteOptions, FindOneAndDeleteOptions, FindOneAndReplaceOptions,
+        FindOneAndUpdateOptions, InsertOneModel, ReplaceOneModel, ReplaceOptions, ReturnDocument,
+        UpdateModifications, UpdateOneModel, UpdateOptions, WriteModel,
     },
     results::{UpdateResult, VerboseBulkWriteResult},
 };
 
 use super::check::with_id;
 use crate::{
+    attempts::Sent,
     call::Call,
     convert::{self, optional},
-    errors::{Failure, attempt},
+    errors::Effect,
 };
 
 /// A query in the driver's types. Its methods and its bulk models differ in the collation's type.
@@ -61,20 +63,23 @@ fn edit(change: &Change) -> Option<Edit<'_>> {
 /// Inserts checked documents that have an `_id` and fit one command.
 pub async fn insert(
     call: Call<'_>,
-    documents: Vec<RawDocumentBuf>,
+    documents: &[Cow<'_, RawDocument>],
     ordered: bool,
 ) -> Result<WriteReport> {
     let (collection, count) = (call.writable_collection()?, documents.len());
-    let sent = attempt(async move { collection.insert_many(documents).ordered(ordered).await });
+    let collection = collection.clone_with_type::<&RawDocument>();
+    let documents = documents.iter().map(|document| &**document);
     let mut report = WriteReport::default();
-    if let Err(Failure { error, effect }) = sent.await {
+    if let (Err(error), sent) =
+        call.attempt(collection.insert_many(documents).ordered(ordered)).await
+    {
         match *error.kind {
             DriverKind::InsertMany(batch) if batch.write_concern_error.is_none() => {
                 for refusal in batch.write_errors.into_iter().flatten() {
-                    report.errors.push((refusal.index, call.refused(refusal.into())?));
+                    report.errors.push((refusal.index, call.refused(refusal.into(), sent)?));
                 }
             }
-            _ => return Err(call.failed(error, effect)),
+            _ => return Err(call.failed(error, Effect::Write(sent))),
         }
     }
     report.errors.sort_by_key(|(position, _)| *position);
@@ -120,9 +125,12 @@ pub async fn write_one(call: Call<'_>, write: &Write) -> Option<Result<WriteRepo
         }
         _ => return None,
     };
-    Some(attempt(sending).await.or_else(|Failure { error, effect }| match *error.kind {
-        DriverKind::Write(WriteFailure::WriteError(refusal)) => call.refused(refusal).map(refused),
-        _ => Err(call.failed(error, effect)),
+    let (outcome, sent) = call.attempt(sending).await;
+    Some(outcome.or_else(|error| match *error.kind {
+        DriverKind::Write(WriteFailure::WriteError(refusal)) => {
+            call.refused(refusal, sent).map(refused)
+        }
+        _ => Err(call.failed(error, Effect::Write(sent))),
     }))
 }
 
@@ -188,15 +196,16 @@ pub async fn find_and_modify(
         }
         _ => return None,
     };
-    Some(attempt(sending).await.map_err(|Failure { error, effect }| call.failed(error, effect)))
+    let (outcome, sent) = call.attempt(sending).await;
+    Some(outcome.map_err(|error| call.failed(error, Effect::Write(sent))))
 }
 
 pub fn models(call: Call<'_>, batch: &[Write]) -> Option<Vec<WriteModel>> {
     batch.iter().map(|write| model(call, write)).collect()
 }
 
-/// A checked write as a part of a `bulkWrite` command.
-pub fn model(call: Call<'_>, write: &Write) -> Option<WriteModel> {
+/// A checked write to one document, as a part of a `bulkWrite` command.
+fn model(call: Call<'_>, write: &Write) -> Option<WriteModel> {
     let namespace = mongodb::Namespace::new(call.database().name(), call.collection);
     macro_rules! model {
         ($type:ty, $target:ident) => {
@@ -206,91 +215,83 @@ pub fn model(call: Call<'_>, write: &Write) -> Option<WriteModel> {
                 .collation($target.collation)
         };
     }
-    let (target, change, upsert, many) = match write {
+    let (target, change, upsert) = match write {
         Write::Insert(document) => {
             let model = InsertOneModel::builder().namespace(namespace);
             return Some(model.document(convert::document(&with_id(document))?).build().into());
         }
-        Write::Delete { query, many } => {
+        Write::Delete { query, many: false } => {
             let target = target(query, convert::document)?;
-            return Some(match many {
-                true => model!(DeleteManyModel, target).build().into(),
-                false => model!(DeleteOneModel, target).build().into(),
-            });
+            return Some(model!(DeleteOneModel, target).build().into());
         }
-        Write::Update { query, change, upsert, many } => {
-            (target(query, convert::document)?, change, upsert, many)
+        Write::Update { query, change, upsert, many: false } => {
+            (target(query, convert::document)?, change, upsert)
         }
+        // The driver would not resend it, so it gains nothing here.
+        _ => return None,
     };
     let sort = target.sort;
-    let array = |filters: Option<Vec<Document>>| {
-        filters.map(|filters| filters.into_iter().map(Bson::from).collect::<Vec<_>>())
-    };
-    Some(match (edit(change)?, many) {
-        (Edit::Update(update, filters), false) => {
-            let model = model!(UpdateOneModel, target).update(update).array_filters(array(filters));
+    Some(match edit(change)? {
+        Edit::Update(update, filters) => {
+            let filters =
+                filters.map(|filters| Vec::from_iter(filters.into_iter().map(Bson::from)));
+            let model = model!(UpdateOneModel, target).update(update).array_filters(filters);
             model.upsert(*upsert).sort(sort).build().into()
         }
-        (Edit::Update(update, filters), true) if sort.is_none() => {
-            let model =
-                model!(UpdateManyModel, target).update(update).array_filters(array(filters));
-            model.upsert(*upsert).build().into()
-        }
-        (Edit::Replace(document), false) => {
+        Edit::Replace(document) => {
             let model = model!(ReplaceOneModel, target).replacement(convert::document(document)?);
             model.upsert(*upsert).sort(sort).build().into()
         }
-        _ => return None,
     })
 }
 
-/// Sends one `bulkWrite` command, which needs MongoDB 8.0, and reports on each write apart.
-pub async fn bulk_write(
-    call: Call<'_>,
-    models: Vec<WriteModel>,
-    ordered: bool,
-) -> Result<Vec<WriteReport>> {
-    let mut reports = vec![WriteReport::default(); models.len()];
-    let (client, concern) = (call.client().driver().clone(), call.write_concern()?);
-    let sent = attempt(async move {
-        client.bulk_write(models).ordered(ordered).write_concern(concern).verbose_results().await
-    });
-    let results = match sent.await {
-        Ok(results) => results,
-        Err(Failure { error, effect }) => {
-            // A source is the error that cut the reading of the results short.
-            let is_whole = std::error::Error::source(&error).is_none();
-            match *error.kind {
-                DriverKind::BulkWrite(batch)
-                    if is_whole && batch.write_concern_errors.is_empty() =>
-                {
-                    for (position, refusal) in batch.write_errors {
-                        reports[position] = refused(call.refused(refusal)?);
-                    }
-                    match batch.partial_result {
-                        Some(PartialBulkWriteResult::Verbose(results)) => results,
-                        _ => VerboseBulkWriteResult::default(),
-                    }
-                }
-                _ => return Err(call.failed(error, effect)),
-            }
-        }
+/// Sends one `bulkWrite` command, which needs MongoDB 8.0. Gives a report, and how many of the
+/// writes it covers.
+///
+/// The command is always ordered, and stops at a refusal. The driver cannot read one whose message
+/// is not UTF-8, nor any result after it. Such a write is left out of the report.
+pub async fn bulk_write(call: Call<'_>, models: Vec<WriteModel>) -> Result<(WriteReport, usize)> {
+    let bulk = call.client().driver().bulk_write(models).write_concern(call.write_concern()?);
+    let (outcome, sent) = call.attempt(bulk.verbose_results()).await;
+    let (results, refusal) = match outcome {
+        Ok(results) => (results, None),
+        Err(error) => partial_results(call, error, sent)?,
     };
-    for position in results.insert_results.into_keys() {
-        reports[position].inserted = 1;
+    let inserts = results.insert_results.into_keys();
+    let inserts = inserts.map(|at| (at, WriteReport { inserted: 1, ..WriteReport::default() }));
+    let updates = results.update_results.into_iter().map(|(at, result)| (at, updated(result)));
+    let deletes = results.delete_results.into_iter();
+    let deletes = deletes.map(|(at, result)| (at, deleted(result.deleted_count)));
+    let refusal = refusal.map(|(at, error)| (at, refused(error)));
+    let (mut total, mut covered) = (WriteReport::default(), 0);
+    for (position, report) in inserts.chain(updates).chain(deletes).chain(refusal) {
+        total.absorb(report, position);
+        covered += 1;
     }
-    for (position, result) in results.update_results {
-        reports[position] = updated(result);
-    }
-    for (position, result) in results.delete_results {
-        reports[position] = deleted(result.deleted_count);
-    }
-    Ok(reports)
+    total.upserted.sort_by_key(|(position, _)| *position);
+    Ok((total, covered))
 }
 
-/// The report of a batch, from those of its writes.
-pub fn total(reports: Vec<WriteReport>) -> WriteReport {
-    let mut total = WriteReport::default();
-    reports.into_iter().enumerate().for_each(|(position, report)| total.absorb(report, position));
-    total
+/// What an ordered `bulkWrite` did before a refusal, and that refusal if it could be read.
+fn partial_results(
+    call: Call<'_>,
+    error: mongodb::error::Error,
+    sent: Sent,
+) -> Result<(VerboseBulkWriteResult, Option<(usize, atomdoc_core::Error)>)> {
+    // A source is the error that cut the reading of the results short.
+    let source = std::error::Error::source(&error);
+    let has_all = source.is_none_or(|source| source.to_string().to_lowercase().contains("utf"));
+    match *error.kind {
+        DriverKind::BulkWrite(batch) if has_all && batch.write_concern_errors.is_empty() => {
+            let refusal = batch.write_errors.into_iter().next();
+            let refusal =
+                refusal.map(|(at, refusal)| call.refused(refusal, sent).map(|it| (at, it)));
+            let results = match batch.partial_result {
+                Some(PartialBulkWriteResult::Verbose(results)) => results,
+                _ => VerboseBulkWriteResult::default(),
+            };
+            Ok((results, refusal.transpose()?))
+        }
+        _ => Err(call.failed(error, Effect::Write(sent))),
+    }
 }

@@ -1,0 +1,83 @@
+//! The way from one operation to its commands.
+
+use atomdoc_core::{
+    Error, ErrorKind, Result,
+    backend::{Cursor, Operation, Reply},
+};
+
+use crate::{
+    attempts::Sent, call::Call, errors::Effect, gate, read, schema, starvation::starved,
+    task::Caller, transaction, watch, write,
+};
+
+/// Runs an operation as a request of its own.
+pub async fn execute_alone(call: Call<'_>, operation: &Operation) -> Result<Reply> {
+    let is_final = call.session.is_none() || *operation == Operation::Commit;
+    let effect =
+        if operation.is_write() && is_final { Effect::Write(Sent::Once) } else { Effect::Read };
+    let (owned, operation) = (call.to_owned(), operation.clone());
+    let work = async move |caller| run(owned.borrow(), &operation, &caller).await;
+    call.client().tasks.run(effect, work).await
+}
+
+/// Runs an operation in the current task, which must not be the caller's.
+pub async fn run(call: Call<'_>, operation: &Operation, caller: &Caller) -> Result<Reply> {
+    if call.session.is_none() && operation.is_write() {
+        return gate::write(call, operation, caller).await;
+    }
+    let reply = tokio::select! {
+        biased;
+        reply = dispatch(call, operation) => reply,
+        error = starved(call) => Err(match operation {
+            Operation::Commit => Error::new(ErrorKind::OutcomeUnknown, error.to_string()).lasting(),
+            _ => error,
+        }),
+        // A rollback is worth finishing.
+        error = caller.lost(), if *operation != Operation::Abort => Err(error),
+    };
+    match (reply, call.session) {
+        (Err(error), Some(session)) => Err(session.explain(error).await),
+        (reply, _) => reply,
+    }
+}
+
+/// Sends an operation's commands, in the current task.
+pub async fn dispatch(call: Call<'_>, operation: &Operation) -> Result<Reply> {
+    let done = |()| Reply::Done;
+    match operation {
+        Operation::Find(find) => read::find(call, find).await.map(Reply::Documents),
+        Operation::Write { writes, ordered } => {
+            write::write(call, writes, *ordered).await.map(Reply::Written)
+        }
+        Operation::FindAndModify(modify) => {
+            write::find_and_modify(call, modify).await.map(Reply::Document)
+        }
+        Operation::Count(find) => read::count(call, find).await.map(Reply::Count),
+        Operation::Explain(find) => read::explain(call.outside(), find).await.map(Reply::Plan),
+        Operation::Distinct { path, query } => {
+            read::distinct(call, path, query).await.map(Reply::Values)
+        }
+        Operation::Aggregate { pipeline, collation } if operation.is_write() => {
+            let command = read::aggregate_command(call, pipeline, collation);
+            call.write(call.with_read_concern(command)?).await?;
+            Ok(Reply::Documents(Cursor::default()))
+        }
+        Operation::Aggregate { pipeline, collation } => {
+            read::aggregate(call, pipeline, collation).await.map(Reply::Documents)
+        }
+        Operation::Watch { filter, resume_after } => {
+            watch::watch(call.outside(), filter, resume_after.as_ref()).await.map(Reply::Documents)
+        }
+        Operation::Describe => schema::describe(call.outside()).await.map(Reply::Description),
+        Operation::CreateCollection(settings) => schema::create(call, settings).await.map(done),
+        Operation::Configure(settings) => schema::configure(call, settings).await.map(done),
+        Operation::CreateIndex(index) => schema::create_index(call, index).await.map(done),
+        Operation::DropIndex(name) => schema::drop_index(call, name).await.map(done),
+        Operation::DropCollection => schema::drop_collection(call).await.map(done),
+        Operation::DropDatabase => schema::drop_database(call).await.map(done),
+        Operation::Begin => transaction::begin(call).await.map(Reply::Transaction),
+        Operation::Commit => transaction::commit(call).await.map(done),
+        Operation::Abort => transaction::abort(call).await.map(done),
+        other => Err(Error::unsupported(other.name())),
+    }
+}

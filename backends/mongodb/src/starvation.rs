@@ -1,0 +1,56 @@
+//! Notices that waiting writes have taken every connection of an application's own pool.
+//!
+//! The [gate](crate::gate) prevents that for a pool of the driver's default size or more. The
+//! driver does not tell a pool's size, so a smaller one can only be found out.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use atomdoc_core::{Error, ErrorKind};
+use bson::rawdoc;
+use mongodb::{ServerType, options::SelectionCriteria};
+use tokio::time::{sleep, timeout};
+
+use crate::call::Call;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Ends once no write has finished for a while, and not even a ping gets a connection.
+pub async fn starved(call: Call<'_>) -> Error {
+    if call.client().is_own() {
+        return std::future::pending().await;
+    }
+    let gate = &call.client().gate;
+    loop {
+        sleep(PATIENCE).await;
+        let before = gate.progress();
+        if before.is_some() && Box::pin(is_pool_empty(call)).await && gate.progress() == before {
+            let message = "every connection in the pool of the client that was given to \
+                           `from_driver` is held, most likely by writes that wait for a \
+                           transaction; give it a `maxPoolSize` of 10 or more, or use `connect`";
+            return Error::new(ErrorKind::Overloaded, message);
+        }
+    }
+}
+
+async fn is_pool_empty(call: Call<'_>) -> bool {
+    // During an election the ping waits too, but for a server.
+    let has_server = Arc::new(AtomicBool::new(false));
+    let found = has_server.clone();
+    let primary = SelectionCriteria::Predicate(Arc::new(move |server| {
+        let takes_writes = matches!(
+            server.server_type(),
+            ServerType::RsPrimary | ServerType::Mongos | ServerType::LoadBalancer
+        );
+        found.fetch_or(takes_writes, Relaxed);
+        takes_writes
+    }));
+    let ping = call.backend.database().run_raw_command(rawdoc! { "ping": 1 });
+    timeout(PATIENCE * 2, ping.selection_criteria(primary)).await.is_err()
+        && has_server.load(Relaxed)
+}

@@ -1,0 +1,173 @@
+//! One attempt at a transaction, which every call in its body joins through a task-local.
+//!
+//! A call does not send its requests itself. It queues them, and the attempt sends them one at a
+//! time beside the body. So a call whose future is no longer polled holds up no other.
+
+use std::{pin::pin, sync::Arc};
+
+use futures_util::future::{BoxFuture, Either, select};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{
+    Error, ErrorKind, Result,
+    backend::{Backend, Reply, Transaction},
+};
+
+tokio::task_local! {
+    static CURRENT: Arc<Scope>;
+}
+
+/// A request that has not been sent yet.
+pub(super) type Step = BoxFuture<'static, Result<Reply>>;
+
+type Queued = (Step, oneshot::Sender<Result<Reply>>);
+
+/// What the calls of one attempt share.
+pub(crate) struct Scope {
+    /// `None` once the body has ended.
+    open: Mutex<Option<(Transaction, mpsc::UnboundedSender<Queued>)>>,
+    /// The first error that the server gave. It ends the transaction, whatever the body makes of
+    /// it.
+    failure: Mutex<Option<Error>>,
+    /// The transaction around this one, which is of another client.
+    outer: Option<Arc<Scope>>,
+}
+
+/// Ends its scope when dropped, so that a stream which escapes holds no documents locked.
+pub(super) struct Attempt {
+    scope: Arc<Scope>,
+    queue: mpsc::UnboundedReceiver<Queued>,
+}
+
+impl Attempt {
+    pub(super) fn new(transaction: Transaction) -> Self {
+        let (sender, queue) = mpsc::unbounded_channel();
+        let scope = Scope {
+            open: Mutex::new(Some((transaction, sender))),
+            failure: Mutex::new(None),
+            outer: CURRENT.try_with(Arc::clone).ok(),
+        };
+        Self { scope: Arc::new(scope), queue }
+    }
+
+    /// Gives the body's result, and the failure that keeps the transaction from committing.
+    pub(super) async fn run<T, E>(
+        mut self,
+        body: impl Future<Output = Result<T, E>>,
+    ) -> (Result<T, E>, Option<Error>) {
+        let scope = self.scope.clone();
+        let mut sending = pin!(self.send_queued());
+        let mut body = Box::pin(CURRENT.scope(scope.clone(), body));
+        let result = match select(&mut body, &mut sending).await {
+            Either::Left((result, _)) => result,
+            Either::Right(_) => unreachable!("the queue stays open until the body has ended"),
+        };
+        scope.open.lock().take();
+        // A read that the body gave up on may still be under way, and a commit must come after it.
+        if result.is_ok() && scope.failure().is_none() {
+            sending.await;
+        }
+        (result, scope.failure())
+    }
+
+    async fn send_queued(&mut self) {
+        while let Some((step, caller)) = self.queue.recv().await {
+            if caller.is_closed() {
+                continue;
+            }
+            let reply = match self.scope.failure() {
+                Some(failure) => Err(failure),
+                None => step.await,
+            };
+            match &reply {
+                Err(error) => self.scope.fail(error),
+                Ok(Reply::Written(report)) => {
+                    report.errors.iter().for_each(|(_, error)| self.scope.fail(error))
+                }
+                Ok(_) => {}
+            }
+            _ = caller.send(reply);
+        }
+    }
+}
+
+impl Drop for Attempt {
+    fn drop(&mut self) {
+        self.scope.open.lock().take();
+    }
+}
+
+impl Scope {
+    /// The open transaction of this backend's client that the current future is in.
+    pub(super) fn current(backend: &dyn Backend) -> Option<Arc<Self>> {
+        let mut scope = CURRENT.try_with(Arc::clone).ok()?;
+        while !scope.open.lock().as_ref().is_some_and(|(open, _)| backend.owns(open)) {
+            scope = scope.outer.clone()?;
+        }
+        Some(scope)
+    }
+
+    /// The transaction, unless it has ended or failed.
+    pub(crate) fn open(&self) -> Result<Transaction> {
+        let transaction = self.open.lock().as_ref().ok_or_else(ended)?.0.clone();
+        self.failure().map_or(Ok(transaction), Err)
+    }
+
+    /// Queues a request, and waits for its reply.
+    pub(super) async fn take_turn(&self, writes: bool, step: Step) -> Result<Reply> {
+        let (caller, reply) = oneshot::channel();
+        if let Some((_, queue)) = &*self.open.lock() {
+            _ = queue.send((step, caller));
+        } else {
+            return Err(ended());
+        }
+        let mut unfinished = Unfinished {
+            scope: writes.then_some(self),
+            what: "a write was dropped or timed out before it finished",
+        };
+        let reply = reply.await;
+        unfinished.scope = None;
+        reply.map_err(|_| ended())?
+    }
+
+    /// Runs a nested transaction. Its writes cannot be undone apart from the others, so if it
+    /// does not succeed, nothing may commit.
+    pub(super) async fn join<T, E>(
+        &self,
+        body: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let mut unfinished = Unfinished { scope: Some(self), what: "a nested transaction failed" };
+        let value = body.await?;
+        unfinished.scope = None;
+        Ok(value)
+    }
+
+    /// Keeps the transaction from committing.
+    pub(crate) fn fail(&self, error: &Error) {
+        self.failure.lock().get_or_insert_with(|| error.clone());
+    }
+
+    fn failure(&self) -> Option<Error> {
+        self.failure.lock().clone()
+    }
+}
+
+fn ended() -> Error {
+    Error::new(ErrorKind::Transaction, "the transaction of this call has ended")
+}
+
+/// Fails the transaction if it is dropped while it still names a scope.
+struct Unfinished<'a> {
+    scope: Option<&'a Scope>,
+    what: &'static str,
+}
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        if let Some(scope) = self.scope {
+            let message = format!("the transaction was rolled back, because {}", self.what);
+            scope.fail(&Error::new(ErrorKind::Transaction, message));
+        }
+    }
+}
