@@ -25,6 +25,62 @@ struct Steps {
     steps: Vec<Step>,
 }
 
+#[tokio::test]
+async fn a_url_that_still_has_its_quotes_is_told_so() {
+    for url in ["\"memory://\"", "'mongodb://localhost/shop'"] {
+        let error = fails(atomdoc::connect(url).await, ErrorKind::InvalidInput);
+        assert!(error.to_string().contains("quotes"), "{error}");
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, Document)]
+#[document(collection = "titles")]
+struct Title {
+    #[serde(rename = "_id")]
+    id: i32,
+    #[document(unique)]
+    text: String,
+}
+
+/// A server cuts its message at 160 bytes of the key, also inside a character.
+#[atomdoc::test]
+async fn replica_set_names_the_index_of_a_long_key_that_is_not_ascii(db: Database) -> Result<()> {
+    let titles = db.repository::<Title>().await?;
+    let sharing =
+        db.clone().combining(atomdoc::Combining::WithUpdates).repository::<Title>().await?;
+    let rename = |text: &str| Title::update().set(Title::TEXT, text);
+    for padding in ["", "a", "ab"] {
+        let long = padding.to_owned() + &"語".repeat(80);
+        titles.delete_many(Filter::all()).await?;
+        titles.insert_one(&Title { id: 0, text: long.clone() }).await?;
+        titles.insert_many((1..40).map(|id| Title { id, text: id.to_string() })).await?;
+        let clash = || titles.find_one_and_update(Title::by_id(1), rename(&long));
+        let bulk = || {
+            let before = titles.bulk().update_one(Title::by_id(2), rename("two"));
+            before.update_one(Title::by_id(1), rename(&long)).delete_one(Title::by_id(3))
+        };
+        let errors = [
+            clash().await.map(drop),
+            db.transaction(async || clash().await).await.map(drop),
+            bulk().await.map(drop),
+            bulk().unordered().await.map(drop),
+        ]
+        .map(|outcome| fails(outcome, ErrorKind::DuplicateKey));
+        assert!(errors.iter().all(|error| error.index() == Some("text_1")), "{errors:?}");
+        let done = |error: &atomdoc::Error| {
+            error.report().map(|it| (it.matched, it.errors[0].0, it.deleted))
+        };
+        assert_eq!((done(&errors[2]), done(&errors[3])), (Some((1, 1, 0)), Some((1, 1, 1))));
+
+        let text = |id| if id == 30 { long.clone() } else { format!("new {id}") };
+        let all = (10..40)
+            .map(|id| sharing.update_one(Title::by_id(id), rename(&text(id))).into_future());
+        let refused = futures_util::future::join_all(all).await.into_iter().filter_map(Result::err);
+        assert_eq!(Vec::from_iter(refused.map(|error| error.kind())), [ErrorKind::DuplicateKey]);
+    }
+    Ok(())
+}
+
 #[atomdoc::test]
 async fn a_document_that_does_not_decode_is_not_lost(db: Database) -> Result<()> {
     let documents = [

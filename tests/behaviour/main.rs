@@ -15,6 +15,8 @@ mod filters;
 mod kit;
 mod migrations;
 mod observability;
+#[cfg(feature = "mongodb")]
+mod own_server;
 mod pages;
 mod reads;
 mod references;

@@ -144,7 +144,6 @@ async fn a_tenant_sees_nothing_of_another(db: Database) -> Result<()> {
 async fn a_stored_token_resumes_after_its_event(db: Database) -> Result<()> {
     let tasks = tasks(&db).await?;
     let mut changes = tasks.watch(Filter::all()).resume_after(None).await?;
-    assert_eq!(changes.resume_token(), None);
     db.transaction(async || tasks.insert_many([task(1, false), task(2, false)]).await).await?;
     let stored = changes.try_next().await?.unwrap().token.to_string();
     drop(changes);
@@ -163,6 +162,86 @@ async fn a_stored_token_resumes_after_its_event(db: Database) -> Result<()> {
     let cursor = tasks.find(Filter::all()).page(1, None).await?.next.unwrap();
     let cursor = cursor.to_string().parse::<ResumeToken>()?;
     fails(tasks.watch(Filter::all()).resume_after(cursor).await, ErrorKind::InvalidInput);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn the_first_token_loses_nothing_though_no_event_was_read(db: Database) -> Result<()> {
+    let tasks = tasks(&db).await?;
+    tasks.insert_one(&task(0, false)).await?;
+    let first = tasks.watch(Filter::all()).await?.resume_token().cloned().unwrap();
+    tasks.insert_one(&task(1, false)).await?;
+    let mut resumed = tasks.watch(Filter::all()).resume_after(first).await?;
+    expect(&mut resumed, [Inserted(task(1, false))]).await;
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_stream_that_opens_among_writes_has_a_token(db: Database) -> Result<()> {
+    let tasks = tasks(&db).await?;
+    let writing = async {
+        for batch in 0.. {
+            tasks.insert_many((0..20).map(|at| task(batch * 20 + at, false))).await.unwrap();
+        }
+    };
+    let opening = async {
+        for _ in 0..10 {
+            let mut changes = tasks.watch(Filter::all()).await?;
+            let first = changes.resume_token().cloned().unwrap();
+            let mut twin = tasks.watch(Filter::all()).resume_after(first).await?;
+            assert_eq!(changes.try_next().await?, twin.try_next().await?);
+        }
+        Ok(())
+    };
+    tokio::select! {
+        () = writing => unreachable!(),
+        opened = opening => opened,
+    }
+}
+
+#[atomdoc::test]
+async fn the_token_of_a_quiet_stream_advances(db: Database) -> Result<()> {
+    let tasks = tasks(&db).await?;
+    let mut changes = tasks.watch(Task::DONE.eq(true)).await?;
+    let first = changes.resume_token().cloned();
+    tasks.insert_one(&task(1, false)).await?;
+    let advance = async {
+        while changes.resume_token() == first.as_ref() {
+            assert!(timeout(Duration::from_millis(100), changes.try_next()).await.is_err());
+        }
+    };
+    timeout(PATIENCE, advance).await.expect("the token stood still");
+    tasks.update_one(Task::by_id(1), set_done(true)).await?;
+    let token = changes.resume_token().cloned();
+    expect(&mut tasks.watch(Task::DONE.eq(true)).resume_after(token).await?, [finished(1)]).await;
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn the_largest_documents_pass(db: Database) -> Result<()> {
+    let teams = db.repository::<Task>().await?;
+    let (tasks, neighbours) = (teams.for_tenant(1), teams.for_tenant(2));
+    let sized = |letter: &str, length| Task { tags: vec![letter.repeat(length)], ..task(1, false) };
+    let room = (16 << 20) - atomdoc::bson::serialize_to_vec(&sized("", 0)).unwrap().len();
+    let (first, second) = (sized("a", room), sized("b", room - 200));
+    let mut changes = tasks.watch(Filter::all()).await?;
+    let mut others = neighbours.watch(Filter::all()).await?;
+    tasks.insert_one(&first).await?;
+    tasks.update_one(Task::by_id(1), Task::update().set(Task::TAGS, second.tags.clone())).await?;
+    tasks.delete_one(Task::by_id(1)).await?;
+    tasks.insert_one(&task(2, true)).await?;
+    neighbours.insert_one(&Task { team: 2, ..task(3, true) }).await?;
+
+    // Not `assert_eq`, which would print the documents.
+    let mut next =
+        async || timeout(PATIENCE, changes.try_next()).await.unwrap().map(Option::unwrap);
+    assert!(next().await?.change == Inserted(first.clone()));
+    let updated = next().await?;
+    assert!(updated.change == Updated { before: first, after: second.clone() });
+    assert!(next().await?.change == Deleted(second));
+    let mut narrower = tasks.watch(Task::DONE.eq(true)).resume_after(updated.token).await?;
+    expect(&mut narrower, [Inserted(task(2, true))]).await;
+    expect(&mut others, [Inserted(Task { team: 2, ..task(3, true) })]).await;
     Ok(())
 }
 

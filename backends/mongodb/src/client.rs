@@ -60,7 +60,7 @@ impl Client {
             own: Some(Own { options, attempts, further: OnceLock::new() }),
             // The driver's own tasks run there, so nothing works unless that runtime does.
             tasks: Tasks { home: Handle::try_current().ok() },
-            gate: Gate::new(pool_size, 0),
+            gate: Gate::new(pool_size),
             watchers: Watchers::on_own_connections(),
             sessions: Sessions::default(),
             deployment: Mutex::default(),
@@ -79,8 +79,7 @@ impl Client {
             driver: driver.clone(),
             own: None,
             tasks: Tasks { home: busy_runtime() },
-            // More trials, in case the pool is larger than it is taken to be.
-            gate: Gate::new(DRIVER_POOL_SIZE, 7),
+            gate: Gate::new(DRIVER_POOL_SIZE),
             watchers: Watchers::on_shared_connections(),
             sessions: Sessions::default(),
             deployment: Mutex::default(),

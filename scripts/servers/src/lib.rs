@@ -5,10 +5,14 @@
 //! Every call blocks, and panics if it fails.
 
 mod node;
+mod proxy;
 
 use bson::{Bson, Document, doc};
 
 use crate::node::{Node, wait_until};
+pub use crate::proxy::Proxy;
+
+const SET: &str = "test";
 
 /// The shape of a deployment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +38,6 @@ pub struct Cluster {
 impl Cluster {
     /// Starts a deployment, and waits until it takes writes.
     pub fn start(topology: Topology) -> Self {
-        const SET: &str = "test";
         let (members, replica_set, behind_router) = match topology {
             Topology::Standalone => (vec![Node::mongod(&[])], None, Vec::new()),
             Topology::ReplicaSet => (replica_set(SET, 1, &[]), Some(SET), Vec::new()),
@@ -61,6 +64,17 @@ impl Cluster {
         node.run(doc! { "fsync": 1 });
         let node = node.restart(&["--auth"]);
         Self { members: vec![node], replica_set: None, _behind_router: Vec::new() }
+    }
+
+    /// Starts the one member of a replica set that is yet to be [initiated](Self::initiate).
+    pub fn uninitiated() -> Self {
+        let node = Node::mongod(&["--replSet", SET]);
+        Self { members: vec![node], replica_set: Some(SET), _behind_router: Vec::new() }
+    }
+
+    /// Makes the members a replica set, and waits for its primary.
+    pub fn initiate(&self) {
+        initiate(SET, &self.members);
     }
 
     /// The hosts and ports, as a URL lists them.
@@ -98,12 +112,15 @@ impl Cluster {
 fn replica_set(name: &str, size: i32, role: &[&str]) -> Vec<Node> {
     let arguments = [&["--replSet", name, "--oplogSize", "256"], role].concat();
     let nodes: Vec<_> = (0..size).map(|_| Node::mongod(&arguments)).collect();
-    let members =
-        (0..size).zip(&nodes).map(|(id, node)| doc! { "_id": id, "host": node.address() });
+    initiate(name, &nodes);
+    nodes
+}
+
+fn initiate(name: &str, nodes: &[Node]) {
+    let members = (0..).zip(nodes).map(|(id, node)| doc! { "_id": id, "host": node.address() });
     nodes[0]
         .run(doc! { "replSetInitiate": { "_id": name, "members": members.collect::<Vec<_>>() } });
-    primary(&nodes);
-    nodes
+    primary(nodes);
 }
 
 /// Waits for a member that takes writes, and gives its position.

@@ -91,6 +91,6 @@ async fn waiting<T: Send + 'static>(
 }
 
 /// Fails if the call has to wait for a transaction to expire, which takes a minute.
-async fn unblocked<T>(call: impl IntoFuture<Output = T>) -> T {
+pub async fn unblocked<T>(call: impl IntoFuture<Output = T>) -> T {
     timeout(Duration::from_secs(30), call).await.expect("a transaction still holds the document")
 }

@@ -10,11 +10,14 @@ use atomdoc::{
     testing::{Fault, Fixture, Op, TestDb},
 };
 use atomdoc_servers::{Cluster, Topology};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
 use super::{
     Account, Accounts, Held, add, balances, bank::trade, once::deposit, open_accounts,
-    replica_set_conflicts, transfer, unblocked,
+    replica_set_conflicts, replica_set_rules::wait_for_itself, transfer, unblocked,
 };
 use crate::support::{fails, in_parallel};
 
@@ -44,6 +47,53 @@ async fn an_abandoned_transaction_expires() -> Result<()> {
     let (cluster, db) = start(Topology::ReplicaSet, "").await?;
     cluster.admin(doc! { "setParameter": 1, "transactionLifetimeLimitSeconds": 3 });
     replica_set_conflicts::an_abandoned_transaction_expires(&db, || {}).await
+}
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn a_body_that_outlives_its_transaction_does_not_run_again() -> Result<()> {
+    let (cluster, db) = start(Topology::ReplicaSet, "").await?;
+    cluster.admin(doc! { "setParameter": 1, "transactionLifetimeLimitSeconds": 2 });
+    let error = wait_for_itself(&db, &open_accounts(&db).await?, || {}).await;
+    assert_eq!(error.kind(), ErrorKind::Transaction);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn closing_frees_the_documents_of_a_process_that_exits() -> Result<()> {
+    let (cluster, db) = start(Topology::ReplicaSet, "").await?;
+    let (accounts, url) = (open_accounts(&db).await?, cluster.url("bank"));
+    // A runtime that ends is a process that exits.
+    let process = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let db = atomdoc::connect(&url).await?;
+            let (accounts, has_written) = (db.repository::<Account>().await?, Notify::new());
+            let endless = async |id| {
+                let body = async || {
+                    add(&accounts, id, 5).await?;
+                    has_written.notify_one();
+                    std::future::pending::<Result<()>>().await
+                };
+                db.transaction(body).await
+            };
+            let (mut dropped, mut kept) = (Box::pin(endless(0)), Box::pin(endless(1)));
+            for transaction in [&mut dropped, &mut kept] {
+                tokio::select! {
+                    ended = transaction => panic!("{ended:?}"),
+                    () = has_written.notified() => {}
+                }
+            }
+            drop(dropped);
+            db.close().await;
+            Ok::<_, atomdoc::Error>(())
+        })
+    };
+    std::thread::spawn(process).join().unwrap()?;
+    unblocked(transfer(&accounts, 0, 1, 1)).await?;
+    assert_eq!(balances(&accounts).await?, [99, 101, 100, 100]);
+    Ok(())
 }
 
 #[tokio::test]

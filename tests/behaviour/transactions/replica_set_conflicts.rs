@@ -273,7 +273,8 @@ pub(super) async fn an_abandoned_transaction_expires(
     let write = waiting(cells.update_one(doc! { "_id": 1 }, doc! { "$inc": { "n": 1 } })).await;
     pass_time();
     unblocked(write).await?;
-    assert_transient(abandoned.commit().await, 251);
+    let error = abandoned.commit().await.unwrap_err();
+    assert_eq!((error.code(), error.is_transient()), (Some(251), false), "{error}");
     assert_eq!(n(&cells, 1).await?, 1);
     Ok(())
 }

@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
-use atomdoc::{Error, Result, bson::doc, prelude::*};
-use futures_util::FutureExt;
+use atomdoc::{Error, ReadConcern, ReadPreference, Result, bson::doc, prelude::*};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::sync::Notify;
 
 use super::{Account, Accounts, Held, add, balances, open_accounts, transfer, unblocked};
@@ -130,6 +130,114 @@ async fn joined_calls_take_turns(db: Database) -> Result<()> {
     })
     .await?;
     assert_eq!(balances(&accounts).await?, [105; 4]);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_call_that_is_no_longer_polled_holds_up_no_other(db: Database) -> Result<()> {
+    let accounts = open_accounts(&db).await?;
+    let get = |id| accounts.get(Account::by_id(id)).required().into_future();
+    let body = async || {
+        let mut reads = stream::iter(0..4).map(get).buffered(3);
+        while let Some(account) = reads.try_next().await? {
+            add(&accounts, account.id, 1).await?;
+        }
+        let mut writes = stream::iter(0..4).map(|id| add(&accounts, id, 1)).buffer_unordered(3);
+        while writes.try_next().await?.is_some() {
+            accounts.count(Filter::all()).await?;
+        }
+        let mut parked = Vec::from_iter((0..1000).map(|at| Box::pin(get(at % 4))));
+        parked.iter_mut().for_each(|read| _ = read.now_or_never());
+        add(&accounts, 0, 1).await
+    };
+    unblocked(db.transaction(body)).await?;
+    assert_eq!(balances(&accounts).await?, [103, 102, 102, 102]);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn the_error_of_a_parked_call_ends_it_without_a_rerun(db: Database) -> Result<()> {
+    let (accounts, runs) = (open_accounts(&db).await?, AtomicU32::new(0));
+    let outcome = db.transaction(async || {
+        runs.fetch_add(1, SeqCst);
+        let mut parked = accounts.insert_one(&Account { id: 1, balance: 0 }).into_future();
+        assert!((&mut parked).now_or_never().is_none());
+        add(&accounts, 0, 5).await
+    });
+    fails(unblocked(outcome).await, ErrorKind::DuplicateKey);
+    assert_eq!(runs.into_inner(), 1);
+    assert_rolled_back(&accounts).await
+}
+
+/// Waits inside a transaction for a write outside it, which waits for the transaction. `meanwhile`
+/// is called once they do.
+pub(super) async fn wait_for_itself(
+    db: &Database,
+    accounts: &Accounts,
+    meanwhile: impl Fn(),
+) -> Error {
+    let outcome = db.transaction(async || {
+        add(accounts, 0, 50).await?;
+        let outside = accounts.clone();
+        let write = tokio::spawn(async move { add(&outside, 0, 1).await });
+        meanwhile();
+        write.await.unwrap()
+    });
+    let error = unblocked(outcome).await.unwrap_err();
+    assert!(error.to_string().contains("awaited a spawned task"), "{error}");
+    let applied = async {
+        while balances(accounts).await.unwrap()[0] == 100 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    unblocked(applied).await;
+    assert_eq!(balances(accounts).await.unwrap()[0], 101);
+    error
+}
+
+#[atomdoc::test]
+async fn a_body_that_waits_for_itself_ends_at_the_timeout(db: Database) -> Result<()> {
+    let accounts = open_accounts(&db).await?;
+    let hasty = db.timeout(Duration::from_secs(2));
+    assert_eq!(wait_for_itself(&hasty, &accounts, || {}).await.kind(), ErrorKind::Timeout);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_body_that_outlives_its_transaction_in_memory_does_not_run_again() -> Result<()> {
+    let db = atomdoc::testing::TestDb::new();
+    let accounts = open_accounts(&db).await?;
+    let error = wait_for_itself(&db, &accounts, || db.clock().advance(Duration::from_secs(60)));
+    assert_eq!(error.await.kind(), ErrorKind::Transaction);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn closing_ends_open_transactions_and_later_calls(db: Database) -> Result<()> {
+    let accounts = open_accounts(&db).await?;
+    let outcome = db.transaction(async || {
+        add(&accounts, 0, 5).await?;
+        db.close().await;
+        Ok(())
+    });
+    fails(unblocked(outcome).await, ErrorKind::Connection);
+    assert!(fails(balances(&accounts).await, ErrorKind::Connection).to_string().contains("closed"));
+    db.close().await;
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_read_concern_that_a_call_cannot_use_is_named(db: Database) -> Result<()> {
+    let accounts = open_accounts(&db).await?;
+    let read = || accounts.get(Account::by_id(0)).read_concern(ReadConcern::Linearizable);
+    let strict = db.clone().read_concern(ReadConcern::Linearizable);
+    for outcome in [
+        strict.transaction(async || accounts.get(Account::by_id(0)).await).await,
+        read().read_preference(ReadPreference::Nearest).await,
+    ] {
+        assert!(fails(outcome, ErrorKind::InvalidInput).to_string().contains("`Linearizable`"));
+    }
+    assert!(read().await?.is_some());
     Ok(())
 }
 

@@ -214,7 +214,8 @@ async fn an_abandoned_transaction_expires_after_a_minute() {
         }
         plain.await.unwrap();
         assert_eq!(start.elapsed().is_zero(), is_told);
-        assert_transient(abandoned.commit().await, 251);
+        let error = abandoned.commit().await.unwrap_err();
+        assert_eq!((error.code(), error.is_transient()), (Some(251), false));
         assert_eq!(db.ints("n").await, [10, 0]);
     }
 }

@@ -17,7 +17,7 @@ use super::{Answer, Kind, MAX_BATCH, share_failure};
 use crate::{MongoDb, attempts::Sent, call::Call, errors::Effect, task::runtime_ended};
 
 /// A shared request is overdue after this long, or after four times as long as the last one took.
-const PATIENCE: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_millis(250);
 
 /// Beyond this many waiting calls a call goes alone, and waits for one of the driver's connections.
 const MAX_QUEUE: usize = 16 * MAX_BATCH;

@@ -1,8 +1,8 @@
 //! Keeps writes that wait for a transaction from taking every connection.
 //!
 //! A plain write that meets a held document waits on the server, and keeps its connection. So
-//! writes need one of the *slots*, of which there are fewer than connections. A write that gets
-//! none within a moment runs as a [trial](crate::trial), which never waits. If its document is
+//! writes need one of the *slots*, of which there are fewer than connections. If those all
+//! stall, a write runs as a [trial](crate::trial), which never waits. If its document is
 //! held, it tries again later, and takes a slot as soon as one is free.
 
 mod turns;
@@ -38,8 +38,8 @@ use crate::{
     trial::{self, Trial},
 };
 
-/// How long a write waits for a slot before its first trial.
-const MOMENT: Duration = Duration::from_millis(50);
+/// The slots count as stalled once none has been given back for this long.
+const MOMENT: Duration = Duration::from_millis(200);
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -50,7 +50,7 @@ pub struct Gate {
     is_single: bool,
     /// How many writes have given their slot back.
     finished: AtomicU64,
-    /// Set once a write has waited its moment in vain, and until one gets a slot.
+    /// Stays set until a write gets a slot.
     is_stalled: AtomicBool,
     /// Of the writes to one target, only the first competes for a slot or a trial.
     targets: Mutex<HashMap<u64, Arc<tokio::sync::Mutex<()>>>>,
@@ -113,7 +113,7 @@ async fn change_schema(call: Call<'_>, operation: &Operation, caller: &Caller) -
 impl Gate {
     pub const SCHEMA_CHANGES: u32 = 4;
 
-    pub fn new(pool_size: u32, extra_trials: usize) -> Self {
+    pub fn new(pool_size: u32) -> Self {
         let spare = (pool_size as usize / 8).max(1);
         let size = (pool_size as usize).saturating_sub(spare).max(1);
         Self {
@@ -124,7 +124,7 @@ impl Gate {
             is_stalled: AtomicBool::new(false),
             targets: Mutex::default(),
             hasher: RandomState::new(),
-            turns: Turns::new(spare + extra_trials),
+            turns: Turns::new(spare),
             schema_changes: Semaphore::new(Self::SCHEMA_CHANGES as usize),
             outage: watch::Sender::new(None),
         }
@@ -193,14 +193,16 @@ impl Gate {
         }
     }
 
+    /// Waits until it is time for the next trial.
     async fn pause(&self, trials: u32) {
         if trials > 0 {
-            let first = if self.is_single { Duration::from_millis(1) } else { MOMENT };
+            let first = if self.is_single { Duration::from_millis(1) } else { MOMENT / 4 };
             sleep(first.saturating_mul(1 << trials.min(16)).min(LONGEST_PAUSE)).await;
-        } else if !self.is_single && !self.is_stalled.load(Relaxed) {
+        }
+        while !self.is_single && !self.is_stalled.load(Relaxed) {
             let finished = self.finished.load(Relaxed);
             sleep(MOMENT).await;
-            self.is_stalled.store(self.finished.load(Relaxed) == finished, Relaxed);
+            self.is_stalled.fetch_or(self.finished.load(Relaxed) == finished, Relaxed);
         }
     }
 

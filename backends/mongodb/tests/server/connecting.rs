@@ -1,4 +1,4 @@
-use std::net::TcpListener;
+use std::{io::Read, net::TcpListener};
 
 use atomdoc_core::ErrorKind;
 use atomdoc_mongodb::MongoDb;
@@ -18,6 +18,16 @@ async fn a_bad_url_is_refused_without_its_password() {
         ("mongodb://127.0.0.1:1/s3cret@127.0.0.1", "percent-encoded"),
         ("mongodb://127.0.0.1:1/?s3cret=@127.0.0.1/shop", "percent-encoded"),
         ("mongodb://ada:s3cret@127.0.0.1/shop?w=1&tsl=true", "`tsl`"),
+        ("mongodb://ada:s3cret@127.0.0.1/shop?waitQueueTimeoutMS=5", "`waitQueueTimeoutMS`"),
+        (
+            "mongodb://ada:s3cret@127.0.0.1/shop?uuidRepresentation=javaLegacy",
+            "`uuidRepresentation`",
+        ),
+        ("mongodb://ada:s3cret@127.0.0.1/shop?readConcernLevel=most", "`readConcernLevel`"),
+        ("mongodb://ada:s3cret@127.0.0.1/shop?socketTimeoutMS=5", "socketTimeoutMS"),
+        ("mongodb://ada:s3cret@127.0.0.1/shop?timeoutMS=5", "`timeoutMS`"),
+        ("mongodb://ada:s3cret@127.0.0.1/shop?compressors=zstd", "`compressors`"),
+        ("mongodb://ada:s3cret@127.0.0.1/", "authSource=admin"),
         ("mongodb://ada:s3cret@127.0.0.1", "names no database"),
         ("mongodb://ada:s3cret@127.0.0.1/?w=1", "names no database"),
     ] {
@@ -37,4 +47,18 @@ async fn a_server_that_does_not_answer_is_named() {
     assert_eq!(error.kind(), ErrorKind::Connection);
     assert!(error.to_string().contains(&host), "{error}");
     assert!(!all_text(&error).contains("s3cret"));
+}
+
+#[tokio::test]
+async fn a_server_that_hangs_up_is_taken_to_differ_in_tls() {
+    let rude = TcpListener::bind("127.0.0.1:0").unwrap();
+    let host = rude.local_addr().unwrap();
+    std::thread::spawn(move || {
+        rude.incoming().flatten().for_each(|mut client| _ = client.read(&mut [0; 4096]));
+    });
+    for (tls, advice) in [(false, "try `tls=true`"), (true, "may not use TLS")] {
+        let url = format!("mongodb://{host}/shop?serverSelectionTimeoutMS=100&tls={tls}");
+        let error = MongoDb::connect(&url).await.unwrap_err();
+        assert!(error.to_string().contains(advice), "{error}");
+    }
 }

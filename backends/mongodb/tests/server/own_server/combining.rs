@@ -1,6 +1,6 @@
 use atomdoc_core::{
     Combining, ErrorKind, Options, ReadConcern, Result,
-    backend::{Index, Intent, Operation, Write},
+    backend::{Index, Intent, Operation, Write, WriteReport},
 };
 use atomdoc_servers::Topology;
 use bson::{Decimal128, RawBson, RawDocumentBuf, doc, rawdoc};
@@ -110,13 +110,18 @@ async fn one_bad_insert_fails_only_its_own_call() {
         }
     }
     assert_eq!(things.count().await, 71);
-    assert!(things.sent("insert").len() <= 6);
+
+    // A few refusals cost a request each, and the other calls still share.
+    things.sent("insert");
+    let some_refused = (100..200).map(|id| insert(if id % 50 == 13 { 3 } else { id * 10 }));
+    assert_eq!(join_all(some_refused).await.iter().flatten().count(), 98);
+    assert!(things.sent("insert").len() <= 10);
 
     // A shared request in doubt leaves each call in doubt, and none is repeated.
     fail(
         &cluster,
         100,
-        &["insert"],
+        &["insert", "commitTransaction"],
         doc! { "writeConcernError": { "code": 64, "errmsg": "no majority" } },
     );
     let outcomes = join_all((0..20).map(|_| things.insert(rawdoc! {}))).await;
@@ -125,7 +130,7 @@ async fn one_bad_insert_fails_only_its_own_call() {
             .into_iter()
             .all(|outcome| outcome.unwrap_err().kind() == ErrorKind::OutcomeUnknown)
     );
-    assert_eq!(things.count().await, 91);
+    assert_eq!(things.count().await, 189);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -222,6 +227,16 @@ async fn updates_share_only_when_asked_and_each_gets_its_own_report() {
         ];
         assert_eq!(outcome.map_err(|error| error.code()), expected[id as usize % 4]);
     }
+
+    things.sent("update");
+    let unrefused = (0..40)
+        .map(|id| sharing.write_as(Intent::Keyed, write(id * 4 + [0, 2, 3][id as usize % 3])));
+    let reports: Vec<_> = join_all(unrefused).await.into_iter().map(Result::unwrap).collect();
+    let total = |count: fn(&WriteReport) -> u64| reports.iter().map(count).sum::<u64>();
+    assert_eq!(
+        (total(|it| it.matched), total(|it| it.modified), total(|it| it.upserted.len() as u64)),
+        (7, 4, 10)
+    );
     assert_eq!(things.sent("update").len(), if things.has_bulk_write().await { 8 } else { 40 });
 }
 
@@ -235,9 +250,9 @@ async fn only_calls_with_equal_options_and_no_transaction_share() {
     };
     assert_eq!(inserts(&combining(&things, Combining::Off)).await, 20);
     let inside = things.begin().await;
-    assert_eq!((inserts(&inside).await, inserts(&things).await), (20, 20));
-    inside.run(Operation::Commit).await.unwrap();
+    assert_eq!(inserts(&inside).await, 20);
     assert!(inserts(&things).await <= 4);
+    inside.run(Operation::Commit).await.unwrap();
 
     things.fill((0..40).map(|id| rawdoc! { "_id": id })).await;
     let careful =
@@ -266,7 +281,9 @@ async fn a_caller_that_stalls_or_gives_up_does_not_affect_the_others() {
     assert!((&mut stalled).now_or_never().is_none());
     // Cancelled while queued: it takes no number.
     assert!(draw(&things, "c", 1_000).now_or_never().is_none());
-    assert_eq!(draw(&things, "c", 1).await.unwrap(), 1);
+    // The stalled caller's own request goes on without it.
+    let mut first_two = [draw(&things, "c", 1).await.unwrap(), 0];
+    eventually(async || things.find(rawdoc! { "n": 2 }).await.unwrap().len() == 1).await;
 
     // Cancelled after its shared request went out: the other caller still gets its answer.
     fail(&cluster, 1, &["findAndModify"], delay(300));
@@ -275,8 +292,9 @@ async fn a_caller_that_stalls_or_gives_up_does_not_affect_the_others() {
     assert!((&mut leaving).now_or_never().is_none() && (&mut staying).now_or_never().is_none());
     eventually(async || things.sent("findAndModify").len() == 1).await;
     drop(leaving);
-    assert_eq!(staying.await.unwrap(), 3);
-    assert_eq!(stalled.await.unwrap(), 4);
+    assert_eq!(staying.await.unwrap(), 4);
+    first_two[1] = stalled.await.unwrap();
+    assert!(matches!(first_two, [1, 2] | [2, 1]), "{first_two:?}");
 }
 
 #[tokio::test]

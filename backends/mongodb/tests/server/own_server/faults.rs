@@ -8,7 +8,7 @@ use atomdoc_core::{
 use atomdoc_mongodb::MongoDb;
 use atomdoc_servers::{Cluster, Topology};
 use bson::{Document, doc, rawdoc};
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, stream};
 
 use crate::support::{
     COLLECTION, Things, delay, drop_once_sent, eventually, fail, increment, modify, operators,
@@ -253,13 +253,18 @@ async fn changes_are_followed_across_a_lost_connection_until_the_drop() {
     let watch = async |resume_after| {
         let filter = rawdoc! { "operationType": "update" };
         let reply = things.run(Operation::Watch { filter, resume_after }).await.unwrap();
-        reply.into_documents().unwrap().rest.unwrap()
+        let batches = reply.into_documents().unwrap().rest.unwrap();
+        let is_event = |event: &bson::RawDocumentBuf| event.get_str("operationType").is_ok();
+        batches
+            .try_filter(move |batch| std::future::ready(batch.iter().all(is_event)))
+            .map_ok(|batch| stream::iter(batch.into_iter().map(Ok::<_, atomdoc_core::Error>)))
+            .try_flatten()
     };
     let mut changes = watch(None).await;
     things.insert(rawdoc! { "_id": 1 }).await.unwrap();
     things.bulk(vec![increment(0); 2], true).await.unwrap();
     fail(&cluster, 1, &["getMore"], doc! { "closeConnection": true });
-    let first = changes.try_next().await.unwrap().unwrap().remove(0);
+    let first = changes.try_next().await.unwrap().unwrap();
     let n = |image| first.get_document(image).unwrap().get_i32("n").unwrap();
     assert_eq!((n("fullDocumentBeforeChange"), n("fullDocument")), (0, 1));
 
