@@ -1,4 +1,7 @@
+use std::collections::HashSet;
+
 use bson::RawDocumentBuf;
+use parking_lot::Mutex;
 
 use super::{FieldInfo, FieldRole, IndexDeclaration, IndexPart};
 use crate::{
@@ -45,6 +48,8 @@ pub(crate) struct Schema {
     pub(crate) watch: bool,
     /// The invariant behind each clause of the stored validator, once the collection is open.
     pub(crate) clause_names: Vec<Option<&'static str>>,
+    /// The encoded tenants whose counters have been moved past their stored numbers since opening.
+    pub(crate) caught_up: Mutex<HashSet<Vec<u8>>>,
     /// The positions of the few fields that the library keeps, which every write looks for.
     kept: Vec<usize>,
 }
