@@ -1,9 +1,10 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range};
 
 use atomdoc::{
     Result,
     bson::{Bson, doc},
     prelude::*,
+    testing::{TestDb, explore},
 };
 
 use crate::support::{fails, in_parallel};
@@ -155,5 +156,115 @@ async fn a_bulk_write_draws_its_numbers_together(db: Database) -> Result<()> {
     assert_eq!(taken.index(), Some("sku_1"));
     db.counter("productid").advance_to(i32::MAX.into()).await?;
     fails(products.create(product("d")).await, ErrorKind::Limit);
+    Ok(())
+}
+
+#[derive(Debug, Serialize, Deserialize, Document)]
+#[document(collection = "tickets")]
+struct Ticket {
+    #[serde(rename = "_id")]
+    id: ObjectId,
+    #[document(tenant)]
+    org: String,
+    #[document(auto_increment, per_tenant)]
+    number: i64,
+    open: bool,
+}
+
+async fn import_tickets(db: &Database, org: &str, numbers: Range<i64>) -> Result<()> {
+    let tickets = numbers.map(|number| doc! { "org": org, "number": number, "open": false });
+    db.raw("tickets").insert_many(tickets).await.map(drop)
+}
+
+/// A new tenant and two imported ones each create four tickets at once.
+async fn race_first_draws(db: &Database) -> Result<()> {
+    let tickets = db.repository::<Ticket>().await?;
+    import_tickets(db, "low", 1..6).await?;
+    import_tickets(db, "high", 1000..1005).await?;
+    for (org, first) in [("new", 1), ("low", 6), ("high", 1005)] {
+        let create = |_| tickets.for_tenant(org).create(NewTicket { open: true }).into_future();
+        let created = in_parallel(4, create).await.into_iter();
+        let numbers = created.map(|ticket| Ok(ticket?.number)).collect::<Result<BTreeSet<_>>>()?;
+        assert_eq!(numbers, (first..first + 4).collect(), "{org}");
+    }
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_tenants_first_draws_leave_no_gap(db: Database) -> Result<()> {
+    race_first_draws(&db).await
+}
+
+#[test]
+fn a_tenants_first_draws_leave_no_gap_in_any_order() {
+    explore(async |db| Ok(race_first_draws(&db).await?));
+}
+
+#[atomdoc::test]
+async fn a_tenants_counter_catches_up_after_reopening(db: Database) -> Result<()> {
+    let create = async || {
+        let tickets = db.repository::<Ticket>().await?.for_tenant("acme");
+        tickets.create(NewTicket { open: true }).await.map(|ticket| ticket.number)
+    };
+    assert_eq!(create().await?, 1);
+    import_tickets(&db, "acme", 10..20).await?;
+    assert_eq!(create().await?, 20);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_tenant_catches_up_once_for_all_its_handles() -> Result<()> {
+    let db = TestDb::new();
+    let tickets = db.repository::<Ticket>().await?;
+    tickets.for_tenant("acme").create(NewTicket { open: true }).await?;
+    db.take_log();
+    tickets.clone().for_tenant("acme").create(NewTicket { open: true }).await?;
+    assert_eq!(db.log().len(), 2, "one draw and one insert");
+    Ok(())
+}
+
+async fn import_products(db: &Database, ids: Range<i32>) -> Result<()> {
+    let products = ids.map(|id| doc! { "_id": id, "sku": id.to_string(), "views": 0_i64 });
+    db.raw("products").insert_many(products).await.map(drop)
+}
+
+#[atomdoc::test]
+async fn a_bulk_write_passes_imported_numbers(db: Database) -> Result<()> {
+    let products = db.repository::<Product>().await?;
+    // Only the second of the two numbers that are drawn first is taken.
+    import_products(&db, 2..50).await?;
+    let done = products.bulk().create(product("a")).create(product("b")).await?;
+    assert_eq!(done.inserted, [(0, 50), (1, 51)]);
+    import_products(&db, 52..60).await?;
+    let view = Product::update().inc(Product::VIEWS, 1);
+    assert_eq!(products.bulk().upsert(Product::by_sku("c"), view).await?.upserted, [(0, 60)]);
+
+    let tickets = db.repository::<Ticket>().await?.for_tenant("acme");
+    tickets.create(NewTicket { open: true }).await?;
+    import_tickets(&db, "acme", 2..10).await?;
+    import_tickets(&db, "other", 2..20).await?;
+    tickets.bulk().create(NewTicket { open: true }).await?;
+    assert_eq!(tickets.distinct(Ticket::NUMBER, Ticket::OPEN.eq(true)).await?, [1, 10]);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn on_a_replica_set_a_transaction_passes_imported_numbers(db: Database) -> Result<()> {
+    let products = db.repository::<Product>().await?;
+    import_products(&db, 1..50).await?;
+    assert_eq!(db.transaction(async || products.create(product("a")).await).await?.id, 50);
+
+    import_products(&db, 51..60).await?;
+    let upsert = async || {
+        let view = Product::update().inc(Product::VIEWS, 1);
+        products.find_one_and_upsert(Product::by_sku("b"), view).await
+    };
+    assert_eq!(db.transaction(upsert).await?.id, 60);
+
+    let import_and_create = async || {
+        import_products(&db, 61..70).await?;
+        products.bulk().create(product("c")).await
+    };
+    assert_eq!(db.transaction(import_and_create).await?.inserted, [(0, 70)]);
     Ok(())
 }

@@ -123,7 +123,7 @@ impl Table {
         if count == 0 {
             return Ok(());
         }
-        let mut next = self.draw(call, count as i64).await?;
+        let mut next = self.draw_free(call, count as i64).await?;
         for step in steps {
             if let Step::Numbered(document) = step {
                 *step = Step::Plain(Write::Insert(self.with_number(document, next)?));

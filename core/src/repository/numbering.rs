@@ -1,6 +1,6 @@
 //! The counter behind an `auto_increment` field.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
@@ -13,6 +13,9 @@ use crate::{
     model::{FieldInfo, FieldRole, projection},
     value::raw,
 };
+
+/// How many tenants a repository remembers as caught up. One that it forgets is caught up again.
+const MAX_CAUGHT_UP: usize = 50_000;
 
 /// The highest number that writes bring with them, for each counter, by its tenant.
 #[derive(Default)]
@@ -46,15 +49,49 @@ impl Table {
         self.of_tenant(self.tenant.clone().filter(|_| self.schema.counts_per_tenant))
     }
 
-    /// Draws `count` numbers and gives the first.
+    /// Draws `count` numbers and gives the first. Outside a transaction somebody may have stored
+    /// one of them, and the caller must then ask [`Self::drew_taken_number`].
     pub(super) async fn draw(&self, call: &Call<'_>, count: i64) -> Result<i64> {
-        let counter = self.own_counter()?;
-        let mut last = counter.draw(call, count).await?;
-        // Opening cannot catch up for every tenant, so a tenant's first draw does.
-        if self.schema.counts_per_tenant && last == count && self.catch_up(call).await? > 0 {
-            last = counter.draw(call, count).await?;
+        match call.scope {
+            // A duplicate key would end the transaction.
+            Some(_) => Box::pin(self.draw_free(call, count)).await,
+            None => self.draw_range(call, count).await.map(|drawn| *drawn.start()),
         }
-        Ok(last - count + 1)
+    }
+
+    /// As [`Self::draw`], but looks that none is stored, for a write that cannot be tried again.
+    pub(super) async fn draw_free(&self, call: &Call<'_>, count: i64) -> Result<i64> {
+        loop {
+            let drawn = self.draw_range(call, count).await?;
+            if !self.catch_up_if_taken(call, &drawn).await? {
+                return Ok(*drawn.start());
+            }
+        }
+    }
+
+    async fn draw_range(&self, call: &Call<'_>, count: i64) -> Result<RangeInclusive<i64>> {
+        self.catch_up_tenant(call).await?;
+        let last = self.own_counter()?.draw(call, count).await?;
+        Ok(last - count + 1..=last)
+    }
+
+    /// Opening cannot catch up for every tenant, so each does before its first draw. Draws that
+    /// race all catch up, which leaves no gap: the counter only moves up to a stored number.
+    async fn catch_up_tenant(&self, call: &Call<'_>) -> Result<()> {
+        let Some((_, tenant)) = self.scope()?.filter(|_| self.schema.counts_per_tenant) else {
+            return Ok(());
+        };
+        let tenant = raw::single("", tenant.as_raw_bson_ref())?.into_bytes();
+        if self.schema.caught_up.lock().contains(&tenant) {
+            return Ok(());
+        }
+        Box::pin(self.catch_up(call)).await?;
+        let mut caught_up = self.schema.caught_up.lock();
+        if caught_up.len() == MAX_CAUGHT_UP {
+            caught_up.clear();
+        }
+        caught_up.insert(tenant);
+        Ok(())
     }
 
     /// The field's name, and the number in the BSON type that the field stores.
@@ -74,30 +111,48 @@ impl Table {
         raw::with_field(document, name, Some(number.as_raw_bson_ref()))
     }
 
-    /// Moves the counter past the stored numbers, and gives the highest of them, or 0.
-    pub(super) async fn catch_up(&self, call: &Call<'_>) -> Result<i64> {
+    /// Moves the counter past the stored numbers, also those that the call's transaction is too old
+    /// to see.
+    pub(super) async fn catch_up(&self, call: &Call<'_>) -> Result<()> {
+        self.catch_up_with_visible(&call.clone().outside()).await
+    }
+
+    async fn catch_up_with_visible(&self, call: &Call<'_>) -> Result<()> {
         let name = self.numbered()?.name;
         let query = self.numbered_together().query(&Selection::new(Node::test(name, "$gt", 0)))?;
         let query = Query { sort: Some(raw::single(name, -1)?), ..query };
         let find = Find { projection: projection(&[name.into()]), ..query.into() };
-        let Some(stored) = call.for_writing().outside().first(find, Intent::Other).await? else {
-            return Ok(0);
+        let Some(stored) = call.for_writing().first(find, Intent::Other).await? else {
+            return Ok(());
         };
         let highest = raw::get(&stored, name)?.and_then(raw::whole_number).unwrap_or(0);
         let counter = self.own_counter()?;
         if counter.read(call).await? < highest {
             counter.advance(call, highest).await?;
         }
-        Ok(highest)
+        Ok(())
     }
 
     /// Whether a duplicate key came from a drawn number that somebody had stored behind the
     /// counter's back. If so the counter has moved on, and another draw will do.
     pub(super) async fn drew_taken_number(&self, call: &Call<'_>, number: i64) -> Result<bool> {
-        let holder = Selection::new(Node::equal(self.numbered()?.name, number));
-        let taken = self.numbered_together().exists(call, &holder, &Node::Everything).await?;
+        self.catch_up_if_taken(call, &(number..=number)).await
+    }
+
+    /// It looks from inside the call's transaction, because that is where the numbers would clash.
+    async fn catch_up_if_taken(
+        &self,
+        call: &Call<'_>,
+        drawn: &RangeInclusive<i64>,
+    ) -> Result<bool> {
+        let name = self.numbered()?.name;
+        let within =
+            Node::test(name, "$gte", *drawn.start()).and(Node::test(name, "$lte", *drawn.end()));
+        // Every unique index but that of `_id` starts with the tenant.
+        let rivals = self.of_tenant(self.tenant.clone().filter(|_| name != "_id"));
+        let taken = rivals.exists(call, &Selection::new(within), &Node::Everything).await?;
         if taken {
-            self.catch_up(call).await?;
+            self.catch_up_with_visible(call).await?;
         }
         Ok(taken)
     }
