@@ -14,6 +14,7 @@ mod expressions;
 mod filters;
 mod kit;
 mod migrations;
+mod nesting;
 mod observability;
 mod pages;
 mod reads;

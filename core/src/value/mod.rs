@@ -1,6 +1,7 @@
 //! How Rust values become BSON and back, and what their types say about the stored form.
 
 mod codec;
+mod depth;
 mod kinds;
 mod operand;
 mod quick;

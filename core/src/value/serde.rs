@@ -3,6 +3,7 @@
 
 use std::{
     any::{Any, TypeId},
+    cell::Cell,
     marker::PhantomData,
 };
 
@@ -10,10 +11,14 @@ use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf, sp
 use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
 
 use super::{
+    depth::Counted,
     quick,
     raw::{self, entries},
 };
-use crate::{Error, Result, backend::check_bson};
+use crate::{
+    Error, Result,
+    backend::{MAX_COMMAND_DEPTH, check_bson},
+};
 
 /// bson only reads and writes documents, so a lone value travels as the field of one.
 #[derive(Serialize, Deserialize)]
@@ -24,27 +29,41 @@ struct Lone<T> {
 pub(crate) fn encode_document<T: Serialize>(value: &T) -> Result<RawDocumentBuf> {
     // From empty, the buffer would be moved five times on its way to this size.
     let mut bytes = Vec::with_capacity(256);
-    let document = bson::serialize_to_buffer(value, &mut bytes)
+    let is_too_deep = Cell::new(false);
+    let encoded = bson::serialize_to_buffer(&Counted::new(value, &is_too_deep), &mut bytes);
+    if is_too_deep.get() {
+        return Err(too_deep());
+    }
+    let document = encoded
         .and_then(|()| RawDocumentBuf::from_bytes(bytes))
         .map_err(|error| Error::invalid(format!("a value cannot be stored as BSON: {error}")))?;
     // Without the tag of an embedded document anywhere, there is none to look into.
     if document.as_bytes().contains(&(ElementType::EmbeddedDocument as u8)) {
-        check_names_differ(&document)?;
+        check_nested(&document)?;
     }
     Ok(document)
 }
 
+fn too_deep() -> Error {
+    Error::server(15, format!("a value is nested more than {MAX_COMMAND_DEPTH} deep"))
+}
+
 /// A key of a flattened map can repeat a field of its struct, which would then no longer decode.
-fn check_names_differ(document: &RawDocument) -> Result<()> {
-    let (mut unread, mut names) = (vec![document], Vec::new());
-    while let Some(document) = unread.pop() {
+/// And serde copies raw BSON without entering it, so its levels have not been counted.
+fn check_nested(document: &RawDocument) -> Result<()> {
+    let (mut unread, mut names) = (vec![(document, 1)], Vec::new());
+    while let Some((document, depth)) = unread.pop() {
+        if depth > MAX_COMMAND_DEPTH {
+            return Err(too_deep());
+        }
         for element in document.iter_elements().flatten() {
             names.push(element.key().as_str());
             if let ElementType::EmbeddedDocument | ElementType::Array = element.element_type() {
-                unread.extend(match element.value() {
+                let nested = match element.value() {
                     Ok(RawBsonRef::Array(array)) => RawDocument::from_bytes(array.as_bytes()).ok(),
                     other => other.ok().and_then(RawBsonRef::as_document),
-                });
+                };
+                unread.extend(nested.map(|nested| (nested, depth + 1)));
             }
         }
         names.sort_unstable_by_key(|name| (name.len(), *name));
