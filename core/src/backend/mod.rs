@@ -12,7 +12,10 @@ use std::{any::Any, fmt, sync::Arc};
 
 pub use async_trait::async_trait;
 pub use environment::{Environment, System};
-pub use limits::{MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson};
+pub use limits::{
+    MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson,
+    check_write_size,
+};
 pub(crate) use operation::IMAGES;
 pub use operation::{Change, Find, FindAndModify, Index, Operation, Query, Settings, Write};
 pub use reply::{Cursor, Description, Plan, Reply, WriteReport};

@@ -3,7 +3,8 @@
 use atomdoc_core::{
     Error, Result,
     backend::{
-        Change, Environment, FindAndModify, MAX_STORED_DEPTH, Query, Write, WriteReport, check_bson,
+        Change, Environment, FindAndModify, MAX_STORED_DEPTH, Query, Write, WriteReport,
+        check_bson, check_write_size,
     },
 };
 use bson::RawDocumentBuf;
@@ -75,6 +76,7 @@ impl<'a> Batch<'a> {
                 self.report.inserted += 1;
             }
             Write::Update { query, change, upsert, many } => {
+                check_write_size(query, Some(change))?;
                 if *many && (query.sort.is_some() || matches!(change, Change::Replacement(_))) {
                     let message = "an update of many documents takes no sort and no replacement";
                     return Err(Error::server(9, message).into());
@@ -97,6 +99,7 @@ impl<'a> Batch<'a> {
                 return Err(Error::server(40415, "a delete takes no sort").into());
             }
             Write::Delete { query, many } => {
+                check_write_size(query, None)?;
                 let query = Parsed::in_statement(query, writer.now)?;
                 self.each_match(&query, *many, writer, |it, writer| {
                     writer.delete(it).map(|()| true)
@@ -140,6 +143,7 @@ pub fn find_and_modify(
     writer: &mut Writer<'_>,
     environment: &dyn Environment,
 ) -> Result<Option<RawDocumentBuf>, Halt> {
+    check_write_size(&request.query, request.change.as_ref())?;
     let context = context(request.query.collation.as_ref(), writer.now)?;
     let update = request.change.as_ref().map(|it| parse_update(it, &context)).transpose()?;
     let query = parse_query(&request.query, request.upsert, context)?;
