@@ -9,7 +9,7 @@ pub use attempt::Attempt;
 
 use atomdoc_core::{
     Error, Result,
-    backend::{MAX_COMMAND_DEPTH, Operation, Query, check_bson},
+    backend::{MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, Operation, Query, check_bson},
 };
 use bson::{DateTime, RawDocumentBuf};
 
@@ -20,9 +20,6 @@ use crate::{
     update::check_size,
     values::{Collation, Doc},
 };
-
-/// How much larger than a document a command may be.
-const COMMAND_HEADROOM: usize = 16 * 1024;
 
 /// The level of the parts of a write or a pipeline, which are in a document in an array.
 const IN_STATEMENT: usize = 3;
@@ -55,7 +52,7 @@ pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) ->
 /// A document from the caller, which the server would find `level` levels down in a command.
 /// Everything that enters the engine passes here, because nothing below checks bytes or depth.
 fn checked(document: &RawDocumentBuf, level: usize) -> Result<Doc<'_>> {
-    check_size(document.as_bytes().len().saturating_sub(COMMAND_HEADROOM))?;
+    check_command_size(document.as_bytes().len())?;
     check_bson(document, MAX_COMMAND_DEPTH - level)?;
     Ok(document.into())
 }
@@ -64,7 +61,15 @@ fn check_all<'a>(
     documents: impl IntoIterator<Item = &'a RawDocumentBuf>,
     level: usize,
 ) -> Result<()> {
-    documents.into_iter().try_for_each(|document| checked(document, level).map(drop))
+    let sizes = documents.into_iter().map(|document| Ok(checked(document, level)?.bytes().len()));
+    check_command_size(sizes.sum::<Result<_>>()?)
+}
+
+fn check_command_size(bytes: usize) -> Result<()> {
+    match bytes > MAX_COMMAND_BYTES {
+        true => Err(Error::server(10334, "a command cannot be larger than 16 MiB")),
+        false => Ok(()),
+    }
 }
 
 fn context(collation: Option<&RawDocumentBuf>, now: DateTime) -> Result<Context> {
