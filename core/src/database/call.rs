@@ -61,6 +61,12 @@ impl<'a> Call<'a> {
         call
     }
 
+    /// A handle with this call's options and what is left of its time, to start a transaction.
+    pub(crate) fn handle(&self) -> Database {
+        let timeout = self.deadline.map(|at| at.saturating_duration_since(Instant::now()));
+        Database { options: Options { timeout, ..self.options }, ..self.database.clone() }
+    }
+
     pub(crate) async fn run(&self, operation: &Operation) -> Result<Reply> {
         self.send(operation, Intent::Other).await
     }
