@@ -13,6 +13,7 @@ mod errors;
 mod expressions;
 mod filters;
 mod kit;
+mod large_documents;
 mod migrations;
 mod nesting;
 mod observability;

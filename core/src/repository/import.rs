@@ -1,6 +1,7 @@
 //! `upsert_document`: a whole document, with each field sent by its role.
 
-use bson::RawDocumentBuf;
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
+use futures_util::future::BoxFuture;
 
 use super::{
     Table,
@@ -12,13 +13,17 @@ use super::{
     table::id_of,
 };
 use crate::{
-    ErrorKind, Model, Result,
+    Error, ErrorKind, Model, Result,
+    backend::MAX_DOCUMENT_BYTES,
     database::Call,
     filter::{Node, Selection},
     model::{FieldRole, Overwrite, encode_model},
     update::SET_ON_INSERT,
     value::raw,
 };
+
+/// The server's code for a transaction on a standalone.
+const NO_TRANSACTIONS: i32 = 20;
 
 pub(super) struct Import {
     document: Result<RawDocumentBuf>,
@@ -80,7 +85,10 @@ impl Careful {
                 None => Node::NOTHING,
                 Some(stored) => {
                     overwrite.reconcile(&(self.normalize)(&stored)?)?;
-                    overwrite.unchanged_since(&stored)?
+                    match self.unchanged_since(&stored, &overwrite, table, call)? {
+                        Some(unchanged) => unchanged,
+                        None => return self.run_in_transaction(table, call).await,
+                    }
                 }
             };
             let mut single = upsert(table, self.key.clone(), overwrite);
@@ -93,6 +101,51 @@ impl Careful {
                 result => return result,
             }
         }
+    }
+
+    /// A condition that fails once the fragile fields are no longer as in `stored`, if there is one
+    /// that fits a request beside the document.
+    fn unchanged_since(
+        &self,
+        stored: &RawDocument,
+        overwrite: &Overwrite,
+        table: &Table,
+        call: &Call<'_>,
+    ) -> Result<Option<Node>> {
+        let same_values = overwrite.unchanged_since(stored)?;
+        let size = same_values.render()?.as_bytes().len() + self.document.as_bytes().len();
+        if size <= MAX_DOCUMENT_BYTES {
+            return Ok(Some(same_values));
+        }
+        if call.scope.is_some() {
+            // A transaction cannot write to a document that has changed since it read it.
+            return Ok(Some(Node::Everything));
+        }
+        let Some(version) = table.schema.kept(FieldRole::Version) else { return Ok(None) };
+        let same = |name| {
+            raw::get(stored, name).map(|value| Node::equal(name, value.unwrap_or(RawBsonRef::Null)))
+        };
+        Ok(Some(same("_id")?.and(same(version.name)?)))
+    }
+
+    fn run_in_transaction<'a>(
+        &'a self,
+        table: &'a Table,
+        call: &Call<'_>,
+    ) -> BoxFuture<'a, Result<Done>> {
+        let database = call.for_writing().handle();
+        let options = database.options;
+        let body = move || async move { self.run(table, &table.call(options)).await };
+        Box::pin(async move {
+            database.transaction(body).await.map_err(|error| match error.code() {
+                Some(NO_TRANSACTIONS) => Error::new(
+                    ErrorKind::Limit,
+                    "on a standalone server, `upsert_document` needs a `version` field to \
+                     overwrite a document this large without losing a protected value",
+                ),
+                _ => error,
+            })
+        })
     }
 }
 

@@ -8,13 +8,16 @@ use futures_util::future::BoxFuture;
 use super::{Repository, Table, prepared::send};
 use crate::{
     Error, ErrorKind, IntoFilter, IntoKey, Model, Options, Result,
-    backend::{Intent, Write},
+    backend::{Intent, MAX_DOCUMENT_BYTES, Write},
     database::Call,
     filter::{Node, Selection},
     model::{FieldRole, Overwrite, Versioned, decode_model, encode_model},
     update::{Edits, SET},
     value::raw,
 };
+
+/// The largest document whose values surely fit a request twice, in its filter and in its update.
+const MAX_REPEATED_BYTES: usize = MAX_DOCUMENT_BYTES / 4;
 
 impl<D: Model> Repository<D> {
     /// Writes back a document that was read, and gives it its new version and `updated_at`.
@@ -179,7 +182,7 @@ impl Table {
         self.check_owner(new)?;
         let overwrite = Overwrite::new(&self.schema.fields, new)?;
         // Mostly nothing protected has changed, and the filter can prove that without a read.
-        if !overwrite.has_open_keys() {
+        if !overwrite.has_open_keys() && new.as_bytes().len() <= MAX_REPEATED_BYTES {
             let unchanged = overwrite.same_protected();
             if let Some(stamps) = self.swap(call, new, unchanged, overwrite.edits).await? {
                 return Ok(stamps);
