@@ -117,7 +117,11 @@ impl<'a> Update<'a> {
             if self.is_replacement() && !is_insert {
                 storable::check_top_level_name(name)?;
             }
-            output.append(name, storable::stamped(value, &timestamp(self.now)));
+            // The server fills an empty timestamp in a replacement, but not in a pipeline's result.
+            match self.is_replacement() {
+                true => output.append(name, storable::stamped(value, &timestamp(self.now))),
+                false => output.append(name, value),
+            };
         }
         if let Some(id) = new_id.or(old_id) {
             if is_insert { storable::check_not_array(id) } else { storable::check_id(id) }?;
