@@ -18,6 +18,9 @@ const CYCLE_YEARS: i128 = 400;
 const CYCLE_DAYS: i128 = 146_097;
 const EPOCH: Date = date(1970, 1, 1);
 
+/// The bundled zones that no supported server knows, because its rules are from 2024.
+const NEWER_ZONES: &[&str] = &["America/Coyhaique"];
+
 /// What a wall clock shows, as milliseconds since it showed the start of 1970.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Local(pub i128);
@@ -128,7 +131,9 @@ impl Zone {
 
     /// An Olson name in its exact case, or an offset.
     pub fn parse(name: &str) -> Result<Self> {
-        let named = || TimeZone::get(name).ok().filter(|zone| zone.iana_name() == Some(name));
+        let is_known =
+            |zone: &TimeZone| zone.iana_name() == Some(name) && !NEWER_ZONES.contains(&name);
+        let named = || TimeZone::get(name).ok().filter(is_known);
         let zone = parse_offset(name).map(Self::Fixed).or_else(|| named().map(Self::Named));
         zone.ok_or_else(|| Error::server(40485, format!("`{name}` is not a time zone")))
     }
