@@ -11,7 +11,7 @@ use icu_collator::{
 };
 use icu_locale_core::Locale;
 
-use super::{Doc, Value};
+use super::{Doc, Value, old_icu::OldIcu};
 
 /// The locales that the server has, each with its variants after a colon.
 const LOCALES: &str = include_str!("locales.txt");
@@ -30,6 +30,7 @@ pub struct Collation(Option<Arc<Localized>>);
 #[derive(Debug)]
 struct Localized {
     collator: CollatorBorrowed<'static>,
+    old_icu: OldIcu,
     spec: RawDocumentBuf,
 }
 
@@ -56,7 +57,10 @@ impl Collation {
     pub fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
         match &self.0 {
             None => left.cmp(right),
-            Some(localized) => localized.collator.compare_utf8(left, right),
+            Some(localized) => {
+                let [left, right] = [left, right].map(|it| localized.old_icu.rewrite(it));
+                localized.collator.compare_utf8(&left, &right)
+            }
         }
     }
 
@@ -64,8 +68,8 @@ impl Collation {
     #[inline]
     pub fn sort_key<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
         let Some(localized) = &self.0 else { return Cow::Borrowed(text) };
-        let mut key = Vec::new();
-        let Ok(()) = localized.collator.write_sort_key_utf8_to(text, &mut key);
+        let (text, mut key) = (localized.old_icu.rewrite(text), Vec::new());
+        let Ok(()) = localized.collator.write_sort_key_utf8_to(&text, &mut key);
         Cow::Owned(key)
     }
 
@@ -121,7 +125,8 @@ impl Collation {
         if backwards.is_some_and(|backwards| backwards != is_backwards) {
             return Err(Error::unsupported("collation backwards"));
         }
-        let normalizes = || NORMALIZING.split(' ').any(|other| other == name);
+        let normalizes =
+            normalization.unwrap_or_else(|| NORMALIZING.split(' ').any(|other| other == name));
         let spec = rawdoc! {
             "locale": name,
             "caseLevel": case_level,
@@ -130,11 +135,14 @@ impl Collation {
             "numericOrdering": resolved.numeric == CollationNumericOrdering::True,
             "alternate": name_of(resolved.alternate_handling, ALTERNATE),
             "maxVariable": name_of(resolved.max_variable, MAX_VARIABLE),
-            "normalization": normalization.unwrap_or_else(normalizes),
+            "normalization": normalizes,
             "backwards": is_backwards,
             "version": VERSION,
         };
-        Ok(Self(Some(Arc::new(Localized { collator, spec }))))
+        let ignores_punctuation = resolved.alternate_handling == AlternateHandling::Shifted
+            && resolved.max_variable != MaxVariable::Space;
+        let old_icu = OldIcu { normalizes, ignores_punctuation };
+        Ok(Self(Some(Arc::new(Localized { collator, old_icu, spec }))))
     }
 }
 

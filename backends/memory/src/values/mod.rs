@@ -6,6 +6,7 @@ pub mod decimal;
 mod element_order;
 mod key;
 pub mod number;
+mod old_icu;
 mod order;
 mod owned;
 pub mod path;
