@@ -13,7 +13,9 @@ mod errors;
 mod expressions;
 mod filters;
 mod kit;
+mod large_documents;
 mod migrations;
+mod nesting;
 mod observability;
 #[cfg(feature = "mongodb")]
 mod own_server;
