@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use atomdoc_core::{
     Error, ErrorKind, Options, ReadConcern, ReadPreference, Result, WriteConcern,
-    backend::{MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, Request, check_bson},
+    backend::{MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, Request, check_bson},
 };
 use bson::{RawDocument, RawDocumentBuf, raw::cstr};
 use mongodb::{
@@ -20,9 +20,6 @@ use crate::{
     errors::{Effect, malformed_reply, too_large},
     transaction::{Lease, Session},
 };
-
-/// The server allows a command this much more than a document.
-pub const MAX_COMMAND_BYTES: usize = MAX_DOCUMENT_BYTES + 16 * 1024;
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {

@@ -15,6 +15,7 @@ use crate::{
     deployment::Deployment,
     errors::describe_driver_error,
     gate::Gate,
+    starvation::Verdict,
     task::{Tasks, busy_runtime},
     transaction::Sessions,
     watch::Watchers,
@@ -34,6 +35,7 @@ pub struct Client {
     pub gate: Gate,
     pub watchers: Watchers,
     pub sessions: Sessions,
+    pub verdict: Verdict,
     pub deployment: Mutex<Option<Deployment>>,
 }
 
@@ -63,6 +65,7 @@ impl Client {
             gate: Gate::new(pool_size),
             watchers: Watchers::on_own_connections(),
             sessions: Sessions::default(),
+            verdict: Verdict::default(),
             deployment: Mutex::default(),
         };
         Ok(client.register(&mut CLIENTS.lock()))
@@ -82,6 +85,7 @@ impl Client {
             gate: Gate::new(DRIVER_POOL_SIZE),
             watchers: Watchers::on_shared_connections(),
             sessions: Sessions::default(),
+            verdict: Verdict::default(),
             deployment: Mutex::default(),
         };
         client.register(&mut clients)

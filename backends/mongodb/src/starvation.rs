@@ -14,28 +14,44 @@ use std::{
 use atomdoc_core::{Error, ErrorKind};
 use bson::rawdoc;
 use mongodb::{ServerType, options::SelectionCriteria};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep, timeout},
+};
 
 use crate::call::Call;
 
 const PATIENCE: Duration = Duration::from_secs(1);
+
+/// When the pool was last looked at, and whether it was exhausted. All who wait share one look.
+#[derive(Default)]
+pub struct Verdict(Mutex<Option<(Instant, bool)>>);
 
 /// Ends once no write has finished for a while, and not even a ping gets a connection.
 pub async fn starved(call: Call<'_>) -> Error {
     if call.client().is_own() {
         return std::future::pending().await;
     }
-    let gate = &call.client().gate;
     loop {
         sleep(PATIENCE).await;
-        let before = gate.progress();
-        if before.is_some() && Box::pin(is_pool_empty(call)).await && gate.progress() == before {
+        if Box::pin(is_exhausted(call)).await {
             let message = "every connection in the pool of the client that was given to \
                            `from_driver` is held, most likely by writes that wait for a \
                            transaction; give it a `maxPoolSize` of 10 or more, or use `connect`";
             return Error::new(ErrorKind::Overloaded, message);
         }
     }
+}
+
+async fn is_exhausted(call: Call<'_>) -> bool {
+    let (gate, mut verdict) = (&call.client().gate, call.client().verdict.0.lock().await);
+    if let Some((_, is_exhausted)) = verdict.filter(|(at, _)| at.elapsed() < PATIENCE) {
+        return is_exhausted;
+    }
+    let before = gate.progress();
+    let is_exhausted = before.is_some() && is_pool_empty(call).await && gate.progress() == before;
+    *verdict = Some((Instant::now(), is_exhausted));
+    is_exhausted
 }
 
 async fn is_pool_empty(call: Call<'_>) -> bool {

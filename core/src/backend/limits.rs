@@ -17,16 +17,8 @@ pub const MAX_COMMAND_DEPTH: usize = 200;
 
 /// The size of an update or a delete, or the server's error if its parts together are too large.
 pub fn check_write_size(query: &Query, change: Option<&Change>) -> Result<usize> {
-    let (first, others): (_, &[_]) = match change {
-        Some(Change::Operators { update, array_filters }) => (Some(update), array_filters),
-        Some(Change::Pipeline(stages)) => (None, stages),
-        Some(Change::Replacement(document)) => (Some(document), &[]),
-        None => (None, &[]),
-    };
-    let parts = [Some(&query.filter), query.sort.as_ref(), query.collation.as_ref(), first];
-    let parts = parts.into_iter().flatten().chain(others);
     // Each part also has a type and a name.
-    match parts.map(|part| part.as_bytes().len() + size_of::<u64>()).sum() {
+    match query.parts_with(change).map(|part| part.as_bytes().len() + size_of::<u64>()).sum() {
         size @ ..=MAX_COMMAND_BYTES => Ok(size),
         _ => Err(Error::server(10334, "the write is larger than the 16 MiB that MongoDB accepts")),
     }

@@ -144,6 +144,23 @@ pub struct Query {
     pub collation: Option<RawDocumentBuf>,
 }
 
+impl Query {
+    /// Every document that a write by this query sends.
+    pub fn parts_with<'a>(
+        &'a self,
+        change: Option<&'a Change>,
+    ) -> impl Iterator<Item = &'a RawDocumentBuf> {
+        let (first, others): (_, &[_]) = match change {
+            Some(Change::Operators { update, array_filters }) => (Some(update), array_filters),
+            Some(Change::Pipeline(stages)) => (None, stages),
+            Some(Change::Replacement(document)) => (Some(document), &[]),
+            None => (None, &[]),
+        };
+        let parts = [Some(&self.filter), self.sort.as_ref(), self.collation.as_ref(), first];
+        parts.into_iter().flatten().chain(others)
+    }
+}
+
 impl From<RawDocumentBuf> for Query {
     fn from(filter: RawDocumentBuf) -> Self {
         Self { filter, sort: None, collation: None }

@@ -2,16 +2,13 @@
 
 use atomdoc_core::{
     Error, ErrorKind, Result,
-    backend::{Operation, Reply, Write, WriteReport},
+    backend::{Operation, Reply, Write},
 };
 
-use super::{
-    Answer, Combiners, Kind, Lanes, MAX_CALL_BYTES,
-    together::{self, Command, Reports},
-};
+use super::{Answer, Combiners, Kind, Lanes, MAX_CALL_BYTES, together};
 use crate::{
     call::Call,
-    write::{self, check},
+    write::{self, check, mixed::Reports},
 };
 
 pub struct Insert;
@@ -40,10 +37,11 @@ impl Kind for Insert {
 
     async fn send(call: Call<'_>, (): &(), writes: Vec<Write>) -> Result<Vec<Answer>> {
         if call.deployment().await?.has_transactions() {
-            return together::send::<Self>(call, writes).await;
+            return together::send(call, writes).await;
         }
         // Without transactions no key is ever held.
-        let reports = each(write::write(call, &writes, false).await?, writes.len());
+        let Reports(reports) =
+            together::each_insert(write::write(call, &writes, false).await?, writes.len());
         let answers = reports.into_iter().map(|report| {
             // In a reply with very long messages, the server leaves the later ones out.
             let lacks_index = |(_, error): &(_, Error)| {
@@ -53,18 +51,4 @@ impl Kind for Insert {
         });
         Ok(answers.collect())
     }
-}
-
-impl Command for Insert {
-    async fn send(call: Call<'_>, writes: &[Write]) -> Result<Reports> {
-        Ok(Reports(each(write::raw::write(call, writes, true).await?, writes.len())))
-    }
-}
-
-fn each(all: WriteReport, count: usize) -> Vec<WriteReport> {
-    let mut reports = vec![WriteReport { inserted: 1, ..WriteReport::default() }; count];
-    for (position, error) in all.errors {
-        reports[position] = write::retryable::refused(error);
-    }
-    reports
 }

@@ -8,27 +8,15 @@ use atomdoc_core::{
 use super::Answer;
 use crate::{
     call::Call,
-    trial::{self, Outcome, Trial},
+    trial::{self, Trial},
+    write::{self, mixed::Reports},
 };
 
 /// A refusal costs a whole trial. After this many, more are likely, and the rest go alone.
 const MAX_REFUSALS: usize = 3;
 
-/// A report for each write, up to the first that was refused.
-pub struct Reports(pub Vec<WriteReport>);
-
-impl Outcome for Reports {
-    fn first_refusal(&self) -> Option<usize> {
-        self.0.iter().position(|report| !report.errors.is_empty())
-    }
-}
-
-pub trait Command {
-    fn send(call: Call<'_>, writes: &[Write]) -> impl Future<Output = Result<Reports>> + Send;
-}
-
 /// A write that is refused goes alone, since the refusal may be due to another of the trial.
-pub async fn send<C: Command>(call: Call<'_>, mut writes: Vec<Write>) -> Result<Vec<Answer>> {
+pub async fn send(call: Call<'_>, mut writes: Vec<Write>) -> Result<Vec<Answer>> {
     let mut answers: Vec<Answer> = writes.iter().map(|_| None).collect();
     let mut positions: Vec<_> = (0..writes.len()).collect();
     for _ in 0..=MAX_REFUSALS {
@@ -36,7 +24,7 @@ pub async fn send<C: Command>(call: Call<'_>, mut writes: Vec<Write>) -> Result<
             break;
         }
         let trial = trial::begin(call).await?;
-        match trial.finish(C::send(trial.call(), &writes)).await? {
+        match trial.finish(attempt(trial.call(), &writes)).await? {
             Trial::Committed(Reports(reports)) => {
                 for (position, report) in positions.into_iter().zip(reports) {
                     answers[position] = Some(Ok(Reply::Written(report)));
@@ -48,4 +36,23 @@ pub async fn send<C: Command>(call: Call<'_>, mut writes: Vec<Write>) -> Result<
         }
     }
     Ok(answers)
+}
+
+/// The writes are all inserts or all updates.
+async fn attempt(call: Call<'_>, writes: &[Write]) -> Result<Reports> {
+    match writes[0] {
+        Write::Insert(_) => {
+            Ok(each_insert(write::raw::write(call, writes, true).await?, writes.len()))
+        }
+        _ => write::mixed::raw(call, writes, true).await,
+    }
+}
+
+/// Splits the report of this many inserts.
+pub fn each_insert(all: WriteReport, count: usize) -> Reports {
+    let mut reports = vec![WriteReport { inserted: 1, ..WriteReport::default() }; count];
+    for (position, error) in all.errors {
+        reports[position] = write::retryable::refused(error);
+    }
+    Reports(reports)
 }

@@ -6,11 +6,12 @@ use atomdoc_core::{
     Error, Result,
     backend::{
         Change, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, Query, Write, check_bson,
+        check_write_size,
     },
 };
 use bson::{RawDocument, RawDocumentBuf, oid::ObjectId, rawdoc};
 
-use crate::{call::MAX_COMMAND_BYTES, command::field, errors::too_large};
+use crate::{command::field, errors::too_large};
 
 /// The bytes of a generated `_id` field.
 const ID_BYTES: usize = 17;
@@ -32,18 +33,7 @@ pub fn check(write: &Write) -> Result<usize> {
 }
 
 pub fn check_parts(query: &Query, change: Option<&Change>) -> Result<usize> {
-    let (first, others): (_, &[_]) = match change {
-        Some(Change::Operators { update, array_filters }) => (Some(update), array_filters),
-        Some(Change::Pipeline(stages)) => (None, stages),
-        Some(Change::Replacement(document)) => (Some(document), &[]),
-        None => (None, &[]),
-    };
-    let parts = [Some(&query.filter), query.sort.as_ref(), query.collation.as_ref(), first];
-    let mut size = 0;
-    for part in parts.into_iter().flatten().chain(others) {
-        check_bson(part, MAX_PART_DEPTH)?;
-        size += part.as_bytes().len() + size_of::<u64>();
-    }
+    query.parts_with(change).try_for_each(|part| check_bson(part, MAX_PART_DEPTH))?;
     // The server tells operators from a replacement by the first key alone.
     match change {
         Some(Change::Operators { update, .. }) if !starts_with_operator(update) => {
@@ -52,8 +42,7 @@ pub fn check_parts(query: &Query, change: Option<&Change>) -> Result<usize> {
         Some(Change::Replacement(document)) if starts_with_operator(document) => {
             Err(Error::server(52, "a replacement must not have a field that starts with `$`"))
         }
-        _ if size > MAX_COMMAND_BYTES => Err(too_large("the write")),
-        _ => Ok(size),
+        _ => check_write_size(query, change),
     }
 }
 

@@ -2,9 +2,11 @@
 //!
 //! [`retryable`] goes through the driver's methods, which resend a write safely after a network
 //! error or an election. [`raw`] takes the rest: writes in a transaction, which are never resent,
-//! lists that `bulkWrite` cannot take, and BSON that the driver's types would alter.
+//! several updates or deletes on 7.0, and BSON that the driver's types would alter. From 8.0 on,
+//! [`mixed`] sends a list of updates or of several kinds as one command.
 
 mod check;
+pub mod mixed;
 pub mod raw;
 pub mod retryable;
 
@@ -28,6 +30,9 @@ const MAX_ORDERED_BATCH: usize = 100_000;
 /// After 1 MB of error messages in a reply the server blanks the rest, and the index names with them.
 const MAX_UNORDERED_BATCH: usize = 5_000;
 
+/// Such a batch may run as a trial, which must be short.
+const MAX_MIXED_BATCH: usize = 1_000;
+
 /// A validator's refusal quotes the document once for each test that failed, and the refusals of
 /// an unordered batch must all fit one reply.
 const MAX_UNORDERED_BYTES: usize = 1 << 20;
@@ -39,15 +44,14 @@ pub async fn write(call: Call<'_>, writes: &[Write], ordered: bool) -> Result<Wr
     // A refusal aborts a transaction. The next batch would get a transient error that hid it.
     let ordered = ordered || call.session.is_some();
     let only_inserts = writes.iter().all(|write| matches!(write, Write::Insert(_)));
-    let mut mixed = writes.len() > 1 && !only_inserts && call.session.is_none() && {
-        let deployment = call.deployment().await?;
-        // A router would send the writes of an ordered command one by one.
-        deployment.has_bulk_write() && (ordered || !deployment.is_sharded)
-    };
+    let is_mixed = writes.len() > 1
+        && !only_inserts
+        && call.session.is_none()
+        && call.deployment().await?.has_bulk_write();
     let mut report = WriteReport::default();
     let mut done = 0;
     while done < writes.len() && (report.errors.is_empty() || !ordered) {
-        let batch = match next_batch(&writes[done..], ordered || mixed, mixed) {
+        let batch = match next_batch(&writes[done..], ordered, is_mixed) {
             Ok(batch) => batch,
             Err(error) => {
                 report.errors.push((done, error));
@@ -55,22 +59,13 @@ pub async fn write(call: Call<'_>, writes: &[Write], ordered: bool) -> Result<Wr
                 continue;
             }
         };
-        let outcome = if mixed {
-            let Some(models) = retryable::models(call, batch) else {
-                mixed = false;
-                continue;
-            };
-            retryable::bulk_write(call, models).await
+        let outcome = if is_mixed && batch.len() > 1 {
+            Box::pin(mixed::write(call, batch, ordered)).await
         } else {
-            send_alike(call, batch, ordered).await.map(|report| (report, batch.len()))
+            send_alike(call, batch, ordered).await
         };
         match outcome {
-            Ok((outcome, covered)) => {
-                report.absorb(outcome, done);
-                done += covered;
-                // After a refusal more may follow, and each would cost `bulkWrite` a request.
-                mixed &= covered == batch.len();
-            }
+            Ok(outcome) => report.absorb(outcome, done),
             // The command fitted, so it was the reply that did not.
             Err(error) if !ordered && batch.len() > 1 && error.code() == Some(TOO_LARGE) => {
                 let message = "the refusals of a batch were too large for the server to list";
@@ -84,6 +79,7 @@ pub async fn write(call: Call<'_>, writes: &[Write], ordered: bool) -> Result<Wr
                 break;
             }
         }
+        done += batch.len();
     }
     Ok(report)
 }
@@ -94,6 +90,7 @@ fn next_batch(writes: &[Write], ordered: bool, mixed: bool) -> Result<&[Write]> 
         true => (MAX_ORDERED_BATCH, MAX_DOCUMENT_BYTES),
         false => (MAX_UNORDERED_BATCH, MAX_UNORDERED_BYTES),
     };
+    let most = if mixed { MAX_MIXED_BATCH } else { most };
     let mut bytes = check(&writes[0])? + WRITE_OVERHEAD_BYTES;
     let others = writes[1..].iter().take(most - 1).take_while(|write| {
         (mixed || discriminant(*write) == discriminant(&writes[0]))

@@ -76,7 +76,7 @@ fn push_statement(statements: &mut RawArrayBuf, write: &Write) {
     }
 }
 
-pub fn append_change(command: &mut RawDocumentBuf, name: &CStr, change: &Change) {
+pub(super) fn append_change(command: &mut RawDocumentBuf, name: &CStr, change: &Change) {
     match change {
         Change::Operators { update, array_filters } => {
             command.append(name, update);

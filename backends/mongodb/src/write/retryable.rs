@@ -22,7 +22,6 @@ use mongodb::{
 
 use super::check::with_id;
 use crate::{
-    attempts::Sent,
     call::Call,
     convert::{self, optional},
     errors::Effect,
@@ -227,7 +226,6 @@ fn model(call: Call<'_>, write: &Write) -> Option<WriteModel> {
         Write::Update { query, change, upsert, many: false } => {
             (target(query, convert::document)?, change, upsert)
         }
-        // The driver would not resend it, so it gains nothing here.
         _ => return None,
     };
     let sort = target.sort;
@@ -245,53 +243,45 @@ fn model(call: Call<'_>, write: &Write) -> Option<WriteModel> {
     })
 }
 
-/// Sends one `bulkWrite` command, which needs MongoDB 8.0. Gives a report, and how many of the
-/// writes it covers.
-///
-/// The command is always ordered, and stops at a refusal. The driver cannot read one whose message
-/// is not UTF-8, nor any result after it. Such a write is left out of the report.
-pub async fn bulk_write(call: Call<'_>, models: Vec<WriteModel>) -> Result<(WriteReport, usize)> {
-    let bulk = call.client().driver().bulk_write(models).write_concern(call.write_concern()?);
-    let (outcome, sent) = call.attempt(bulk.verbose_results()).await;
-    let (results, refusal) = match outcome {
-        Ok(results) => (results, None),
-        Err(error) => partial_results(call, error, sent)?,
-    };
-    let inserts = results.insert_results.into_keys();
-    let inserts = inserts.map(|at| (at, WriteReport { inserted: 1, ..WriteReport::default() }));
-    let updates = results.update_results.into_iter().map(|(at, result)| (at, updated(result)));
-    let deletes = results.delete_results.into_iter();
-    let deletes = deletes.map(|(at, result)| (at, deleted(result.deleted_count)));
-    let refusal = refusal.map(|(at, error)| (at, refused(error)));
-    let (mut total, mut covered) = (WriteReport::default(), 0);
-    for (position, report) in inserts.chain(updates).chain(deletes).chain(refusal) {
-        total.absorb(report, position);
-        covered += 1;
-    }
-    total.upserted.sort_by_key(|(position, _)| *position);
-    Ok((total, covered))
-}
-
-/// What an ordered `bulkWrite` did before a refusal, and that refusal if it could be read.
-fn partial_results(
+/// Sends one `bulkWrite` command, and reports on each write apart.
+pub async fn bulk_write(
     call: Call<'_>,
-    error: mongodb::error::Error,
-    sent: Sent,
-) -> Result<(VerboseBulkWriteResult, Option<(usize, atomdoc_core::Error)>)> {
-    // A source is the error that cut the reading of the results short.
-    let source = std::error::Error::source(&error);
-    let has_all = source.is_none_or(|source| source.to_string().to_lowercase().contains("utf"));
-    match *error.kind {
-        DriverKind::BulkWrite(batch) if has_all && batch.write_concern_errors.is_empty() => {
-            let refusal = batch.write_errors.into_iter().next();
-            let refusal =
-                refusal.map(|(at, refusal)| call.refused(refusal, sent).map(|it| (at, it)));
-            let results = match batch.partial_result {
-                Some(PartialBulkWriteResult::Verbose(results)) => results,
-                _ => VerboseBulkWriteResult::default(),
-            };
-            Ok((results, refusal.transpose()?))
+    models: Vec<WriteModel>,
+    ordered: bool,
+) -> Result<Vec<WriteReport>> {
+    let mut reports = vec![WriteReport::default(); models.len()];
+    let bulk = call.client().driver().bulk_write(models).ordered(ordered);
+    let bulk = bulk.write_concern(call.write_concern()?).verbose_results();
+    let (outcome, sent) = call.attempt(bulk).await;
+    let results = match outcome {
+        Ok(results) => results,
+        Err(error) => {
+            // A source is the error that cut the reading of the results short.
+            let is_whole = std::error::Error::source(&error).is_none();
+            match *error.kind {
+                DriverKind::BulkWrite(batch)
+                    if is_whole && batch.write_concern_errors.is_empty() =>
+                {
+                    for (position, refusal) in batch.write_errors {
+                        reports[position] = refused(call.refused(refusal, sent)?);
+                    }
+                    match batch.partial_result {
+                        Some(PartialBulkWriteResult::Verbose(results)) => results,
+                        _ => VerboseBulkWriteResult::default(),
+                    }
+                }
+                _ => return Err(call.failed(error, Effect::Write(sent))),
+            }
         }
-        _ => Err(call.failed(error, Effect::Write(sent))),
+    };
+    for position in results.insert_results.into_keys() {
+        reports[position].inserted = 1;
     }
+    for (position, result) in results.update_results {
+        reports[position] = updated(result);
+    }
+    for (position, result) in results.delete_results {
+        reports[position] = deleted(result.deleted_count);
+    }
+    Ok(reports)
 }
