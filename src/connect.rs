@@ -36,6 +36,9 @@ pub async fn connect(url: &str) -> Result<Database> {
 }
 
 /// Opens a database that the application has set up with the driver itself.
+///
+/// Its calls, transactions and change streams all share that client's pool, which should have at
+/// least the driver's default of 10 connections.
 #[cfg(feature = "mongodb")]
 pub fn from_driver(database: driver::Database) -> Database {
     Database::new(MongoDb::new(database))
