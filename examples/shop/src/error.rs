@@ -19,7 +19,7 @@ impl From<atomdoc::Error> for ApiError {
             InvalidInput | Limit => StatusCode::BAD_REQUEST,
             Invariant => StatusCode::UNPROCESSABLE_ENTITY,
             // A checkout is safe to send again even if its outcome is unknown: it has its key.
-            OutcomeUnknown | WriteConflict | Timeout | Connection => {
+            OutcomeUnknown | WriteConflict | Timeout | Connection | Overloaded => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
             _ => StatusCode::INTERNAL_SERVER_ERROR,

@@ -47,6 +47,11 @@ fn invalid_option(url: &str) -> Option<&str> {
     // With an `@` after it, the `?` may be inside a password.
     let (base, options) = url.split_once('?').filter(|(_, options)| !options.contains('@'))?;
     ConnectionString::parse(base).ok()?;
-    let is_invalid = |option: &&str| ConnectionString::parse(format!("{base}?{option}")).is_err();
-    Some(options.split('&').find(is_invalid)?.split_once('=')?.0)
+    let options = Vec::from_iter(options.split('&'));
+    let is_valid =
+        |some: &[&str]| ConnectionString::parse(format!("{base}?{}", some.join("&"))).is_ok();
+    // An option that fails alone may only need another, as `maxStalenessSeconds` does.
+    let is_invalid = |option: &&&str| options.iter().all(|other| !is_valid(&[other, option]));
+    let alone = options.iter().filter(|option| !is_valid(&[option]));
+    Some(alone.clone().find(is_invalid).or(alone.clone().next())?.split_once('=')?.0)
 }

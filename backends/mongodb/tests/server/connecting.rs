@@ -18,6 +18,7 @@ async fn a_bad_url_is_refused_without_its_password() {
         ("mongodb://127.0.0.1:1/s3cret@127.0.0.1", "percent-encoded"),
         ("mongodb://127.0.0.1:1/?s3cret=@127.0.0.1/shop", "percent-encoded"),
         ("mongodb://ada:s3cret@127.0.0.1/shop?w=1&tsl=true", "`tsl`"),
+        ("mongodb://127.0.0.1/shop?maxStalenessSeconds=90&readPreference=nearest&tsl=1", "`tsl`"),
         ("mongodb://ada:s3cret@127.0.0.1/shop?waitQueueTimeoutMS=5", "`waitQueueTimeoutMS`"),
         (
             "mongodb://ada:s3cret@127.0.0.1/shop?uuidRepresentation=javaLegacy",
