@@ -2,12 +2,14 @@
 //!
 //! Its layers, each of which knows only those before it:
 //!
-//! 1. `values` reads, builds and orders BSON.
+//! 1. `current` holds the deadline of the running operation, and `values` reads, builds and orders
+//!    BSON.
 //! 2. `expression`, `query`, `pipeline` and `update` are MongoDB's query language.
 //! 3. `storage` keeps documents and indexes, and chooses among the indexes.
 //! 4. `transactions` decides who sees and who may write what.
 //! 5. `operations` and [`Memory`] answer the requests of the backend trait.
 
+mod current;
 mod expression;
 mod memory;
 mod operations;

@@ -3,12 +3,10 @@
 use std::{
     any::Any,
     fmt,
-    future::poll_fn,
     sync::{
         Arc,
         atomic::{AtomicI64, Ordering::Relaxed},
     },
-    task::Poll,
 };
 
 use atomdoc_core::{
@@ -17,9 +15,11 @@ use atomdoc_core::{
 };
 use bson::DateTime;
 use parking_lot::{RwLock, RwLockWriteGuard};
+use tokio::time::Instant;
 
 use crate::{
-    operations::{Attempt, check_request, read, watch::watch},
+    current::Terms,
+    operations::{Attempt, check_request, read, watch::watch, yield_once},
     session::Session,
     storage::Catalog,
     transactions::{Halt, State, TransactionId, Writer},
@@ -94,20 +94,28 @@ impl Memory {
 
     async fn dispatch(
         &self,
-        Request { collection: name, operation, .. }: Request<'_>,
+        Request { collection: name, operation, options, .. }: Request<'_>,
         transaction: Option<TransactionId>,
         allowance: u64,
         mut now: DateTime,
     ) -> Result<Reply> {
         check_request(name, operation, transaction.is_some())?;
+        let liberties = self.0.environment.liberties();
+        // The time that a write waits for a transaction is its caller's to limit.
+        let terms = |shuffle| Terms {
+            deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            is_unfavourable: liberties.is_some(),
+            shuffle,
+        };
         if !operation.is_write() {
-            return self.read(name, operation, transaction, now);
+            return terms(liberties).apply(|| self.read(name, operation, transaction, now));
         }
         let mut attempt = Attempt::new(operation, allowance, &*self.0.environment);
         loop {
             let released = {
                 let mut state = self.lock(now);
-                match attempt.run(&mut Writer::new(&mut state, transaction, name, now)?) {
+                let mut writer = Writer::new(&mut state, transaction, name, now)?;
+                match terms(None).apply(|| attempt.run(&mut writer)) {
                     Ok(reply) => return Ok(reply),
                     Err(Halt::Failed(error)) => return Err(error),
                     Err(Halt::Blocked) => Box::pin(tokio::time::timeout(
@@ -223,17 +231,4 @@ impl fmt::Debug for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Memory").finish_non_exhaustive()
     }
-}
-
-/// Lets other tasks run, as a round trip to a server would, so that races show on one thread.
-async fn yield_once() {
-    let mut has_yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

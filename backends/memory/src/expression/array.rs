@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use std::collections::HashMap;
+
 use atomdoc_core::{Error, Result};
 
 use super::{
@@ -11,7 +13,7 @@ use super::{
     parse::Parser,
     positions::Indexed,
 };
-use crate::values::{Collation, Doc, ElementOrder, OwnedValue, Value, equal};
+use crate::values::{Collation, Doc, ElementOrder, Key, OwnedValue, Value, equal};
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$isArray", Exactly(1), |args| {
@@ -33,7 +35,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$concatArrays", Any, concat).folding(Folding::Runs),
     Operator::new("$reverseArray", Exactly(1), reverse),
     Operator::new("$in", Exactly(2), contains),
-    Operator::new("$indexOfArray", Between(2, 4), index_of).prepare(check_haystack),
+    Operator::new("$indexOfArray", Between(2, 4), index_of).prepare(prepare_haystack),
     Operator::new("$range", Between(2, 3), range),
     Operator::new("$zip", Custom(parse_zip), zip).folding(Folding::Operands),
     Operator::new("$sortArray", Custom(parse_sort), sort)
@@ -144,15 +146,24 @@ pub(super) fn search_range(args: Args<'_>, codes: (i32, i32)) -> Result<Range<us
     Ok(bound(2, 0)?..bound(3, usize::MAX)?)
 }
 
-fn check_haystack(args: Args<'_>) -> Result<Prepared> {
+fn prepare_haystack(args: Args<'_>) -> Result<Prepared> {
     let is_variable = |at| args.has(at) && !args.is_constant(at);
     if args.is_constant(0) && (1..4).any(is_variable) && args.get(0)?.present().is_some() {
-        args.array(&args.get(0)?, 50809)?;
+        let array = args.get(0)?;
+        let mut positions = HashMap::new();
+        for (position, element) in args.array(&array, 50809)?.values().enumerate() {
+            positions.entry(Key::of(element, args.collation())).or_insert(position);
+        }
+        return Ok(Prepared::Positions(positions));
     }
     Ok(Prepared::Nothing)
 }
 
 fn index_of(args: Args<'_>) -> Outcome<'_> {
+    if let (Prepared::Positions(positions), false) = (&args.call.prepared, args.has(2)) {
+        let found = positions.get(&Key::of(args.get(1)?.comparable(), args.collation()));
+        return Ok(found.map_or(-1, |position| *position as i32).into());
+    }
     let array = args.get(0)?;
     or_null!(array.present());
     let elements = args.array(&array, 40090)?.values().enumerate();

@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 
+use std::collections::HashMap;
+
 use atomdoc_core::{Error, Result};
 
 use super::{Evaluated, Frame, Node, Scope, parse::Parser, positions::Positions, slot_based::Rule};
-use crate::values::{Collation, Doc, ElementOrder, Number, Regex, Value};
+use crate::values::{Collation, Doc, ElementOrder, Key, Number, Regex, Value};
 
 pub(super) type Outcome<'a> = Result<Evaluated<'a>>;
 type Evaluate = for<'a> fn(Args<'a>) -> Outcome<'a>;
@@ -124,6 +126,8 @@ pub(super) enum Prepared {
     Null,
     Regex(Regex),
     Order(ElementOrder),
+    /// The first position of each value in a constant array.
+    Positions(HashMap<Key, usize>),
 }
 
 #[derive(Clone)]

@@ -9,7 +9,10 @@ use super::{
     parse::Parser,
     positions::Positions,
 };
-use crate::values::{OwnedValue, Value};
+use crate::{
+    current::check_time,
+    values::{OwnedValue, Value},
+};
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$let", Custom(parse_let), bind).folding(Folding::Bindings),
@@ -59,6 +62,7 @@ impl<'a> Loop<'a> {
         so_far: Option<Value<'_>>,
         read: impl FnOnce(Evaluated<'_>) -> T,
     ) -> Result<T> {
+        check_time()?;
         let position = OwnedValue::from(position as i32);
         self.0.with(1, &[Some(element), Some(position.view()), so_far], &self.1, read)
     }

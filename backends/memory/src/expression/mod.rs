@@ -39,7 +39,10 @@ use self::{
     positions::Positions,
     slot_based::Rule,
 };
-use crate::values::{Builder, Collation, Doc, OwnedValue, Value, path};
+use crate::{
+    current::check_time,
+    values::{Builder, Collation, Doc, OwnedValue, Value, path},
+};
 
 /// What holds for the whole of one operation.
 #[derive(Clone)]
@@ -105,6 +108,10 @@ impl Expression {
     }
 
     pub fn evaluate<'a>(&'a self, document: Doc<'a>) -> Result<Evaluated<'a>> {
+        // A path or a constant takes less time than the clock would.
+        if !matches!(self.root, Node::Path(..) | Node::Constant(_)) {
+            check_time()?;
+        }
         self.root.evaluate(Scope {
             document,
             locals: None,

@@ -7,7 +7,10 @@ use super::{
     ArrayBuilder, Evaluated,
     call::{Args, Folding, Named, Operator, Outcome, Prepared, Signature::*, or_null},
 };
-use crate::values::{Builder, Doc, OwnedValue, Regex, Value, utf8};
+use crate::{
+    current::check_time,
+    values::{Builder, Doc, OwnedValue, Regex, Value, utf8},
+};
 
 pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$regexMatch", OPERANDS, is_match).folding(Folding::Operands).prepare(prepare),
@@ -75,6 +78,7 @@ impl Search<'_> {
     }
 
     fn next_match(&mut self) -> Result<Option<RawDocumentBuf>> {
+        check_time()?;
         let bytes = self.text.as_bytes();
         let mut groups = self.regex.compiled().capture_locations();
         let found = self.regex.compiled().captures_read_at(&mut groups, bytes, self.byte);

@@ -1,16 +1,17 @@
 //! Reads, which run on a snapshot and hold no lock.
 
-use std::{collections::BTreeMap, sync::Arc, vec};
+use std::{collections::BTreeMap, sync::Arc, time::Duration, vec};
 
 use atomdoc_core::{
-    Error, Result,
+    Error, ErrorKind, Result,
     backend::{Cursor, Find, MAX_DOCUMENT_BYTES, Plan, Query},
 };
 use bson::{DateTime, RawBson, RawDocumentBuf};
 use futures_util::{StreamExt, stream};
 
-use super::{IN_STATEMENT, Parsed, check_all, checked, context, project};
+use super::{IN_STATEMENT, Parsed, check_all, checked, context, project, yield_once};
 use crate::{
+    current::{Terms, terms},
     pipeline::{Pipeline, counting_engine},
     query::{Projection, Sort},
     storage::{Catalog, Collection, one_of_each},
@@ -43,9 +44,11 @@ pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> 
     }
     let delivered = skip + first.len();
     let unsearched = is_cut_short.then_some(Unsearched { collection, query, delivered, end });
-    let mut rest = Rest { found: later.into_iter(), unsearched, projection };
-    let batches = std::iter::from_fn(move || rest.next_batch().transpose());
-    Ok(Cursor { first, rest: Some(stream::iter(batches).boxed()) })
+    let rest = Rest { found: later.into_iter(), unsearched, projection, terms: terms() };
+    let batches = stream::try_unfold(rest, async |mut rest| {
+        Ok(rest.next_batch().await?.map(|batch| (batch, rest)))
+    });
+    Ok(Cursor { first, rest: Some(batches.boxed()) })
 }
 
 pub fn count(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<u64> {
@@ -139,6 +142,7 @@ struct Rest {
     found: vec::IntoIter<Stored>,
     unsearched: Option<Unsearched>,
     projection: Option<Projection>,
+    terms: Terms,
 }
 
 struct Unsearched {
@@ -149,21 +153,37 @@ struct Unsearched {
 }
 
 impl Rest {
-    /// Nothing follows an error.
-    fn next_batch(&mut self) -> Result<Option<Vec<RawDocumentBuf>>> {
-        let mut found = std::mem::take(&mut self.found);
-        if let Some(Unsearched { collection, query, delivered, end }) = self.unsearched.take() {
-            found = query.selection(end).documents(&collection)?.into_iter();
-            found.by_ref().take(delivered).for_each(drop);
+    /// A timeout covers all of a find that is awaited, but only the first batch of a stream, and the
+    /// request does not say which this is. So at the deadline it pauses. A caller that keeps the
+    /// deadline then drops the cursor, and for any other the work goes on.
+    async fn next_batch(&mut self) -> Result<Option<Vec<RawDocumentBuf>>> {
+        match self.terms.apply(|| self.try_batch()) {
+            Err(error) if error.kind() == ErrorKind::Timeout => {
+                // The sleep lets the caller's timer fire, and the yield lets the caller see it.
+                tokio::time::sleep(Duration::from_millis(1)).await;
+                yield_once().await;
+                self.terms.deadline = None;
+                self.terms.apply(|| self.try_batch())
+            }
+            batch => batch,
         }
-        let mut batch = Batch::default();
+    }
+
+    /// After an error it can be called again, and has lost nothing.
+    fn try_batch(&mut self) -> Result<Option<Vec<RawDocumentBuf>>> {
+        if let Some(Unsearched { collection, query, delivered, end }) = &self.unsearched {
+            self.found = query.selection(*end).documents(collection)?.into_iter();
+            self.found.by_ref().take(*delivered).for_each(drop);
+            self.unsearched = None;
+        }
+        let (mut batch, mut found) = (Batch::default(), self.found.as_slice().iter());
         while !batch.is_full()
             && let Some(document) = found.next()
         {
-            batch.push(&document, self.projection.as_ref());
+            batch.push(document, self.projection.as_ref());
         }
         let documents = batch.finish()?;
-        self.found = found;
+        self.found.by_ref().take(documents.len()).for_each(drop);
         Ok((!documents.is_empty()).then_some(documents))
     }
 }

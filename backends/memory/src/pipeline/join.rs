@@ -34,24 +34,9 @@ impl Table {
             if is_null.matches(document.doc())? {
                 note(Value::NULL);
             }
-            each_reachable(Value::document(document.doc()), Some(path.as_bytes()), &mut note);
+            path::each_reachable(Value::document(document.doc()), Some(path.as_bytes()), &mut note);
         }
         Ok(Self { documents, positions })
-    }
-}
-
-/// Visits every value that an equality on the path could be compared with, and perhaps more.
-fn each_reachable(value: Value<'_>, path: Option<&[u8]>, visit: &mut impl FnMut(Value<'_>)) {
-    let elements = value.as_array().unwrap_or(Doc::EMPTY).values();
-    let Some(whole) = path else {
-        return elements.chain([value]).for_each(visit);
-    };
-    let (name, rest) = path::split(whole);
-    if let Some(named) = value.as_container().and_then(|container| container.get(name)) {
-        each_reachable(named, rest, visit);
-    }
-    for nested in elements.filter(|element| element.as_doc().is_some()) {
-        each_reachable(nested, path, visit);
     }
 }
 

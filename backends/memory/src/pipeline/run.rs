@@ -4,6 +4,7 @@ use atomdoc_core::{Error, ErrorKind, Result};
 
 use super::{Barrier, Pipeline, Row, Source, Stage, Step, join::Joins, reshape::within_limits};
 use crate::{
+    current::count_step,
     expression::{ArrayBuilder, Evaluated, Merged, summary::Best},
     query::Sort,
     values::{Builder, Number, OwnedValue, Value},
@@ -165,6 +166,7 @@ impl<'a> Stream<'a> {
     }
 
     fn pass(&mut self, from: usize, mut row: Row) -> Result<Option<Row>> {
+        count_step()?;
         for at in from..self.steps.len() {
             self.arrivals[at] += 1;
             match self.steps[at] {

@@ -2,6 +2,7 @@ use atomdoc_core::{Error, Result, backend::Settings};
 use bson::DateTime;
 
 use crate::{
+    current::check_time,
     expression::Context,
     query::Filter,
     values::{Collation, Doc, Value},
@@ -44,6 +45,7 @@ impl Rules {
         // An expression that fails refuses the document, as on the server.
         match clauses.position(|clause| !clause.matches(document).unwrap_or(false)) {
             Some(at) => {
+                check_time()?;
                 Err(Error::failed_validation(collection, self.is_conjunction.then_some(at)))
             }
             None => Ok(()),

@@ -74,6 +74,21 @@ pub fn each_value<'a>(document: Doc<'a>, path: &[u8], visit: &mut impl FnMut(Val
     }
 }
 
+/// Visits every value that an equality on the path could be compared with, and perhaps more.
+pub fn each_reachable(value: Value<'_>, path: Option<&[u8]>, visit: &mut impl FnMut(Value<'_>)) {
+    let elements = value.as_array().unwrap_or(Doc::EMPTY).values();
+    let Some(whole) = path else {
+        return elements.chain([value]).for_each(visit);
+    };
+    let (name, rest) = split(whole);
+    if let Some(named) = value.as_container().and_then(|container| container.get(name)) {
+        each_reachable(named, rest, visit);
+    }
+    for nested in elements.filter(|element| element.as_doc().is_some()) {
+        each_reachable(nested, path, visit);
+    }
+}
+
 /// The one value at a path, in which a part enters an array only as a position.
 pub fn value_at<'a>(document: Doc<'a>, path: &[u8]) -> Option<Value<'a>> {
     parts(path).try_fold(Value::document(document), |value, part| value.as_container()?.get(part))

@@ -3,6 +3,8 @@ use std::sync::Arc;
 use atomdoc_core::{Error, Result};
 use pcre2::bytes::RegexBuilder;
 
+use crate::current::check_time;
+
 const MAX_PATTERN_BYTES: usize = 32_764;
 
 /// A regular expression on PCRE2, the library that the server uses.
@@ -37,6 +39,7 @@ impl Regex {
     }
 
     pub fn is_match(&self, text: &[u8]) -> Result<bool> {
+        check_time()?;
         self.0.is_match(text).map_err(Self::failure)
     }
 

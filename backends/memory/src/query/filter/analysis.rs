@@ -43,6 +43,14 @@ impl Filter {
         self.root.leaves().iter().any(|leaf| matches!(leaf, Node::Expression(_)))
     }
 
+    /// Evaluates every expression, to see whether one fails.
+    pub fn evaluate_expressions(&self, document: Doc<'_>) -> Result<()> {
+        self.root.leaves().into_iter().try_for_each(|leaf| match leaf {
+            Node::Expression(expression) => expression.is_true(document).map(drop),
+            _ => Ok(()),
+        })
+    }
+
     /// Whether it reads nothing but its [`Filter::paths`].
     pub fn tests_only_paths(&self) -> bool {
         self.root.leaves().iter().all(|leaf| matches!(leaf, Node::Field(..)))
@@ -103,7 +111,7 @@ impl<'a> Condition<'a> {
     /// The alternatives of each `$or` that must hold.
     pub fn choices(self) -> impl Iterator<Item = impl Iterator<Item = Self>> {
         self.node.clauses().iter().filter_map(move |clause| match clause {
-            Node::Or(nodes) => {
+            Node::Or(nodes, _) => {
                 // Reading the other clauses again for each of very many would take too long.
                 let outer = (nodes.len() <= 32).then_some(self.node);
                 Some(nodes.iter().map(move |node| Self { node, outer, ..self }))
@@ -127,9 +135,9 @@ impl<'a> Condition<'a> {
         let implies = |own, other| self.implies_node(own, other, collation);
         match (own, other) {
             (_, Node::And(others)) => others.iter().all(|other| implies(own, other)),
-            (Node::Or(owns), _) => owns.iter().all(|own| implies(own, other)),
+            (Node::Or(owns, _), _) => owns.iter().all(|own| implies(own, other)),
             (Node::And(owns), _) => owns.iter().any(|own| implies(own, other)),
-            (_, Node::Or(others)) => others.iter().any(|other| implies(own, other)),
+            (_, Node::Or(others, _)) => others.iter().any(|other| implies(own, other)),
             (Node::Field(path, own), Node::Field(other_path, other)) => {
                 path == other_path && self.implies_test(own, other, collation)
             }
@@ -169,7 +177,7 @@ impl Node {
     /// Everything beneath the logic.
     fn leaves(&self) -> Vec<&Self> {
         match self {
-            Self::And(nodes) | Self::Or(nodes) => nodes.iter().flat_map(Self::leaves).collect(),
+            Self::And(nodes) | Self::Or(nodes, _) => nodes.iter().flat_map(Self::leaves).collect(),
             Self::Not(node) => node.leaves(),
             _ => vec![self],
         }
@@ -178,7 +186,7 @@ impl Node {
     fn suits_partial_index(&self) -> bool {
         match self {
             _ if self.is_false() => false,
-            Self::And(nodes) | Self::Or(nodes) => nodes.iter().all(Self::suits_partial_index),
+            Self::And(nodes) | Self::Or(nodes, _) => nodes.iter().all(Self::suits_partial_index),
             Self::Field(_, test) => matches!(
                 test,
                 Test::Equal(_) | Test::Compare(..) | Test::In(_) | Test::Exists | Test::Type(_)

@@ -4,9 +4,12 @@ mod analysis;
 mod operands;
 mod parse;
 mod schema;
+mod sieve;
 mod simplify;
 mod test;
 mod traverse;
+
+use std::sync::Arc;
 
 pub use analysis::Condition;
 use atomdoc_core::Result;
@@ -14,8 +17,9 @@ pub use parse::is_path_operator;
 use smallvec::SmallVec;
 pub use test::{Comparison, Test};
 
-use self::{schema::Schema, test::Members, traverse::Search};
+use self::{schema::Schema, sieve::Sieve, test::Members, traverse::Search};
 use crate::{
+    current::count_step,
     expression::{Context, Expression},
     values::{Collation, Doc, Value, path},
 };
@@ -33,7 +37,8 @@ type Path = SmallVec<[u8; 24]>;
 pub enum Node {
     /// Holds no `And`, and never exactly one clause.
     And(Vec<Node>),
-    Or(Vec<Node>),
+    /// With a sieve if there are many alternatives.
+    Or(Vec<Node>, Option<Arc<Sieve>>),
     Not(Box<Node>),
     Field(Path, Test),
     Expression(Box<Expression>),
@@ -91,6 +96,7 @@ impl Filter {
 
     #[inline]
     pub fn matches(&self, document: Doc<'_>) -> Result<bool> {
+        count_step()?;
         self.root.holds(Subject::Document(document), &self.collation)
     }
 
@@ -120,7 +126,7 @@ impl Filter {
 
 impl Node {
     const TRUE: Self = Self::And(Vec::new());
-    const FALSE: Self = Self::Or(Vec::new());
+    const FALSE: Self = Self::Or(Vec::new(), None);
 
     fn and(self, other: Self) -> Self {
         match (self, other) {
@@ -173,7 +179,13 @@ impl Node {
             (Self::And(clauses), _) => {
                 Ok(!any(clauses, |clause| Ok(!clause.holds(subject, collation)?))?)
             }
-            (Self::Or(clauses), _) => any(clauses, |clause| clause.holds(subject, collation)),
+            (Self::Or(clauses, Some(sieve)), Subject::Document(document)) => {
+                any(sieve.candidates(document, collation), |at| {
+                    count_step()?;
+                    clauses[at].holds(subject, collation)
+                })
+            }
+            (Self::Or(clauses, _), _) => any(clauses, |clause| clause.holds(subject, collation)),
             (Self::Not(clause), _) => Ok(!clause.holds(subject, collation)?),
             (Self::Expression(expression), Subject::Document(document)) => {
                 expression.is_true(document)

@@ -79,8 +79,8 @@ fn logic(operator: &str, operand: Value<'_>, context: &Context, place: Place) ->
     match operator {
         _ if clauses.is_empty() => Err(malformed()),
         "$and" => Ok(clauses.into_iter().fold(Node::TRUE, Node::and)),
-        "$or" => Ok(Node::Or(clauses)),
-        _ => Ok(Node::Or(clauses).negated()),
+        "$or" => Ok(Node::Or(clauses, None)),
+        _ => Ok(Node::Or(clauses, None).negated()),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The server's rewrites of a filter. They show, because what is left of the filter seeds an upsert
 //! and sets the position of `$`.
 
-use super::{Node, Test, test::Members};
+use super::{Node, Test, sieve::Sieve, test::Members};
 use crate::values::Collation;
 
 impl Node {
@@ -17,7 +17,7 @@ impl Node {
                 }
                 if all.clauses().iter().any(Self::is_false) { Self::FALSE } else { all }
             }
-            Self::Or(clauses) => either(clauses, collation),
+            Self::Or(clauses, _) => either(clauses, collation),
             Self::Not(clause) => match clause.simplified(collation) {
                 clause if clause.is_false() => Self::TRUE,
                 clause if clause.clauses().is_empty() => Self::FALSE,
@@ -35,7 +35,7 @@ impl Node {
                 !node.is_impossible()
             }
             Self::Field(..) | Self::Schema(_) => true,
-            Self::And(_) | Self::Or(_) | Self::Not(_) | Self::Expression(_) => false,
+            Self::And(_) | Self::Or(..) | Self::Not(_) | Self::Expression(_) => false,
         }
     }
 
@@ -46,7 +46,7 @@ impl Node {
     }
 
     pub(super) fn is_false(&self) -> bool {
-        matches!(self, Self::Or(none) if none.is_empty())
+        matches!(self, Self::Or(none, _) if none.is_empty())
     }
 }
 
@@ -54,7 +54,7 @@ fn either(alternatives: Vec<Node>, collation: &Collation) -> Node {
     let mut clauses = Vec::with_capacity(alternatives.len());
     for alternative in alternatives {
         match alternative.simplified(collation) {
-            Node::Or(nested) => clauses.extend(nested),
+            Node::Or(nested, _) => clauses.extend(nested),
             always if always.clauses().is_empty() => return always,
             clause => clauses.push(clause),
         }
@@ -63,7 +63,10 @@ fn either(alternatives: Vec<Node>, collation: &Collation) -> Node {
         return clauses.remove(0);
     }
     put_expressions_last(&mut clauses);
-    as_members(&clauses, collation).unwrap_or(Node::Or(clauses))
+    as_members(&clauses, collation).unwrap_or_else(|| {
+        let sieve = Sieve::new(&clauses, collation).map(Into::into);
+        Node::Or(clauses, sieve)
+    })
 }
 
 /// So another clause can keep an expression from a document on which it would fail.

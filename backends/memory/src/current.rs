@@ -1,0 +1,72 @@
+//! The terms on which this thread runs its current operation.
+//!
+//! An operation runs without awaiting, and the innermost loops need its deadline, so the terms are
+//! kept in a thread-local instead of being passed through every layer.
+
+use std::cell::Cell;
+
+use atomdoc_core::{Error, Result};
+use tokio::time::Instant;
+
+/// How many quick steps pass between two looks at the clock.
+const STEPS: u32 = 256;
+
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// On tokio's clock, which stands still during an operation of an explored run.
+    pub deadline: Option<Instant>,
+    /// Whether expressions are evaluated first, on every document that a server might read.
+    pub is_unfavourable: bool,
+    /// The seed of the order of unsorted matches, if that is not the order of insertion.
+    pub shuffle: Option<u64>,
+}
+
+thread_local! {
+    static TERMS: Cell<Terms> = const { Cell::new(Terms::NONE) };
+    static STEPS_TAKEN: Cell<u32> = const { Cell::new(0) };
+}
+
+impl Terms {
+    const NONE: Self = Self { deadline: None, is_unfavourable: false, shuffle: None };
+
+    pub fn apply<T>(self, work: impl FnOnce() -> T) -> T {
+        /// Also after a panic.
+        struct Restore(Terms);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                TERMS.set(self.0);
+            }
+        }
+
+        let _restore = Restore(TERMS.replace(self));
+        work()
+    }
+}
+
+#[inline]
+pub fn terms() -> Terms {
+    TERMS.get()
+}
+
+/// Fails with 50 once the deadline has passed. Call it before a step that can be slow.
+#[inline]
+pub fn check_time() -> Result<()> {
+    terms().deadline.map_or(Ok(()), check)
+}
+
+/// As [`check_time`], for a step that takes little longer than reading the clock would.
+#[inline]
+pub fn count_step() -> Result<()> {
+    let Some(deadline) = terms().deadline else { return Ok(()) };
+    let taken = STEPS_TAKEN.replace((STEPS_TAKEN.get() + 1) % STEPS);
+    if taken == 0 { check(deadline) } else { Ok(()) }
+}
+
+#[cold]
+fn check(deadline: Instant) -> Result<()> {
+    match Instant::now() < deadline {
+        true => Ok(()),
+        false => Err(Error::server(50, "the operation exceeded its time limit")),
+    }
+}
