@@ -3,7 +3,7 @@
 //! The engine runs each operation under one lock. A server makes only the change of one document
 //! atomic: not a batch, not a write to many, and not an upsert's search together with its insert.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use atomdoc_core::{
     Error, Result,
@@ -182,7 +182,11 @@ impl Interleaver<'_> {
     /// The matches, in the order in which they are stored.
     async fn ids(self, query: &Query, limit: Option<u64>) -> Result<Vec<Id>> {
         let find = Find { projection: Some(rawdoc! { "_id": 1 }), limit, ..query.clone().into() };
-        self.execute(&Operation::Find(find)).await?.into_documents()?.into_vec().await
+        // A fork is not explored, so it does not shuffle them.
+        let memory = self.memory.fork(Arc::new(self.world.fork()));
+        let reply =
+            memory.execute(Request { operation: &Operation::Find(find), ..self.request }).await?;
+        reply.into_documents()?.into_vec().await
     }
 }
 

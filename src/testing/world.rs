@@ -21,12 +21,20 @@ pub(super) struct World {
     ids: AtomicU64,
     /// When the run began, on the paused clock of an exploring runtime.
     origin: Option<Instant>,
+    /// The seed of the run, if it is explored.
+    explored: Option<u64>,
 }
 
 impl World {
     pub(super) fn new(seed: u64) -> Self {
         let random = Rng::with_seed(seed).into();
-        Self { random, base_millis: START_MILLIS.into(), ids: 0.into(), origin: None }
+        Self {
+            random,
+            base_millis: START_MILLIS.into(),
+            ids: 0.into(),
+            origin: None,
+            explored: None,
+        }
     }
 
     /// A copy whose clock stands still.
@@ -36,12 +44,18 @@ impl World {
             base_millis: self.now().timestamp_millis().into(),
             ids: self.ids.load(Relaxed).into(),
             origin: None,
+            explored: None,
         }
     }
 
     /// A copy for one explored run, whose clock follows the current runtime's.
     pub(super) fn exploring(&self, seed: u64) -> Self {
-        Self { random: Rng::with_seed(seed).into(), origin: Some(Instant::now()), ..self.fork() }
+        Self {
+            random: Rng::with_seed(seed).into(),
+            origin: Some(Instant::now()),
+            explored: Some(seed),
+            ..self.fork()
+        }
     }
 
     pub(super) fn is_exploring(&self) -> bool {
@@ -90,5 +104,9 @@ impl Environment for World {
 
     fn random(&self) -> u64 {
         self.random().u64(..)
+    }
+
+    fn liberties(&self) -> Option<u64> {
+        self.explored
     }
 }

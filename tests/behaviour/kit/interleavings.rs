@@ -95,7 +95,8 @@ fn upserts_with_a_further_condition_can_meet_a_duplicate_key() {
 }
 
 async fn values(things: &Raw) -> Result<Vec<i32>> {
-    Ok(things.find(doc! {}).await?.iter().map(|thing| thing.get_i32("n").unwrap()).collect())
+    let by_id = things.find(doc! {}).sort(doc! { "_id": 1 }).await?;
+    Ok(by_id.iter().map(|thing| thing.get_i32("n").unwrap()).collect())
 }
 
 async fn things(db: &TestDb, values: &[i32]) -> Result<Raw> {

@@ -86,9 +86,11 @@ impl Index {
         entries.take_while(move |(key, _)| *key < high).map(|(_, id)| *id)
     }
 
-    pub fn last_within(&self, span: &Span) -> Option<RecordId> {
-        let (key, id) = self.entries.last_before(&(&span.high).into())?;
-        (*key >= (&span.low).into()).then_some(*id)
+    /// As [`Index::within`], from the last entry to the first.
+    pub fn backward_within(&self, span: &Span) -> impl Iterator<Item = RecordId> + use<'_> {
+        let (last, low) = (self.entries.last_before(&(&span.high).into()), (&span.low).into());
+        let entries = std::iter::successors(last, |(key, _)| self.entries.last_before(key));
+        entries.take_while(move |(key, _)| *key >= low).map(|(_, id)| *id)
     }
 
     fn entry(&self, mut key: Key, id: RecordId) -> PackedKey {

@@ -4,8 +4,10 @@
 //! - Record ids only grow, so the order of records is the order of insertion.
 //! - An index has exactly the keys of the records that its filter admits.
 //! - A change is worked out and checked whole, as an [`Edit`], before any of it is applied.
-//! - An index only narrows the search. The filter decides, and ties go to the older record, so no
-//!   answer depends on which indexes exist.
+//! - An index only narrows the search. The filter decides, so which documents match never depends
+//!   on which indexes exist.
+//! - Ties go to the older record, unless an index serves the whole sort. Then they come as a server's
+//!   scan of that index gives them.
 
 mod bounds;
 mod catalog;
@@ -13,6 +15,8 @@ mod collection;
 mod definition;
 mod hints;
 mod index;
+mod liberties;
+mod ordered;
 mod packed;
 mod plan;
 mod rules;

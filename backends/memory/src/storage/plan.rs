@@ -15,6 +15,9 @@ use crate::{
 /// The most combinations of several fields' values that one scan looks up.
 const MAX_COMBINATIONS: usize = 1024;
 
+/// The most scans of one index that a server merges for a sort.
+const MAX_MERGED: usize = 200;
+
 /// The part of one index that holds every match.
 pub struct Scan<'a> {
     pub index: &'a Index,
@@ -25,6 +28,15 @@ pub struct Scan<'a> {
     /// The keys that the field after them may have, if the filter says.
     next: Option<SmallVec<[Span; 1]>>,
     pub order: Option<Order>,
+    pub serving: Option<Serving>,
+}
+
+/// How a server reads the index to get the whole order of a sort.
+#[derive(Clone, Copy)]
+pub struct Serving {
+    pub is_backward: bool,
+    /// Whether it scans each prefix apart, and merges the results.
+    pub merges: bool,
 }
 
 /// How the fields after the fixed ones agree with a sort.
@@ -64,11 +76,12 @@ pub fn plan<'a>(
 }
 
 impl<'a> Scan<'a> {
-    fn new(index: &'a Index, condition: Condition<'_>, sort: Option<&Sort>) -> Option<Self> {
+    pub fn new(index: &'a Index, condition: Condition<'_>, sort: Option<&Sort>) -> Option<Self> {
         let definition = &*index.definition;
         let prefixes = smallvec![Key::default()];
-        let mut scan = Self { index, prefixes, fixed: 0, next: None, order: None };
+        let mut scan = Self { index, prefixes, fixed: 0, next: None, order: None, serving: None };
         let (mut is_present, mut has_used_array) = (false, false);
+        let mut constant = 0;
         for at in 0..definition.pattern.fields.len() {
             // Two tests may be passed by different elements, and a key holds only one element.
             let has_arrays = index.arrays >> at & 1 == 1;
@@ -95,10 +108,13 @@ impl<'a> Scan<'a> {
                 _ => break,
             }
             scan.fixed += 1;
+            constant += usize::from(scan.prefixes.len() == 1);
         }
         scan.order = sort.and_then(|sort| scan.order_for(sort));
+        scan.serving = sort.and_then(|sort| scan.serving(sort, constant));
         let is_subset = definition.spec.sparse || definition.partial.is_some();
-        let helps = scan.fixed > 0 || scan.next.is_some() || scan.order.is_some();
+        let helps =
+            scan.fixed > 0 || scan.next.is_some() || scan.order.is_some() || scan.serving.is_some();
         let has_all = (is_present || !definition.spec.sparse)
             && definition.partial.as_ref().is_none_or(|partial| condition.implies(partial));
         (has_all && (helps || (is_subset && is_present))).then_some(scan)
@@ -126,6 +142,27 @@ impl<'a> Scan<'a> {
         (fields > 0 || is_complete).then_some(Order { fields, is_reversed, is_complete })
     }
 
+    /// `constant` is the number of leading fields that have only one value.
+    fn serving(&self, sort: &Sort, constant: usize) -> Option<Serving> {
+        let (pattern, sort) = (&self.index.definition.pattern, sort.pattern());
+        let position = |path: &[u8]| {
+            let at = pattern.fields.iter().position(|field| *field.path == *path)?;
+            (self.index.arrays >> at & 1 == 0).then_some(at)
+        };
+        let mut varying = SmallVec::<[_; 4]>::new();
+        for field in &sort.fields {
+            let at = position(&field.path)?;
+            let is_backward = field.descending != pattern.fields[at].descending;
+            varying.extend((at >= constant).then_some((at, is_backward)));
+        }
+        let (start, is_backward) = varying.first().copied().unwrap_or((constant, false));
+        let merges = start > constant;
+        let serves = pattern.collation == sort.collation
+            && varying.iter().zip(start..).all(|(field, at)| *field == (at, is_backward))
+            && (!merges || (start == self.fixed && self.prefixes.len() <= MAX_MERGED));
+        serves.then_some(Serving { is_backward, merges })
+    }
+
     /// Whether each prefix is a whole key, whose entries are in the order of their records.
     pub fn has_whole_keys(&self) -> bool {
         self.fixed == self.index.definition.pattern.fields.len()
@@ -143,7 +180,7 @@ impl<'a> Scan<'a> {
 
     fn merit(&self) -> impl Ord + use<> {
         let order = self.order.map(|order| (order.is_complete, order.fields));
-        (self.narrowness(), order, self.has_whole_keys())
+        (self.narrowness(), self.serving.is_some(), order, self.has_whole_keys())
     }
 
     /// The spans to read, each with its prefix.

@@ -7,15 +7,18 @@ use super::{
     Collection, Record, RecordId,
     bounds::Span,
     hints::Hint,
+    liberties::{provoke, shuffled_rank},
+    ordered::Ordered,
     plan::{Scan, plan},
     walk::Walk,
 };
 use crate::{
+    current::terms,
     query::{Filter, Sort, any},
     values::{Key, Stored},
 };
 
-/// The first `limit` matches of a filter, in the order of a sort and then of insertion.
+/// The first `limit` matches of a filter, in the order of a sort or else of insertion.
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
     pub filter: &'a Filter,
@@ -68,21 +71,49 @@ impl Selection<'_> {
         if self.limit == 0 || self.filter.is_false() {
             return Ok(());
         }
+        if terms().is_unfavourable {
+            provoke(collection, self.filter, self.sort)?;
+        }
         let scans = plan(collection, self.filter.condition(), self.sort);
-        let Some(sort) = self.sort else {
-            if let [scan] = &scans[..]
-                && scan.is_lookup()
-            {
-                self.look_up(collection, scan)?.into_iter().for_each(|(id, it)| visit(id, it));
-                return Ok(());
-            }
-            let mut wanted = self.limit;
-            return self.in_natural_order(collection, &scans, |id, document| {
-                visit(id, document);
-                wanted -= 1;
-                Ok(wanted == 0)
-            });
+        let mut wanted = self.limit;
+        let mut take = |id, document| {
+            visit(id, document);
+            wanted -= 1;
+            Ok(wanted == 0)
         };
+        match (self.sort, &scans[..], terms().shuffle) {
+            (None, [scan], _) if scan.is_lookup() => {
+                any(self.look_up(collection, scan)?, |(id, it)| take(id, it)).map(drop)
+            }
+            (None, _, None) => self.in_natural_order(collection, &scans, take),
+            (None, _, Some(seed)) => {
+                let mut matches = Vec::new();
+                self.in_natural_order(collection, &scans, |id, document| {
+                    matches.push((id, document));
+                    Ok(false)
+                })?;
+                matches.sort_by_cached_key(|(id, _)| shuffled_rank(seed, *id));
+                any(matches, |(id, document)| take(id, document)).map(drop)
+            }
+            (Some(sort), ..) => match Ordered::new(&scans, self.filter, sort) {
+                Some(ordered) => ordered.each(collection, sort, |id, document| {
+                    Ok(self.filter.matches(document.doc())? && take(id, document)?)
+                }),
+                None => {
+                    let ranked = self.ranked(collection, scans.into_vec(), sort)?;
+                    any(ranked, |(_, id, document)| take(id, document)).map(drop)
+                }
+            },
+        }
+    }
+
+    /// The first `limit` matches and perhaps more, where no index gives the whole order.
+    fn ranked<'c>(
+        self,
+        collection: &'c Collection,
+        scans: Vec<Scan<'c>>,
+        sort: &Sort,
+    ) -> Result<Vec<Ranked<'c>>> {
         let mut ranked = Vec::new();
         let (ordered, unordered): (Vec<_>, Vec<_>) =
             scans.into_iter().partition(|it| it.order.is_some());
@@ -103,8 +134,7 @@ impl Selection<'_> {
         }
         ranked.sort_unstable_by(by_rank);
         ranked.dedup_by_key(|(_, id, _)| *id);
-        ranked.into_iter().take(self.limit).for_each(|(_, id, document)| visit(id, document));
-        Ok(())
+        Ok(ranked)
     }
 
     /// Every match has the scan's one unique key, so a record that matches is the only one.

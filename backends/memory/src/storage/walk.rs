@@ -1,4 +1,4 @@
-//! Reads an index in the order of a sort, one run of tied entries at a time.
+//! Reads an index in the order of the first fields of a sort, one run of tied entries at a time.
 
 use atomdoc_core::Result;
 use bson::spec::ElementType as Kind;
@@ -104,7 +104,7 @@ impl<'c> Walk<'_, 'c> {
 
     fn next(&self, span: &Span) -> Option<&'c Stored> {
         let id = match self.order.is_reversed {
-            true => self.scan.index.last_within(span),
+            true => self.scan.index.backward_within(span).next(),
             false => self.scan.index.within(span).next(),
         };
         self.collection.records.get_numbered(id?)

@@ -56,7 +56,7 @@ async fn a_sort_with_a_limit_reads_only_what_it_returns() {
     let db = Db::with((0..1000).rev().map(job)).await;
     db.create(index(rawdoc! { "status": 1, "at": 1 })).await.unwrap();
     let trap = rawdoc! { "$divide": [1, { "$toInt": "$safe" }] };
-    for (direction, expected) in [(1, [1, 0]), (-1, [999, 998])] {
+    for (direction, expected) in [(1, [1, 0]), (-1, [998, 999])] {
         let filter = rawdoc! { "$expr": trap.clone(), "status": "waiting" };
         let query = Query { filter, sort: Some(rawdoc! { "at": direction }), collation: None };
         let found = db.query(Find { limit: Some(2), ..query.into() }).await.unwrap();

@@ -24,7 +24,7 @@ pub async fn random_documents(random: &mut Generator, count: i32, arrays: bool) 
 }
 
 #[tokio::test]
-async fn an_index_never_changes_an_answer() {
+async fn an_index_changes_nothing_but_the_order_of_ties() {
     let mut indexed_queries = 0;
     for seed in seeds() {
         let (mut random, arrays) = (Generator::new(seed), seed % 2 == 0);
@@ -53,7 +53,10 @@ async fn an_index_never_changes_an_answer() {
             // Whether a sort meets parallel arrays depends on which documents it reads.
             let Ok(expected) = plain.query(find.clone()).await else { continue };
             let context = format!("seed {seed}: {filter} {find:?} with {indexes:?}");
-            assert_eq!(indexed.query(find.clone()).await.unwrap(), expected, "{context}");
+            let found = indexed.query(find.clone()).await.unwrap();
+            if found != expected {
+                assert_differs_in_ties(&plain, &indexed, &find, &found, &context).await;
+            }
             let plan = indexed.run(Operation::Explain(find)).await.unwrap().into_plan().unwrap();
             indexed_queries += plan.indexes.len();
 
@@ -72,6 +75,7 @@ async fn an_index_never_changes_an_answer() {
             assert_eq!(values(&indexed).await, values(&plain).await, "{context}");
 
             let change = operators(raw(&random.update(arrays)));
+            let query = Query { sort: query.sort.map(ending_in_id), ..query };
             let write = match random.one_in(8) {
                 true => Write::Delete { query: Query { sort: None, ..query }, many: false },
                 false => Write::Update { query, change, upsert: false, many: false },
@@ -84,6 +88,35 @@ async fn an_index_never_changes_an_answer() {
         assert_eq!(left.unwrap(), right.unwrap(), "seed {seed}");
     }
     assert!(indexed_queries as u64 > seeds().end * 10, "too few queries used an index");
+}
+
+fn ending_in_id(mut sort: RawDocumentBuf) -> RawDocumentBuf {
+    if sort.get("_id").unwrap().is_none() {
+        sort.append(bson::raw::cstr!("_id"), 1);
+    }
+    sort
+}
+
+/// Checks that `found` is the right part of a sorted list of the right documents.
+async fn assert_differs_in_ties(
+    plain: &Db,
+    indexed: &Db,
+    find: &Find,
+    found: &[RawDocumentBuf],
+    context: &str,
+) {
+    let all = indexed.query(find.query.clone().into()).await.unwrap();
+    let limit = find.limit.map_or(usize::MAX, |limit| limit as usize);
+    assert!(all.iter().skip(find.skip as usize).take(limit).eq(found), "{context}");
+
+    // Without an index ties keep the order of insertion, so a sorted list stays as it is.
+    let copy = Db::with(all.clone()).await;
+    assert_eq!(copy.query(find.query.clone().into()).await.unwrap(), all, "{context}");
+
+    let sort = Some(ending_in_id(find.query.sort.clone().expect(context)));
+    let untied = Find::from(Query { sort, ..find.query.clone() });
+    let expected = plain.query(untied.clone()).await.unwrap();
+    assert_eq!(copy.query(untied).await.unwrap(), expected, "{context}");
 }
 
 /// Sorts compare encoded keys, and `$push` compares the values themselves.
