@@ -59,7 +59,7 @@ impl<T> Aggregate<T> {
     /// has a tenant field, it must be the same tenant.
     #[doc(alias = "$lookup")]
     pub fn lookup<C: Model, How>(
-        self,
+        mut self,
         other: &Repository<C>,
         on: impl On<T, C, How>,
     ) -> Aggregate<Joined<T, Vec<C>>> {
@@ -85,6 +85,7 @@ impl<T> Aggregate<T> {
             let pipeline = (!stages.is_empty()).then(|| ("pipeline", Term::list(stages)));
             Term::object(parts.into_iter().chain(pipeline)).under("$lookup")
         });
+        self.pipeline.joins_tenant |= other.table.tenant.is_some();
         self.reshape([Term::object([(LEFT, Term::path(""))]).under("$replaceWith"), lookup])
     }
 

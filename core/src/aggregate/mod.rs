@@ -3,6 +3,9 @@
 mod join;
 mod output;
 mod rules;
+mod sort;
+pub(crate) mod stage;
+mod stream;
 
 use std::{fmt, marker::PhantomData, sync::Arc};
 
@@ -12,7 +15,7 @@ pub use output::{Group, Project};
 use serde::de::DeserializeOwned;
 
 use crate::{
-    IntoFilter, IntoSort, Model, Options, Repository, Result, Stream,
+    IntoFilter, IntoSort, Model, Options, Repository, Result,
     backend::{Intent, Operation, Plan, Query},
     expression::Term,
     filter::{Node, Order},
@@ -32,7 +35,7 @@ impl<D: Model> Repository<D> {
             options: self.table.options(),
             source: self.table.query(&filter.into_filter().selection),
             stages: Vec::new(),
-            order: Order::default(),
+            joins_tenant: false,
             cleanup: cleanup::<D>(),
         })
     }
@@ -57,17 +60,29 @@ struct Pipeline {
     table: Arc<Table>,
     options: Options,
     source: Result<Query>,
-    stages: Vec<Result<RawDocumentBuf>>,
-    /// The last stage, if it is a sort, to which a further one adds.
-    order: Order,
+    stages: Vec<Stage>,
+    /// Whether a stage joins the documents of one tenant.
+    joins_tenant: bool,
     /// Sent as late as it can be, so that indexes still serve the stages before it.
     cleanup: Option<RawDocumentBuf>,
 }
 
+#[derive(Clone)]
+enum Stage {
+    Rendered(Result<RawDocumentBuf>),
+    /// How it breaks its ties depends on the stages around it.
+    Sort(Order),
+}
+
+impl Stage {
+    fn rendered(&self) -> Option<&RawDocumentBuf> {
+        if let Self::Rendered(Ok(stage)) = self { Some(stage) } else { None }
+    }
+}
+
 impl Pipeline {
     fn push(&mut self, stages: impl IntoIterator<Item = Result<RawDocumentBuf>>) {
-        let sort = std::mem::take(&mut self.order).render().transpose();
-        self.stages.extend(sort.map(|sort| raw::single("$sort", &sort?)).into_iter().chain(stages));
+        self.stages.extend(stages.into_iter().map(Stage::Rendered));
     }
 
     /// Adds stages after which the rows are no longer the stored documents.
@@ -80,7 +95,23 @@ impl Pipeline {
         self.reshape([]);
         let source = self.source?;
         let first = (!source.filter.is_empty()).then(|| raw::single("$match", &source.filter));
-        Ok((source, first.into_iter().chain(self.stages).collect::<Result<_>>()?))
+        let mut stages = Vec::from_iter(first.transpose()?);
+        let (after_source, mut rest) = (stages.len(), self.stages.into_iter());
+        while let Some(stage) = rest.next() {
+            match stage {
+                Stage::Rendered(stage) => stages.push(stage?),
+                Stage::Sort(order) if order.render()?.is_none() => {}
+                Stage::Sort(order) => {
+                    let later = rest.as_slice().iter().map_while(Stage::rendered);
+                    stages.extend(sort::stages(&self.table, &source, order, &stages, later)?);
+                }
+            }
+        }
+        if self.table.tenant.is_some() || self.joins_tenant {
+            let later = stages.split_off(after_source);
+            stages.extend(self.table.guard_stages(later, source.collation.is_some())?);
+        }
+        Ok((source, stages))
     }
 
     fn operation(self) -> Result<Operation> {
@@ -107,9 +138,9 @@ impl<T> Aggregate<T> {
         self
     }
 
-    fn counted(mut self, stage: &str, count: u64) -> Self {
-        // The server adds skips and limits, in a signed long.
-        self.pipeline.push([Term::word(count.min(1 << 53) as i64).under(stage)]);
+    fn counted(mut self, name: &str, count: u64) -> Self {
+        let count = count.min(stage::LARGEST_COUNT as u64) as i64;
+        self.pipeline.push([Term::word(count).under(name)]);
         self
     }
 
@@ -119,10 +150,15 @@ impl<T> Aggregate<T> {
         self.matching(filter.into_filter().selection.into_node())
     }
 
-    /// Orders the rows. A `sort` straight after it breaks the ties.
+    /// Orders the rows. A `sort` straight after it breaks the ties, and those that remain always
+    /// come in one order.
     #[doc(alias = "$sort")]
     pub fn sort(mut self, sort: impl IntoSort<T>) -> Self {
-        self.pipeline.order.extend(sort.into_sort().order);
+        let order = sort.into_sort().order;
+        match self.pipeline.stages.last_mut() {
+            Some(Stage::Sort(earlier)) => earlier.extend(order),
+            _ => self.pipeline.stages.push(Stage::Sort(order)),
+        }
         self
     }
 
@@ -159,14 +195,6 @@ impl<T> Aggregate<T> {
 }
 
 impl<T: DeserializeOwned + 'static> Aggregate<T> {
-    /// Gives the rows one at a time, as [`Find::stream`](crate::action::Find::stream) does.
-    pub async fn stream(self) -> Result<Stream<T>> {
-        let table = self.pipeline.table.clone();
-        let call = table.call(self.pipeline.options);
-        let cursor = call.run(&self.pipeline.operation()?).await?.into_documents()?;
-        Ok(Stream::new(cursor, decode_document, call.scope))
-    }
-
     /// Gives the first row, or `None` if there is none.
     pub async fn one(self) -> Result<Option<T>> {
         Ok(self.limit(1).await?.pop())

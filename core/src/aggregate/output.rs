@@ -96,9 +96,8 @@ impl<T, R> Group<T, R> {
 }
 
 impl<T, R, W: Written> Group<T, R, W> {
-    fn with<Next>(self, name: String, value: Term) -> Group<T, R, Next> {
-        let Self { keys, accumulators, mut fields, .. } = self;
-        fields.push((name, value));
+    fn recast<Next>(self) -> Group<T, R, Next> {
+        let Self { keys, accumulators, fields, .. } = self;
         Group { keys, accumulators, fields, types: PhantomData }
     }
 
@@ -112,7 +111,8 @@ impl<T, R, W: Written> Group<T, R, W> {
         let name = format!("all_{field}");
         let value = finish(Term::path(&name));
         self.accumulators.push((name, accumulator));
-        self.with(field.to_string(), value)
+        self.fields.push((field.to_string(), value));
+        self.recast()
     }
 
     /// Groups by a value, which goes into this field. A further `by` splits the groups again.
@@ -121,8 +121,11 @@ impl<T, R, W: Written> Group<T, R, W> {
         field: Field<R, V, M>,
         key: impl Fills<T, V, M>,
     ) -> Group<T, R, With<W, M>> {
+        // The keys come first in the row, where they break the ties of a later sort.
+        let value = Term::path(&format!("_id.{field}"));
+        self.fields.insert(self.keys.len(), (field.to_string(), value));
         self.keys.push((field.to_string(), key.expr().value.stored()));
-        self.with(field.to_string(), Term::path(&format!("_id.{field}")))
+        self.recast()
     }
 
     /// Counts the rows.

@@ -1,6 +1,7 @@
 //! Which documents, and in which order.
 
 mod collation;
+pub(crate) mod guard;
 mod key;
 mod node;
 mod render;

@@ -24,9 +24,21 @@ impl Order {
         self.problem = self.problem.take().or(later.problem);
         for key in later.keys {
             // Sorting by a path again cannot break any tie, and MongoDB refuses it.
-            if self.keys.iter().all(|(path, _)| *path != key.0) {
+            if !self.has(&key.0) {
                 self.keys.push(key);
             }
+        }
+    }
+
+    pub(crate) fn has(&self, path: &str) -> bool {
+        self.keys.iter().any(|(own, _)| own == path)
+    }
+
+    /// Sorts by one more path, in the direction of the last.
+    pub(crate) fn break_ties_by(&mut self, path: &'static str) {
+        const MOST_KEYS: usize = 32;
+        if !self.has(path) && self.keys.len() < MOST_KEYS {
+            self.keys.push((path.into(), self.keys.last().is_some_and(|key| key.1)));
         }
     }
 

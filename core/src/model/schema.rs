@@ -45,6 +45,8 @@ pub(crate) struct Schema {
     pub(crate) watch: bool,
     /// The invariant behind each clause of the stored validator, once the collection is open.
     pub(crate) clause_names: Vec<Option<&'static str>>,
+    /// The indexes that were stored when the collection was opened, declared or not.
+    pub(crate) stored_indexes: Vec<Index>,
     /// The positions of the few fields that the library keeps, which every write looks for.
     kept: Vec<usize>,
 }

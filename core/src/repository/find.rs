@@ -1,6 +1,6 @@
 use bson::RawDocumentBuf;
 
-use super::{Repository, Stream, Table};
+use super::{Repeats, Repository, Stream, Table, key_order::KeyOrder};
 use crate::{
     Error, IntoFilter, IntoKey, IntoSort, Model, Options, Projection, Result,
     backend::{self, Intent, Operation, Plan},
@@ -15,16 +15,18 @@ impl<D: Model> Repository<D> {
         self.find_one(key.into_key())
     }
 
-    /// Reads the documents of several keys in one query. Awaiting gives those that exist, in no
-    /// particular order unless it is sorted.
+    /// Reads the documents of several keys in one query. Awaiting gives those that exist, each
+    /// once, in the order of the keys unless it is sorted.
     pub fn get_many(&self, keys: impl IntoIterator<Item = impl IntoKey<D>>) -> Find<D, D> {
         let keys: Vec<_> =
             keys.into_iter().map(|key| key.into_key().into_filter().selection).collect();
+        let kind =
+            if keys.len() > 1 { Kind::Keys(Box::new(KeyOrder::new(&keys))) } else { Kind::Typed };
         let any_key = match keys.iter().try_for_each(|key| self.table.check_key(key)) {
             Ok(()) => Selection::any_key(keys),
             Err(error) => Selection::new(Node::Invalid(error)),
         };
-        self.reading(any_key, Reader::whole())
+        Find { kind, ..self.reading(any_key, Reader::whole()) }
     }
 
     /// Reads the documents that match. Awaiting gives a `Vec` of them.
@@ -49,6 +51,7 @@ impl<D> Repository<D> {
             skip: 0,
             limit: None,
             reader,
+            kind: Kind::Typed,
         }
     }
 }
@@ -63,6 +66,17 @@ pub struct Find<D, T> {
     pub(super) skip: u64,
     pub(super) limit: Option<u64>,
     pub(super) reader: Reader<T>,
+    pub(super) kind: Kind,
+}
+
+/// What a find promises beyond MongoDB's own answer.
+pub(super) enum Kind {
+    /// Nothing.
+    Raw,
+    /// Ties come in one order, and a stream gives each document once.
+    Typed,
+    /// That, and without a sort the documents come in the order of these keys.
+    Keys(Box<KeyOrder>),
 }
 
 impl<D, T> Find<D, T> {
@@ -88,18 +102,43 @@ impl<D, T> Find<D, T> {
     /// Reads only the fields of a projection.
     #[doc(alias = "$project")]
     pub fn select<P: Projection<D>>(self) -> Find<D, P> {
-        let Self { repository, options, selection, order, skip, limit, .. } = self;
-        Find { repository, options, selection, order, skip, limit, reader: Reader::projected() }
+        let Self { repository, options, selection, order, skip, limit, kind, .. } = self;
+        Find {
+            repository,
+            options,
+            selection,
+            order,
+            skip,
+            limit,
+            reader: Reader::projected(),
+            kind,
+        }
     }
 
     /// Gives the documents one at a time, holding one batch in memory. A timeout covers the first
     /// batch only. In a transaction all are fetched at once.
+    ///
+    /// A typed stream gives each document once, also if it is changed meanwhile. For that it
+    /// remembers the ids that it gave, unless it scans the whole collection or goes in `_id` order.
     pub async fn stream(self) -> Result<Stream<T>> {
         let call = self.repository.table.call(self.options);
-        let cursor = match self.render()? {
-            Some(find) => call.run(&Operation::Find(find)).await?.into_documents()?,
-            None => backend::Cursor::default(),
+        let Some(mut find) = self.render()? else {
+            return Ok(Stream::new(backend::Cursor::default(), self.reader.decode, call.scope));
         };
+        let mut repeats = match (&self.kind, self.key_order()) {
+            (Kind::Raw, _) | (_, Some(_)) => None,
+            _ => Repeats::of(&self.repository.table, &call, self.options, &find.query),
+        };
+        if let Some(repeats) = &mut repeats {
+            find.limit = find.limit.filter(|limit| !repeats.takes_limit(*limit));
+            include(&mut find.projection, repeats.identity.iter().map(String::as_str))?;
+        }
+        let operation = match self.key_order() {
+            Some(keys) => keys.pipeline(find)?,
+            None => Operation::Find(find),
+        };
+        let cursor =
+            Repeats::remove(repeats, call.run(&operation).await?.into_documents()?).await?;
         Ok(Stream::new(cursor, self.reader.decode, call.scope))
     }
 
@@ -115,7 +154,10 @@ impl<D, T> Find<D, T> {
         // The server adds the two, in a signed long.
         const MOST: u64 = i64::MAX as u64 / 2;
         let mut query = self.repository.table.query(&self.selection)?;
-        query.sort = self.order.render()?;
+        query.sort = match self.kind {
+            Kind::Raw => self.order.render()?,
+            _ => self.repository.table.sort(&self.order, &query)?,
+        };
         let (skip, limit) = (self.skip.min(MOST), self.limit.map(|limit| limit.min(MOST)));
         let find = backend::Find { query, projection: self.reader.projection.clone(), skip, limit };
         Ok(Some(find).filter(|_| limit != Some(0)))
@@ -123,9 +165,50 @@ impl<D, T> Find<D, T> {
 
     pub(super) async fn fetch(&self) -> Result<Vec<RawDocumentBuf>> {
         let Some(find) = self.render()? else { return Ok(Vec::new()) };
+        if let Some(keys) = self.key_order() {
+            return Box::pin(self.fetch_in_order(keys, find)).await;
+        }
         let intent = if self.skip == 0 { Table::intent(&self.selection) } else { Intent::Other };
         self.repository.table.call(self.options).documents(&Operation::Find(find), intent).await
     }
+
+    fn key_order(&self) -> Option<&KeyOrder> {
+        match &self.kind {
+            Kind::Keys(keys) if self.order.keys.is_empty() => Some(keys),
+            _ => None,
+        }
+    }
+
+    /// Ordering the documents here is quicker. But only the server knows which texts collate alike,
+    /// and only there do `skip` and `limit` save anything.
+    async fn fetch_in_order(
+        &self,
+        keys: &KeyOrder,
+        find: backend::Find,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let call = self.repository.table.call(self.options);
+        if find.query.collation.is_none() && find.skip == 0 && find.limit.is_none() {
+            let mut find = find.clone();
+            include(&mut find.projection, keys.fields())?;
+            let documents = call.documents(&Operation::Find(find), Intent::Other).await?;
+            if let Some(documents) = keys.arrange(documents) {
+                return Ok(documents);
+            }
+        }
+        call.documents(&keys.pipeline(find)?, Intent::Other).await
+    }
+}
+
+/// Makes a typed projection also read the fields that hold these paths.
+pub(super) fn include<'a>(
+    projection: &mut Option<RawDocumentBuf>,
+    paths: impl Iterator<Item = &'a str>,
+) -> Result<()> {
+    let Some(projection) = projection else { return Ok(()) };
+    for name in paths.filter_map(|path| path.split('.').next()) {
+        *projection = raw::with_field(projection, name, Some(1.into()))?;
+    }
+    Ok(())
 }
 
 impl Find<bson::Document, bson::Document> {

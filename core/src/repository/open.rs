@@ -78,6 +78,7 @@ impl Table {
             return Err(Error::new(ErrorKind::Schema, message));
         }
         plan.schema.clause_names = plan.clause_names();
+        plan.schema.stored_indexes = plan.stored_indexes();
         let table = Self {
             database: plan.database,
             collection: plan.collection,

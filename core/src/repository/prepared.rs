@@ -63,6 +63,7 @@ impl Prepared {
 
     fn operation(
         &self,
+        table: &Table,
         mut query: Query,
         change: Option<Change>,
         upsert: bool,
@@ -70,7 +71,7 @@ impl Prepared {
         let Some(returning) = &self.returning else {
             return Ok(write(query, change, upsert).into());
         };
-        query.sort = returning.order.render()?;
+        query.sort = table.sort(&returning.order, &query)?;
         let (return_after, projection) =
             (!returning.before && change.is_some(), returning.projection.clone());
         Ok(Operation::FindAndModify(FindAndModify {
@@ -91,7 +92,7 @@ impl Prepared {
         let intent = if is_update { Table::intent(&self.target) } else { Intent::Other };
         let change = self.change.take();
         let query = table.guarded_query(&self.target, self.condition.as_ref())?;
-        let operation = self.operation(query, change, self.upsert)?;
+        let operation = self.operation(table, query, change, self.upsert)?;
         send_until_settled(call, &operation, intent, if self.upsert { UPSERT_ATTEMPTS } else { 1 })
             .await
     }
@@ -167,7 +168,7 @@ impl Prepared {
         let unapplied = self.once.as_ref().map(|id| recorded(id).negated());
         let condition = self.condition.clone().into_iter().chain(unapplied).reduce(Node::and);
         let query = table.guarded_query(target, condition.as_ref())?;
-        send(call, &self.operation(query, self.change.clone(), false)?, Intent::Other).await
+        send(call, &self.operation(table, query, self.change.clone(), false)?, Intent::Other).await
     }
 
     async fn explain_miss(
@@ -212,7 +213,8 @@ impl Prepared {
         let conditional = self.has_precondition || self.once.is_some() || self.pins;
         let never =
             if conditional { Node::test("_id", "$exists", false) } else { Node::Everything };
-        let operation = self.operation(table.query_with(&self.target, &never)?, change, true)?;
+        let operation =
+            self.operation(table, table.query_with(&self.target, &never)?, change, true)?;
         send(call, &operation, Intent::Other).await
     }
 }

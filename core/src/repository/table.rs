@@ -7,8 +7,9 @@ use crate::{
     backend::{Intent, Query},
     database::Call,
     field::exactly,
-    filter::{KeyKind, Node, Selection, render_all},
+    filter::{KeyKind, Node, Order, Selection, guard, render_all},
     model::{FieldRole, Schema},
+    schema::break_ties,
     update::{Edits, INC, SET},
     value::raw,
 };
@@ -81,7 +82,25 @@ impl Table {
             (Node::Everything, Node::Everything) => selection.node.render()?,
             (confinement, _) => render_all(&[&confinement, &selection.node, condition], "")?,
         };
-        Ok(Query { filter, sort: None, collation })
+        Ok(Query { filter: self.guard(filter, collation.is_some())?, sort: None, collation })
+    }
+
+    /// Keeps the expressions of a filter away from other tenants' documents.
+    pub(super) fn guard(&self, filter: RawDocumentBuf, collated: bool) -> Result<RawDocumentBuf> {
+        if self.tenant.is_none() || !guard::can_fail(&filter) {
+            return Ok(filter);
+        }
+        guard::guarded(&filter, &self.confinement(collated)?.to_term().0?)
+    }
+
+    /// Renders the order of a typed query, completed so that its ties always come in one order.
+    pub(crate) fn sort(&self, order: &Order, query: &Query) -> Result<Option<RawDocumentBuf>> {
+        if order.keys.is_empty() {
+            return order.render();
+        }
+        let mut order = order.clone();
+        break_ties(&mut order, query, &self.schema.stored_indexes);
+        order.render()
     }
 
     /// Reads what a write depends on: the first match, as it is on the primary.

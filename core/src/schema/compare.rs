@@ -1,6 +1,9 @@
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 
-use super::SchemaChange;
+use super::{
+    SchemaChange,
+    conditions::{Test, is_same, tests},
+};
 use crate::{
     Error, ErrorKind, Result,
     backend::{Description, Index, Settings},
@@ -90,44 +93,23 @@ fn serves(stored: &Index, declared: &Index) -> bool {
             (Some(stored), Some(declared)) => same_filter(stored, declared),
             (stored, declared) => stored.is_none() && declared.is_none(),
         }
-        && match (&stored.collation, &declared.collation) {
-            (Some(stored), Some(declared)) => {
-                let has =
-                    |(name, value)| stored.get(name).is_ok_and(|stored| stored == Some(value));
-                raw::entries(declared).flatten().all(has)
-                    && stored.get_bool("caseLevel").ok() != Some(true)
-            }
-            (stored, declared) => stored.is_none() && declared.is_none(),
-        }
+        && same_collation(stored.collation.as_deref(), declared.collation.as_deref())
+}
+
+/// A stored collation spells out the options that a declared one leaves at their defaults.
+pub(super) fn same_collation(stored: Option<&RawDocument>, declared: Option<&RawDocument>) -> bool {
+    let (Some(stored), Some(declared)) = (stored, declared) else {
+        return stored.is_none() && declared.is_none();
+    };
+    let has = |(name, value)| stored.get(name).is_ok_and(|stored| stored == Some(value));
+    raw::entries(declared).flatten().all(has) && stored.get_bool("caseLevel").ok() != Some(true)
 }
 
 /// Whether two filters make the same tests, in whatever order and spelling.
 fn same_filter(a: &RawDocument, b: &RawDocument) -> bool {
     let (a, b) = (tests(a), tests(b));
-    let is_in = |all: &[Test<'_>], one: &Test<'_>| {
-        all.iter().any(|other| (one.0, one.1) == (other.0, other.1) && raw::same(one.2, other.2))
-    };
+    let is_in = |all: &[Test<'_>], one: &Test<'_>| all.iter().any(|other| is_same(one, other));
     a.iter().all(|test| is_in(&b, test)) && b.iter().all(|test| is_in(&a, test))
-}
-
-/// A path, an operator and its operand.
-type Test<'a> = (&'a str, &'a str, RawBsonRef<'a>);
-
-fn tests(filter: &RawDocument) -> Vec<Test<'_>> {
-    let mut found = Vec::new();
-    for (path, value) in raw::entries(filter).flatten() {
-        let operators = value.as_document().into_iter().flat_map(raw::entries).flatten();
-        let mut operators = operators.filter(|(name, _)| name.starts_with('$')).peekable();
-        match (path, value) {
-            ("$and", RawBsonRef::Array(clauses)) => {
-                let clauses = raw::elements(clauses).flatten();
-                found.extend(clauses.filter_map(RawBsonRef::as_document).flat_map(tests));
-            }
-            _ if operators.peek().is_none() => found.push((path, "$eq", value)),
-            _ => found.extend(operators.map(|(operator, operand)| (path, operator, operand))),
-        }
-    }
-    found
 }
 
 /// A shell writes a direction as a double, and drivers as an int or a long.

@@ -1,10 +1,15 @@
 //! How a stored collection differs from what its type declares, and the call that mends it.
 
 mod compare;
+mod conditions;
+mod moving;
+mod ties;
 
 use std::{fmt, marker::PhantomData, sync::Arc};
 
 use bson::{RawDocumentBuf, rawdoc};
+pub(crate) use moving::{can_repeat, can_repeat_with};
+pub(crate) use ties::break_ties;
 
 use crate::{
     Database, Error, ErrorKind, Model, Options, Result,
@@ -166,6 +171,10 @@ impl SchemaPlan {
             self.schema.invariants.iter().find(|(_, rule)| *rule == clause).map(|(name, _)| *name)
         };
         self.stored_clauses().into_iter().map(name).collect()
+    }
+
+    pub(crate) fn stored_indexes(&self) -> Vec<Index> {
+        self.stored.as_ref().map_or_else(Vec::new, |stored| stored.indexes.clone())
     }
 
     fn stored_clauses(&self) -> Vec<RawDocumentBuf> {

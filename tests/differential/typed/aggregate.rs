@@ -123,7 +123,7 @@ pub fn pipeline<'a>(dice: &mut Dice, items: &Repository<Item>) -> Call<'a> {
                 1 => rows.join(items, (Item::ALIAS, Item::OWNER)),
                 _ => rows.join(items, (Item::LEVEL, Item::LEVEL)),
             };
-            run(joined.sort(left(Item::ID).asc()).sort(right(Item::ID).asc()).limit(6))
+            run(joined.sort(left(Item::RANK).asc()).sort(right(Item::OWNER).desc()).limit(6))
         }
     }
 }

@@ -217,5 +217,5 @@ pub fn sort(dice: &mut Dice) -> Sort<Item> {
         6 => Item::DUE.desc(),
         _ => Item::AWAY.dot(Place::FLOOR).asc().then(Item::STOCK.desc()),
     };
-    first.then(Item::ID.asc())
+    if dice.one_in(4) { first.then(Item::ID.asc()) } else { first }
 }

@@ -9,7 +9,7 @@ use futures_util::future::try_join;
 use position::Position;
 use serde::{Deserialize, Serialize};
 
-use super::{Find, Table};
+use super::{Find, Table, find::include};
 use crate::{
     Error, Model, Result,
     backend::{self, Intent, Operation},
@@ -116,11 +116,7 @@ impl<'a> Pager<'a> {
         }
         let mut reversed = order.clone();
         reversed.keys.iter_mut().for_each(|(_, descending)| *descending = !*descending);
-        if let Some(projection) = &mut projection {
-            for name in order.keys.iter().filter_map(|(path, _)| path.split('.').next()) {
-                *projection = raw::with_field(projection, name, Some(1.into()))?;
-            }
-        }
+        include(&mut projection, order.keys.iter().map(|(path, _)| &**path))?;
         let purpose = rawdoc! {
             "page": &*table.collection,
             "sort": order.render()?.unwrap_or_default(),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub use actions::{RawAggregate, RawFindOneAnd, RawWrite};
 use bson::{Bson, Document, RawDocumentBuf, rawdoc};
 
-use super::{Count, Find, FindOne, Repository, Table};
+use super::{Count, Find, FindOne, Repository, Table, find::Kind};
 use crate::{
     Database, Error, Filter, Result,
     backend::{Change, FindAndModify, Operation, Query, Write},
@@ -75,10 +75,8 @@ impl Raw {
 
     /// Reads the documents that match.
     pub fn find(&self, filter: Document) -> Find<Document, Document> {
-        self.0.reading(
-            Filter::<()>::raw(filter).selection,
-            Reader { projection: None, decode: to_document },
-        )
+        let reader = Reader { projection: None, decode: to_document };
+        Find { kind: Kind::Raw, ..self.0.reading(Filter::<()>::raw(filter).selection, reader) }
     }
 
     /// Reads the first document that matches.
@@ -103,17 +101,15 @@ impl Raw {
     /// Runs a pipeline. Within a tenant, stages that reach other documents are refused.
     pub fn aggregate(&self, pipeline: impl IntoIterator<Item = Document>) -> RawAggregate {
         let table = self.table();
-        let scope = table
-            .tenant
-            .as_ref()
-            .map(|_| Ok(rawdoc! { "$match": self.query(Document::new())?.filter }));
-        let stages =
-            scope.into_iter().chain(pipeline.into_iter().map(|stage| table.raw_stage(&stage)));
-        RawAggregate {
-            table: self.0.table.clone(),
-            options: table.options(),
-            pipeline: stages.collect(),
-        }
+        let stages = pipeline.into_iter().map(|stage| table.raw_stage(&stage));
+        let pipeline = stages.collect::<Result<_>>().and_then(|stages| {
+            if table.tenant.is_none() {
+                return Ok(stages);
+            }
+            let scope = rawdoc! { "$match": self.query(Document::new())?.filter };
+            Ok([scope].into_iter().chain(table.guard_stages(stages, false)?).collect())
+        });
+        RawAggregate { table: self.0.table.clone(), options: table.options(), pipeline }
     }
 
     /// Stores a document.

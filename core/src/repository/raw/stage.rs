@@ -1,9 +1,11 @@
-//! Keeps a user's own pipeline stages within the tenant.
+//! Keeps pipeline stages within the tenant.
 
-use bson::{Document, RawBsonRef, RawDocument, RawDocumentBuf};
+use bson::{Document, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 
 use crate::{
     Error, Result,
+    aggregate::stage::{self, LARGEST_COUNT},
+    filter::guard,
     repository::Table,
     value::raw::{self, from_document},
 };
@@ -17,6 +19,41 @@ impl Table {
         }
         Ok(stage)
     }
+
+    /// Keeps the expressions of each `$match` away from other tenants' documents, for stages that
+    /// follow a tenant's filter or a join with a tenant's documents. MongoDB moves a `$match` ahead
+    /// and merges it with those, but never moves it past a `$limit`.
+    pub(crate) fn guard_stages(
+        &self,
+        stages: Vec<RawDocumentBuf>,
+        collated: bool,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let (mut guarded, mut are_stored) = (Vec::new(), true);
+        for stage in stages {
+            are_stored &= stage::selects(&stage);
+            match stage::filter(&stage).filter(|filter| guard::can_fail(filter)) {
+                Some(filter) if are_stored => {
+                    let filter = self.guard(filter.to_owned(), collated)?;
+                    guarded.push(rawdoc! { "$match": filter });
+                }
+                Some(filter) => {
+                    guarded.extend(safe_part(filter)?.map(|safe| rawdoc! { "$match": safe }));
+                    guarded.extend([rawdoc! { "$limit": LARGEST_COUNT }, stage]);
+                }
+                None => guarded.push(stage),
+            }
+        }
+        Ok(guarded)
+    }
+}
+
+/// The conditions that may still move ahead, to where an index serves them.
+fn safe_part(filter: &RawDocument) -> Result<Option<RawDocumentBuf>> {
+    let mut safe = RawDocumentBuf::new();
+    for (path, test) in raw::entries(filter).flatten().filter(|(name, _)| !name.starts_with('$')) {
+        raw::put(&mut safe, path, test)?;
+    }
+    Ok(Some(safe).filter(|safe| !safe.is_empty()))
 }
 
 fn check_stays_inside(stage: &RawDocument) -> Result<()> {
