@@ -1,4 +1,4 @@
-//! An expression never meets another tenant's documents, where it could fail and quote their values.
+//! An expression never meets another tenant's documents, where it could fail and quote them.
 
 use atomdoc::{
     Result,

@@ -82,8 +82,8 @@ fn last_limit(stages: &[RawDocumentBuf]) -> Option<(usize, u64)> {
     Some((at, raw::whole_number(count)?.try_into().ok().filter(|count| *count > 0)?))
 }
 
-/// A `$limit` before a join, an unwind or a filter has to stay on the server, where repeats would use
-/// it up. Sorting its documents once more makes the server read them all before it gives a row.
+/// A `$limit` before a join, an unwind or a filter has to stay on the server, where repeats would
+/// use it up. Sorting its documents again makes the server read them all before it gives a row.
 fn end_scan_at_inner_limit(
     stages: &mut Vec<RawDocumentBuf>,
     sort: Option<RawDocumentBuf>,

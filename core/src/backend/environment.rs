@@ -11,9 +11,9 @@ pub trait Environment: Send + Sync + 'static {
     /// A random number, for jitter.
     fn random(&self) -> u64;
 
-    /// A seed, if a backend should take the liberties that a server may take: to evaluate a filter's
-    /// expressions before its other conditions, and to give unsorted documents in any order. The
-    /// seed decides that order.
+    /// A seed, if a backend should take the liberties that a server may take: to evaluate a
+    /// filter's expressions before its other conditions, and to give unsorted documents in any
+    /// order. The seed decides that order.
     fn liberties(&self) -> Option<u64> {
         None
     }

@@ -153,9 +153,9 @@ struct Unsearched {
 }
 
 impl Rest {
-    /// A timeout covers all of a find that is awaited, but only the first batch of a stream, and the
-    /// request does not say which this is. So at the deadline it pauses. A caller that keeps the
-    /// deadline then drops the cursor, and for any other the work goes on.
+    /// A timeout covers all of a find that is awaited, but only the first batch of a stream, and
+    /// the request does not say which this is. So at the deadline it pauses. A caller that keeps
+    /// the deadline then drops the cursor, and for any other the work goes on.
     async fn next_batch(&mut self) -> Result<Option<Vec<RawDocumentBuf>>> {
         match self.terms.apply(|| self.try_batch()) {
             Err(error) if error.kind() == ErrorKind::Timeout => {

@@ -6,8 +6,8 @@
 //! - A change is worked out and checked whole, as an [`Edit`], before any of it is applied.
 //! - An index only narrows the search. The filter decides, so which documents match never depends
 //!   on which indexes exist.
-//! - Ties go to the older record, unless an index serves the whole sort. Then they come as a server's
-//!   scan of that index gives them.
+//! - Ties go to the older record, unless an index serves the whole sort. Then they come as a
+//!   server's scan of that index gives them.
 
 mod bounds;
 mod catalog;
