@@ -50,6 +50,8 @@ pub(crate) struct Schema {
     pub(crate) clause_names: Vec<Option<&'static str>>,
     /// The encoded tenants whose counters have been moved past their stored numbers since opening.
     pub(crate) caught_up: Mutex<HashSet<Vec<u8>>>,
+    /// The indexes that were stored when the collection was opened, declared or not.
+    pub(crate) stored_indexes: Vec<Index>,
     /// The positions of the few fields that the library keeps, which every write looks for.
     kept: Vec<usize>,
 }
