@@ -92,6 +92,29 @@ async fn unique_keys_and_upserts_hold_within_the_shard_key(db: Database) -> Resu
 }
 
 #[atomdoc::test]
+async fn one_document_is_written_without_its_shard_key(db: Database) -> Result<()> {
+    let readings = db.repository::<Reading>().await?;
+    for shop in 0..16 {
+        readings.for_tenant(shop).upsert(Reading::by_meter("gas"), add(shop.into())).await?;
+    }
+    assert_spread(&db, "readings").await;
+    let all = readings.all_tenants();
+    assert_eq!(all.update_one(Reading::UNITS.eq(3), add(100)).await?.modified, 1);
+    assert_eq!(all.update_one(Reading::UNITS.eq(3), add(100)).await?.matched, 0);
+    let id = all.find_one(Reading::UNITS.eq(4)).required().await?.id;
+    assert_eq!(all.find_one_and_update(Reading::by_id(id), add(100)).await?.unwrap().units, 104);
+    let refused = all.update_one(Reading::UNITS.eq(5), add(1)).only_if(Reading::VERSION.eq(9));
+    fails(refused.await, ErrorKind::PreconditionFailed);
+    all.bulk().delete_one(Reading::UNITS.eq(103)).delete_one(Reading::UNITS.eq(104)).await?;
+
+    let take = |_| all.find_one_and_delete(Filter::all()).sort(Reading::UNITS.asc()).into_future();
+    let taken = in_parallel(5, take).await.into_iter().map(|it| it.unwrap().unwrap().units);
+    assert_eq!(Vec::from_iter(std::collections::BTreeSet::from_iter(taken)), [0, 1, 2, 5, 6]);
+    assert_eq!(all.count(Filter::all()).await?, 9);
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn a_replica_set_transaction_spans_shards(db: Database) -> Result<()> {
     let accounts = db.repository::<Account>().await?;
     accounts.insert_many((0..16).map(|id| Account { id, balance: 10 })).await?;

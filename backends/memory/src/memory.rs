@@ -5,12 +5,12 @@ use std::{
     fmt,
     sync::{
         Arc,
-        atomic::{AtomicI64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
     },
 };
 
 use atomdoc_core::{
-    Result,
+    Error, Result,
     backend::{Backend, Environment, Operation, Reply, Request, System, Transaction, async_trait},
 };
 use bson::DateTime;
@@ -38,6 +38,7 @@ struct Shared {
     state: RwLock<State>,
     environment: Arc<dyn Environment>,
     last_sweep: AtomicI64,
+    is_closed: AtomicBool,
 }
 
 impl Memory {
@@ -70,6 +71,13 @@ impl Memory {
     /// `documents` of them and finds another is refused with code 11601, as if it had been killed.
     pub async fn execute_interrupted(&self, request: Request<'_>, documents: u64) -> Result<Reply> {
         yield_once().await;
+        if *request.operation == Operation::Close {
+            self.0.is_closed.store(true, Relaxed);
+            self.0.state.write().close();
+            return Ok(Reply::Done);
+        } else if self.0.is_closed.load(Relaxed) {
+            return Err(Error::closed());
+        }
         let now = self.0.environment.now();
         if now.timestamp_millis().abs_diff(self.0.last_sweep.load(Relaxed)) >= SWEEP_MILLIS {
             self.catch_up();
@@ -89,7 +97,12 @@ impl Memory {
 
     fn with_state(state: State, environment: Arc<dyn Environment>) -> Self {
         let last_sweep = environment.now().timestamp_millis().into();
-        Self(Arc::new(Shared { state: RwLock::new(state), environment, last_sweep }))
+        Self(Arc::new(Shared {
+            state: RwLock::new(state),
+            environment,
+            last_sweep,
+            is_closed: false.into(),
+        }))
     }
 
     async fn dispatch(
@@ -107,7 +120,8 @@ impl Memory {
             is_unfavourable: liberties.is_some(),
             shuffle,
         };
-        if !operation.is_write() {
+        // A pipeline that writes is refused where it is parsed.
+        if !operation.is_write() || matches!(operation, Operation::Aggregate { .. }) {
             return terms(liberties).apply(|| self.read(name, operation, transaction, now));
         }
         let mut attempt = Attempt::new(operation, allowance, &*self.0.environment);

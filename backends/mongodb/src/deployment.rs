@@ -24,6 +24,11 @@ impl Deployment {
         self.is_sharded || self.is_replicated
     }
 
+    /// A router of MongoDB 7.0, which cannot look on every shard for the one document to write.
+    pub fn needs_shard_key(self) -> bool {
+        self.is_sharded && self.wire_version < 22
+    }
+
     /// MongoDB 8.0 or later.
     pub fn has_bulk_write(self) -> bool {
         self.wire_version >= 25

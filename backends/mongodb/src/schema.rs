@@ -38,6 +38,7 @@ pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
     let is_enforced = options.is_some_and(enforces_validator);
     Ok(Some(Description {
         lax_validator: validator.clone().filter(|_| !is_enforced),
+        needs_shard_key: call.deployment().await?.needs_shard_key(),
         indexes: built.iter().map(|index| stored_index(index)).collect(),
         settings: Settings {
             validator: validator.filter(|_| is_enforced),

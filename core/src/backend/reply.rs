@@ -142,4 +142,7 @@ pub struct Description {
     /// A validator that only warns, or lets some writes pass. Configuring the collection removes
     /// it.
     pub lax_validator: Option<RawDocumentBuf>,
+    /// Whether a write to one document of a sharded collection must have the shard key in its
+    /// filter, as on MongoDB 7.0.
+    pub needs_shard_key: bool,
 }

@@ -52,6 +52,8 @@ pub(crate) struct Schema {
     pub(crate) caught_up: Mutex<HashSet<Vec<u8>>>,
     /// The indexes that were stored when the collection was opened, declared or not.
     pub(crate) stored_indexes: Vec<Index>,
+    /// The shard key, if a write to one document must have it in its filter.
+    pub(crate) routing_key: Option<RawDocumentBuf>,
     /// The positions of the few fields that the library keeps, which every write looks for.
     kept: Vec<usize>,
 }

@@ -60,13 +60,17 @@ impl<V> Distinct<V> {
         self.field.route.clone().split_at_any().1.fallbacks(own, false)
     }
 
-    /// `None` if the values do not fit in one reply, or if one needs a group to show what is wrong.
+    /// `None` if the server cannot answer by the command, or if a value needs a group to show what
+    /// is wrong.
     async fn by_command(&self, call: &Call<'_>, query: Query) -> Result<Option<Vec<V>>> {
         const TOO_LARGE: i32 = 17217;
+        const NOT_IN_STABLE_API: i32 = 323;
 
         let path = self.field.route.dotted()?.into_owned();
         let stored = match call.run(&Operation::Distinct { path, query }).await {
-            Err(error) if error.code() == Some(TOO_LARGE) => return Ok(None),
+            Err(error) if matches!(error.code(), Some(TOO_LARGE | NOT_IN_STABLE_API)) => {
+                return Ok(None);
+            }
             reply => reply?.into_values()?,
         };
         let keyed = |stored: &RawBson| {

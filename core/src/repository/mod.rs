@@ -22,6 +22,7 @@ mod prepared;
 mod raw;
 mod repeats;
 mod replacement;
+mod routing;
 mod save;
 mod single;
 mod stream;

@@ -79,6 +79,7 @@ impl Table {
         }
         plan.schema.clause_names = plan.clause_names();
         plan.schema.stored_indexes = plan.stored_indexes();
+        plan.schema.routing_key = plan.routing_key();
         let table = Self {
             database: plan.database,
             collection: plan.collection,

@@ -34,6 +34,8 @@ pub(super) struct Prepared {
     pub(super) unnumbered: Option<Edits>,
     /// Whether the key's collation would leak into other comparisons.
     pub(super) pins: bool,
+    /// Whether the shard key has to be read first.
+    pub(super) routes: bool,
     pub(super) returning: Option<Returning>,
 }
 
@@ -42,6 +44,12 @@ pub(super) struct Done {
     pub(super) report: WriteReport,
     pub(super) document: Option<RawDocumentBuf>,
     pub(super) already_applied: bool,
+}
+
+impl Done {
+    fn has_matched(&self) -> bool {
+        self.report.matched + self.report.deleted > 0 || self.document.is_some()
+    }
 }
 
 enum Miss {
@@ -53,7 +61,11 @@ enum Miss {
 impl Prepared {
     /// Whether one request does it all, so that it can be part of a batch.
     pub(super) fn is_plain(&self) -> bool {
-        !self.has_precondition && self.once.is_none() && self.unnumbered.is_none() && !self.pins
+        !self.has_precondition
+            && self.once.is_none()
+            && self.unnumbered.is_none()
+            && !self.pins
+            && !self.routes
     }
 
     pub(super) fn into_write(self, table: &Table) -> Result<Write> {
@@ -105,7 +117,7 @@ impl Prepared {
                 if self.pins { self.pin(table, call).await? } else { Some(self.target.clone()) };
             if let Some(target) = &target {
                 let done = self.change_stored(table, call, target).await?;
-                if done.report.matched + done.report.deleted > 0 || done.document.is_some() {
+                if done.has_matched() {
                     return Ok(done);
                 }
                 match self.explain_miss(table, call, target).await? {
@@ -167,8 +179,25 @@ impl Prepared {
     ) -> Result<Done> {
         let unapplied = self.once.as_ref().map(|id| recorded(id).negated());
         let condition = self.condition.clone().into_iter().chain(unapplied).reduce(Node::and);
-        let query = table.guarded_query(target, condition.as_ref())?;
-        send(call, &self.operation(table, query, self.change.clone(), false)?, Intent::Other).await
+        let mut query = table.guarded_query(target, condition.as_ref())?;
+        let change = async |query| {
+            send(call, &self.operation(table, query, self.change.clone(), false)?, Intent::Other)
+                .await
+        };
+        if !self.routes {
+            return change(query).await;
+        }
+        if let Some(returning) = &self.returning {
+            query.sort = table.sort(&returning.order, &query)?;
+        }
+        // A miss means that another write has taken that document out of the filter.
+        while let Some(routed) = table.route(call, query.clone()).await? {
+            let done = change(routed).await?;
+            if done.has_matched() {
+                return Ok(done);
+            }
+        }
+        Ok(Done::default())
     }
 
     async fn explain_miss(

@@ -122,6 +122,7 @@ impl Single {
             condition.is_some() || edits.as_ref().is_some_and(|edits| edits.compares_text);
         Ok(Box::new(Prepared {
             pins: target.is_collated_key() && compares_text,
+            routes: table.needs_routing(&target, returning.is_some()),
             change: edits.as_ref().map(Edits::render).transpose()?.or(change),
             unnumbered: edits.filter(|_| needs_number),
             target,

@@ -177,6 +177,12 @@ impl SchemaPlan {
         self.stored.as_ref().map_or_else(Vec::new, |stored| stored.indexes.clone())
     }
 
+    /// The shard key, if a write to one document must have it in its filter.
+    pub(crate) fn routing_key(&self) -> Option<RawDocumentBuf> {
+        let stored = self.stored.as_ref().filter(|stored| stored.needs_shard_key)?;
+        stored.settings.shard_key.clone().or_else(|| self.schema.shard_key.clone())
+    }
+
     fn stored_clauses(&self) -> Vec<RawDocumentBuf> {
         self.stored.as_ref().map_or_else(Vec::new, |stored| compare::clauses(&stored.settings))
     }

@@ -56,6 +56,7 @@ impl Watcher {
         let changes = match self.feed.read(self.position, BATCH).await? {
             Ok(changes) => changes,
             Err(End::Disabled) => return Err(no_images(&self.collection)),
+            Err(End::Closed) => return Err(Error::closed()),
             Err(End::Dropped) => return Ok(None),
         };
         let mut wanted = Vec::new();

@@ -40,6 +40,7 @@ pub struct Change {
 pub enum End {
     Dropped,
     Disabled,
+    Closed,
 }
 
 impl Feed {

@@ -133,6 +133,14 @@ impl State {
         }
     }
 
+    /// Aborts every transaction, and ends every change stream.
+    pub fn close(&mut self) {
+        while let Some(&id) = self.open.keys().next() {
+            self.abort(id);
+        }
+        self.feeds.values().for_each(|feed| feed.end(End::Closed));
+    }
+
     /// Aborts the transactions that are too old.
     pub fn expire(&mut self, now: DateTime) {
         while let Some((&id, oldest)) = self.open.first_key_value()
