@@ -61,7 +61,7 @@ impl Client {
             driver,
             own: Some(Own { options, attempts, further: OnceLock::new() }),
             // The driver's own tasks run there, so nothing works unless that runtime does.
-            tasks: Tasks { home: Handle::try_current().ok() },
+            tasks: Tasks::new(Handle::try_current().ok()),
             gate: Gate::new(pool_size),
             watchers: Watchers::on_own_connections(),
             sessions: Sessions::default(),
@@ -81,7 +81,7 @@ impl Client {
         let client = Self {
             driver: driver.clone(),
             own: None,
-            tasks: Tasks { home: busy_runtime() },
+            tasks: Tasks::new(busy_runtime()),
             gate: Gate::new(DRIVER_POOL_SIZE),
             watchers: Watchers::on_shared_connections(),
             sessions: Sessions::default(),
@@ -115,7 +115,7 @@ impl Client {
             // Many streams that open at once must not keep a commit waiting for its handshake.
             options.max_connecting.get_or_insert(16);
             options.max_idle_time.get_or_insert(Duration::from_secs(300));
-            let _home = self.tasks.home.as_ref().map(Handle::enter);
+            let _home = self.tasks.home().map(Handle::enter);
             mongodb::Client::with_options(options)
         });
         further.as_ref().map_err(|error| describe_driver_error(error.clone()))

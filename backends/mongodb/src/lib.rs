@@ -101,6 +101,7 @@ impl MongoDb {
         const PATIENCE: Duration = Duration::from_secs(5);
 
         self.0.is_closed.store(true, SeqCst);
+        let _running = self.client().tasks.begin();
         let is_ours = |other: &Self| self.0.has_connected || Arc::ptr_eq(&self.0, &other.0);
         _ = timeout(PATIENCE, self.client().sessions.roll_back(is_ours)).await;
         if self.0.has_connected {

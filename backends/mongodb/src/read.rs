@@ -15,7 +15,15 @@ use crate::{
 };
 
 pub async fn find(call: Call<'_>, find: &Find) -> Result<Cursor> {
-    query(call, find_command(call, find)).await
+    let mut command = find_command(call, find);
+    if find.limit != Some(1) {
+        return query(call, command).await;
+    }
+    // One document always fits the reply, which spares the driver's work on a cursor.
+    command.append(cstr!("singleBatch"), true);
+    let reply = ask(call, call.with_read_concern(command)?).await?;
+    let batch = reply.get_document("cursor").and_then(|cursor| cursor.get_array("firstBatch"));
+    Ok(Vec::from_iter(documents(batch.map_err(malformed_reply)?).map(ToOwned::to_owned)).into())
 }
 
 /// Runs a command that reads documents, with the call's read concern and read preference.

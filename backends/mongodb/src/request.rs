@@ -41,7 +41,8 @@ pub async fn run(call: Call<'_>, operation: &Operation, caller: &Caller) -> Resu
     }
 }
 
-/// Sends an operation's commands, in the current task.
+/// Sends an operation's commands, in the current task. The large futures are boxed, so that the
+/// common requests need not move them.
 pub async fn dispatch(call: Call<'_>, operation: &Operation) -> Result<Reply> {
     let done = |()| Reply::Done;
     match operation {
@@ -66,18 +67,26 @@ pub async fn dispatch(call: Call<'_>, operation: &Operation) -> Result<Reply> {
             read::aggregate(call, pipeline, collation).await.map(Reply::Documents)
         }
         Operation::Watch { filter, resume_after } => {
-            watch::watch(call.outside(), filter, resume_after.as_ref()).await.map(Reply::Documents)
+            Box::pin(watch::watch(call.outside(), filter, resume_after.as_ref()))
+                .await
+                .map(Reply::Documents)
         }
-        Operation::Describe => schema::describe(call.outside()).await.map(Reply::Description),
-        Operation::CreateCollection(settings) => schema::create(call, settings).await.map(done),
-        Operation::Configure(settings) => schema::configure(call, settings).await.map(done),
+        Operation::Describe => {
+            Box::pin(schema::describe(call.outside())).await.map(Reply::Description)
+        }
+        Operation::CreateCollection(settings) => {
+            Box::pin(schema::create(call, settings)).await.map(done)
+        }
+        Operation::Configure(settings) => {
+            Box::pin(schema::configure(call, settings)).await.map(done)
+        }
         Operation::CreateIndex(index) => schema::create_index(call, index).await.map(done),
         Operation::DropIndex(name) => schema::drop_index(call, name).await.map(done),
         Operation::DropCollection => schema::drop_collection(call).await.map(done),
         Operation::DropDatabase => schema::drop_database(call).await.map(done),
-        Operation::Begin => transaction::begin(call).await.map(Reply::Transaction),
-        Operation::Commit => transaction::commit(call).await.map(done),
-        Operation::Abort => transaction::abort(call).await.map(done),
+        Operation::Begin => Box::pin(transaction::begin(call)).await.map(Reply::Transaction),
+        Operation::Commit => Box::pin(transaction::commit(call)).await.map(done),
+        Operation::Abort => Box::pin(transaction::abort(call)).await.map(done),
         other => Err(Error::unsupported(other.name())),
     }
 }
