@@ -19,6 +19,9 @@ use crate::{MongoDb, attempts::Sent, call::Call, errors::Effect, task::runtime_e
 /// A shared request is overdue after this long, or after four times as long as the last one took.
 const PATIENCE: Duration = Duration::from_millis(250);
 
+/// Fewer queued calls than this wait for the shared request in flight, and start no second one.
+const WORTH_A_REQUEST: usize = 16;
+
 /// Beyond this many waiting calls a call goes alone, and waits for one of the driver's connections.
 const MAX_QUEUE: usize = 16 * MAX_BATCH;
 
@@ -90,7 +93,7 @@ pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Pl
     let mut lanes = lanes.lock();
     let lane = lanes.entry(key.clone()).or_insert_with(empty);
     lane.queue.push_back((part, sender));
-    if lane.senders < K::SHARED {
+    if lane.senders == 0 || lane.senders < K::SHARED && lane.queue.len() >= WORTH_A_REQUEST {
         lane.senders += 1;
         drop(lanes);
         call.client().tasks.detach(request(Role::Sender).send_queued());
