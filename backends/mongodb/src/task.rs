@@ -124,18 +124,24 @@ impl Tasks {
         let state = Mutex::new(State::Polled(work, Waker::noop().clone()));
         let request = Arc::new(Request { state, runtime, must_move: false.into() });
         let _waiting = Waiting { request: &*request, token };
-        {
-            let mut sole = self.sole.lock();
-            match Arc::strong_count(&self.running) {
-                2 => *sole = Some(Arc::downgrade(&request) as _),
-                _ => request.move_to_task(),
-            }
+        if !self.offer_as_sole(Arc::downgrade(&request) as _) {
+            request.move_to_task();
         }
         let ended = poll_fn(|context| request.poll(context)).await;
         ended.unwrap_or_else(|ended| match ended.try_into_panic() {
             Ok(panic) => resume_unwind(panic),
             Err(_) => Err(runtime_ended(effect)),
         })
+    }
+
+    /// Whether the request is the only running work. If so, the next to begin will move it.
+    fn offer_as_sole(&self, request: Weak<dyn Movable>) -> bool {
+        let mut sole = self.sole.lock();
+        let is_sole = Arc::strong_count(&self.running) == 2;
+        if is_sole {
+            *sole = Some(request);
+        }
+        is_sole
     }
 }
 
@@ -149,7 +155,7 @@ enum State<T> {
     /// By its caller, whose waker this is.
     Polled(BoxFuture<'static, T>, Waker),
     Spawned(JoinHandle<T>),
-    /// Also while the caller is polling it, so that work that panicked is not spawned.
+    /// While it is polled or moved, and once it has ended or panicked.
     Taken,
 }
 
@@ -160,28 +166,36 @@ trait Movable: Send + Sync {
 impl<T: Send + 'static> Movable for Request<T> {
     fn move_to_task(&self) {
         self.must_move.store(true, SeqCst);
-        let mut state = self.state.lock();
-        *state = match std::mem::replace(&mut *state, State::Taken) {
-            State::Polled(work, caller) => {
-                // The caller polls again, and then waits for the task.
-                caller.wake();
-                State::Spawned(self.runtime.spawn(work))
-            }
-            other => other,
-        };
+        let Some((work, caller)) = self.take() else { return };
+        // Not under the lock: a runtime that has shut down drops the work, which may start more.
+        let task = self.runtime.spawn(work);
+        *self.state.lock() = State::Spawned(task);
+        // The caller polls again, and then waits for the task.
+        caller.wake();
     }
 }
 
 impl<T: Send + 'static> Request<T> {
-    fn poll(&self, context: &mut Context<'_>) -> Poll<Result<T, JoinError>> {
+    fn take(&self) -> Option<(BoxFuture<'static, T>, Waker)> {
         let mut state = self.state.lock();
-        if let State::Spawned(task) = &mut *state {
-            return Pin::new(task).poll(context);
+        match std::mem::replace(&mut *state, State::Taken) {
+            State::Polled(work, caller) => Some((work, caller)),
+            other => {
+                *state = other;
+                None
+            }
         }
-        let State::Polled(mut work, _) = std::mem::replace(&mut *state, State::Taken) else {
-            unreachable!("polled after its end");
+    }
+
+    fn poll(&self, context: &mut Context<'_>) -> Poll<Result<T, JoinError>> {
+        let Some((mut work, _)) = self.take() else {
+            if let State::Spawned(task) = &mut *self.state.lock() {
+                return Pin::new(task).poll(context);
+            }
+            // Another thread is moving it at this moment.
+            context.waker().wake_by_ref();
+            return Poll::Pending;
         };
-        drop(state);
         let poll = work.as_mut().poll(context);
         if poll.is_pending() {
             *self.state.lock() = State::Polled(work, context.waker().clone());

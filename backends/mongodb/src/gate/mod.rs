@@ -25,7 +25,7 @@ use atomdoc_core::{
 use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedMutexGuard, Semaphore, SemaphorePermit, watch},
-    time::sleep,
+    time::{Instant, sleep},
 };
 
 use self::turns::Turns;
@@ -199,7 +199,9 @@ impl Gate {
             let first = if self.is_single { Duration::from_millis(1) } else { MOMENT / 4 };
             sleep(first.saturating_mul(1 << trials.min(16)).min(LONGEST_PAUSE)).await;
         }
-        while !self.is_single && !self.is_stalled.load(Relaxed) {
+        // Slots that only creep, behind one short transaction after another, are as good as stalled.
+        let latest = Instant::now() + LONGEST_PAUSE / 2;
+        while !self.is_single && !self.is_stalled.load(Relaxed) && Instant::now() < latest {
             let finished = self.finished.load(Relaxed);
             sleep(MOMENT).await;
             self.is_stalled.fetch_or(self.finished.load(Relaxed) == finished, Relaxed);
