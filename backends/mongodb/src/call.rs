@@ -97,7 +97,7 @@ impl<'a> Call<'a> {
     /// The driver's handle of the collection, with this call's write concern.
     pub fn writable_collection(self) -> Result<Collection<RawDocumentBuf>> {
         let options = CollectionOptions::builder().write_concern(self.write_concern()?).build();
-        Ok(self.database().collection_with_options(self.collection, options))
+        Ok(self.target(self.database().name()).collection_with_options(self.collection, options))
     }
 
     pub fn write_concern(self) -> Result<driver::WriteConcern> {

@@ -110,7 +110,7 @@ impl Client {
             let mut options = own.options.clone();
             let for_transactions = options.max_pool_size.unwrap_or(0).max(POOL_SIZE);
             options.max_pool_size =
-                Some(for_transactions.saturating_add(Watchers::CONNECTIONS + Gate::SCHEMA_CHANGES));
+                Some(for_transactions.saturating_add(Watchers::CONNECTIONS + Gate::ASIDE));
             options.min_pool_size = None;
             // Many streams that open at once must not keep a commit waiting for its handshake.
             options.max_connecting.get_or_insert(16);

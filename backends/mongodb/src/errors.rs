@@ -60,8 +60,8 @@ impl Call<'_> {
         let is_transient = source.contains_label(TRANSIENT_TRANSACTION_ERROR);
         let is_doubtful = is_doubtful(&source, effect);
         let error = match effect {
-            // Of a commit that was sent twice, only this code says that the first did not happen.
-            Effect::Commit(Sent::Again)
+            // Of a commit that may have been sent twice, only this code says that the first did not happen.
+            Effect::Commit(Sent::Again | Sent::Unknown)
                 if is_transient && error.code() != Some(NO_SUCH_TRANSACTION) =>
             {
                 outcome_unknown(&source)

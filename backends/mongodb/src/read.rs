@@ -42,7 +42,7 @@ pub async fn open(
 }
 
 /// The driver repeats its own reads once after a network error or an election, but not raw ones.
-async fn retrying<T, Sent: Future<Output = Result<mongodb::error::Result<T>>>>(
+pub async fn retrying<T, Sent: Future<Output = Result<mongodb::error::Result<T>>>>(
     call: Call<'_>,
     command: RawDocumentBuf,
     send: impl Fn(RawDocumentBuf) -> Sent,

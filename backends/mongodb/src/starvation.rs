@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use atomdoc_core::{Error, ErrorKind};
+use atomdoc_core::{Error, ErrorKind, Result};
 use bson::rawdoc;
 use mongodb::{ServerType, options::SelectionCriteria};
 use tokio::{
@@ -21,37 +21,41 @@ use tokio::{
 
 use crate::call::Call;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+pub const PATIENCE: Duration = Duration::from_secs(1);
 
 /// When the pool was last looked at, and whether it was exhausted. All who wait share one look.
 #[derive(Default)]
 pub struct Verdict(Mutex<Option<(Instant, bool)>>);
 
-/// Ends once no write has finished for a while, and not even a ping gets a connection.
+/// Ends once the pool is found to be exhausted.
 pub async fn starved(call: Call<'_>) -> Error {
     if call.client().is_own() {
         return std::future::pending().await;
     }
     loop {
         sleep(PATIENCE).await;
-        if Box::pin(is_exhausted(call)).await {
-            let message = "every connection in the pool of the client that was given to \
-                           `from_driver` is held, most likely by writes that wait for a \
-                           transaction; give it a `maxPoolSize` of 10 or more, or use `connect`";
-            return Error::new(ErrorKind::Overloaded, message);
+        if let Err(error) = Box::pin(check(call)).await {
+            return error;
         }
     }
 }
 
-async fn is_exhausted(call: Call<'_>) -> bool {
-    let (gate, mut verdict) = (&call.client().gate, call.client().verdict.0.lock().await);
-    if let Some((_, is_exhausted)) = verdict.filter(|(at, _)| at.elapsed() < PATIENCE) {
-        return is_exhausted;
+/// Fails if no write has ended for a while, and not even a ping gets a connection.
+pub async fn check(call: Call<'_>) -> Result<()> {
+    let client = call.client();
+    if client.is_own() || !client.gate.stood_still_for(PATIENCE / 2) {
+        return Ok(());
     }
-    let before = gate.progress();
-    let is_exhausted = before.is_some() && is_pool_empty(call).await && gate.progress() == before;
-    *verdict = Some((Instant::now(), is_exhausted));
-    is_exhausted
+    let mut verdict = client.verdict.0.lock().await;
+    if verdict.is_none_or(|(at, _)| at.elapsed() >= PATIENCE) {
+        let is_exhausted = is_pool_empty(call).await && client.gate.stood_still_for(PATIENCE * 2);
+        *verdict = Some((Instant::now(), is_exhausted));
+    }
+    let Some((_, true)) = *verdict else { return Ok(()) };
+    let message = "every connection in the pool of the client that was given to `from_driver` is \
+                   held, most likely by writes that wait for a transaction; give it a \
+                   `maxPoolSize` of 10 or more, or use `connect`";
+    Err(Error::new(ErrorKind::Overloaded, message))
 }
 
 async fn is_pool_empty(call: Call<'_>) -> bool {

@@ -266,13 +266,14 @@ pub async fn commit(call: Call<'_>) -> Result<()> {
     }
     session.committing.store(true, SeqCst);
     let (outcome, sent) = call.attempt(driver.commit_transaction()).await;
+    let sent = if is_repeat { Sent::Again } else { sent };
     if outcome.as_ref().err().is_none_or(|error| error.contains_label(TRANSIENT_TRANSACTION_ERROR))
     {
         session.is_released.store(true, SeqCst);
     }
     outcome.map_err(|error| call.failed(error, Effect::Commit(sent)))?;
     // Without a command the transaction has nothing to commit, and the driver sent none.
-    if session.has_run.load(SeqCst) && (is_repeat || sent != Sent::Once) {
+    if session.has_run.load(SeqCst) && sent != Sent::Once {
         session.confirm(call, &mut driver).await?;
     }
     Ok(())

@@ -70,7 +70,7 @@ impl Begun<'_> {
     ) -> Result<Trial<T>> {
         let ended = match tokio::time::timeout(LIMIT, write).await {
             Ok(Ok(outcome)) if outcome.first_refusal().is_none() => {
-                return match transaction::commit(self.call()).await {
+                return match self.commit().await {
                     Ok(()) => Ok(Trial::Committed(outcome)),
                     Err(error) if error.is_transient() => Ok(Trial::Held),
                     Err(error) => Err(error),
@@ -83,6 +83,17 @@ impl Begun<'_> {
         };
         transaction::abort(self.call()).await?;
         Ok(ended)
+    }
+
+    /// Asks once more after a doubt, which only success or a transient error then settles.
+    async fn commit(&self) -> Result<()> {
+        match transaction::commit(self.call()).await {
+            Err(doubt) if doubt.kind() == ErrorKind::OutcomeUnknown && !found_no_server(&doubt) => {
+                let again = transaction::commit(self.call()).await;
+                again.map_err(|error| if error.is_transient() { error } else { doubt })
+            }
+            outcome => outcome,
+        }
     }
 }
 

@@ -32,8 +32,6 @@ async fn a_write_whose_resend_is_refused_is_never_said_to_be_unwritten() -> Resu
                 notes.find_one_and_update(Note::by_id(id), view()).await,
                 ErrorKind::OutcomeUnknown,
             );
-            // A server that did commit never calls a resend transient, as 112 would be.
-            let code = if code == 112 { 8000 } else { code };
             lose_then_refuse("commitTransaction", "commitTransaction", code);
             db.transaction(async || notes.update_one(Note::by_id(id), view()).await).await?;
             assert_eq!(views(&notes, id).await?, 3);
@@ -196,6 +194,30 @@ async fn a_server_that_is_too_busy_says_to_try_later() -> Result<()> {
         );
         fails(notes.insert_one(&note(1)).await, ErrorKind::Overloaded);
         fails(views(&notes, 1).await, ErrorKind::Overloaded);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn a_stream_whose_resume_is_repeated_loses_and_repeats_nothing() -> Result<()> {
+    let cluster = Cluster::start(Topology::ReplicaSet);
+    let url = cluster.url("shop") + "&heartbeatFrequencyMS=500";
+    for (first, db) in [(0, atomdoc::connect(&url).await?), (10, through_driver(&url).await)] {
+        let notes = db.repository::<Note>().await?;
+        let fresh = notes.watch(Filter::all()).await?;
+        let resumed =
+            notes.watch(Filter::all()).resume_after(fresh.resume_token().cloned()).await?;
+        let mut streams = [fresh, resumed];
+        for id in first..first + 2 {
+            notes.insert_one(&note(id)).await?;
+            for changes in &mut streams {
+                let commands = ["getMore", "aggregate"];
+                fail(&cluster, doc! { "times": 2 }, &commands, doc! { "closeConnection": true });
+                let event = unblocked(changes.try_next()).await?.unwrap();
+                assert_eq!(event.change, atomdoc::Change::Inserted(note(id)));
+            }
+        }
     }
     Ok(())
 }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use atomdoc::{Change, Combining, Error, Result, bson::doc, prelude::*};
+use atomdoc::{Change, Combining, Driver, Error, Result, bson::doc, prelude::*};
 use atomdoc_servers::{Cluster, Proxy, Topology};
 use futures_util::{
     FutureExt, StreamExt, TryStreamExt,
@@ -69,6 +69,51 @@ async fn writes_that_wait_for_a_transaction_hold_up_nothing_else() -> Result<()>
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a server"]
+async fn writes_that_cannot_be_tried_neither_wait_for_nothing_nor_hold_up_others() -> Result<()> {
+    let cluster = Cluster::start(Topology::ReplicaSet);
+    let db = atomdoc::connect(&(cluster.url("shop") + "&maxPoolSize=2")).await?;
+    let sibling = atomdoc::from_driver(db.driver().unwrap().client().database("sibling"));
+    let (notes, twins) = (db.repository::<Note>().await?, sibling.repository::<Note>().await?);
+    notes.insert_many([0, 1].map(note)).await?;
+    let outside = async |notes: Repository<Note>, twins: Repository<Note>| {
+        let write = |_| tokio::spawn(notes.update_one(Note::by_id(0), view()).into_future());
+        let writers = Vec::from_iter((0..3).map(write));
+        sleep(Duration::from_millis(500)).await;
+        // The first is refused, and the second is held.
+        let batch = tokio::spawn(notes.insert_many([1, 2].map(note)).unordered().into_future());
+        sleep(Duration::from_millis(500)).await;
+        notes.raw().aggregate([doc! { "$merge": "copies" }]).await?;
+        twins.update_one(Note::by_id(0), view()).await?;
+        unrelated_calls(&notes, 10).await.map(|()| (writers, batch))
+    };
+    let body = async || {
+        notes.update_one(Note::by_id(0), view()).await?;
+        notes.insert_one(&note(2)).await?;
+        tokio::spawn(outside(notes.clone(), twins.clone())).await.unwrap()
+    };
+    let (writers, batch) = unblocked(db.transaction(body)).await?;
+    let refused = fails(batch.await.unwrap(), ErrorKind::DuplicateKey);
+    assert_eq!(refused.report().unwrap().errors.len(), 2);
+    join_all(writers).await;
+    assert_eq!(views(&notes, 0).await?, 4);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn a_bulk_does_not_wait_for_its_own_trial() -> Result<()> {
+    let cluster = Cluster::start(Topology::ReplicaSet);
+    let notes = atomdoc::connect(&cluster.url("shop")).await?.repository::<Note>().await?;
+    notes.insert_many([0, 1].map(note)).await?;
+    // The second write is slow, and its text is not ASCII.
+    let slow = Filter::raw(doc! { "_id": 1, "$where": "sleep(2200) || 'é'" });
+    unblocked(notes.bulk().update_one(Note::by_id(0), view()).update_one(slow, view())).await?;
+    assert_eq!((views(&notes, 0).await?, views(&notes, 1).await?), (1, 1));
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a server"]
 async fn a_small_pool_of_the_applications_is_named_when_writes_take_it_all() -> Result<()> {
     let cluster = Cluster::start(Topology::ReplicaSet);
     let db = through_driver(&(cluster.url("shop") + "&maxPoolSize=2")).await;
@@ -76,7 +121,7 @@ async fn a_small_pool_of_the_applications_is_named_when_writes_take_it_all() -> 
     notes.insert_many([0, 1].map(note)).await?;
     let body = async || {
         notes.update_one(Note::by_id(0), view()).await?;
-        (0..5).for_each(|_| {
+        (0..3).for_each(|_| {
             drop(tokio::spawn(notes.update_one(Note::by_id(0), view()).into_future()))
         });
         sleep(Duration::from_secs(1)).await;
@@ -84,7 +129,9 @@ async fn a_small_pool_of_the_applications_is_named_when_writes_take_it_all() -> 
     };
     let commit = fails(unblocked(db.transaction(body)).await, ErrorKind::OutcomeUnknown);
     let read = fails(unblocked(views(&notes, 1)).await, ErrorKind::Overloaded);
-    assert!([commit, read].iter().all(|error| error.to_string().contains("maxPoolSize")));
+    let write =
+        fails(unblocked(notes.update_one(Note::by_id(1), view())).await, ErrorKind::Overloaded);
+    assert!([commit, read, write].iter().all(|error| error.to_string().contains("maxPoolSize")));
     Ok(())
 }
 

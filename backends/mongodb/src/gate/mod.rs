@@ -3,7 +3,8 @@
 //! A plain write that meets a held document waits on the server, and keeps its connection. So
 //! writes need one of the *slots*, of which there are fewer than connections. If those all
 //! stall, a write runs as a [trial](crate::trial), which never waits. If its document is
-//! held, it tries again later, and takes a slot as soon as one is free.
+//! held, it tries again later, and takes a slot as soon as one is free. What cannot be tried goes
+//! *aside*, on a few further connections.
 
 mod turns;
 
@@ -11,10 +12,7 @@ use std::{
     collections::HashMap,
     hash::{BuildHasher, RandomState},
     pin::pin,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-    },
+    sync::Arc,
     time::Duration,
 };
 
@@ -33,7 +31,7 @@ use crate::{
     call::Call,
     errors::found_no_server,
     request::dispatch,
-    starvation::starved,
+    starvation,
     task::{Caller, given_up},
     trial::{self, Trial},
 };
@@ -48,15 +46,13 @@ pub struct Gate {
     size: usize,
     /// Whether the one slot is the only connection, which a write should not risk.
     is_single: bool,
-    /// How many writes have given their slot back.
-    finished: AtomicU64,
-    /// Stays set until a write gets a slot.
-    is_stalled: AtomicBool,
+    /// When a write last gave its slot back, or took one while none had any.
+    moved: Mutex<Instant>,
     /// Of the writes to one target, only the first competes for a slot or a trial.
     targets: Mutex<HashMap<u64, Arc<tokio::sync::Mutex<()>>>>,
     hasher: RandomState,
     turns: Turns,
-    schema_changes: Semaphore,
+    aside: Semaphore,
     /// The error of the last write that found no server.
     outage: watch::Sender<Option<Error>>,
 }
@@ -69,7 +65,7 @@ struct Slot<'a> {
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        self.gate.finished.fetch_add(1, Relaxed);
+        *self.gate.moved.lock() = Instant::now();
     }
 }
 
@@ -82,7 +78,16 @@ enum Waited<'a> {
 pub async fn write(call: Call<'_>, operation: &Operation, caller: &Caller) -> Result<Reply> {
     let gate = &call.client().gate;
     if !trial::suits(operation) && !matches!(operation, Operation::Aggregate { .. }) {
-        return Box::pin(change_schema(call, operation, caller)).await;
+        // A change of schema can take long, and never needs a slot.
+        let _permit = tokio::select! {
+            biased;
+            permit = gate.aside.acquire() => permit,
+            () = caller.gone() => return Err(given_up()),
+        };
+        return Box::pin(send_aside(call, operation)).await;
+    }
+    if gate.stood_still_for(starvation::PATIENCE) {
+        Box::pin(starvation::check(call)).await?;
     }
     let free = gate.slots.try_acquire().ok().filter(|_| !gate.is_single);
     let written = async {
@@ -99,19 +104,12 @@ pub async fn write(call: Call<'_>, operation: &Operation, caller: &Caller) -> Re
     written.await.inspect_err(|error| gate.report(error))
 }
 
-/// A change of schema waits for transactions too, and cannot be tried. So it takes none of the
-/// ordinary connections.
-async fn change_schema(call: Call<'_>, operation: &Operation, caller: &Caller) -> Result<Reply> {
-    let _permit = tokio::select! {
-        biased;
-        permit = call.client().gate.schema_changes.acquire() => permit,
-        () = caller.gone() => return Err(given_up()),
-    };
+async fn send_aside(call: Call<'_>, operation: &Operation) -> Result<Reply> {
     dispatch(Call { driver: Some(call.client().further()?), ..call }, operation).await
 }
 
 impl Gate {
-    pub const SCHEMA_CHANGES: u32 = 4;
+    pub const ASIDE: u32 = 4;
 
     pub fn new(pool_size: u32) -> Self {
         let spare = (pool_size as usize / 8).max(1);
@@ -120,23 +118,24 @@ impl Gate {
             slots: Semaphore::new(size),
             size,
             is_single: pool_size == 1,
-            finished: AtomicU64::new(0),
-            is_stalled: AtomicBool::new(false),
+            moved: Mutex::new(Instant::now()),
             targets: Mutex::default(),
             hasher: RandomState::new(),
             turns: Turns::new(spare),
-            schema_changes: Semaphore::new(Self::SCHEMA_CHANGES as usize),
+            aside: Semaphore::new(Self::ASIDE as usize),
             outage: watch::Sender::new(None),
         }
     }
 
-    /// A number that changes when a write ends, or `None` if no write has a slot.
-    pub fn progress(&self) -> Option<u64> {
-        (self.slots.available_permits() < self.size).then(|| self.finished.load(Relaxed))
+    /// Whether some write has a slot, and none has ended for this long.
+    pub fn stood_still_for(&self, time: Duration) -> bool {
+        self.slots.available_permits() < self.size && self.moved.lock().elapsed() >= time
     }
 
     fn slot<'a>(&'a self, permit: SemaphorePermit<'a>) -> Slot<'a> {
-        self.is_stalled.store(false, Relaxed);
+        if self.slots.available_permits() + 1 == self.size {
+            *self.moved.lock() = Instant::now();
+        }
         Slot { gate: self, _permit: permit }
     }
 
@@ -154,19 +153,13 @@ impl Gate {
         caller: &Caller,
     ) -> Result<Waited<'_>> {
         let mut outage = self.outage.subscribe();
-        let mut interrupted = pin!(async {
-            tokio::select! {
-                () = caller.gone() => given_up(),
-                error = starved(call) => error,
-                _ = outage.changed() => outage.borrow().clone().unwrap_or_else(given_up),
-            }
-        });
         let _first = tokio::select! {
             biased;
-            error = &mut interrupted => return Err(error),
-            first = self.lead(call.collection, operation) => first,
+            error = interruption(call, caller, &mut outage) => return Err(error),
+            first = self.lead(call, operation) => first,
         };
-        let mut may_try = trial::suits(operation) && call.deployment().await?.has_transactions();
+        let can_wait = call.deployment().await?.has_transactions();
+        let mut may_try = can_wait && trial::suits(operation);
         let mut permit = pin!(self.slots.acquire());
         let mut trials = 0;
         loop {
@@ -174,21 +167,32 @@ impl Gate {
                 self.pause(trials).await;
                 self.turns.take(trials).await
             };
+            let aside = async {
+                self.until_stalled().await;
+                self.aside.acquire().await
+            };
             let _turn = tokio::select! {
                 biased;
-                error = &mut interrupted => return Err(error),
+                error = interruption(call, caller, &mut outage) => return Err(error),
                 Ok(permit) = &mut permit, if !(self.is_single && may_try) => {
                     return Ok(Waited::Admitted(self.slot(permit)));
                 }
                 turn = turn, if may_try => turn,
+                _permit = aside, if can_wait && !may_try && call.client().is_own() => {
+                    // Its place in the queue could be given a slot meanwhile.
+                    permit.set(self.slots.acquire());
+                    return send_aside(call, operation).await.map(Waited::Done);
+                }
             };
             let trial = trial::begin(call).await?;
             match trial.finish(dispatch(trial.call(), operation)).await? {
                 Trial::Committed(reply) => return Ok(Waited::Done(reply)),
                 // Nothing was held up to the refusal, and only a plain write reports it exactly.
-                Trial::Refused(_) => return dispatch(call, operation).await.map(Waited::Done),
+                Trial::Refused(_) if stops_at_refusal(operation) => {
+                    return dispatch(call, operation).await.map(Waited::Done);
+                }
                 Trial::Held => trials += 1,
-                Trial::TooSlow => may_try = false,
+                Trial::Refused(_) | Trial::TooSlow => may_try = false,
             }
         }
     }
@@ -199,23 +203,45 @@ impl Gate {
             let first = if self.is_single { Duration::from_millis(1) } else { MOMENT / 4 };
             sleep(first.saturating_mul(1 << trials.min(16)).min(LONGEST_PAUSE)).await;
         }
-        // Slots that only creep, behind one short transaction after another, are as good as stalled.
-        let latest = Instant::now() + LONGEST_PAUSE / 2;
-        while !self.is_single && !self.is_stalled.load(Relaxed) && Instant::now() < latest {
-            let finished = self.finished.load(Relaxed);
-            sleep(MOMENT).await;
-            self.is_stalled.fetch_or(self.finished.load(Relaxed) == finished, Relaxed);
+        if !self.is_single {
+            self.until_stalled().await;
+        }
+    }
+
+    /// Slots that only creep, behind one short transaction after another, count after a second.
+    async fn until_stalled(&self) {
+        let latest = Instant::now() + Duration::from_secs(1);
+        while !self.stood_still_for(MOMENT) && Instant::now() < latest {
+            sleep(MOMENT / 2).await;
         }
     }
 
     /// Waits until the operation is the first of those with its target.
-    async fn lead(&self, collection: &str, operation: &Operation) -> Option<Lead<'_>> {
-        let target = self.hasher.hash_one((collection, target(operation)?));
+    async fn lead(&self, call: Call<'_>, operation: &Operation) -> Option<Lead<'_>> {
+        let target =
+            self.hasher.hash_one((call.database().name(), call.collection, target(operation)?));
         let queue = self.targets.lock().entry(target).or_default().clone();
         let mut lead = Lead { gate: self, target, first: None };
         lead.first = Some(queue.lock_owned().await);
         Some(lead)
     }
+}
+
+/// Ends with the error of a write that is to wait no longer.
+async fn interruption(
+    call: Call<'_>,
+    caller: &Caller,
+    outage: &mut watch::Receiver<Option<Error>>,
+) -> Error {
+    tokio::select! {
+        () = caller.gone() => given_up(),
+        error = starvation::starved(call) => error,
+        _ = outage.changed() => outage.borrow().clone().unwrap_or_else(given_up),
+    }
+}
+
+fn stops_at_refusal(operation: &Operation) -> bool {
+    !matches!(operation, Operation::Write { writes, ordered: false } if writes.len() > 1)
 }
 
 /// The filter of a write to one document.

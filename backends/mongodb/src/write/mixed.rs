@@ -51,7 +51,10 @@ async fn send(call: Call<'_>, batch: &[Write], ordered: bool) -> Result<Reports>
         return retryable::bulk_write(call, models, ordered).await.map(Reports);
     }
     let trial = trial::begin(call).await?;
-    match trial.finish(raw(trial.call(), batch, true)).await? {
+    let ended = trial.finish(raw(trial.call(), batch, true)).await?;
+    // A trial that was too slow holds its documents until it is dropped.
+    drop(trial);
+    match ended {
         Trial::Committed(reports) => Ok(reports),
         Trial::Held | Trial::Refused(_) | Trial::TooSlow => raw(call, batch, ordered).await,
     }

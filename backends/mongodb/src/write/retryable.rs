@@ -250,7 +250,7 @@ pub async fn bulk_write(
     ordered: bool,
 ) -> Result<Vec<WriteReport>> {
     let mut reports = vec![WriteReport::default(); models.len()];
-    let bulk = call.client().driver().bulk_write(models).ordered(ordered);
+    let bulk = call.driver.unwrap_or(call.client().driver()).bulk_write(models).ordered(ordered);
     let bulk = bulk.write_concern(call.write_concern()?).verbose_results();
     let (outcome, sent) = call.attempt(bulk).await;
     let results = match outcome {

@@ -8,7 +8,7 @@ use atomdoc_core::{
 use atomdoc_mongodb::MongoDb;
 use atomdoc_servers::{Cluster, Topology};
 use bson::{Document, doc, rawdoc};
-use futures_util::{TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::support::{
     COLLECTION, Things, delay, drop_once_sent, eventually, fail, increment, modify, operators,
@@ -253,7 +253,8 @@ async fn changes_are_followed_across_a_lost_connection_until_the_drop() {
     let watch = async |resume_after| {
         let filter = rawdoc! { "operationType": "update" };
         let reply = things.run(Operation::Watch { filter, resume_after }).await.unwrap();
-        let batches = reply.into_documents().unwrap().rest.unwrap();
+        let cursor = reply.into_documents().unwrap();
+        let batches = stream::iter([Ok(cursor.first)]).chain(cursor.rest.unwrap());
         let is_event = |event: &bson::RawDocumentBuf| event.get_str("operationType").is_ok();
         batches
             .try_filter(move |batch| std::future::ready(batch.iter().all(is_event)))
