@@ -28,8 +28,8 @@ pub enum Combining {
     /// Gets, inserts and counter draws.
     #[default]
     Standard,
-    /// Keyed updates and upserts too, on MongoDB 8.0 and later. A document that a transaction
-    /// holds then delays the other updates of its request.
+    /// Keyed updates and upserts too, on a replica set or a cluster of MongoDB 8.0 or later. It
+    /// helps where concurrent updates are mostly of different documents.
     WithUpdates,
 }
 
