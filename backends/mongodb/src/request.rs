@@ -20,8 +20,8 @@ pub async fn execute_alone(call: Call<'_>, operation: &Operation) -> Result<Repl
     call.client().tasks.run(effect, work).await
 }
 
-/// Runs an operation in the current task, which must not be the caller's.
-pub async fn run(call: Call<'_>, operation: &Operation, caller: &Caller) -> Result<Reply> {
+/// Runs an operation until it ends or its caller is lost.
+async fn run(call: Call<'_>, operation: &Operation, caller: &Caller) -> Result<Reply> {
     if call.session.is_none() && operation.is_write() {
         return gate::write(call, operation, caller).await;
     }

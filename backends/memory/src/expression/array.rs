@@ -1,8 +1,6 @@
 //! Operators on arrays that bind no variable.
 
-use std::ops::Range;
-
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::Range};
 
 use atomdoc_core::{Error, Result};
 

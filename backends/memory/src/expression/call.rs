@@ -1,8 +1,6 @@
 //! What an operator is, and how it reads its operands.
 
-use std::fmt::Display;
-
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt::Display};
 
 use atomdoc_core::{Error, Result};
 

@@ -69,7 +69,7 @@ impl Kind for Draw {
         Some(Counter { filter: filter.as_bytes().to_vec(), field: field.as_str().to_owned() })
     }
 
-    fn part(_: Call<'_>, operation: &Operation) -> Option<i64> {
+    fn part(operation: &Operation) -> Option<i64> {
         parse(operation).map(|(_, _, amount)| amount)
     }
 

@@ -97,7 +97,7 @@ impl Kind for Get {
         (!shape.is_empty()).then(|| shape.into_bytes())
     }
 
-    fn part(_: Call<'_>, operation: &Operation) -> Option<Wanted> {
+    fn part(operation: &Operation) -> Option<Wanted> {
         let filter = filter(operation)?;
         let key = filter.iter().map(|condition| Value::of(operands(condition.ok()?.1)?.0));
         Some(Wanted { key: key.collect::<Option<_>>()?, filter: filter.clone() })

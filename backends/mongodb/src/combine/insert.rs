@@ -5,10 +5,10 @@ use atomdoc_core::{
     backend::{Operation, Reply, Write},
 };
 
-use super::{Answer, Combiners, Kind, Lanes, MAX_CALL_BYTES, together};
+use super::{Answer, Combiners, Kind, Lanes, together};
 use crate::{
     call::Call,
-    write::{self, check, mixed::Reports},
+    write::{self, mixed::Reports},
 };
 
 pub struct Insert;
@@ -29,10 +29,10 @@ impl Kind for Insert {
         Some(())
     }
 
-    fn part(_: Call<'_>, operation: &Operation) -> Option<Write> {
+    fn part(operation: &Operation) -> Option<Write> {
         let Operation::Write { writes, .. } = operation else { return None };
         let [write @ Write::Insert(_)] = &writes[..] else { return None };
-        (check(write).ok()? <= MAX_CALL_BYTES).then(|| write.clone())
+        together::part(write)
     }
 
     async fn send(call: Call<'_>, (): &(), writes: Vec<Write>) -> Result<Vec<Answer>> {

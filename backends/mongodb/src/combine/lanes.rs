@@ -88,7 +88,7 @@ pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Pl
         }
     }
     // Made outside the lock, since it copies and checks the call.
-    let part = K::part(call, operation)?;
+    let part = K::part(operation)?;
     let (sender, answer) = oneshot::channel();
     let mut lanes = lanes.lock();
     let lane = lanes.entry(key.clone()).or_insert_with(empty);

@@ -54,7 +54,7 @@ trait Kind: Sized + Send + Sync + 'static {
     fn shape(operation: &Operation) -> Option<Self::Shape>;
 
     /// `None` if the operation cannot share after all.
-    fn part(call: Call<'_>, operation: &Operation) -> Option<Self::Part>;
+    fn part(operation: &Operation) -> Option<Self::Part>;
 
     /// Sends the parts, and gives an answer for each, in order.
     fn send(

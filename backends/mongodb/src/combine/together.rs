@@ -5,7 +5,7 @@ use atomdoc_core::{
     backend::{Reply, Write, WriteReport},
 };
 
-use super::Answer;
+use super::{Answer, MAX_CALL_BYTES};
 use crate::{
     call::Call,
     trial::{self, Trial},
@@ -14,6 +14,11 @@ use crate::{
 
 /// A refusal costs a whole trial. After this many, more are likely, and the rest go alone.
 const MAX_REFUSALS: usize = 3;
+
+/// `None` for a write that is invalid or too large to share a request.
+pub fn part(write: &Write) -> Option<Write> {
+    (write::check(write).ok()? <= MAX_CALL_BYTES).then(|| write.clone())
+}
 
 /// A write that is refused goes alone, since the refusal may be due to another of the trial.
 pub async fn send(call: Call<'_>, mut writes: Vec<Write>) -> Result<Vec<Answer>> {

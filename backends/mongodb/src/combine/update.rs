@@ -5,8 +5,8 @@ use atomdoc_core::{
     backend::{Operation, Write},
 };
 
-use super::{Answer, Combiners, Kind, Lanes, MAX_CALL_BYTES, together};
-use crate::{call::Call, write::check};
+use super::{Answer, Combiners, Kind, Lanes, together};
+use crate::call::Call;
 
 pub struct Update;
 
@@ -27,10 +27,10 @@ impl Kind for Update {
         Some(())
     }
 
-    fn part(_: Call<'_>, operation: &Operation) -> Option<Write> {
+    fn part(operation: &Operation) -> Option<Write> {
         let Operation::Write { writes, .. } = operation else { return None };
         let [write @ Write::Update { many: false, .. }] = &writes[..] else { return None };
-        (check(write).ok()? <= MAX_CALL_BYTES).then(|| write.clone())
+        together::part(write)
     }
 
     async fn send(call: Call<'_>, (): &(), writes: Vec<Write>) -> Result<Vec<Answer>> {
