@@ -9,43 +9,37 @@ mod macros;
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
-mod aggregate;
+mod admin;
 pub mod backend;
 #[allow(missing_docs, reason = "applications never name these types")]
 mod check;
 mod database;
-pub mod date;
 mod error;
-mod expression;
-mod field;
-mod filter;
-mod migration;
 mod model;
-mod options;
-mod reference;
+mod query;
 mod repository;
-mod schema;
-mod token;
-mod update;
+#[allow(missing_docs, reason = "applications never name these types")]
+mod shape;
+mod table;
 mod value;
 
-pub use aggregate::{Group, Joined, Project, left, right};
+pub use admin::{SchemaChange, SchemaPlan};
+pub use backend::{Combining, Options, ReadConcern, ReadPreference, WriteConcern};
+pub use check::{Numeric, Operand, Ordered, Text};
 pub use database::{Counter, Database};
 pub use error::{Error, ErrorKind, Result};
-pub use expression::{Expr, Expression};
-pub use field::{Field, element};
-pub use filter::{Collation, Filter, IntoFilter, IntoKey, IntoSort, Key, Sort};
-pub use model::{Embedded, Model, New, Projection, Tenanted, Versioned, Watched};
-pub use options::{Combining, Options, ReadConcern, ReadPreference, WriteConcern};
-pub use reference::Ref;
-pub use repository::{
-    BulkOutcome, Deleted, Modification, ONCE_WINDOW, Raw, RawUpdate, Repository, Stream, Tenants,
-    Updated, Upserted,
+pub use model::{Embedded, Model, New, Projection, Ref, Tenanted, Versioned, Watched};
+pub use query::{
+    Collation, Expr, Expression, Field, Filter, IntoFilter, IntoKey, IntoSort, Key, Push, Sort,
+    Update, element,
 };
-pub use repository::{Change, Changes, Event, Page, PageCursor, ResumeToken};
-pub use schema::{SchemaChange, SchemaPlan};
-pub use update::{Push, Update};
-pub use value::{Numeric, Operand, Ordered, Text};
+pub use repository::{
+    BulkOutcome, Change, Changes, Deleted, Event, Group, Joined, Modification, Page, PageCursor,
+    Project, Raw, RawUpdate, Repository, ResumeToken, Stream, Tenants, Updated, Upserted, left,
+    right,
+};
+pub use table::ONCE_WINDOW;
+pub use value::date;
 
 /// How compiler errors spell a composed path: `Dot<Order_address, Address_city>` is
 /// `Order::ADDRESS.dot(Address::CITY)`.
@@ -56,15 +50,12 @@ pub mod marker {
 /// The builders that calls return. Options are chained on them, and `.await` runs them.
 pub mod action {
     pub use crate::{
-        aggregate::Aggregate,
+        admin::{Migrations, Open, PlanSchema},
         database::CounterCall,
-        migration::Migrations,
         repository::{
-            Bulk, Count, Create, DeleteMany, DeleteOne, Distinct, Exists, Find, FindOne,
-            FindOneAnd, InsertMany, InsertOne, Load, Modify, Open, RawAggregate, RawFindOneAnd,
-            RawWrite, ReplaceOne, Save, UpdateMany, UpdateOne, Upsert, UpsertDocument,
+            Aggregate, Bulk, Count, Create, DeleteMany, DeleteOne, Distinct, Exists, Find, FindOne,
+            FindOneAnd, FindPage, InsertMany, InsertOne, Load, Modify, RawAggregate, RawFindOneAnd,
+            RawWrite, ReplaceOne, Save, UpdateMany, UpdateOne, Upsert, UpsertDocument, Watch,
         },
-        repository::{FindPage, Watch},
-        schema::PlanSchema,
     };
 }

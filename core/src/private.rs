@@ -3,12 +3,12 @@
 pub use bson::{RawBson, RawBsonRef, RawDocument};
 pub use serde;
 
-use crate::{Error, Field, Numeric, Result, value::Tally};
+use crate::{Error, Field, Result};
 pub use crate::{
     check::*,
-    model::{Declaration, FieldInfo, FieldRole, IndexDeclaration, IndexPart, Shape},
-    reference::Identified,
-    value::{AnyButNull, Codec, Fits, Holds, IndexType, Nested, decode_value, encode_value},
+    model::{Declaration, Identified, IndexDeclaration, IndexPart},
+    shape::*,
+    value::{decode_value, encode_value},
 };
 
 pub fn must_tally<D, V: Tally, M>(_: Field<D, V, M>) {}

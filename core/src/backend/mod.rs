@@ -6,21 +6,26 @@
 mod environment;
 mod limits;
 mod operation;
+mod options;
 mod reply;
 
 use std::{any::Any, fmt, sync::Arc};
 
 pub use async_trait::async_trait;
 pub use environment::{Environment, System};
-pub use limits::{
-    MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson,
-    check_write_size,
-};
+pub use limits::check_write_size;
 pub(crate) use operation::IMAGES;
 pub use operation::{Change, Find, FindAndModify, Index, Operation, Query, Settings, Write};
-pub use reply::{Cursor, Description, Plan, Reply, WriteReport};
+pub use options::{Combining, Options, ReadConcern, ReadPreference, WriteConcern};
+pub use reply::{Cursor, Description, Plan, Reply};
 
-use crate::{Options, Result};
+use crate::error::Result;
+pub use crate::{
+    error::WriteReport,
+    value::{
+        MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson,
+    },
+};
 
 /// One database, in memory or on a server. Implement it to add a store, or to wrap one.
 #[async_trait]

@@ -2,7 +2,7 @@
 //! end bundle them for method signatures.
 
 use super::*;
-use crate::{Model, Numeric, Ordered};
+use crate::model::Model;
 
 /// Declares a rule and the types that obey it.
 macro_rules! rule {

@@ -6,8 +6,11 @@ use tracing::Instrument;
 
 use super::{Database, Scope, scope::Step, trace};
 use crate::{
-    Error, ErrorKind, Options, ReadConcern, ReadPreference, Result, WriteConcern,
-    backend::{Environment, Find, Intent, Operation, Query, Reply, Request, Transaction},
+    backend::{
+        Environment, Find, Intent, Operation, Options, Query, ReadConcern, ReadPreference, Reply,
+        Request, Transaction, WriteConcern,
+    },
+    error::{Error, ErrorKind, Result},
     model::Schema,
 };
 

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::{Call, Database};
 use crate::{
-    Error, ErrorKind, Options, Result,
-    backend::{Change, FindAndModify, Intent, Operation, Query},
-    filter::Node,
+    backend::{Change, FindAndModify, Intent, Operation, Options, Query},
+    error::{Error, ErrorKind, Result},
+    query::Node,
     value::{encode_value, raw},
 };
 

@@ -16,8 +16,8 @@ pub use counter::{Counter, CounterCall};
 pub(crate) use scope::Scope;
 
 use crate::{
-    Options, Result,
-    backend::{Backend, Operation},
+    backend::{Backend, Operation, Options},
+    error::Result,
 };
 
 /// A handle on one database. Clones are cheap and share its connections or its memory.

@@ -4,7 +4,7 @@ use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 
 use crate::{
     backend::{Change, IMAGES, Operation, Query, Write},
-    model::{FieldInfo, Shape},
+    shape::{FieldInfo, Shape},
     value::raw,
 };
 

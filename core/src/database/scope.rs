@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
-    Error, ErrorKind, Result,
     backend::{Backend, Reply, Transaction},
+    error::{Error, ErrorKind, Result},
 };
 
 tokio::task_local! {

@@ -5,8 +5,8 @@ use tracing::{Span, field};
 
 use super::{Call, outline::outline};
 use crate::{
-    Result,
     backend::{Operation, Reply},
+    error::Result,
 };
 
 pub(super) fn span(call: &Call<'_>, operation: &Operation) -> Span {

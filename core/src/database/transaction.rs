@@ -4,8 +4,8 @@ use tokio::time::timeout_at;
 
 use super::{Call, Database, Patience, scope::Attempt};
 use crate::{
-    Error, ErrorKind, Result,
     backend::{Intent, Operation, Transaction},
+    error::{Error, ErrorKind, Result},
 };
 
 impl Database {

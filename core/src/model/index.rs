@@ -3,11 +3,11 @@ use std::time::Duration;
 use bson::{RawBson, RawDocumentBuf};
 
 use crate::{
-    Collation, Error, Field, IntoFilter, Result,
     backend::Index,
-    check::{Path, StoresDate},
-    filter::{Dotted, Node},
-    value::{AnyButNull, IndexType, raw},
+    check::{AnyButNull, IndexType, Path, StoresDate},
+    error::{Error, Result},
+    query::{Collation, Dotted, Field, IntoFilter, Node},
+    value::raw,
 };
 
 /// An index as the derive declares it.

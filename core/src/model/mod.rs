@@ -1,27 +1,24 @@
 //! The traits that the derives implement, and what they tell the library about a type.
 
-mod fields;
 mod index;
-mod protect;
+mod reference;
 mod schema;
 
 use std::collections::HashSet;
 
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
-pub use fields::{FieldInfo, FieldRole, Shape};
-pub(crate) use fields::{Initial, stored_names};
 pub use index::{IndexDeclaration, IndexPart};
-pub(crate) use protect::Overwrite;
+pub use reference::{Identified, Ref, Refers};
 pub use schema::Declaration;
 pub(crate) use schema::{ONCE_FIELD, Schema, UNINDEXED_FIELD};
 use serde::{Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
 use crate::{
-    Key, Result, Update,
-    check::{Depth, Start, Verdict},
-    filter::Dotted,
+    check::Start,
+    error::Result,
+    query::{Dotted, Edits, Key, Update},
     repository::Handle,
-    update::Edits,
+    shape::{Depth, Verdict},
     value::{decode_document, encode_document, raw},
 };
 

@@ -3,9 +3,12 @@ use std::collections::HashSet;
 use bson::RawDocumentBuf;
 use parking_lot::Mutex;
 
-use super::{FieldInfo, FieldRole, IndexDeclaration, IndexPart};
+use super::{IndexDeclaration, IndexPart};
 use crate::{
-    Error, IntoFilter, Result, backend::Index, expression::without_conversions, filter::Node,
+    backend::Index,
+    error::{Error, Result},
+    query::{IntoFilter, Node, without_conversions},
+    shape::{FieldInfo, FieldRole},
 };
 
 /// Where a document keeps the ids of the operations that `.once` applied to it.

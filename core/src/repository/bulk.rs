@@ -1,16 +1,13 @@
 use serde::Serialize;
 
-use super::{
-    BulkOutcome, Repository,
-    batch::Job,
-    import::Import,
-    outcome::typed_ids,
-    single::{Effect, Single},
-};
+use super::{BulkOutcome, Repository, outcome::typed_ids};
 use crate::{
-    Error, IntoFilter, IntoKey, Model, New, Options, Update,
+    backend::Options,
     check::{AllReplaceable, SameDocument, Updates, Upserts},
-    model::encode_model,
+    error::Error,
+    model::{Model, New, encode_model},
+    query::{IntoFilter, IntoKey, Update},
+    table::{Effect, Import, Job, Single},
     value::encode_value,
 };
 

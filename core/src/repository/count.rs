@@ -2,8 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Repository, Table};
-use crate::{IntoFilter, Options, backend::Operation, filter::Selection};
+use super::Repository;
+use crate::{
+    backend::{Operation, Options},
+    query::{IntoFilter, Selection},
+    table::Table,
+};
 
 impl<D> Repository<D> {
     /// Counts the documents that match. Awaiting gives the number.

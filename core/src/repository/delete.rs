@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
-use super::{
-    Deleted, Repository, Table,
-    prepared::send_many,
-    single::{Effect, Single},
+use super::{Deleted, Repository};
+use crate::{
+    backend::Options,
+    query::{IntoFilter, Selection},
+    table::{Effect, Single, Table, send_many},
 };
-use crate::{IntoFilter, Options, filter::Selection};
 
 impl<D> Repository<D> {
     /// Removes the first document that matches. Awaiting gives [`Deleted`].

@@ -6,12 +6,11 @@ use bson::{RawBson, RawDocumentBuf, rawdoc};
 
 use super::{Count, Repository};
 use crate::{
-    Field, IntoFilter, Result,
     backend::{Intent, Operation, Query},
     check::{Filterable, NotFlattened, NotIndexed, Place, SameDocument},
     database::Call,
-    expression::{ROOT, Term},
-    filter::Node,
+    error::Result,
+    query::{Field, IntoFilter, Node, ROOT, Term},
     value::raw,
 };
 

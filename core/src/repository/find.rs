@@ -1,11 +1,12 @@
 use bson::RawDocumentBuf;
 
-use super::{Repeats, Repository, Stream, Table, key_order::KeyOrder};
+use super::{Repository, Stream};
 use crate::{
-    Error, IntoFilter, IntoKey, IntoSort, Model, Options, Projection, Result,
-    backend::{self, Intent, Operation, Plan},
-    filter::{Node, Order, Selection},
-    model::Reader,
+    backend::{self, Intent, Operation, Options, Plan},
+    error::{Error, Result},
+    model::{Model, Projection, Reader},
+    query::{IntoFilter, IntoKey, IntoSort, Node, Order, Selection},
+    table::{KeyOrder, Repeats, Table},
     value::raw,
 };
 

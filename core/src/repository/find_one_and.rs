@@ -2,15 +2,14 @@
 
 use std::marker::PhantomData;
 
-use super::{
-    Repository,
-    single::{Effect, Single},
-};
+use super::Repository;
 use crate::{
-    Error, IntoFilter, IntoKey, IntoSort, Model, Options, Projection, Result, Update,
+    backend::Options,
     check::{AllReplaceable, ByKey, SameDocument, Updates, Upserts},
-    filter::Selection,
-    model::{Reader, encode_model},
+    error::{Error, Result},
+    model::{Model, Projection, Reader, encode_model},
+    query::{IntoFilter, IntoKey, IntoSort, Selection, Update},
+    table::{Effect, Single},
 };
 
 impl<D: Model> Repository<D> {

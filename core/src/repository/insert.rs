@@ -2,18 +2,13 @@ use std::borrow::Borrow;
 
 use bson::RawDocumentBuf;
 
-use super::{
-    Repository, Table,
-    batch::Job,
-    numbering::GivenNumbers,
-    prepared::{may_be_lost_race, send},
-    table::id_of,
-};
+use super::Repository;
 use crate::{
-    Model, New, Options, Result,
-    backend::{Intent, Write},
+    backend::{Intent, Options, Write},
     database::Call,
-    model::{decode_model, encode_model},
+    error::Result,
+    model::{Model, New, decode_model, encode_model},
+    table::{GivenNumbers, Job, Table, id_of, may_be_lost_race, send},
 };
 
 impl<D: Model> Repository<D> {

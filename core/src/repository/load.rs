@@ -6,11 +6,12 @@ use std::{
 
 use bson::RawDocument;
 
-use super::{Find, Repository, table::id_of};
+use super::{Find, Repository};
 use crate::{
-    Model, Ref, Result,
-    filter::{Node, Selection},
-    model::{Reader, decode_model},
+    error::Result,
+    model::{Model, Reader, Ref, decode_model},
+    query::{Node, Selection},
+    table::id_of,
     value::encode_value,
 };
 

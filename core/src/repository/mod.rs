@@ -1,37 +1,26 @@
 //! Repositories. Each verb has a file with its entry method, its builder and its execution; what
 //! they share (`table`, `single`, `prepared`, `batch`) knows no document type.
 
-mod batch;
+mod aggregate;
 mod bulk;
 mod count;
 mod delete;
 mod distinct;
 mod find;
 mod find_one_and;
-mod fingerprint;
-mod import;
 mod insert;
-mod key_order;
 mod load;
-mod new_document;
-mod numbering;
-mod open;
 mod outcome;
 mod page;
-mod prepared;
 mod raw;
-mod repeats;
-mod replacement;
-mod routing;
 mod save;
-mod single;
 mod stream;
-mod table;
 mod update;
 mod watch;
 
 use std::{fmt, marker::PhantomData, sync::Arc};
 
+pub use aggregate::{Aggregate, Group, Joined, Project, left, right};
 pub use bulk::Bulk;
 pub use count::{Count, Exists};
 pub use delete::{DeleteMany, DeleteOne};
@@ -40,19 +29,21 @@ pub use find::{Find, FindOne};
 pub use find_one_and::FindOneAnd;
 pub use insert::{Create, InsertMany, InsertOne};
 pub use load::Load;
-pub use open::Open;
 pub use outcome::{BulkOutcome, Deleted, Updated, Upserted};
 pub use page::{FindPage, Page, PageCursor};
 pub use raw::{Raw, RawAggregate, RawFindOneAnd, RawUpdate, RawWrite};
-pub(crate) use repeats::Repeats;
 pub use save::{Modification, Modify, Save};
-pub use single::ONCE_WINDOW;
+pub(crate) use save::{Normalize, normalize};
 pub use stream::Stream;
-pub(crate) use table::Table;
 pub use update::{ReplaceOne, UpdateMany, UpdateOne, Upsert, UpsertDocument};
 pub use watch::{Change, Changes, Event, ResumeToken, Watch};
 
-use crate::{Database, Model, Operand, model::Tenanted};
+use crate::{
+    check::Operand,
+    database::Database,
+    model::{Model, Tenanted},
+    table::Table,
+};
 
 /// The typed collection of `D`. Clones are cheap.
 ///

@@ -1,5 +1,8 @@
-use super::prepared::Done;
-use crate::{Error, Model, Result};
+use crate::{
+    error::{Error, Result},
+    model::Model,
+    table::Done,
+};
 
 /// What an update or a replacement did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

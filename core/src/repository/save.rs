@@ -5,15 +5,16 @@ use std::{marker::PhantomData, sync::Arc};
 use bson::{RawBson, RawDocument, RawDocumentBuf};
 use futures_util::future::BoxFuture;
 
-use super::{Repository, Table, prepared::send};
+use super::Repository;
 use crate::{
-    Error, ErrorKind, IntoFilter, IntoKey, Model, Options, Result,
-    backend::{Intent, MAX_DOCUMENT_BYTES, Write},
+    backend::{Intent, Options, Write},
     database::Call,
-    filter::{Node, Selection},
-    model::{FieldRole, Overwrite, Versioned, decode_model, encode_model},
-    update::{Edits, SET},
-    value::raw,
+    error::{Error, ErrorKind, Result},
+    model::{Model, Versioned, decode_model, encode_model},
+    query::{Edits, IntoFilter, IntoKey, Node, SET, Selection},
+    shape::FieldRole,
+    table::{Overwrite, Table, send},
+    value::{MAX_DOCUMENT_BYTES, raw},
 };
 
 /// The largest document whose values surely fit a request twice, in its filter and in its update.
@@ -156,10 +157,10 @@ where
     }
 }
 
-pub(super) type Normalize = fn(&RawDocument) -> Result<RawDocumentBuf>;
+pub(crate) type Normalize = fn(&RawDocument) -> Result<RawDocumentBuf>;
 
 /// Decodes a stored document and encodes it again, so that it compares with an encoded one.
-pub(super) fn normalize<D: Model>(stored: &RawDocument) -> Result<RawDocumentBuf> {
+pub(crate) fn normalize<D: Model>(stored: &RawDocument) -> Result<RawDocumentBuf> {
     encode_model(&decode_model::<D>(stored)?)
 }
 

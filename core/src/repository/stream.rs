@@ -8,7 +8,7 @@ use std::{
 use bson::{RawDocument, RawDocumentBuf};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 
-use crate::{Result, backend::Cursor, database::Scope};
+use crate::{backend::Cursor, database::Scope, error::Result};
 
 /// Results, one at a time. It is also a `futures::Stream`.
 ///

@@ -2,18 +2,13 @@ use std::{marker::PhantomData, sync::Arc};
 
 use serde::Serialize;
 
-use super::{
-    Repository, Table, Updated, Upserted,
-    import::Import,
-    prepared::send_many,
-    single::{Effect, Single},
-};
+use super::{Repository, Updated, Upserted};
 use crate::{
-    IntoFilter, IntoKey, Model, Options, Update,
+    backend::Options,
     check::{AllReplaceable, ByKey, SameDocument, Updates, Upserts},
-    filter::Selection,
-    model::encode_model,
-    update::Edits,
+    model::{Model, encode_model},
+    query::{Edits, IntoFilter, IntoKey, Selection, Update},
+    table::{Effect, Import, Single, Table, send_many},
     value::encode_value,
 };
 

@@ -11,14 +11,14 @@ use std::{
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::{Repository, Stream, Table};
+use super::{Repository, Stream};
 use crate::{
-    Error, ErrorKind, IntoFilter, Model, Options, Result, Watched,
-    backend::{IMAGES, Operation},
-    filter::{Node, Selection, render_all},
-    model::decode_model,
-    token::{Token, token},
-    value::raw,
+    backend::{IMAGES, Operation, Options},
+    error::{Error, ErrorKind, Result},
+    model::{Model, Watched, decode_model},
+    query::{IntoFilter, Node, Selection, render_all},
+    table::Table,
+    value::{Token, raw, token},
 };
 
 impl<D: Model> Repository<D> {

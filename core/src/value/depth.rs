@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use serde::{Serialize, Serializer, ser};
 
-use crate::backend::MAX_COMMAND_DEPTH;
+use super::limits::MAX_COMMAND_DEPTH;
 
 /// A value, a serializer, or one of a serializer's helpers, and how many levels are around it.
 pub(super) struct Counted<'a, T> {

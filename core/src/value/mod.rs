@@ -1,17 +1,20 @@
-//! How Rust values become BSON and back, and what their types say about the stored form.
+//! Raw BSON: its limits, and how Rust values become it and come back.
 
-mod codec;
+pub mod date;
 mod depth;
-mod kinds;
-mod operand;
+mod fingerprint;
+mod limits;
 mod quick;
 pub(crate) mod raw;
 mod serde;
+mod token;
 
-pub use codec::Codec;
-pub(crate) use codec::Missing;
-pub use kinds::{AnyButNull, Holds, IndexType, List, Map, Nested, Numeric, Ordered, Tally, Text};
-pub use operand::{Fits, Operand};
+pub(crate) use fingerprint::{fingerprint, fingerprint_fields};
+pub use limits::{
+    MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson,
+};
+pub(crate) use serde::{decode_document, encode_document, encode_key};
+pub use serde::{decode_value, encode_value};
+pub(crate) use token::{Token, token};
 
-pub(crate) use self::serde::{decode_document, encode_document, encode_key};
-pub use self::serde::{decode_value, encode_value};
+pub(crate) use self::serde::{decode_plain, encode_plain, is_direct};

@@ -6,10 +6,8 @@ use bson::{
     Bson, Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf, raw::CStr,
 };
 
-use crate::{
-    Error, ErrorKind, Result,
-    backend::{MAX_COMMAND_DEPTH, check_bson},
-};
+use super::{check_bson, limits::MAX_COMMAND_DEPTH};
+use crate::error::{Error, ErrorKind, Result};
 
 fn malformed(error: bson::error::Error) -> Error {
     Error::invalid(format!("malformed BSON: {error}"))

@@ -11,14 +11,13 @@ use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf, sp
 use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
 
 use super::{
+    check_bson,
     depth::Counted,
+    limits::MAX_COMMAND_DEPTH,
     quick,
     raw::{self, entries},
 };
-use crate::{
-    Error, Result,
-    backend::{MAX_COMMAND_DEPTH, check_bson},
-};
+use crate::error::{Error, Result};
 
 /// bson only reads and writes documents, so a lone value travels as the field of one.
 #[derive(Serialize, Deserialize)]
@@ -86,12 +85,12 @@ pub fn encode_value<T: Serialize>(value: &T) -> Result<RawBson> {
 macro_rules! direct {
     ($($variant:ident($type:ty)),*) => {
         /// Whether it is one of these types, each of which is stored as one scalar.
-        pub(super) fn is_direct<T: 'static>() -> bool {
+        pub(crate) fn is_direct<T: 'static>() -> bool {
             [$(TypeId::of::<$type>()),*].contains(&TypeId::of::<T>())
         }
 
         /// As [`encode_value`].
-        pub(super) fn encode_plain<T: Serialize + 'static>(value: &T) -> Result<RawBson> {
+        pub(crate) fn encode_plain<T: Serialize + 'static>(value: &T) -> Result<RawBson> {
             $(if let Some(value) = (value as &dyn Any).downcast_ref::<$type>() {
                 return Ok(RawBson::$variant(value.clone()));
             })*
@@ -99,7 +98,7 @@ macro_rules! direct {
         }
 
         /// As [`decode_value`].
-        pub(super) fn decode_plain<T: DeserializeOwned + 'static>(value: RawBsonRef<'_>) -> Result<T> {
+        pub(crate) fn decode_plain<T: DeserializeOwned + 'static>(value: RawBsonRef<'_>) -> Result<T> {
             let mut decoded: Option<T> = None;
             $(if let RawBsonRef::$variant(value) = value
                 && let Some(decoded) = (&mut decoded as &mut dyn Any).downcast_mut::<Option<$type>>()

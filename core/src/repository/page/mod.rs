@@ -9,14 +9,15 @@ use futures_util::future::try_join;
 use position::Position;
 use serde::{Deserialize, Serialize};
 
-use super::{Find, Table, find::include};
+use super::{Find, find::include};
 use crate::{
-    Error, Model, Result,
     backend::{self, Intent, Operation},
     database::Call,
-    filter::{Node, Order, Selection},
-    token::{Token, token},
-    value::raw,
+    error::{Error, Result},
+    model::Model,
+    query::{Node, Order, Selection},
+    table::Table,
+    value::{Token, raw, token},
 };
 
 /// One page of a query's results.

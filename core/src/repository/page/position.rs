@@ -3,8 +3,8 @@
 use bson::{RawBson, RawBsonRef, RawDocument, rawdoc};
 
 use crate::{
-    Error, Result,
-    filter::{Dotted, Node, Order},
+    error::{Error, Result},
+    query::{Dotted, Node, Order},
     value::raw,
 };
 

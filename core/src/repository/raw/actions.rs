@@ -5,9 +5,10 @@ use std::sync::Arc;
 use bson::{Document, RawDocumentBuf};
 
 use crate::{
-    Error, Options, Result,
-    backend::{Change, FindAndModify, Intent, Operation, Write, WriteReport},
-    repository::{Stream, Table, prepared::send},
+    backend::{Change, FindAndModify, Intent, Operation, Options, Write},
+    error::{Error, Result, WriteReport},
+    repository::stream::Stream,
+    table::{Table, send},
     value::raw::{from_document, to_document},
 };
 

@@ -1,19 +1,20 @@
 //! Untyped access, in MongoDB's own query language, on every backend.
 
 mod actions;
-mod stage;
 
 use std::sync::Arc;
 
 pub use actions::{RawAggregate, RawFindOneAnd, RawWrite};
 use bson::{Bson, Document, RawDocumentBuf, rawdoc};
 
-use super::{Count, Find, FindOne, Repository, Table, find::Kind};
+use super::{Count, Find, FindOne, Repository, find::Kind};
 use crate::{
-    Database, Error, Filter, Result,
     backend::{Change, FindAndModify, Operation, Query, Write},
+    database::Database,
+    error::{Error, Result},
     model::Reader,
-    update::Edits,
+    query::{Edits, Filter},
+    table::Table,
     value::raw::{self, from_document, to_document},
 };
 

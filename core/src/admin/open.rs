@@ -1,0 +1,112 @@
+use std::{marker::PhantomData, sync::Arc};
+
+use super::{SchemaChange, SchemaPlan};
+use crate::{
+    backend::Options,
+    database::Database,
+    error::{Error, ErrorKind, Result},
+    model::{Model, Schema},
+    repository::{Handle, Repository},
+    table::Table,
+};
+
+impl Database {
+    /// Opens the collection of `D`. Awaiting gives a [`Repository`], or [`Tenants`](crate::Tenants)
+    /// for a type with a tenant field.
+    ///
+    /// It creates the collection and the declared indexes that are missing, and never drops or
+    /// alters anything. It fails if a declared unique key, TTL or invariant is not really
+    /// enforced; [`schema_plan`](Self::schema_plan) mends that. Open once, and clone the handle.
+    pub fn repository<D: Model>(&self) -> Open<D> {
+        let collection = D::COLLECTION.into();
+        Open {
+            database: self.clone(),
+            options: self.options,
+            collection,
+            verify_only: false,
+            document: PhantomData,
+        }
+    }
+}
+
+/// A call of [`Database::repository`]. Its options hold for opening, not for later calls.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Open<D> {
+    database: Database,
+    options: Options,
+    collection: Arc<str>,
+    verify_only: bool,
+    document: PhantomData<fn() -> D>,
+}
+
+impl<D> Open<D> {
+    /// Creates no collection and no index, and fails if anything that is declared is missing. For
+    /// deployments that build their indexes themselves.
+    pub fn verify_only(self) -> Self {
+        Self { verify_only: true, ..self }
+    }
+
+    /// Keeps the documents in this collection instead of the declared one.
+    pub fn collection(self, name: &str) -> Self {
+        Self { collection: name.into(), ..self }
+    }
+}
+
+action!([D: Model] Open<D> => D::Handle, |open| {
+    let schema = Schema::new(D::declaration())?;
+    let plan = SchemaPlan::new(open.database, open.options, open.collection, schema);
+    let type_name = std::any::type_name::<D>().rsplit("::").next().unwrap_or_default();
+    let table = Table::open(plan, open.options, type_name, open.verify_only).await?;
+    Ok(D::Handle::from_repository(Repository::new(table)))
+});
+
+impl Table {
+    async fn open(
+        mut plan: SchemaPlan,
+        options: Options,
+        type_name: &str,
+        verify_only: bool,
+    ) -> Result<Self> {
+        plan.refresh().await?;
+        if !verify_only {
+            plan.make(|change| matches!(change, SchemaChange::CreateIndex(_)), false).await?;
+        }
+        if let Some(change) = plan.changes().iter().find(|change| blocks(change, &plan.schema)) {
+            let apply = if change.drops() { "apply_and_drop" } else { "apply" };
+            let message = format!(
+                "`{}` is not as `{type_name}` declares it; to {change}, run \
+                 `db.schema_plan::<{type_name}>().await?.{apply}().await?`",
+                plan.collection
+            );
+            return Err(Error::new(ErrorKind::Schema, message));
+        }
+        plan.schema.clause_names = plan.clause_names();
+        plan.schema.stored_indexes = plan.stored_indexes();
+        plan.schema.routing_key = plan.routing_key();
+        let table = Self {
+            database: plan.database,
+            collection: plan.collection,
+            schema: plan.schema.into(),
+            tenant: None,
+        };
+        if table.draws_numbers() && !table.schema.counts_per_tenant {
+            table.catch_up(&table.call(options)).await?;
+        }
+        Ok(table)
+    }
+}
+
+/// Whether the type's promises would not hold. What is stored beyond them, as by a newer version
+/// of the application, does no harm.
+fn blocks(change: &SchemaChange, schema: &Schema) -> bool {
+    match change {
+        SchemaChange::DropIndex(_) | SchemaChange::DropValidatorClause(_) => false,
+        SchemaChange::ReplaceIndex { stored, declared } => {
+            declared.unique || declared.expire_after != stored.expire_after
+        }
+        SchemaChange::CreateCollection => {
+            !schema.invariants.is_empty() || schema.watch || schema.shard_key.is_some()
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,126 @@
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
+
+use super::SchemaChange;
+use crate::{
+    backend::{Description, Index, Settings},
+    error::{Error, ErrorKind, Result},
+    model::Schema,
+    table::{Test, is_same, same_collation, tests},
+    value::raw,
+};
+
+/// Refuses a collection whose differences no change could mend.
+pub(super) fn check_usable(collection: &str, schema: &Schema, stored: &Description) -> Result<()> {
+    let refuse = |why: &str| Err(Error::new(ErrorKind::Schema, format!("`{collection}` {why}")));
+    if stored.indexes.iter().any(|index| index.name == "_id_" && index.collation.is_some()) {
+        return refuse("has a default collation, which would change what every filter matches");
+    }
+    match (&stored.settings.shard_key, &schema.shard_key) {
+        (Some(stored), Some(declared)) if !same_key(stored, declared) => {
+            refuse("is sharded by another key than the declared `shard_key`")
+        }
+        (Some(stored), None) if raw::entries(stored).flatten().any(|(path, _)| path != "_id") => {
+            refuse("is sharded, so `_id` is not unique in it: declare its `shard_key`")
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn changes(schema: &Schema, stored: Option<&Description>) -> Vec<SchemaChange> {
+    let Some(stored) = stored else {
+        let indexes = schema.indexes.iter().cloned().map(SchemaChange::CreateIndex);
+        return [SchemaChange::CreateCollection].into_iter().chain(indexes).collect();
+    };
+    let mut changes = index_changes(schema, stored);
+    let clauses = clauses(&stored.settings);
+    let missing = schema.invariants.iter().filter(|(_, rule)| !clauses.contains(rule));
+    changes.extend(missing.map(|(name, _)| SchemaChange::AddInvariant(name)));
+    let undeclared = clauses
+        .into_iter()
+        .filter(|clause| schema.invariants.iter().all(|(_, rule)| rule != clause));
+    changes.extend(undeclared.map(SchemaChange::DropValidatorClause));
+    changes.extend(stored.lax_validator.clone().map(SchemaChange::DropValidatorClause));
+    if schema.watch && !stored.settings.change_images {
+        changes.push(SchemaChange::KeepChangeImages);
+    }
+    changes
+}
+
+fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
+    let mut unclaimed: Vec<&Index> =
+        stored.indexes.iter().filter(|index| index.name != "_id_").collect();
+    let mut claim = |fits: &dyn Fn(&Index) -> bool| {
+        unclaimed.iter().position(|index| fits(index)).map(|at| unclaimed.remove(at))
+    };
+    let unmet: Vec<&Index> = schema
+        .indexes
+        .iter()
+        .filter(|declared| claim(&|stored| serves(stored, declared)).is_none())
+        .collect();
+    let mut changes = Vec::new();
+    for declared in unmet {
+        let in_the_way = |stored: &Index| {
+            stored.name == declared.name
+                || serves(
+                    &Index { expire_after: declared.expire_after, ..stored.clone() },
+                    declared,
+                )
+        };
+        changes.push(match claim(&in_the_way) {
+            Some(stored) => {
+                SchemaChange::ReplaceIndex { stored: stored.clone(), declared: declared.clone() }
+            }
+            None => SchemaChange::CreateIndex(declared.clone()),
+        });
+    }
+    let shards = |index: &Index| {
+        stored.settings.shard_key.as_ref().is_some_and(|key| same_key(key, &index.key))
+    };
+    changes.extend(
+        unclaimed.into_iter().filter(|index| !shards(index)).cloned().map(SchemaChange::DropIndex),
+    );
+    changes
+}
+
+/// Whether a stored index does just what a declared one would, under whatever name.
+fn serves(stored: &Index, declared: &Index) -> bool {
+    same_key(&stored.key, &declared.key)
+        && (stored.unique, stored.sparse, stored.expire_after)
+            == (declared.unique, declared.sparse, declared.expire_after)
+        && match (&stored.partial, &declared.partial) {
+            (Some(stored), Some(declared)) => same_filter(stored, declared),
+            (stored, declared) => stored.is_none() && declared.is_none(),
+        }
+        && same_collation(stored.collation.as_deref(), declared.collation.as_deref())
+}
+
+/// Whether two filters make the same tests, in whatever order and spelling.
+fn same_filter(a: &RawDocument, b: &RawDocument) -> bool {
+    let (a, b) = (tests(a), tests(b));
+    let is_in = |all: &[Test<'_>], one: &Test<'_>| all.iter().any(|other| is_same(one, other));
+    a.iter().all(|test| is_in(&b, test)) && b.iter().all(|test| is_in(&a, test))
+}
+
+/// A shell writes a direction as a double, and drivers as an int or a long.
+fn same_key(a: &RawDocument, b: &RawDocument) -> bool {
+    fn parts(key: &RawDocument) -> impl Iterator<Item = (&str, Result<i64, RawBsonRef<'_>>)> {
+        raw::entries(key)
+            .flatten()
+            .map(|(path, kind)| (path, raw::whole_number(kind).map(i64::signum).ok_or(kind)))
+    }
+    parts(a).eq(parts(b))
+}
+
+/// The members of a validator that is an `$and`. Any other validator is one clause.
+pub(super) fn clauses(settings: &Settings) -> Vec<RawDocumentBuf> {
+    let Some(validator) = &settings.validator else { return Vec::new() };
+    match raw::entries(validator).flatten().collect::<Vec<_>>()[..] {
+        [] => Vec::new(),
+        [("$and", RawBsonRef::Array(clauses))] => raw::elements(clauses)
+            .flatten()
+            .filter_map(RawBsonRef::as_document)
+            .map(ToOwned::to_owned)
+            .collect(),
+        _ => vec![validator.clone()],
+    }
+}

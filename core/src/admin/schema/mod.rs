@@ -1,0 +1,291 @@
+//! How a stored collection differs from what its type declares, and the call that mends it.
+
+mod compare;
+
+use std::{fmt, marker::PhantomData, sync::Arc};
+
+use bson::{RawDocumentBuf, rawdoc};
+
+use crate::{
+    backend::{Description, Index, Operation, Options, Settings},
+    database::{Call, Database},
+    error::{Error, ErrorKind, Result},
+    model::{Model, Schema},
+    value::raw,
+};
+
+/// One way in which a collection differs from its declaration.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum SchemaChange {
+    /// The collection does not exist. It is created with its validator.
+    CreateCollection,
+    /// A declared index is missing.
+    CreateIndex(Index),
+    /// A stored index has the name or the key of a declared one, and other options.
+    ReplaceIndex {
+        /// The index to drop.
+        stored: Index,
+        /// The index to create in its place.
+        declared: Index,
+    },
+    /// A stored index is not declared.
+    DropIndex(Index),
+    /// The validator lacks the invariant of this name.
+    AddInvariant(&'static str),
+    /// The validator has a clause that is not declared.
+    DropValidatorClause(RawDocumentBuf),
+    /// The collection does not yet keep the change images that `watch` needs.
+    KeepChangeImages,
+}
+
+impl SchemaChange {
+    /// Whether it removes something, so that only [`SchemaPlan::apply_and_drop`] makes it.
+    pub fn drops(&self) -> bool {
+        matches!(
+            self,
+            Self::ReplaceIndex { .. } | Self::DropIndex(_) | Self::DropValidatorClause(_)
+        )
+    }
+}
+
+impl fmt::Display for SchemaChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CreateCollection => f.write_str("create the collection"),
+            Self::CreateIndex(index) => write!(f, "create the index `{}`", index.name),
+            Self::ReplaceIndex { stored, declared } => {
+                write!(
+                    f,
+                    "drop the index `{}` and create it as declared, as `{}`",
+                    stored.name, declared.name
+                )
+            }
+            Self::DropIndex(index) => write!(f, "drop the index `{}`", index.name),
+            Self::AddInvariant(name) => write!(f, "add the invariant `{name}` to the validator"),
+            Self::DropValidatorClause(clause) => {
+                f.write_str("drop from the validator ")?;
+                raw::show(Ok(clause.clone()), f)
+            }
+            Self::KeepChangeImages => f.write_str("keep change images for `watch`"),
+        }
+    }
+}
+
+impl Database {
+    /// Compares the stored indexes and validator of `D` with the declared ones, and changes
+    /// nothing. Awaiting gives a [`SchemaPlan`].
+    pub fn schema_plan<D: Model>(&self) -> PlanSchema<D> {
+        PlanSchema {
+            database: self.clone(),
+            options: self.options,
+            collection: D::COLLECTION.into(),
+            document: PhantomData,
+        }
+    }
+}
+
+/// A call of [`Database::schema_plan`].
+#[must_use = "a call does nothing until it is awaited"]
+pub struct PlanSchema<D> {
+    database: Database,
+    options: Options,
+    collection: Arc<str>,
+    document: PhantomData<fn() -> D>,
+}
+
+impl<D> PlanSchema<D> {
+    /// Looks at this collection instead of the declared one.
+    pub fn collection(self, name: &str) -> Self {
+        Self { collection: name.into(), ..self }
+    }
+}
+
+action!([D: Model] PlanSchema<D> => SchemaPlan, |action| {
+    let schema = Schema::new(D::declaration())?;
+    let mut plan = SchemaPlan::new(action.database, action.options, action.collection, schema);
+    plan.refresh().await.map(|()| plan)
+});
+
+/// What it would take to make a collection as its type declares it. It prints one change a line.
+pub struct SchemaPlan {
+    pub(crate) database: Database,
+    options: Options,
+    pub(crate) collection: Arc<str>,
+    pub(crate) schema: Schema,
+    stored: Option<Description>,
+    changes: Vec<SchemaChange>,
+}
+
+impl SchemaPlan {
+    pub(crate) fn new(
+        database: Database,
+        options: Options,
+        collection: Arc<str>,
+        schema: Schema,
+    ) -> Self {
+        Self { database, options, collection, schema, stored: None, changes: Vec::new() }
+    }
+
+    /// The differences. There are none if the collection is as declared.
+    pub fn changes(&self) -> &[SchemaChange] {
+        &self.changes
+    }
+
+    /// Makes the changes that drop nothing, and gives the plan of what is left.
+    ///
+    /// An invariant is added only if every stored document meets it. On a sharded cluster, a
+    /// collection that is not yet sharded by its declared key becomes so.
+    pub async fn apply(mut self) -> Result<Self> {
+        self.make(|change| !change.drops(), true).await.map(|()| self)
+    }
+
+    /// Makes every change, dropping the indexes and validator clauses that are not declared.
+    ///
+    /// While an index is replaced, it enforces nothing.
+    pub async fn apply_and_drop(mut self) -> Result<Self> {
+        self.make(|_| true, true).await.map(|()| self)
+    }
+
+    fn call(&self) -> Call<'_> {
+        self.database.call(&self.collection, self.options).for_writing().outside()
+    }
+
+    pub(crate) async fn refresh(&mut self) -> Result<()> {
+        self.stored = self.call().run(&Operation::Describe).await?.into_description()?;
+        if let Some(stored) = &self.stored {
+            compare::check_usable(&self.collection, &self.schema, stored)?;
+        }
+        self.changes = compare::changes(&self.schema, self.stored.as_ref());
+        Ok(())
+    }
+
+    /// The declared invariant behind each clause of the stored validator.
+    pub(crate) fn clause_names(&self) -> Vec<Option<&'static str>> {
+        let name = |clause| {
+            self.schema.invariants.iter().find(|(_, rule)| *rule == clause).map(|(name, _)| *name)
+        };
+        self.stored_clauses().into_iter().map(name).collect()
+    }
+
+    pub(crate) fn stored_indexes(&self) -> Vec<Index> {
+        self.stored.as_ref().map_or_else(Vec::new, |stored| stored.indexes.clone())
+    }
+
+    /// The shard key, if a write to one document must have it in its filter.
+    pub(crate) fn routing_key(&self) -> Option<RawDocumentBuf> {
+        let stored = self.stored.as_ref().filter(|stored| stored.needs_shard_key)?;
+        stored.settings.shard_key.clone().or_else(|| self.schema.shard_key.clone())
+    }
+
+    fn stored_clauses(&self) -> Vec<RawDocumentBuf> {
+        self.stored.as_ref().map_or_else(Vec::new, |stored| compare::clauses(&stored.settings))
+    }
+
+    /// Makes the changes that are `wanted`. Only if it `alters` does it touch the settings of a
+    /// collection that exists.
+    pub(crate) async fn make(
+        &mut self,
+        wanted: impl Fn(&SchemaChange) -> bool,
+        alters: bool,
+    ) -> Result<()> {
+        let mut made = false;
+        if self.stored.is_none() {
+            match self.call().run(&Operation::CreateCollection(self.settings(Vec::new()))).await {
+                Err(error) if error.code() != Some(48) => return Err(error),
+                // Another process may have been first, with the same declaration or another.
+                _ => self.refresh().await?,
+            }
+        }
+        if alters {
+            made |= self.configure(&wanted).await?;
+        }
+        for change in self.changes.iter().filter(|change| wanted(change)) {
+            let (stored, declared) = match change {
+                SchemaChange::CreateIndex(declared) => (None, Some(declared)),
+                SchemaChange::ReplaceIndex { stored, declared } => (Some(stored), Some(declared)),
+                SchemaChange::DropIndex(stored) => (Some(stored), None),
+                _ => continue,
+            };
+            let drop = stored.map(|index| Operation::DropIndex(index.name.clone()));
+            for operation in drop.into_iter().chain(declared.cloned().map(Operation::CreateIndex)) {
+                let context = format!("cannot {change} of `{}`", self.collection);
+                self.call().run(&operation).await.map_err(|error| error.context(&context))?;
+            }
+            made = true;
+        }
+        if made { self.refresh().await } else { Ok(()) }
+    }
+
+    async fn configure(&self, wanted: impl Fn(&SchemaChange) -> bool) -> Result<bool> {
+        let (mut kept, mut needed) = (self.stored_clauses(), false);
+        for change in self.changes.iter().filter(|change| wanted(change)) {
+            match change {
+                SchemaChange::AddInvariant(name) => {
+                    self.check_holds(name).await?;
+                    needed = true;
+                }
+                SchemaChange::DropValidatorClause(clause) => {
+                    kept.retain(|other| other != clause);
+                    needed = true;
+                }
+                SchemaChange::KeepChangeImages => needed = true,
+                _ => {}
+            }
+        }
+        let settings = self.settings(kept);
+        needed |= self.stored.as_ref().is_some_and(|stored| stored.settings.shard_key.is_none())
+            && settings.shard_key.is_some();
+        if !needed {
+            return Ok(false);
+        }
+        let lax = self.stored.as_ref().and_then(|stored| stored.lax_validator.clone());
+        if lax.is_some_and(|lax| !wanted(&SchemaChange::DropValidatorClause(lax))) {
+            let message = format!(
+                "`{}` has a validator that is not strictly enforced, which this change would \
+                 remove; make it strict, or use `apply_and_drop`",
+                self.collection
+            );
+            return Err(Error::new(ErrorKind::Schema, message));
+        }
+        self.call().run(&Operation::Configure(settings)).await.map(|_| true)
+    }
+
+    /// A stored document that breaks a new rule could no longer be updated at all.
+    async fn check_holds(&self, name: &str) -> Result<()> {
+        let rules = self.schema.invariants.iter().filter(|(rule, _)| *rule == name);
+        let breaking = rawdoc! { "$nor": raw::array(rules.map(|(_, rule)| rule.clone())) };
+        if !self.call().exists(breaking.into()).await? {
+            return Ok(());
+        }
+        let message = format!(
+            "stored documents of `{}` break the invariant `{name}`; mend them first",
+            self.collection
+        );
+        Err(Error::new(ErrorKind::Schema, message))
+    }
+
+    /// The declared settings, with these stored clauses first in the validator. They keep their
+    /// places, because a process that is already running names a broken rule by its position.
+    fn settings(&self, mut clauses: Vec<RawDocumentBuf>) -> Settings {
+        for (_, rule) in &self.schema.invariants {
+            if !clauses.contains(rule) {
+                clauses.push(rule.clone());
+            }
+        }
+        let has_images = self.stored.as_ref().is_some_and(|stored| stored.settings.change_images);
+        Settings {
+            validator: (!clauses.is_empty()).then(|| rawdoc! { "$and": raw::array(clauses) }),
+            change_images: self.schema.watch || has_images,
+            shard_key: self.schema.shard_key.clone(),
+        }
+    }
+}
+
+impl fmt::Display for SchemaPlan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.changes.iter().try_for_each(|change| writeln!(f, "{}: {change}", self.collection))
+    }
+}
+
+debug_as_display!([] SchemaPlan);

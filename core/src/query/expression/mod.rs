@@ -1,0 +1,337 @@
+//! Values that the database computes from a document, for filters, updates and pipelines.
+
+mod condition;
+mod number;
+mod rules;
+mod term;
+mod validator;
+
+use std::{fmt, marker::PhantomData, sync::Arc};
+
+use bson::{Bson, RawBson, doc};
+pub(crate) use condition::ROOT;
+pub(crate) use number::Width;
+pub use number::{Arithmetic, Number};
+pub use rules::{Alike, Computable, Fills, OneValue};
+use rules::{Argument, Dated, Lift, Reach};
+use serde::Serialize;
+pub(crate) use term::Term;
+pub(crate) use validator::without_conversions;
+
+use super::{Field, Filter, IntoFilter, Node};
+use crate::{
+    check::{ByType, List, Natural, Orders, StoredAsIs, StoresDate, Text, ThroughNoArray},
+    error::Result,
+    value::{encode_value, raw},
+};
+
+type Encoder<V> = Arc<dyn Fn(&V) -> Result<RawBson> + Send + Sync>;
+
+/// A value of type `V` that the database computes from a document of type `D`.
+///
+/// Arithmetic on fields makes one, as in `Order::SUBTOTAL + Order::TAX`, and so do the methods of
+/// [`Expression`]. `F` and `O` tell the compiler how a field with a `with` attribute is stored.
+///
+/// Numbers of two types give the wider type, and whole numbers divide as in Rust. Division by
+/// zero, and a result that its type cannot hold, fail the operation.
+#[must_use = "an expression does nothing until a filter, an update or a pipeline is given it"]
+pub struct Expr<D, V, F = Natural, O = ByType> {
+    pub(crate) value: Value,
+    /// Stores a literal that meets this expression.
+    encode: Encoder<V>,
+    types: PhantomData<fn(D, F, O)>,
+}
+
+/// A term, and what is known about its result. That is never missing, only null.
+#[derive(Clone)]
+pub struct Value {
+    pub(crate) term: Term,
+    nullable: bool,
+    /// Set if it may be a computed number, which its type may not hold.
+    width: Option<Width>,
+}
+
+impl From<Term> for Value {
+    fn from(term: Term) -> Self {
+        Self { term, nullable: false, width: None }
+    }
+}
+
+impl Value {
+    /// The result as its type stores it, for a document or a row.
+    pub(crate) fn stored(self) -> Term {
+        match self.width {
+            Some(width) => width.fit(self.term),
+            None => self.term,
+        }
+    }
+
+    /// The result of `pick`, which is one of the two values.
+    fn either(self, other: Self, pick: impl FnOnce(Term, Term) -> Term) -> Self {
+        let (nullable, width) = (self.nullable || other.nullable, self.width.or(other.width));
+        Self { term: pick(self.term, other.term), nullable, width }
+    }
+}
+
+impl<D, V: Serialize + 'static> Expr<D, V> {
+    fn plain(value: impl Into<Value>) -> Self {
+        Self::new(value.into(), Arc::new(encode_value))
+    }
+
+    /// A constant. Text stays text, even if it starts with `$`.
+    #[doc(alias = "$literal")]
+    pub fn literal(value: V) -> Self {
+        let encode: Encoder<V> = Arc::new(encode_value);
+        Self::new(Argument::<D, V, (), rules::Literal>::into_value(value, &encode), encode)
+    }
+
+    /// An expression in MongoDB's own words, of the type that you say it has. The compiler checks
+    /// neither. Never build it from users' input.
+    pub fn raw(expression: impl Into<Bson>) -> Self {
+        let expression = raw::from_document(&doc! { "$ifNull": [expression.into(), null] });
+        Self::plain(Value { nullable: true, ..Term(expression.map(Into::into)).into() })
+    }
+}
+
+impl<D, V, F, O> Expr<D, V, F, O> {
+    fn new(value: Value, encode: Encoder<V>) -> Self {
+        Self { value, encode, types: PhantomData }
+    }
+
+    /// One value for the documents that meet a filter, and another for the rest.
+    #[doc(alias = "$cond")]
+    pub fn when<How>(
+        condition: impl IntoFilter<D>,
+        then: impl Expression<Document = D, Value = V, Form = F, Order = O>,
+        otherwise: impl Argument<D, V, (F, O), How>,
+    ) -> Self {
+        let condition = condition.into_filter().selection.into_node().to_term();
+        let Self { value, encode, .. } = then.expr();
+        let otherwise = otherwise.into_value(&encode);
+        Self::new(value.either(otherwise, |then, other| condition.choose(then, other)), encode)
+    }
+
+    fn compare(self, operator: &str, other: Value) -> Filter<D> {
+        let is_range = !matches!(operator, "$eq" | "$ne");
+        let test = if is_range && (self.value.nullable || other.nullable) {
+            Term::list([self.value.term, other.term]).bind("pair", |pair| {
+                let [a, b] = ["$first", "$last"].map(|end| pair.clone().apply(end));
+                Term::call("$and", [a.is_present(), b.is_present(), Term::call(operator, [a, b])])
+            })
+        } else {
+            Term::call(operator, [self.value.term, other.term])
+        };
+        Filter::new(test.under("$expr").map(Node::Raw))
+    }
+}
+
+macro_rules! comparisons {
+    ($($name:ident $operator:literal $relation:literal $(where $order:ident)?;)*) => {
+        impl<D, V, F, O> Expr<D, V, F, O> {$(
+            #[doc = concat!("Matches where this ", $relation)]
+            /// a field, an expression or a value.
+            ///
+            /// `None` equals `None`, and is neither less nor greater than anything.
+            #[doc(alias = $operator)]
+            pub fn $name<How>(self, other: impl Argument<D, V, (F, O), How>) -> Filter<D>
+            $(where O: $order<V, V>)?
+            {
+                let other = other.into_value(&self.encode);
+                self.compare($operator, other)
+            }
+        )*}
+    };
+}
+
+comparisons! {
+    eq "$eq" "equals";
+    ne "$ne" "differs from";
+    gt "$gt" "is greater than" where Orders;
+    gte "$gte" "is at least" where Orders;
+    lt "$lt" "is less than" where Orders;
+    lte "$lte" "is at most" where Orders;
+}
+
+/// A [`Field`] or an [`Expr`]: something with one value for each document.
+///
+/// A field reads as it decodes, so a missing one is its default. A map's entry, and a field
+/// beneath an `Option`, read as an `Option`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a field or an expression",
+    note = "for a constant, use `Expr::literal(..)`"
+)]
+pub trait Expression: Sized {
+    /// The type of the documents that it reads.
+    type Document;
+    /// The type of its result.
+    type Value: 'static;
+    #[doc(hidden)]
+    type Form;
+    #[doc(hidden)]
+    type Order;
+    /// What error messages call it.
+    #[doc(hidden)]
+    type Name;
+
+    /// The expression itself. It compares two fields: `Order::PAID.expr().lt(Order::TOTAL)`.
+    #[doc(alias = "$expr")]
+    fn expr(self) -> Expr<Self::Document, Self::Value, Self::Form, Self::Order>;
+
+    /// The value inside this `Option`, or else a field, an expression or a value.
+    #[doc(alias = "$ifNull")]
+    fn unwrap_or<T: Clone + 'static, How>(
+        self,
+        default: impl Argument<Self::Document, T, (Self::Form, Self::Order), How>,
+    ) -> Expr<Self::Document, T, Self::Form, Self::Order>
+    where
+        Self: Expression<Value = Option<T>>,
+    {
+        let Expr { value, encode, .. } = self.expr();
+        let encode: Encoder<T> = Arc::new(move |value| encode(&Some(value.clone())));
+        let value = Value { nullable: false, ..value };
+        Expr::new(value.either(default.into_value(&encode), Term::or), encode)
+    }
+
+    /// This number as another type. A whole number drops the fraction.
+    #[doc(alias = "$convert")]
+    fn cast<N: Number>(self) -> Expr<Self::Document, N>
+    where
+        Self::Value: Number,
+        Self::Form: StoredAsIs<Self::Name>,
+    {
+        Expr::number(|_| self.expr().value.term)
+    }
+
+    /// This text, followed by a field, an expression or a value. `None` counts as empty.
+    #[doc(alias = "$concat")]
+    fn concat<How>(
+        self,
+        next: impl Argument<Self::Document, Option<String>, (Natural, ByType), How>,
+    ) -> Expr<Self::Document, String>
+    where
+        Self::Value: Text,
+        Self::Form: StoredAsIs<Self::Name>,
+    {
+        let next = next.into_value(&(Arc::new(encode_value) as Encoder<_>));
+        let text = |part: Value| match part.nullable {
+            true => part.term.or(Term::word("")),
+            false => part.term,
+        };
+        Expr::plain(Term::call("$concat", [self.expr().value, next].map(text)))
+    }
+
+    /// How many elements this array has. `None` has none.
+    #[doc(alias = "$size")]
+    fn length(self) -> Expr<Self::Document, u32>
+    where
+        Self::Value: List,
+        Self::Form: StoredAsIs<Self::Name>,
+    {
+        Expr::number(|_| self.expr().value.term.or(Term::list([])).apply("$size"))
+    }
+
+    /// The day of this date in UTC, as text such as `2027-01-31`, which sorts by time.
+    fn day(self) -> Calendar<Self>
+    where
+        Self::Value: Dated,
+        Self::Order: StoresDate<Self::Value, Self::Name>,
+    {
+        self.day_in("UTC")
+    }
+
+    /// The day of this date in a time zone, such as `Europe/Paris` or `+05:30`.
+    #[doc(alias = "$dateToString")]
+    fn day_in(self, zone: &str) -> Calendar<Self>
+    where
+        Self::Value: Dated,
+        Self::Order: StoresDate<Self::Value, Self::Name>,
+    {
+        calendar(self, "%Y-%m-%d", zone)
+    }
+
+    /// The month of this date in UTC, as text such as `2027-01`.
+    fn month(self) -> Calendar<Self>
+    where
+        Self::Value: Dated,
+        Self::Order: StoresDate<Self::Value, Self::Name>,
+    {
+        self.month_in("UTC")
+    }
+
+    /// The month of this date in a time zone.
+    fn month_in(self, zone: &str) -> Calendar<Self>
+    where
+        Self::Value: Dated,
+        Self::Order: StoresDate<Self::Value, Self::Name>,
+    {
+        calendar(self, "%Y-%m", zone)
+    }
+}
+
+type Calendar<E> = Expr<<E as Expression>::Document, <<E as Expression>::Value as Dated>::Text>;
+
+fn calendar<E: Expression<Value: Dated>>(date: E, format: &str, zone: &str) -> Calendar<E> {
+    let Value { term, nullable, .. } = date.expr().value;
+    let zone = Term::literal(Ok(zone.into()));
+    let parts = [("date", term), ("format", Term::word(format)), ("timezone", zone)];
+    Expr::plain(Value { nullable, ..Term::object(parts).apply("$dateToString").into() })
+}
+
+impl<D, V: 'static, F, O> Expression for Expr<D, V, F, O> {
+    type Document = D;
+    type Value = V;
+    type Form = F;
+    type Order = O;
+    type Name = V;
+
+    fn expr(self) -> Self {
+        self
+    }
+}
+
+impl<D, V: 'static, M: Reach> Expression for Field<D, V, M>
+where
+    M::Place: ThroughNoArray<M>,
+    M::Form: OneValue<M>,
+    (M::MayLack, M::Presence): Lift<V>,
+{
+    type Document = D;
+    type Value = <(M::MayLack, M::Presence) as Lift<V>>::Value;
+    type Form = M::Form;
+    type Order = M::Order;
+    type Name = M;
+
+    fn expr(self) -> Expr<D, Self::Value, M::Form, M::Order> {
+        let nullable = <M::MayLack as crate::check::Bool>::VALUE || self.codec.none.is_some();
+        let term = self.as_decoded(nullable).unwrap_or_else(|error| Term(Err(error)));
+        let encode = <(M::MayLack, M::Presence)>::encoder(Arc::new(self.codec.encode));
+        Expr::new(Value { term, nullable, width: None }, encode)
+    }
+}
+
+impl<D, V, M> Field<D, V, M> {
+    /// The stored value or, where it or a parent is missing, what the document decodes to.
+    fn as_decoded(&self, nullable: bool) -> Result<Term> {
+        let stored = Term::path(&self.route.dotted()?);
+        let fallbacks = self.route.fallbacks(self.codec.non_null_default(), true);
+        Ok(match &fallbacks[..] {
+            [(_, default)] if !nullable => stored.or(Term::literal(Ok(default.clone()))),
+            _ if nullable => stored.or(Term::NULL).unless(fallbacks, ROOT),
+            _ => stored.unless(fallbacks, ROOT),
+        })
+    }
+}
+
+impl<D, V, F, O> Clone for Expr<D, V, F, O> {
+    fn clone(&self) -> Self {
+        Self::new(self.value.clone(), self.encode.clone())
+    }
+}
+
+impl<D, V, F, O> fmt::Display for Expr<D, V, F, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        raw::show(self.value.term.clone().under("$expr"), f)
+    }
+}
+
+debug_as_display!([D, V, F, O] Expr<D, V, F, O>);

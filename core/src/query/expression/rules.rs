@@ -1,0 +1,170 @@
+//! What the compiler checks about expressions. Applications never name these traits.
+
+use std::{convert::identity, sync::Arc, time::SystemTime};
+
+use bson::{DateTime, RawBson};
+
+use super::{Encoder, Expression, Term, Value};
+use crate::check::{
+    Bool, Custom, Date, Declared, Defaulted, Dot, Element, Entry, Inside, Keyed, Natural, No,
+    Operand, Optional, Path, Required, SameDocument, Yes,
+};
+
+/// A path, and whether it leads through something that a document may lack.
+pub trait Reach: Path {
+    type MayLack: Bool;
+}
+
+impl<M: Declared> Reach for M {
+    type MayLack = No;
+}
+impl<P: Path> Reach for Inside<P> {
+    type MayLack = Yes;
+}
+impl<P: Path> Reach for Entry<P> {
+    type MayLack = Yes;
+}
+impl<P: Path, How: crate::check::Place> Reach for Element<P, How> {
+    type MayLack = Yes;
+}
+impl<P: Reach, C: Reach> Reach for Dot<P, C> {
+    type MayLack = <P::MayLack as Bool>::Or<C::MayLack>;
+}
+
+/// Turns a field's type into that of its expression: an `Option`, if it may be absent and is none.
+pub trait Lift<V> {
+    type Value: 'static;
+    fn encoder(own: Encoder<V>) -> Encoder<Self::Value>;
+}
+
+macro_rules! lifts {
+    ($($case:ty),* => $value:ty, $encoder:expr) => {$(
+        impl<V: 'static> Lift<V> for $case {
+            type Value = $value;
+            fn encoder(own: Encoder<V>) -> Encoder<$value> {
+                $encoder(own)
+            }
+        }
+    )*};
+}
+
+lifts!((No, Required), (No, Defaulted), (No, Optional), (Yes, Optional) => V, identity);
+lifts!((Yes, Required), (Yes, Defaulted), (Yes, Keyed) => Option<V>, optional);
+
+fn optional<V: 'static>(own: Encoder<V>) -> Encoder<Option<V>> {
+    Arc::new(move |value| value.as_ref().map_or(Ok(RawBson::Null), &*own))
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is flattened, so it is not one value",
+    note = "use its fields one by one with `.dot(..)` or `.key(..)`"
+)]
+pub trait OneValue<F> {}
+#[diagnostic::do_not_recommend]
+impl<F> OneValue<F> for Natural {}
+#[diagnostic::do_not_recommend]
+impl<F> OneValue<F> for Custom {}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is stored in another form than the value that meets it here",
+    note = "give both fields the same `#[serde(with = \"…\")]`"
+)]
+pub trait Alike<Other, F> {}
+#[diagnostic::do_not_recommend]
+impl<A, B, F> Alike<(Natural, B), F> for (Natural, A) {}
+#[diagnostic::do_not_recommend]
+impl<O, F> Alike<(Custom, O), F> for (Custom, O) {}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is stored through `with` or `serialize_with`, so a computed value is not \
+               known to fit it",
+    note = "compute the value in Rust and use `.set(..)`"
+)]
+pub trait Computable<F> {}
+#[diagnostic::do_not_recommend]
+impl<O, F> Computable<F> for (Natural, O) {}
+#[diagnostic::do_not_recommend]
+impl<F> Computable<F> for (Custom, Date) {}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{V}`, but this expression gives a `{Self}`",
+    note = "`.cast::<T>()` converts a number, and `.unwrap_or(..)` takes a value out of an `Option`"
+)]
+pub trait Becomes<V, F> {}
+#[diagnostic::do_not_recommend]
+impl<V, F> Becomes<V, F> for V {}
+#[diagnostic::do_not_recommend]
+impl<V, F> Becomes<Option<V>, F> for V {}
+
+/// An expression on `D` whose result the field `M`, of type `V`, can hold.
+pub trait Fills<D, V, M>: Expression {}
+impl<D, V, M: Path, E: Expression> Fills<D, V, M> for E
+where
+    E::Document: SameDocument<D>,
+    E::Value: Becomes<V, M>,
+    (E::Form, E::Order): Alike<(M::Form, M::Order), M>,
+{
+}
+
+#[diagnostic::on_unimplemented(
+    message = "expected a value of type `{V}`, or a field or an expression of `{D}` of that type, \
+               not `{Self}`",
+    note = "`.cast::<T>()` converts a number, and `.unwrap_or(..)` takes a value out of an \
+            `Option`",
+    note = "two fields must also have the same `#[serde(with = \"…\")]`, if any"
+)]
+pub trait Argument<D, V, Form, How> {
+    fn into_value(self, encode: &Encoder<V>) -> Value;
+}
+
+pub struct Literal;
+pub struct Computed;
+
+#[diagnostic::do_not_recommend]
+impl<D, V, Form, T: Operand<V>> Argument<D, V, Form, Literal> for T {
+    fn into_value(self, encode: &Encoder<V>) -> Value {
+        let stored = self.lend(&**encode);
+        Value { nullable: matches!(stored, Ok(RawBson::Null)), ..Term::literal(stored).into() }
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<D, V, Form, E: Expression<Document = D>> Argument<D, V, Form, Computed> for E
+where
+    E::Value: Becomes<V, ()>,
+    (E::Form, E::Order): Alike<Form, ()>,
+{
+    fn into_value(self, _: &Encoder<V>) -> Value {
+        self.expr().value
+    }
+}
+
+#[diagnostic::on_unimplemented(message = "a `{Self}` is not a date, so it has no day or month")]
+pub trait Dated {
+    /// A `String`, or an `Option` of one.
+    type Text: serde::Serialize + 'static;
+}
+
+impl<T: Dated> Dated for Option<T> {
+    type Text = Option<String>;
+}
+
+macro_rules! dated {
+    ($($(#[$feature:meta])? $type:ty),*) => {$(
+        $(#[$feature])?
+        impl Dated for $type {
+            type Text = String;
+        }
+    )*};
+}
+
+dated!(
+    DateTime,
+    SystemTime,
+    #[cfg(feature = "chrono")]
+    chrono::DateTime<chrono::Utc>,
+    #[cfg(feature = "jiff")]
+    jiff::Timestamp,
+    #[cfg(feature = "time")]
+    time::OffsetDateTime
+);

@@ -1,0 +1,57 @@
+//! Keeps conversions out of validators: a write that meets one there crashes MongoDB 8.3.7.
+
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
+
+use super::{Term, number::decimal_one};
+use crate::{
+    error::{Error, Result},
+    value::raw,
+};
+
+/// The same filter, with arithmetic in place of each conversion of a number. Others are refused.
+pub(crate) fn without_conversions(filter: &RawDocument) -> Result<RawDocumentBuf> {
+    let mut rewritten = RawDocumentBuf::new();
+    for entry in raw::entries(filter) {
+        let (name, value) = entry?;
+        let value = match (name, value) {
+            ("$expr", _) => expression(value),
+            ("$and" | "$or" | "$nor", RawBsonRef::Array(clauses)) => {
+                Term::list(raw::elements(clauses).flatten().map(|clause| match clause {
+                    RawBsonRef::Document(clause) => {
+                        Term(without_conversions(clause).map(Into::into))
+                    }
+                    other => Term::word(other),
+                }))
+            }
+            _ => Term::word(value),
+        };
+        raw::put(&mut rewritten, name, value.0?.as_raw_bson_ref())?;
+    }
+    Ok(rewritten)
+}
+
+fn expression(value: RawBsonRef<'_>) -> Term {
+    let fields: Vec<_> = match value {
+        RawBsonRef::Document(fields) => raw::entries(fields).flatten().collect(),
+        RawBsonRef::Array(items) => {
+            return Term::list(raw::elements(items).flatten().map(expression));
+        }
+        _ => return Term::word(value),
+    };
+    let times = |number, one| Term::call("$multiply", [expression(number), one]);
+    match fields[..] {
+        [("$literal", _)] => Term::word(value),
+        [("$toInt" | "$toLong", number)] => expression(number).apply("$trunc"),
+        [("$toDouble", number)] => times(number, Term::word(1.0)),
+        [("$toDecimal", number)] => times(number, Term::word(decimal_one())),
+        [(name, _)] if is_conversion(name) => Term(Err(Error::invalid(format!(
+            "`{name}` cannot be used here, because in a validator it crashes MongoDB 8.3"
+        )))),
+        _ => Term::object(fields.into_iter().map(|(name, value)| (name, expression(value)))),
+    }
+}
+
+fn is_conversion(operator: &str) -> bool {
+    let changes_case = matches!(operator, "$toLower" | "$toUpper");
+    operator == "$convert" || operator.starts_with("$to") && !changes_case
+}

@@ -1,0 +1,111 @@
+//! Text filters. All but `regex` escape their input, so that users' text is never a pattern.
+
+use bson::{RawBson, Regex};
+
+use super::Field;
+use crate::{
+    check::{Filterable, Path, Plain, Text},
+    error::{Error, ErrorKind, Result},
+    query::filter::{Dotted, Filter, Node},
+};
+
+/// MongoDB 7.0 takes 16,384 bytes; later versions take twice that.
+const MAX_PATTERN_BYTES: usize = 16_000;
+
+impl<D, V, M> Field<D, V, M> {
+    /// Matches the text, escaped, between two anchors. `holds` says the same of a default value.
+    pub(super) fn text(
+        &self,
+        [start, text, end]: [&str; 3],
+        options: &str,
+        holds: impl Fn(&str) -> bool,
+    ) -> Filter<D> {
+        Filter::new(regex(format!("{start}{}{end}", escape(text)), options).map(|regex| {
+            let holds = |default: &RawBson| default.as_str().is_some_and(&holds);
+            self.matching(|path| Node::test(path, "$regex", regex), holds)
+        }))
+    }
+}
+
+impl<D, V, M: Path> Field<D, V, M> {
+    /// Matches text that starts with this. An index on the field serves it.
+    pub fn starts_with(self, prefix: impl AsRef<str>) -> Filter<D>
+    where
+        V: Text,
+        M: Filterable + Plain,
+    {
+        let prefix = prefix.as_ref();
+        self.text(["^", prefix, ""], "", |text| text.starts_with(prefix))
+    }
+
+    /// Matches text that ends with this.
+    pub fn ends_with(self, suffix: impl AsRef<str>) -> Filter<D>
+    where
+        V: Text,
+        M: Filterable + Plain,
+    {
+        let suffix = suffix.as_ref();
+        self.text(["", suffix, r"\z"], "", |text| text.ends_with(suffix))
+    }
+
+    /// Matches text that equals this but for case. For a lookup, a collated index is faster.
+    pub fn eq_ignore_case(self, other: impl AsRef<str>) -> Filter<D>
+    where
+        V: Text,
+        M: Filterable + Plain,
+    {
+        let other = other.as_ref();
+        self.text(["^", other, r"\z"], "i", |text| text.to_lowercase() == other.to_lowercase())
+    }
+
+    /// Matches text that holds this, in any case.
+    pub fn contains_ignore_case(self, part: impl AsRef<str>) -> Filter<D>
+    where
+        V: Text,
+        M: Filterable + Plain,
+    {
+        let part = part.as_ref();
+        self.text(["", part, ""], "i", |text| text.to_lowercase().contains(&part.to_lowercase()))
+    }
+
+    /// Matches stored text by a PCRE pattern, with any flags inline, as in `(?i)^ada`. Never pass
+    /// users' input as the pattern.
+    #[doc(alias = "$regex")]
+    pub fn regex(self, pattern: impl Into<String>) -> Filter<D>
+    where
+        V: Text,
+        M: Filterable + Plain,
+    {
+        let test = |regex| self.route.condition(|path| Node::test(path, "$regex", regex));
+        Filter::new(regex(pattern.into(), "").map(test))
+    }
+}
+
+/// Matches this text byte for byte, whatever the operation's collation.
+pub(crate) fn exactly(path: impl Into<Dotted>, text: &str) -> Node {
+    regex(format!(r"^{}\z", escape(text)), "").map(|regex| Node::test(path, "$regex", regex)).into()
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\0' => escaped.push_str(r"\x00"),
+            '\\' | '^' | '$' | '.' | '|' | '?' | '*' | '+' | '(' | ')' | '[' | ']' | '{' | '}' => {
+                escaped.extend(['\\', character]);
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+fn regex(pattern: String, options: &str) -> Result<RawBson> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        let message = format!("a text filter is longer than {MAX_PATTERN_BYTES} bytes");
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    let nul = |_| Error::invalid(r"a pattern cannot hold NUL; write `\x00`");
+    let (pattern, options) = (pattern.try_into().map_err(nul)?, options.try_into().map_err(nul)?);
+    Ok(RawBson::RegularExpression(Regex { pattern, options }))
+}

@@ -1,0 +1,120 @@
+use std::{fmt, marker::PhantomData};
+
+use bson::RawDocumentBuf;
+
+use super::Dotted;
+use crate::{
+    error::{Error, Result},
+    value::raw,
+};
+
+/// An order of documents of type `D`, such as `User::LOGINS.desc().then(User::NAME.asc())`.
+#[must_use = "a sort does nothing until a query is given it"]
+pub struct Sort<D> {
+    pub(crate) order: Order,
+    document: PhantomData<fn(D)>,
+}
+
+/// A sort without its document type: each path, and whether it descends.
+#[derive(Clone, Default)]
+pub(crate) struct Order {
+    pub(crate) keys: Vec<(Dotted, bool)>,
+    problem: Option<Error>,
+}
+
+impl Order {
+    pub(crate) fn extend(&mut self, later: Self) {
+        self.problem = self.problem.take().or(later.problem);
+        for key in later.keys {
+            // Sorting by a path again cannot break any tie, and MongoDB refuses it.
+            if !self.has(&key.0) {
+                self.keys.push(key);
+            }
+        }
+    }
+
+    pub(crate) fn has(&self, path: &str) -> bool {
+        self.keys.iter().any(|(own, _)| own == path)
+    }
+
+    /// Sorts by one more path, in the direction of the last.
+    pub(crate) fn break_ties_by(&mut self, path: &'static str) {
+        const MOST_KEYS: usize = 32;
+        if !self.has(path) && self.keys.len() < MOST_KEYS {
+            self.keys.push((path.into(), self.keys.last().is_some_and(|key| key.1)));
+        }
+    }
+
+    pub(crate) fn render(&self) -> Result<Option<RawDocumentBuf>> {
+        if let Some(problem) = &self.problem {
+            return Err(problem.clone());
+        }
+        if self.keys.is_empty() {
+            return Ok(None);
+        }
+        let mut document = RawDocumentBuf::new();
+        for (path, descending) in &self.keys {
+            raw::put(&mut document, path, if *descending { -1 } else { 1 })?;
+        }
+        Ok(Some(document))
+    }
+}
+
+impl<D> Sort<D> {
+    pub(crate) fn new(keys: Result<Vec<(Dotted, bool)>>) -> Self {
+        let problem = keys.as_ref().err().cloned();
+        Self { order: Order { keys: keys.unwrap_or_default(), problem }, document: PhantomData }
+    }
+
+    /// Breaks ties by another sort.
+    pub fn then(mut self, next: impl IntoSort<D>) -> Self {
+        self.order.extend(next.into_sort().order);
+        self
+    }
+}
+
+/// A [`Sort`] of the document type `D`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a sort of `{D}`",
+    label = "expected `.asc()` or `.desc()` on a field of `{D}`"
+)]
+pub trait IntoSort<D> {
+    /// The sort itself.
+    fn into_sort(self) -> Sort<D>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<D> IntoSort<D> for Sort<D> {
+    fn into_sort(self) -> Self {
+        self
+    }
+}
+
+/// Untyped documents sort by a document, such as `doc! { "age": -1 }`.
+#[diagnostic::do_not_recommend]
+impl IntoSort<Self> for bson::Document {
+    fn into_sort(self) -> Sort<Self> {
+        let key = |(path, direction): (String, bson::Bson)| match direction
+            .as_i64()
+            .or(direction.as_i32().map(i64::from))
+        {
+            Some(direction @ (1 | -1)) => Ok((path.into(), direction < 0)),
+            _ => Err(Error::invalid(format!("the direction of `{path}` must be 1 or -1"))),
+        };
+        Sort::new(self.into_iter().map(key).collect())
+    }
+}
+
+impl<D> Clone for Sort<D> {
+    fn clone(&self) -> Self {
+        Self { order: self.order.clone(), document: PhantomData }
+    }
+}
+
+impl<D> fmt::Display for Sort<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        raw::show(self.order.render().map(Option::unwrap_or_default), f)
+    }
+}
+
+debug_as_display!([D] Sort<D>);

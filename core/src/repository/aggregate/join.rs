@@ -1,0 +1,121 @@
+//! Stages that pair a row with something else: an element of its array, or other documents.
+
+use bson::RawDocumentBuf;
+use serde::{Deserialize, Serialize};
+
+use super::{Aggregate, cleanup, rules::On};
+use crate::{
+    check::{List, SameDocument, StoredAsIs},
+    error::{Error, Result},
+    model::Model,
+    query::{Expression, Field, Node, Term, render_all},
+    repository::Repository,
+    shape::FieldRole,
+    table::Table,
+    value::raw,
+};
+
+const LEFT: &str = "left";
+const RIGHT: &str = "right";
+
+/// A row after [`unwind`](Aggregate::unwind), [`lookup`](Aggregate::lookup) or
+/// [`join`](Aggregate::join). Later stages reach its fields through [`left`] and [`right`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Joined<L, R> {
+    /// The row as it was before the stage.
+    pub left: L,
+    /// What the stage paired it with.
+    pub right: R,
+}
+
+/// A field of the row as it was before an unwind or a join: `left(Order::PLACED_AT)`.
+pub fn left<L, R, V, M>(field: Field<L, V, M>) -> Field<Joined<L, R>, V, M> {
+    field.beneath(LEFT)
+}
+
+/// A field of the unwound element or the joined document: `right(Line::SKU)`. For the value as a
+/// whole, pass [`element()`](crate::element).
+pub fn right<L, R, V, M>(field: Field<R, V, M>) -> Field<Joined<L, R>, V, M> {
+    field.beneath(RIGHT)
+}
+
+impl<T> Aggregate<T> {
+    /// Makes one row for each element of an array. A row with no elements is dropped.
+    #[doc(alias = "$unwind")]
+    pub fn unwind<E>(self, array: E) -> Aggregate<Joined<T, <E::Value as List>::Item>>
+    where
+        E: Expression<Document: SameDocument<T>, Value: List>,
+        E::Form: StoredAsIs<E::Name>,
+    {
+        let pair = Term::object([(LEFT, Term::path("")), (RIGHT, array.expr().value.term)]);
+        self.reshape([pair.under("$replaceWith"), unwind_right()])
+    }
+
+    /// Pairs each row with all the documents of another repository that belong to it, if any.
+    ///
+    /// `on` is a field of the row that holds [`Ref`](crate::Ref)s, or a pair of fields that must be
+    /// equal, the row's first: `(Customer::ID, Order::CUSTOMER)`. `None` equals nothing.
+    ///
+    /// The other repository's tenant scope holds. If this pipeline has a tenant and the other type
+    /// has a tenant field, it must be the same tenant.
+    #[doc(alias = "$lookup")]
+    pub fn lookup<C: Model, How>(
+        mut self,
+        other: &Repository<C>,
+        on: impl On<T, C, How>,
+    ) -> Aggregate<Joined<T, Vec<C>>> {
+        let lookup = on.columns().and_then(|(own, foreign)| {
+            check_joinable(&self.pipeline.table, &other.table)?;
+            let collated =
+                matches!(&self.pipeline.source, Ok(source) if source.collation.is_some());
+            // MongoDB joins null to null, and an empty array to null.
+            let present = match &*foreign {
+                "_id" => Node::Everything,
+                _ => Node::equal(foreign.clone(), bson::RawBson::Null).negated(),
+            };
+            let filter = render_all(&[&other.table.confinement(collated)?, &present], "")?;
+            let filter =
+                (!filter.is_empty()).then(|| raw::single("$match", &filter)).transpose()?;
+            let stages: Vec<_> = filter.into_iter().chain(cleanup::<C>()).map(Term::word).collect();
+            let parts = [
+                ("from", Term::word(other.collection())),
+                ("localField", Term::word(format!("{LEFT}.{own}"))),
+                ("foreignField", Term::word(&*foreign)),
+                ("as", Term::word(RIGHT)),
+            ];
+            let pipeline = (!stages.is_empty()).then(|| ("pipeline", Term::list(stages)));
+            Term::object(parts.into_iter().chain(pipeline)).under("$lookup")
+        });
+        self.pipeline.joins_tenant |= other.table.tenant.is_some();
+        self.reshape([Term::object([(LEFT, Term::path(""))]).under("$replaceWith"), lookup])
+    }
+
+    /// Makes one row for each document that [`lookup`](Self::lookup) would find. A row with none is
+    /// dropped.
+    pub fn join<C: Model, How>(
+        self,
+        other: &Repository<C>,
+        on: impl On<T, C, How>,
+    ) -> Aggregate<Joined<T, C>> {
+        self.lookup(other, on).reshape([unwind_right()])
+    }
+}
+
+fn unwind_right() -> Result<RawDocumentBuf> {
+    Term::path(RIGHT).under("$unwind")
+}
+
+fn check_joinable(own: &Table, other: &Table) -> Result<()> {
+    if !own.database.is_same(&other.database) {
+        return Err(Error::invalid("a join needs two repositories of one database handle"));
+    }
+    let (tenant, others) = (own.scope()?.map(|scope| scope.1), other.scope()?.map(|scope| scope.1));
+    if tenant.is_some() && other.schema.kept(FieldRole::Tenant).is_some() && others != tenant {
+        return Err(Error::invalid(format!(
+            "a join from one tenant's documents needs `{}` opened `.for_tenant(..)` with that \
+             tenant",
+            other.collection
+        )));
+    }
+    Ok(())
+}

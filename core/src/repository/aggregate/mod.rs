@@ -1,0 +1,222 @@
+//! Typed pipelines. Each stage takes the constants of the rows that reach it.
+
+mod join;
+mod output;
+mod rules;
+mod sort;
+mod stream;
+
+use std::{fmt, marker::PhantomData, sync::Arc};
+
+use bson::{RawBsonRef, RawDocumentBuf, rawdoc};
+pub use join::{Joined, left, right};
+pub use output::{Group, Project};
+use serde::de::DeserializeOwned;
+
+use super::Repository;
+use crate::{
+    backend::{Intent, Operation, Options, Plan, Query},
+    error::Result,
+    model::{Model, ONCE_FIELD},
+    query::{IntoFilter, IntoSort, Node, Order, Term, stage},
+    table::Table,
+    value::{decode_document, raw},
+};
+
+impl<D: Model> Repository<D> {
+    /// Starts a pipeline from the documents that match. Stages are chained and run in that order,
+    /// and awaiting gives a `Vec` of the last one's rows.
+    ///
+    /// The filter's collation holds for every stage, groups and joins included.
+    pub fn aggregate(&self, filter: impl IntoFilter<D>) -> Aggregate<D> {
+        Aggregate::new(Pipeline {
+            table: self.table.clone(),
+            options: self.table.options(),
+            source: self.table.query(&filter.into_filter().selection),
+            stages: Vec::new(),
+            joins_tenant: false,
+            cleanup: cleanup::<D>(),
+        })
+    }
+}
+
+/// The stage that hides the library's own field from a type that would trip over it.
+fn cleanup<D: Model>() -> Option<RawDocumentBuf> {
+    D::SEES_UNKNOWN_FIELDS.then(|| rawdoc! { "$unset": ONCE_FIELD })
+}
+
+/// A call of [`Repository::aggregate`], whose rows so far are of type `T`. It prints as the
+/// MongoDB stages that it sends.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Aggregate<T> {
+    pipeline: Pipeline,
+    row: PhantomData<fn() -> T>,
+}
+
+/// An [`Aggregate`] without its row type.
+#[derive(Clone)]
+struct Pipeline {
+    table: Arc<Table>,
+    options: Options,
+    source: Result<Query>,
+    stages: Vec<Stage>,
+    /// Whether a stage joins the documents of one tenant.
+    joins_tenant: bool,
+    /// Sent as late as it can be, so that indexes still serve the stages before it.
+    cleanup: Option<RawDocumentBuf>,
+}
+
+#[derive(Clone)]
+enum Stage {
+    Rendered(Result<RawDocumentBuf>),
+    /// How it breaks its ties depends on the stages around it.
+    Sort(Order),
+}
+
+impl Stage {
+    fn rendered(&self) -> Option<&RawDocumentBuf> {
+        if let Self::Rendered(Ok(stage)) = self { Some(stage) } else { None }
+    }
+}
+
+impl Pipeline {
+    fn push(&mut self, stages: impl IntoIterator<Item = Result<RawDocumentBuf>>) {
+        self.stages.extend(stages.into_iter().map(Stage::Rendered));
+    }
+
+    /// Adds stages after which the rows are no longer the stored documents.
+    fn reshape(&mut self, stages: impl IntoIterator<Item = Result<RawDocumentBuf>>) {
+        let cleanup = self.cleanup.take();
+        self.push(cleanup.map(Ok).into_iter().chain(stages));
+    }
+
+    fn render(mut self) -> Result<(Query, Vec<RawDocumentBuf>)> {
+        self.reshape([]);
+        let source = self.source?;
+        let first = (!source.filter.is_empty()).then(|| raw::single("$match", &source.filter));
+        let mut stages = Vec::from_iter(first.transpose()?);
+        let (after_source, mut rest) = (stages.len(), self.stages.into_iter());
+        while let Some(stage) = rest.next() {
+            match stage {
+                Stage::Rendered(stage) => stages.push(stage?),
+                Stage::Sort(order) if order.render()?.is_none() => {}
+                Stage::Sort(order) => {
+                    let later = rest.as_slice().iter().map_while(Stage::rendered);
+                    stages.extend(sort::stages(&self.table, &source, order, &stages, later)?);
+                }
+            }
+        }
+        if self.table.tenant.is_some() || self.joins_tenant {
+            let later = stages.split_off(after_source);
+            stages.extend(self.table.guard_stages(later, source.collation.is_some())?);
+        }
+        Ok((source, stages))
+    }
+
+    fn operation(self) -> Result<Operation> {
+        let (source, pipeline) = self.render()?;
+        Ok(Operation::Aggregate { pipeline, collation: source.collation })
+    }
+}
+
+impl<T> Aggregate<T> {
+    fn new(pipeline: Pipeline) -> Self {
+        Self { pipeline, row: PhantomData }
+    }
+
+    fn reshape<U>(
+        mut self,
+        stages: impl IntoIterator<Item = Result<RawDocumentBuf>>,
+    ) -> Aggregate<U> {
+        self.pipeline.reshape(stages);
+        Aggregate::new(self.pipeline)
+    }
+
+    fn matching(mut self, node: Node) -> Self {
+        self.pipeline.push([node.render().and_then(|filter| raw::single("$match", &filter))]);
+        self
+    }
+
+    fn counted(mut self, name: &str, count: u64) -> Self {
+        let count = count.min(stage::LARGEST_COUNT as u64) as i64;
+        self.pipeline.push([Term::word(count).under(name)]);
+        self
+    }
+
+    /// Keeps the rows that match.
+    #[doc(alias = "$match")]
+    pub fn filter(self, filter: impl IntoFilter<T>) -> Self {
+        self.matching(filter.into_filter().selection.into_node())
+    }
+
+    /// Orders the rows. A `sort` straight after it breaks the ties, and those that remain always
+    /// come in one order.
+    #[doc(alias = "$sort")]
+    pub fn sort(mut self, sort: impl IntoSort<T>) -> Self {
+        let order = sort.into_sort().order;
+        match self.pipeline.stages.last_mut() {
+            Some(Stage::Sort(earlier)) => earlier.extend(order),
+            _ => self.pipeline.stages.push(Stage::Sort(order)),
+        }
+        self
+    }
+
+    /// Passes over this many rows.
+    #[doc(alias = "$skip")]
+    pub fn skip(self, skip: u64) -> Self {
+        self.counted("$skip", skip)
+    }
+
+    /// Keeps at most this many rows. Zero keeps none.
+    #[doc(alias = "$limit")]
+    pub fn limit(self, limit: u64) -> Self {
+        if limit == 0 { self.matching(Node::NOTHING) } else { self.counted("$limit", limit) }
+    }
+
+    /// Adds a stage in MongoDB's own words, whose rows you say are of type `U`. The compiler checks
+    /// neither. Never build it from users' input.
+    ///
+    /// Within a tenant, a stage that reaches other documents is refused.
+    pub fn raw_stage<U>(self, stage: bson::Document) -> Aggregate<U> {
+        let stage = self.pipeline.table.raw_stage(&stage);
+        self.reshape([stage])
+    }
+
+    /// Says which indexes would serve the first filter and a sort straight after it.
+    pub async fn explain(self) -> Result<Plan> {
+        let (table, options) = (self.pipeline.table.clone(), self.pipeline.options);
+        let (mut source, stages) = self.pipeline.render()?;
+        let next = stages.get(usize::from(!source.filter.is_empty()));
+        let sort = next.and_then(|stage| stage.get("$sort").ok()?);
+        source.sort = sort.and_then(RawBsonRef::as_document).map(ToOwned::to_owned);
+        table.call(options).outside().run(&Operation::Explain(source.into())).await?.into_plan()
+    }
+}
+
+impl<T: DeserializeOwned + 'static> Aggregate<T> {
+    /// Gives the first row, or `None` if there is none.
+    pub async fn one(self) -> Result<Option<T>> {
+        Ok(self.limit(1).await?.pop())
+    }
+}
+
+action!([T: DeserializeOwned + 'static] Aggregate<T> [pipeline.options] => Vec<T>, |action| {
+    let table = action.pipeline.table.clone();
+    let call = table.call(action.pipeline.options);
+    let rows = call.documents(&action.pipeline.operation()?, Intent::Other).await?;
+    rows.into_iter().map(|row| decode_document(&row)).collect()
+});
+
+impl<T> Clone for Aggregate<T> {
+    fn clone(&self) -> Self {
+        Self::new(self.pipeline.clone())
+    }
+}
+
+impl<T> fmt::Display for Aggregate<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        raw::show_stages(self.pipeline.clone().render().map(|(_, stages)| stages), f)
+    }
+}
+
+debug_as_display!([T] Aggregate<T>);

@@ -1,0 +1,210 @@
+//! Stages that make rows of the user's own struct, one field at a time.
+
+use std::marker::PhantomData;
+
+use super::{
+    Aggregate,
+    rules::{AllGiven, AveragesInto, SumsInto, Vacant, With},
+};
+use crate::{
+    check::{Empty, List, Natural, Orders, Plain, SameDocument, StoredAsIs, Written},
+    error::Result,
+    model::Embedded,
+    query::{Alike, Expression, Field, Fills, Number, Term, Width},
+    value::raw,
+};
+
+impl<T> Aggregate<T> {
+    /// Makes one row of `R` for each group of rows. With no rows there is no group.
+    #[doc(alias = "$group")]
+    pub fn group<E, R, W>(self, group: Group<E, R, W>) -> Aggregate<R>
+    where
+        E: SameDocument<T>,
+        R: Embedded<Fields: AllGiven<W>>,
+    {
+        let key = if group.keys.is_empty() { Term::NULL } else { Term::object(group.keys) };
+        let parts = [("_id".to_owned(), key)].into_iter().chain(group.accumulators);
+        self.reshape([Term::object(parts).under("$group"), row(group.fields)])
+    }
+
+    /// Makes one row of `R` from each row.
+    #[doc(alias = "$project")]
+    pub fn project<E, R, W>(self, project: Project<E, R, W>) -> Aggregate<R>
+    where
+        E: SameDocument<T>,
+        R: Embedded<Fields: AllGiven<W>>,
+    {
+        self.reshape([row(project.fields)])
+    }
+}
+
+/// Terms by name.
+type Fields = Vec<(String, Term)>;
+
+fn row(fields: Fields) -> Result<bson::RawDocumentBuf> {
+    fields.iter().try_for_each(|(name, _)| raw::check_name(name))?;
+    Term::object(fields).under("$replaceWith")
+}
+
+/// How [`Aggregate::project`] makes an `R`, which derives `Embedded`, from a `T`.
+///
+/// `W` records the fields so far, so that the compiler can refuse one given twice or left out.
+#[must_use]
+pub struct Project<T, R, W = Empty> {
+    fields: Fields,
+    types: PhantomData<fn(T, R, W)>,
+}
+
+impl<T, R> Project<T, R> {
+    /// Starts with no field.
+    #[expect(clippy::new_without_default, reason = "it is of no use until fields are chained")]
+    pub fn new() -> Self {
+        Self { fields: Vec::new(), types: PhantomData }
+    }
+}
+
+impl<T, R, W: Written> Project<T, R, W> {
+    /// Gives a field of the row the value of a field or an expression.
+    pub fn set<V, M: Vacant<W>>(
+        mut self,
+        field: Field<R, V, M>,
+        value: impl Fills<T, V, M>,
+    ) -> Project<T, R, With<W, M>> {
+        self.fields.push((field.to_string(), value.expr().value.stored()));
+        Project { fields: self.fields, types: PhantomData }
+    }
+}
+
+/// How [`Aggregate::group`] makes an `R`, which derives `Embedded`, from a group of `T`s. Each
+/// method takes a field of `R` and then its input. Without [`by`](Self::by), all rows are one
+/// group.
+///
+/// `W` records the fields so far, so that the compiler can refuse one given twice or left out.
+#[must_use]
+pub struct Group<T, R, W = Empty> {
+    keys: Fields,
+    accumulators: Fields,
+    fields: Fields,
+    types: PhantomData<fn(T, R, W)>,
+}
+
+impl<T, R> Group<T, R> {
+    /// Starts with no field.
+    #[expect(clippy::new_without_default, reason = "it is of no use until fields are chained")]
+    pub fn new() -> Self {
+        Self { keys: Vec::new(), accumulators: Vec::new(), fields: Vec::new(), types: PhantomData }
+    }
+}
+
+impl<T, R, W: Written> Group<T, R, W> {
+    fn recast<Next>(self) -> Group<T, R, Next> {
+        let Self { keys, accumulators, fields, .. } = self;
+        Group { keys, accumulators, fields, types: PhantomData }
+    }
+
+    fn accumulate<V, M, Next>(
+        mut self,
+        field: Field<R, V, M>,
+        accumulator: Term,
+        finish: impl FnOnce(Term) -> Term,
+    ) -> Group<T, R, Next> {
+        // The prefix keeps a field that is stored as `_id` apart from the group's key.
+        let name = format!("all_{field}");
+        let value = finish(Term::path(&name));
+        self.accumulators.push((name, accumulator));
+        self.fields.push((field.to_string(), value));
+        self.recast()
+    }
+
+    /// Groups by a value, which goes into this field. A further `by` splits the groups again.
+    pub fn by<V, M: Vacant<W>>(
+        mut self,
+        field: Field<R, V, M>,
+        key: impl Fills<T, V, M>,
+    ) -> Group<T, R, With<W, M>> {
+        // The keys come first in the row, where they break the ties of a later sort.
+        let value = Term::path(&format!("_id.{field}"));
+        self.fields.insert(self.keys.len(), (field.to_string(), value));
+        self.keys.push((field.to_string(), key.expr().value.stored()));
+        self.recast()
+    }
+
+    /// Counts the rows.
+    #[doc(alias = "$count")]
+    pub fn count<V: Number, M>(self, field: Field<R, V, M>) -> Group<T, R, With<W, M>>
+    where
+        M: Vacant<W> + Plain,
+    {
+        self.accumulate(field, Term::word(1).apply("$sum"), fit::<V>)
+    }
+
+    /// Adds numbers up, leaving out `None`. The field may be wider than they are, and a sum that it
+    /// cannot hold fails the call.
+    #[doc(alias = "$sum")]
+    pub fn sum<V: Number, M, E>(self, field: Field<R, V, M>, number: E) -> Group<T, R, With<W, M>>
+    where
+        M: Vacant<W> + Plain,
+        E: Expression<Document: SameDocument<T>, Value: SumsInto<V, M>>,
+        E::Form: StoredAsIs<E::Name>,
+    {
+        self.accumulate(field, number.expr().value.term.apply("$sum"), fit::<V>)
+    }
+
+    /// Averages numbers, leaving out `None`. If all are `None`, so is the average.
+    #[doc(alias = "$avg")]
+    pub fn avg<V, M, E>(self, field: Field<R, V, M>, number: E) -> Group<T, R, With<W, M>>
+    where
+        M: Vacant<W> + Plain,
+        E: Expression<Document: SameDocument<T>, Value: AveragesInto<V, M>>,
+        E::Form: StoredAsIs<E::Name>,
+    {
+        let finish = fit::<<E::Value as AveragesInto<V, M>>::Mean>;
+        self.accumulate(field, number.expr().value.term.apply("$avg"), finish)
+    }
+
+    /// Collects the values, in the order of the rows. For whole rows, pass
+    /// [`element()`](crate::element).
+    #[doc(alias = "$push")]
+    pub fn push<V, M, E>(self, field: Field<R, V, M>, value: E) -> Group<T, R, With<W, M>>
+    where
+        M: Vacant<W> + Plain,
+        E: Expression<Document: SameDocument<T>>,
+        V: List<Item = E::Value>,
+        (E::Form, E::Order): Alike<(Natural, ()), E::Name>,
+    {
+        self.accumulate(field, value.expr().value.stored().apply("$push"), |all| all)
+    }
+}
+
+/// Declares accumulators that pick one of the group's values.
+macro_rules! picks {
+    ($($(#[$doc:meta])* $name:ident $operator:literal $(where $order:ident)?;)*) => {
+        impl<T, R, W: Written> Group<T, R, W> {$(
+            $(#[$doc])*
+            #[doc(alias = $operator)]
+            pub fn $name<V, M, E>(self, field: Field<R, V, M>, value: E) -> Group<T, R, With<W, M>>
+            where
+                M: Vacant<W>,
+                E: Fills<T, V, M>,
+                $(E::Order: $order<E::Value, E::Name>)?
+            {
+                self.accumulate(field, value.expr().value.stored().apply($operator), |one| one)
+            }
+        )*}
+    };
+}
+
+picks! {
+    /// Takes the least value, leaving out `None` unless all are.
+    min "$min" where Orders;
+    /// Takes the greatest value, leaving out `None` unless all are.
+    max "$max" where Orders;
+    /// Takes the value of the group's first row. Sort before grouping to say which that is.
+    first "$first";
+    /// Takes the value of the group's last row. Sort before grouping to say which that is.
+    last "$last";
+}
+
+fn fit<N: Number>(number: Term) -> Term {
+    Width::of::<N>().map_or_else(|error| Term(Err(error)), |width| width.fit(number))
+}

@@ -1,0 +1,127 @@
+//! What the compiler checks about pipelines. Applications never name these traits.
+
+use bson::Decimal128;
+
+use crate::{
+    check::{Bool, Declared, Digits, Free, Path, Plain, ThroughNoArray, Whole, Written, Yes},
+    error::Result,
+    model::{Model, Refers},
+    query::{Alike, Arithmetic, Dotted, Field, Number, OneValue},
+};
+
+/// The fields `W` of a row, and `M` too.
+pub type With<W, M> = <<M as Path>::Number as Digits>::AddTo<W, Whole<Yes>>;
+
+#[diagnostic::on_unimplemented(message = "this stage already gives `{F}` a value")]
+pub trait GivenOnce<F> {}
+#[diagnostic::do_not_recommend]
+impl<F> GivenOnce<F> for Free {}
+
+/// A field of the row itself that is not yet among `W`.
+pub trait Vacant<W>: Path {}
+impl<W: Written, M: Declared> Vacant<W> for M
+where
+    <<M as Path>::Number as Digits>::Clash<W>: GivenOnce<M>,
+    <M as Path>::Form: OneValue<M>,
+{
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this stage gives `{F}` no value",
+    note = "give it one, or mark the field `#[serde(default)]`"
+)]
+pub trait Given<F>: Bool {}
+#[diagnostic::do_not_recommend]
+impl<F> Given<F> for Yes {}
+
+/// Holds for a balanced tree of fields, as nested pairs, if each is among `W`.
+pub trait AllGiven<W> {}
+impl<W> AllGiven<W> for () {}
+impl<W, A: AllGiven<W>, B: AllGiven<W>> AllGiven<W> for (A, B) {}
+impl<W: Written, M: Path> AllGiven<W> for (M,) where
+    <<M::Number as Digits>::Below<W> as Written>::Provided: Given<M>
+{
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{V}`, which cannot hold a sum of `{Self}` values",
+    note = "a sum takes numbers, or `Option`s of them, into a number that is at least as wide"
+)]
+pub trait SumsInto<V, F> {}
+#[diagnostic::do_not_recommend]
+impl<N: Number + Arithmetic<V, Output = V>, V, F> SumsInto<V, F> for N {}
+#[diagnostic::do_not_recommend]
+impl<N: SumsInto<V, F>, V, F> SumsInto<V, F> for Option<N> {}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{V}`, which cannot hold an average of `{Self}` values",
+    note = "an average of numbers is an `f64` or a `Decimal128`, and that of `Option`s is an \
+            `Option` of one"
+)]
+pub trait AveragesInto<V, F> {
+    type Mean: Number;
+}
+
+macro_rules! averages {
+    ($($input:ty => $output:ty as $mean:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<N: Number, F> AveragesInto<$output, F> for $input {
+            type Mean = $mean;
+        }
+    )*};
+    ($($mean:ty),*) => {
+        $(averages!(
+            N => $mean as $mean,
+            N => Option<$mean> as $mean,
+            Option<N> => Option<$mean> as $mean
+        );)*
+    };
+}
+
+averages!(f64, Decimal128);
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not join `{T}` to `{C}`",
+    note = "pass a field of `{T}` that holds `Ref<{C}>`s, or a pair of fields of one type: `(own, \
+            other)`",
+    note = "in a pair, the second field may also hold `Ref`s to the first"
+)]
+pub trait On<T, C, How> {
+    /// The row's path, and the other document's.
+    fn columns(self) -> Result<(Dotted, Dotted)>;
+}
+
+pub struct ByReference;
+pub struct ByValue;
+pub struct ByBackReference;
+
+#[diagnostic::do_not_recommend]
+impl<T, C, V: Refers<Target = C>, M: Plain> On<T, C, ByReference> for Field<T, V, M>
+where
+    M::Place: ThroughNoArray<M>,
+{
+    fn columns(self) -> Result<(Dotted, Dotted)> {
+        Ok((self.route.dotted()?, "_id".into()))
+    }
+}
+
+macro_rules! pairs {
+    ($($how:ident [$($bounds:tt)*];)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T, C, V, W, M: Path, N: Path> On<T, C, $how> for (Field<T, V, M>, Field<C, W, N>)
+        where
+            M::Place: ThroughNoArray<M>,
+            N::Place: ThroughNoArray<N>,
+            $($bounds)*
+        {
+            fn columns(self) -> Result<(Dotted, Dotted)> {
+                Ok((self.0.route.dotted()?, self.1.route.dotted()?))
+            }
+        }
+    )*};
+}
+
+pairs! {
+    ByValue [W: crate::Operand<V>, (M::Form, M::Order): Alike<(N::Form, N::Order), M>];
+    ByBackReference [W: Refers<Target: Model<IdField = M>>, N: Plain];
+}

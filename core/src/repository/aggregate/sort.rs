@@ -1,0 +1,40 @@
+//! The stages of a typed sort, which leaves no tie to chance.
+
+use bson::{RawDocumentBuf, rawdoc};
+
+use crate::{
+    backend::Query,
+    error::Result,
+    query::{Order, stage},
+    table::Table,
+    value::raw,
+};
+
+/// Sorts the rows that come out of the `earlier` stages.
+pub(super) fn stages<'a>(
+    table: &Table,
+    source: &Query,
+    mut order: Order,
+    earlier: &'a [RawDocumentBuf],
+    later: impl Iterator<Item = &'a RawDocumentBuf>,
+) -> Result<Vec<RawDocumentBuf>> {
+    let sort = |order: Option<_>| rawdoc! { "$sort": order.unwrap_or_else(RawDocumentBuf::new) };
+    if earlier.iter().all(|stage| stage::filter(stage).is_some()) {
+        // MongoDB moves the filters after a sort ahead of it, and runs it all as one query.
+        let filters = earlier.iter().chain(later).map_while(|stage| stage::filter(stage));
+        let filter = rawdoc! { "$and": raw::array(filters.map(ToOwned::to_owned)) };
+        return Ok(vec![sort(table.sort(&order, &Query { filter, ..source.clone() })?)]);
+    }
+    if earlier.iter().all(|stage| stage::selects(stage)) {
+        order.break_ties_by("_id");
+        return Ok(vec![sort(order.render()?)]);
+    }
+    // These rows have no `_id`, so the whole row breaks ties. Rows that still tie are equal.
+    order.keys.iter_mut().for_each(|(path, _)| *path = format!("row.{path}").into());
+    order.break_ties_by("row");
+    Ok(vec![
+        rawdoc! { "$replaceWith": { "row": "$$ROOT" } },
+        sort(order.render()?),
+        rawdoc! { "$replaceWith": "$row" },
+    ])
+}

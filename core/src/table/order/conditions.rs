@@ -1,0 +1,140 @@
+//! What a rendered filter says about each path.
+
+use std::{borrow::Cow, cmp::Ordering};
+
+use bson::{RawBsonRef, RawDocument};
+
+use crate::{query::guard, value::raw};
+
+/// A path, an operator and its operand. An `$or` or an `$expr` is one test, under that path.
+pub(crate) type Test<'a> = (Cow<'a, str>, &'a str, RawBsonRef<'a>);
+
+/// The tests that must all hold.
+pub(crate) fn tests(filter: &RawDocument) -> Vec<Test<'_>> {
+    let mut found = Vec::new();
+    for (path, value) in raw::entries(filter).flatten() {
+        let operators = value.as_document().into_iter().flat_map(raw::entries).flatten();
+        let mut operators = operators.filter(|(name, _)| name.starts_with('$')).peekable();
+        match path {
+            "$and" => found.extend(clauses(value).flat_map(tests)),
+            _ if path.starts_with('$') || operators.peek().is_none() => {
+                found.push((path.into(), "$eq", value));
+            }
+            _ => operators.for_each(|(operator, operand)| {
+                found.push((path.into(), operator, operand));
+                let element = operand.as_document().filter(|_| operator == "$elemMatch");
+                let fields = element.into_iter().flat_map(tests);
+                found.extend(fields.map(|it| (format!("{path}.{}", it.0).into(), it.1, it.2)));
+            }),
+        }
+    }
+    found
+}
+
+fn clauses(list: RawBsonRef<'_>) -> impl Iterator<Item = &RawDocument> {
+    list.as_array()
+        .into_iter()
+        .flat_map(raw::elements)
+        .flatten()
+        .filter_map(RawBsonRef::as_document)
+}
+
+pub(crate) fn is_same(a: &Test<'_>, b: &Test<'_>) -> bool {
+    (&a.0, a.1) == (&b.0, b.1) && raw::same(a.2, b.2)
+}
+
+/// The conditions of one filter.
+pub(crate) struct Conditions<'a> {
+    required: Vec<Test<'a>>,
+    /// The paths that an `$or` or a `$nor` tests.
+    pub(crate) branches: Vec<Cow<'a, str>>,
+    /// The paths that an expression compares in a way that an index can serve.
+    pub(crate) compared: Vec<&'a str>,
+}
+
+impl<'a> Conditions<'a> {
+    pub(crate) fn of(filter: &'a RawDocument) -> Self {
+        let (mut logic, required): (Vec<_>, _) =
+            tests(filter).into_iter().partition(|(path, ..)| path.starts_with('$'));
+        let (mut branches, mut compared) = (Vec::new(), Vec::new());
+        while let Some((path, _, operand)) = logic.pop() {
+            match &*path {
+                "$or" | "$nor" => logic.extend(clauses(operand).flat_map(tests)),
+                "$expr" => compared.extend(compared_paths(operand)),
+                // The first field of every text index.
+                "$text" => compared.push("_fts"),
+                _ if path.starts_with('$') || branches.contains(&path) => {}
+                _ => branches.push(path),
+            }
+        }
+        Self { required, branches, compared }
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+        let tested = self.required.iter().map(|test| &test.0).chain(&self.branches);
+        tested.map(|path| &**path).chain(self.compared.iter().copied())
+    }
+
+    pub(crate) fn mention(&self, path: &str) -> bool {
+        self.paths().any(|tested| tested == path)
+    }
+
+    /// How many values the path can have, if the filter lists them.
+    pub(crate) fn values(&self, path: &str) -> Option<usize> {
+        let tests = self.required.iter().filter(|test| test.0 == path);
+        tests.filter_map(|test| Some(listed(test)?.len())).min()
+    }
+
+    /// Whether every match passes the test too, as far as that is plain to see.
+    pub(crate) fn imply(&self, wanted: &Test<'_>) -> bool {
+        let passes = |value: RawBsonRef<'_>| match (wanted.1, listed(wanted)) {
+            (_, Some(allowed)) => allowed.into_iter().any(|allowed| raw::same(value, allowed)),
+            ("$exists", _) => value.as_null().is_none(),
+            (operator, _) => match raw::order(&value.into(), &wanted.2.into()) {
+                Some(Ordering::Less) => matches!(operator, "$lt" | "$lte"),
+                Some(Ordering::Equal) => matches!(operator, "$lte" | "$gte"),
+                Some(Ordering::Greater) => matches!(operator, "$gt" | "$gte"),
+                None => false,
+            },
+        };
+        let implies = |own: &Test<'_>| match (own.1, wanted.1) {
+            _ if is_same(own, wanted) => true,
+            ("$gt" | "$gte", "$gt" | "$gte" | "$exists")
+            | ("$lt" | "$lte", "$lt" | "$lte" | "$exists") => passes(own.2),
+            _ => listed(own).is_some_and(|values| values.into_iter().all(passes)),
+        };
+        self.required.iter().filter(|own| own.0 == wanted.0).any(implies)
+    }
+}
+
+/// The values that an equality or an `$in` allows, if each is one key of an index.
+fn listed<'a>((_, operator, operand): &Test<'a>) -> Option<Vec<RawBsonRef<'a>>> {
+    let values = match *operator {
+        "$eq" => vec![*operand],
+        "$in" => raw::elements(operand.as_array()?).flatten().collect(),
+        _ => return None,
+    };
+    let is_key = |value: &RawBsonRef<'_>| value.as_regex().is_none() && value.as_array().is_none();
+    values.iter().all(is_key).then_some(values)
+}
+
+/// The paths that an expression compares with a constant.
+fn compared_paths(expression: RawBsonRef<'_>) -> Vec<&str> {
+    match guard::call(expression) {
+        Some(("$and" | "$or", tests)) => tests.into_iter().flat_map(compared_paths).collect(),
+        Some(("$eq" | "$gt" | "$gte" | "$lt" | "$lte", operands)) => {
+            let paths = operands.into_iter().filter_map(|it| it.as_str()?.strip_prefix('$'));
+            Some(Vec::from_iter(paths)).filter(|paths| paths.len() == 1).unwrap_or_default()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// A stored collation spells out the options that a declared one leaves at their defaults.
+pub(crate) fn same_collation(stored: Option<&RawDocument>, declared: Option<&RawDocument>) -> bool {
+    let (Some(stored), Some(declared)) = (stored, declared) else {
+        return stored.is_none() && declared.is_none();
+    };
+    let has = |(name, value)| stored.get(name).is_ok_and(|stored| stored == Some(value));
+    raw::entries(declared).flatten().all(has) && stored.get_bool("caseLevel").ok() != Some(true)
+}
