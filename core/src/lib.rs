@@ -38,7 +38,7 @@ pub use repository::{
     Project, Raw, RawUpdate, Repository, ResumeToken, Stream, Tenants, Updated, Upserted, left,
     right,
 };
-pub use table::ONCE_WINDOW;
+pub use table::{ONCE_RETENTION, ONCE_WINDOW};
 pub use value::date;
 
 /// How compiler errors spell a composed path: `Dot<Order_address, Address_city>` is

@@ -71,7 +71,7 @@ macro_rules! debug_as_display {
     };
 }
 
-/// Gives a builder with a `single` field its `only_if`.
+/// Gives a builder with a `write` field its `only_if`.
 macro_rules! only_if {
     ([$($generics:tt)*] $type:ty) => {
         impl<$($generics)*> $type {
@@ -82,7 +82,7 @@ macro_rules! only_if {
             /// [`NotFound`](crate::ErrorKind::NotFound) if there is no document and the call is no
             /// upsert.
             pub fn only_if(mut self, filter: impl $crate::IntoFilter<D>) -> Self {
-                self.single.require(filter.into_filter().selection.into_node());
+                self.write.require(filter.into_filter().selection.into_node());
                 self
             }
         }

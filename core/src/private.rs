@@ -8,12 +8,16 @@ pub use crate::{
     check::*,
     model::{Declaration, Identified, IndexDeclaration, IndexPart},
     shape::*,
-    value::{decode_value, encode_value},
+    value::{decode_value, encode_noting},
 };
 
 pub fn must_tally<D, V: Tally, M>(_: Field<D, V, M>) {}
 
 pub fn must_count<D, V: Counted, M>(_: Field<D, V, M>) {}
+
+pub fn must_read_when_missing<D, V, M: Path<Presence: ReadsWhenMissing<M>>>(_: Field<D, V, M>) {}
+
+pub fn must_not_be_array<A: NotAnArray<M>, M>() {}
 
 pub fn must_store_date<D, V, M: Path<Order: StoresDate<V, M>>>(_: Field<D, V, M>) {}
 
@@ -32,7 +36,7 @@ pub struct Projected<D, V, M>(pub Field<D, V, M>);
 
 impl<D, V, M> Projected<D, V, M> {
     pub fn path(self) -> (String, bool) {
-        (self.0.to_string(), self.0.codec.non_null_default().is_some())
+        (self.0.to_string(), self.0.way().default().is_some())
     }
 
     pub fn read<P: Projects<V, M>>(self, document: &RawDocument) -> Result<P> {

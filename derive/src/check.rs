@@ -54,7 +54,11 @@ fn stored_name<'a>(
     } else if !taken.insert(name) {
         errors.add(span, format!("two fields are stored as `{name}`"));
     }
-    if let Some(skip) = field.serde.skip_serializing_if.as_ref().filter(|_| !field.may_be_missing())
+    if let Some(skip) = field
+        .serde
+        .skip_serializing_if
+        .as_ref()
+        .filter(|_| !field.may_be_missing() && !field.may_be_option())
     {
         errors.add(
             skip.span(),

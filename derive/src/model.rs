@@ -26,6 +26,8 @@ pub struct Model {
     pub fields: Vec<Field>,
     /// The fields that serde does not write.
     pub skipped: Vec<(Ident, Default)>,
+    /// The stored names of those among them that serde reads.
+    pub unwritten: Vec<String>,
     pub indexes: Vec<Index>,
     pub invariants: Vec<(Ident, Expr)>,
     pub shard_key: Vec<ShardPart>,
@@ -203,6 +205,15 @@ impl Field {
         types::option_inner(&self.ty).is_some()
     }
 
+    /// Whether its type may be an alias of an `Option` that serde reads as `None` where it is missing.
+    pub fn may_be_option(&self) -> bool {
+        types::may_be_alias(&self.ty) && !self.has_custom_decoder() && !self.serde.flatten
+    }
+
+    fn has_custom_decoder(&self) -> bool {
+        self.serde.with.is_some() || self.serde.deserialize_with.is_some()
+    }
+
     /// The type without any `Option` around it.
     pub fn inner_type(&self) -> &Type {
         types::option_inner(&self.ty).unwrap_or(&self.ty)
@@ -215,13 +226,12 @@ impl Field {
 
     /// Whether a document without the field decodes.
     pub fn may_be_missing(&self) -> bool {
-        let custom_decode = self.serde.with.is_some() || self.serde.deserialize_with.is_some();
-        self.serde.default.is_some() || self.is_option() && !custom_decode
+        self.serde.default.is_some() || self.is_option() && !self.has_custom_decoder()
     }
 
-    /// Whether the value might hold an embedded struct, which only the compiler can tell.
-    pub fn may_embed(&self) -> bool {
-        !self.is_custom() && !types::is_leaf(&self.ty)
+    /// The types in which an embedded struct might be, which only the compiler can tell.
+    pub fn suspects(&self) -> Vec<&Type> {
+        types::mentioned(&self.ty)
     }
 }
 

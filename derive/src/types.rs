@@ -42,11 +42,47 @@ pub fn is_map(ty: &Type) -> bool {
 
 /// Whether the type surely holds no struct, which spares the compiler a probe.
 pub fn is_leaf(ty: &Type) -> bool {
+    argument_of(ty, &["Option", "Vec"]).map_or_else(|| is_primitive(ty), is_leaf)
+}
+
+fn is_primitive(ty: &Type) -> bool {
     const PRIMITIVES: [&str; 16] = [
         "bool", "char", "String", "ObjectId", "f32", "f64", "i8", "i16", "i32", "i64", "isize",
         "u8", "u16", "u32", "u64", "usize",
     ];
-    argument_of(ty, &["Option", "Vec"]).map_or_else(|| is_named(ty, &PRIMITIVES), is_leaf)
+    is_named(ty, &PRIMITIVES)
+}
+
+/// Whether the type could be another name for an `Option`.
+pub fn may_be_alias(ty: &Type) -> bool {
+    option_inner(ty).is_none() && !is_primitive(ty) && !is_list(ty) && !is_map(ty)
+}
+
+/// The type, and each type that is written inside it, as `Wallet` is in `SmallVec<[Wallet; 4]>`.
+pub fn mentioned(ty: &Type) -> Vec<&Type> {
+    let inner: Vec<&Type> = match ty {
+        Type::Group(group) => return mentioned(&group.elem),
+        Type::Paren(paren) => return mentioned(&paren.elem),
+        Type::Tuple(tuple) => tuple.elems.iter().collect(),
+        Type::Array(array) => vec![&array.elem],
+        Type::Slice(slice) => return mentioned(&slice.elem),
+        // These name a type without holding one.
+        _ if is_named(ty, &["Ref", "PhantomData", "str"]) => return Vec::new(),
+        _ => match last_segment(ty).map(|segment| &segment.arguments) {
+            Some(PathArguments::AngleBracketed(arguments)) => {
+                let types = arguments.args.iter();
+                types
+                    .filter_map(
+                        |it| if let GenericArgument::Type(ty) = it { Some(ty) } else { None },
+                    )
+                    .collect()
+            }
+            _ => Vec::new(),
+        },
+    };
+    // An `Option` or a list protects just what its items do.
+    let own = (!is_leaf(ty) && option_inner(ty).is_none() && !is_list(ty)).then_some(ty);
+    own.into_iter().chain(inner.into_iter().flat_map(mentioned)).collect()
 }
 
 /// The type as it must be spelt outside the struct.

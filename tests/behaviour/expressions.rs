@@ -325,10 +325,7 @@ async fn text_stays_text(db: Database) -> Result<()> {
 async fn what_cannot_be_computed_is_refused(db: Database) -> Result<()> {
     let bills = bills(&db).await?;
     for (update, complaint) in [
-        (sum_up().set(Bill::TAGS.at(0), "x"), "`tags.0`, inside an array"),
-        (sum_up().raw(doc! { "$set": { "tags.0": "x" } }), "`tags.0`, inside an array"),
-        (sum_up().pull(Bill::TAGS, "b"), "`$pullAll` of `tags`"),
-        (sum_up().push_with(Bill::TAGS, Push::each(["x"]).position(0)), "`$push` of `tags`"),
+        (sum_up().raw(doc! { "$set": { "tags.0": "x" } }), "raw `$set` of `tags.0`"),
         (sum_up().set(Bill::TOTAL, 1), "`total` twice"),
     ] {
         let error = fails(bills.update_one(Bill::by_id(2), update).await, ErrorKind::InvalidInput);

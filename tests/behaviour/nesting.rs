@@ -5,13 +5,13 @@ use atomdoc::{
     bson::{RawDocumentBuf, rawdoc},
     prelude::*,
 };
-use serde::Serializer;
+use serde::{Deserializer, Serializer, de::IgnoredAny};
 
 use crate::support::fails;
 
 /// Each way in which serde nests. The levels are made up while encoding, so that dropping or
 /// cloning the value does not recurse.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 enum Deep {
     Struct(u32),
     Flattened(u32),
@@ -21,6 +21,12 @@ enum Deep {
     NewtypeVariant(u32),
     TupleVariant(u32),
     StructVariant(u32),
+}
+
+impl<'de> Deserialize<'de> for Deep {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        IgnoredAny::deserialize(from).map(|_| Self::Map(1))
+    }
 }
 
 impl Serialize for Deep {

@@ -145,7 +145,7 @@ async fn a_span_shows_no_value_and_no_map_key(db: Database) -> Result<()> {
     let start = || Cart::update().dynamic();
     assert_eq!(
         update(start().set(Cart::NOTES.key("status"), "secret").inc(Cart::TOTAL, 1)).await,
-        "{filter: {shop: ?, _id: ?}, update: {$set: {notes.?: ?}, $inc: {total: ?}}}"
+        "{filter: {shop: ?, _id: ?, $nor: [{total: {$gt: ?}}]}, update: {$set: {notes.?: ?}, $inc: {total: ?}}}"
     );
     let odd_keys = BTreeMap::from([("$secret".to_owned(), "secret".to_owned())]);
     assert!(

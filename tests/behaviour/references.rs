@@ -114,10 +114,10 @@ async fn joins_through_an_option_and_a_list(db: Database) -> Result<()> {
     staff.update_one(Ref::new(1), Employee::update().set(Employee::FRIENDS, friends)).await?;
     let source = staff.aggregate(Filter::all());
     for (rows, expected) in [
-        (source.clone().join(&staff, Employee::MANAGER), [(2, 1), (5, 1)]),
-        (source.clone().join(&staff, (Employee::ID, Employee::MANAGER)), [(1, 2), (1, 5)]),
-        (source.clone().join(&staff, Employee::FRIENDS), [(1, 2), (1, 3)]),
-        (source.join(&staff, (Employee::ID, Employee::FRIENDS)), [(2, 1), (3, 1)]),
+        (source.clone().join(&staff, Employee::MANAGER), vec![(2, 1), (5, 1)]),
+        (source.clone().join(&staff, (Employee::ID, Employee::MANAGER)), vec![(1, 2), (1, 5)]),
+        (source.clone().join(&staff, Employee::FRIENDS), vec![(1, 2), (1, 2), (1, 3)]),
+        (source.join(&staff, (Employee::ID, Employee::FRIENDS)), vec![(2, 1), (3, 1)]),
     ] {
         let rows = rows.sort(left(Employee::ID).asc()).sort(right(Employee::ID).asc()).await?;
         assert_eq!(Vec::from_iter(rows.iter().map(|row| (row.left.id, row.right.id))), expected);

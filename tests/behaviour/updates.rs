@@ -108,7 +108,7 @@ async fn fields(db: Database) -> Result<()> {
         {} .dec(Cart::PRICE, Cents(1)) => PreconditionFailed,
         {} .dec(Cart::PRICE, Cents(0)) => { "price": 0_i64 },
         { "credit": 5 } .inc(Cart::CREDIT, 1) => { "credit": 6 },
-        {} .inc(Cart::CREDIT, 1) => PreconditionFailed,
+        {} .inc(Cart::CREDIT, 1) => { "credit": 101 },
     }
     let dated =
         apply(&carts, doc! {}, Cart::update().current_date(Cart::SEEN_AT).dynamic()).await?;
@@ -163,8 +163,8 @@ async fn a_write_never_makes_half_a_value(db: Database) -> Result<()> {
         { "gifts": { "x": { "to": "a", "from": "b" } } } .unset(Cart::GIFTS.key("x")) => { "gifts": {} },
         { "numbers": [1] } .set(Cart::NUMBERS.at(4_000_000_000), 7) => PreconditionFailed,
         {} .set(Cart::NUMBERS.at(0), 7) => PreconditionFailed,
-        {} .set(Cart::NUMBERS.each(), 7) => PreconditionFailed,
-        { "extras": Bson::Null } .push(Cart::EXTRAS, 1) => PreconditionFailed,
+        {} .set(Cart::NUMBERS.each(), 7) => {},
+        { "extras": Bson::Null } .push(Cart::EXTRAS, 1) => { "extras": [1] },
         { "lines": [{ "sku": "a", "quantity": 1 }] } .set(line_gift("a"), "c") => PreconditionFailed,
         { "lines": [{ "sku": "a", "quantity": 1 }] } .set(line_gift("b"), "c") => { "lines": [{ "sku": "a", "quantity": 1 }] },
     }
@@ -203,13 +203,14 @@ async fn matched_needs_one_condition_on_its_own_array(db: Database) -> Result<()
     for filter in [
         Cart::ID.eq(1),
         Cart::NUMBERS.contains(5),
-        has_a() & Cart::NUMBERS.contains(5),
+        has_a() & Cart::LINES.elem_match(Line::SKU.eq("b")),
         has_a() | Cart::ID.eq(1),
     ] {
         fails(carts.update_one(filter, raise()).await, ErrorKind::InvalidInput);
     }
     carts.update_many(has_a() & !Cart::NUMBERS.contains(9), raise()).await?;
-    assert_eq!(stored(&carts).await?, [lines([2, 5])]);
+    carts.update_one(has_a() & Cart::NUMBERS.contains(5), raise()).await?;
+    assert_eq!(stored(&carts).await?, [lines([3, 5])]);
     carts
         .update_one(Cart::NUMBERS.contains(5), Cart::update().set(Cart::NUMBERS.matched(), 6))
         .await?;
@@ -338,7 +339,7 @@ async fn a_miss_is_an_error_only_under_a_precondition(db: Database) -> Result<()
 }
 
 #[atomdoc::test]
-async fn a_write_beneath_a_default_needs_what_the_default_stands_for(db: Database) -> Result<()> {
+async fn a_write_beneath_a_default_starts_from_it(db: Database) -> Result<()> {
     #[derive(Debug, Default, PartialEq, Serialize, Deserialize, Embedded)]
     struct Point {
         x: i32,
@@ -377,12 +378,9 @@ async fn a_write_beneath_a_default_needs_what_the_default_stands_for(db: Databas
         Window::update().set(Window::FRAME.dot(Frame::ORIGIN).dot(Point::X), 1).dynamic(),
         Window::update().set(Window::FRAME.dot(Frame::ORIGIN.dot(Point::Y)), 2).dynamic(),
     ] {
-        windows.update_one(Window::by_id(2), update.clone()).await?;
-        fails(windows.update_one(Window::by_id(1), update).await, ErrorKind::PreconditionFailed);
+        windows.update_many(Filter::all(), update).await?;
     }
-    let origin = Window::update().set(Window::FRAME.dot(Frame::ORIGIN), Point { x: 1, y: 2 });
-    windows.update_one(Window::by_id(1), origin).await?;
-    let expected = [(1, 10), (2, 11)].map(|(id, left)| Window {
+    let expected = [(1, 11), (2, 11)].map(|(id, left)| Window {
         id,
         frame: Frame { origin: Point { x: 1, y: 2 } },
         quota: Quota { left },

@@ -5,8 +5,7 @@ use crate::{
     backend::Options,
     database::Database,
     error::{Error, ErrorKind, Result},
-    model::{Model, Schema},
-    repository::{Handle, Repository},
+    model::{Model, Opened, Schema},
     table::Table,
 };
 
@@ -53,11 +52,11 @@ impl<D> Open<D> {
 }
 
 action!([D: Model] Open<D> => D::Handle, |open| {
-    let schema = Schema::new(D::declaration())?;
+    let schema = Schema::of::<D>()?;
     let plan = SchemaPlan::new(open.database, open.options, open.collection, schema);
     let type_name = std::any::type_name::<D>().rsplit("::").next().unwrap_or_default();
     let table = Table::open(plan, open.options, type_name, open.verify_only).await?;
-    Ok(D::Handle::from_repository(Repository::new(table)))
+    Ok(Opened(Arc::new(table)).into())
 });
 
 impl Table {
@@ -80,7 +79,6 @@ impl Table {
             );
             return Err(Error::new(ErrorKind::Schema, message));
         }
-        plan.schema.clause_names = plan.clause_names();
         plan.schema.stored_indexes = plan.stored_indexes();
         plan.schema.routing_key = plan.routing_key();
         let table = Self {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-/// Durability, consistency and patience, for a database handle or for one call.
+/// Durability, consistency and backoff, for a database handle or for one call.
 ///
 /// What is `None` is left to the URL, and then to the server.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]

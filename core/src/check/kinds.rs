@@ -2,15 +2,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
-    marker::PhantomData,
     sync::Arc,
 };
 
-use bson::{Bson, DateTime, Decimal128, RawBson, Timestamp, oid::ObjectId};
+use bson::{Bson, DateTime, Decimal128, Timestamp, oid::ObjectId};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::path::{Inside, Path};
-use crate::{model::Embedded, shape::Shape, value::raw::array};
 
 /// A type whose stored form orders as its values do, so that ranges and sorts mean what they say.
 ///
@@ -70,50 +68,62 @@ impl<K, T: Tally, S> Tally for HashMap<K, T, S> {}
 pub trait Nested {
     type Struct;
     type Through<M: Path>: Path;
-    const OPTIONAL: bool = false;
 }
 
 /// A type that is stored as an array.
 #[diagnostic::on_unimplemented(message = "this field is a `{Self}`, not an array")]
 pub trait List {
     type Item: Serialize + DeserializeOwned + 'static;
-    type Through<M: Path>: Path;
-    const OPTIONAL: bool = false;
 }
 
 /// A type that is stored as a document with keys of the user's choice.
 #[diagnostic::on_unimplemented(message = "this field is a `{Self}`, not a map")]
 pub trait Map {
-    type Key: Serialize;
+    type Key: Serialize + DeserializeOwned;
     type Value: Serialize + DeserializeOwned + 'static;
     type Through<M: Path>: Path;
-    const OPTIONAL: bool = false;
 }
 
-/// A type with an embedded struct somewhere inside it.
-#[doc(hidden)]
-pub trait Holds {
-    type Struct: Embedded;
-    fn shape() -> Shape;
-}
+/// An array whose elements have positions.
+#[diagnostic::on_unimplemented(
+    message = "a `{Self}` has no positions",
+    note = "reach the elements of a set with `.any()`, `.each()` or `.filtered(..)`, and change it \
+            with `add_to_set` and `pull`"
+)]
+pub trait Sequence {}
+
+/// An array that has a first and a last element, which MongoDB can find.
+#[diagnostic::on_unimplemented(
+    message = "a `{Self}` has no first or last element that MongoDB could find",
+    note = "use `pull`, or a `Vec`, or a `BTreeSet` of a type that is `atomdoc::Ordered`"
+)]
+pub trait HasEnds {}
+
+impl<T> Sequence for Vec<T> {}
+impl<T> Sequence for VecDeque<T> {}
+#[diagnostic::do_not_recommend]
+impl<T: Sequence> Sequence for Option<T> {}
+
+impl<T> HasEnds for Vec<T> {}
+impl<T> HasEnds for VecDeque<T> {}
+#[diagnostic::do_not_recommend]
+impl<T: Ordered> HasEnds for BTreeSet<T> {}
+#[diagnostic::do_not_recommend]
+impl<T: HasEnds> HasEnds for Option<T> {}
 
 impl<T: Nested> Nested for Option<T> {
     type Struct = T::Struct;
     type Through<M: Path> = Inside<M>;
-    const OPTIONAL: bool = true;
 }
 
 impl<T: List> List for Option<T> {
     type Item = T::Item;
-    type Through<M: Path> = Inside<M>;
-    const OPTIONAL: bool = true;
 }
 
 impl<T: Map> Map for Option<T> {
     type Key = T::Key;
     type Value = T::Value;
     type Through<M: Path> = Inside<M>;
-    const OPTIONAL: bool = true;
 }
 
 impl Map for bson::Document {
@@ -122,25 +132,12 @@ impl Map for bson::Document {
     type Through<M: Path> = M;
 }
 
-macro_rules! holds {
-    ($shape:expr => $([$($generics:tt)*] $type:ty),*) => {$(
-        impl<T: Holds, $($generics)*> Holds for $type {
-            type Struct = T::Struct;
-            fn shape() -> Shape {
-                $shape(Box::new(T::shape()))
-            }
-        }
-    )*};
-}
-
 macro_rules! pointers {
     ($($type:ty),*) => {$(
         impl<T: Nested> Nested for $type {
             type Struct = T::Struct;
             type Through<M: Path> = T::Through<M>;
-            const OPTIONAL: bool = T::OPTIONAL;
         }
-        holds!(|shape: Box<Shape>| *shape => [] $type);
     )*};
 }
 
@@ -148,58 +145,20 @@ macro_rules! lists {
     ($([$($generics:tt)*] $type:ty),*) => {$(
         impl<T: Serialize + DeserializeOwned + 'static, $($generics)*> List for $type {
             type Item = T;
-            type Through<M: Path> = M;
         }
-        holds!(Shape::List => [$($generics)*] $type);
     )*};
 }
 
 macro_rules! maps {
     ($([$($generics:tt)*] $type:ty),*) => {$(
-        impl<K: Serialize, T: Serialize + DeserializeOwned + 'static, $($generics)*> Map for $type {
+        impl<K: Serialize + DeserializeOwned, T: Serialize + DeserializeOwned + 'static, $($generics)*> Map for $type {
             type Key = K;
             type Value = T;
             type Through<M: Path> = M;
         }
-        holds!(Shape::Map => [K, $($generics)*] $type);
     )*};
 }
 
 pointers!(Box<T>, Arc<T>);
 lists!([] Vec<T>, [] VecDeque<T>, [] BTreeSet<T>, [S] HashSet<T, S>);
 maps!([] BTreeMap<K, T>, [S] HashMap<K, T, S>);
-holds!(Shape::Optional => [] Option<T>);
-holds!(Shape::List => [const N: usize] [T; N], [] Box<[T]>);
-
-/// The `$type` that keeps `None` out of a unique index on an `Option<T>`.
-///
-/// The inherent functions shadow the one of [`AnyButNull`] for the types that they know.
-#[doc(hidden)]
-pub struct IndexType<T>(PhantomData<T>);
-
-#[doc(hidden)]
-pub trait AnyButNull {
-    fn of() -> RawBson {
-        let scalars = ["number", "string", "binData", "objectId", "bool", "date", "timestamp"];
-        array(scalars.into_iter().chain(["object"]))
-    }
-}
-
-impl<T> AnyButNull for IndexType<T> {}
-
-macro_rules! index_types {
-    ($($alias:literal: $($type:ty),*;)*) => {$($(
-        impl IndexType<$type> {
-            pub fn of() -> RawBson {
-                $alias.into()
-            }
-        }
-    )*)*};
-}
-
-index_types! {
-    "string": String;
-    "objectId": ObjectId;
-    "date": DateTime;
-    "number": i32, i64, u32, u64;
-}

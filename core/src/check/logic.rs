@@ -1,4 +1,7 @@
-use super::Path;
+use super::{
+    Path,
+    path::{Optional, Presence},
+};
 
 pub struct Is<const VALUE: bool>;
 pub type Yes = Is<true>;
@@ -9,6 +12,8 @@ pub trait Bool {
     type Not: Bool;
     type Or<B: Bool>: Bool;
     type Then<M: Mention>: Mention;
+    type Either<IfYes, IfNo>;
+    type OptionalOr<P: Presence>: Presence;
 }
 
 impl Bool for Yes {
@@ -16,6 +21,8 @@ impl Bool for Yes {
     type Not = No;
     type Or<B: Bool> = Yes;
     type Then<M: Mention> = M;
+    type Either<IfYes, IfNo> = IfYes;
+    type OptionalOr<P: Presence> = Optional;
 }
 
 impl Bool for No {
@@ -23,6 +30,8 @@ impl Bool for No {
     type Not = Yes;
     type Or<B: Bool> = B;
     type Then<M: Mention> = Nothing;
+    type Either<IfYes, IfNo> = IfNo;
+    type OptionalOr<P: Presence> = P;
 }
 
 /// A path or [`Nothing`]: a flag that remembers which field raised it, for the error message.

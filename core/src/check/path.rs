@@ -14,13 +14,9 @@ pub trait Path {
     type Presence: Presence;
     /// Whether its value holds a write-once or `inc` field.
     type Protects: Bool;
-    /// Whether the struct around it decodes with this field alone.
-    type Suffices: Bool;
     type Place: Place;
     /// Whether a write to it needs a parent that may be missing.
     type NeedsParent: Bool;
-    /// Whether it lies beneath a field that may be missing and stand for its default.
-    type InDefault: Bool;
 }
 
 /// The marker that the derive emits for one field. Its name is what error messages show.
@@ -28,21 +24,19 @@ pub trait Declared {
     type Is: Path;
 }
 
-pub struct Spec<Number, Role, Form, Order, Presence, Protects, Suffices>(
-    PhantomData<(Number, Role, Form, Order, Presence, Protects, Suffices)>,
+pub struct Spec<Number, Role, Form, Order, Presence, Protects>(
+    PhantomData<(Number, Role, Form, Order, Presence, Protects)>,
 );
 
-impl<N: Digits, R: Role, F, O, P: Presence, G: Bool, S: Bool> Path for Spec<N, R, F, O, P, G, S> {
+impl<N: Digits, R: Role, F, O, P: Presence, G: Bool> Path for Spec<N, R, F, O, P, G> {
     type Number = N;
     type Role = R;
     type Form = F;
     type Order = O;
     type Presence = P;
     type Protects = G;
-    type Suffices = S;
     type Place = Named;
     type NeedsParent = No;
-    type InDefault = No;
 }
 
 impl<M: Declared> Path for M {
@@ -52,10 +46,8 @@ impl<M: Declared> Path for M {
     type Order = <M::Is as Path>::Order;
     type Presence = <M::Is as Path>::Presence;
     type Protects = <M::Is as Path>::Protects;
-    type Suffices = <M::Is as Path>::Suffices;
     type Place = Named;
     type NeedsParent = No;
-    type InDefault = No;
 }
 
 /// The value inside an `Option`.
@@ -68,20 +60,12 @@ impl<P: Path> Path for Inside<P> {
     type Order = P::Order;
     type Presence = P::Presence;
     type Protects = P::Protects;
-    type Suffices = P::Suffices;
     type Place = P::Place;
     type NeedsParent = Yes;
-    type InDefault = No;
 }
 
 /// A field of an embedded struct.
 pub struct Dot<Parent, Child>(PhantomData<(Parent, Child)>);
-
-/// Whether a write to `C` could make half a struct where `P` is missing.
-pub type MakesHalf<P, C> = Or<
-    <<P as Path>::Presence as Presence>::MustExist<<C as Path>::Suffices>,
-    And<<P as Path>::InDefault, <<C as Path>::Suffices as Bool>::Not>,
->;
 
 impl<P: Path, C: Path> Path for Dot<P, C> {
     type Number = <P::Number as Digits>::Then<C::Number>;
@@ -89,11 +73,9 @@ impl<P: Path, C: Path> Path for Dot<P, C> {
     type Form = C::Form;
     type Order = C::Order;
     type Presence = C::Presence;
-    type Protects = C::Protects;
-    type Suffices = And<P::Suffices, C::Suffices>;
+    type Protects = And<P::Protects, C::Protects>;
     type Place = <P::Place as Place>::Then<C::Place>;
-    type NeedsParent = Or<Or<P::NeedsParent, C::NeedsParent>, MakesHalf<P, C>>;
-    type InDefault = Or<Or<P::InDefault, C::InDefault>, <P::Presence as Presence>::IsDefaulted>;
+    type NeedsParent = Or<Or<P::NeedsParent, C::NeedsParent>, <P::Presence as Presence>::MustExist>;
 }
 
 /// An element of an array, reached as `How` says.
@@ -106,10 +88,8 @@ impl<P: Path, How: Place> Path for Element<P, How> {
     type Order = P::Order;
     type Presence = Required;
     type Protects = P::Protects;
-    type Suffices = P::Suffices;
     type Place = <P::Place as Place>::Then<How>;
     type NeedsParent = Yes;
-    type InDefault = No;
 }
 
 /// An entry of a map.
@@ -122,17 +102,16 @@ impl<P: Path> Path for Entry<P> {
     type Order = P::Order;
     type Presence = Keyed;
     type Protects = P::Protects;
-    type Suffices = P::Suffices;
     type Place = P::Place;
     type NeedsParent = P::NeedsParent;
-    type InDefault = No;
 }
 
-/// The array element that a filter is about.
+/// The array element that a filter is about. It counts as protected, so that `.dot(element())` is as
+/// protected as what comes before it.
 pub struct Itself;
 
 impl Declared for Itself {
-    type Is = Spec<Loose, Set, Natural, ByType, Required, No, No>;
+    type Is = Spec<Loose, Set, Natural, ByType, Required, Yes>;
 }
 
 pub trait Role {
@@ -165,7 +144,8 @@ impl Role for Kept {
 /// Stored as its type serializes.
 pub struct Natural;
 /// Stored through `with` or `serialize_with`, so nothing is known about its inside.
-pub struct Custom;
+/// `MODULE` tells one module from another.
+pub struct Custom<const MODULE: u64>;
 /// Stored as fields of the struct around it.
 pub struct Flattened;
 
@@ -175,21 +155,12 @@ pub struct DeclaredOrdered;
 pub struct Date;
 
 /// The order of a field whose `with` module may be `atomdoc::date`.
-pub type DateIf<const DATE: bool> = <Is<DATE> as DateOrNot>::Order;
-
-pub trait DateOrNot {
-    type Order;
-}
-impl DateOrNot for Yes {
-    type Order = Date;
-}
-impl DateOrNot for No {
-    type Order = Unordered;
-}
+pub type DateIf<const DATE: bool> = <Is<DATE> as Bool>::Either<Date, Unordered>;
 
 pub trait Presence {
-    type IsDefaulted: Bool;
-    type MustExist<ChildSuffices: Bool>: Bool;
+    type IsOption: Bool;
+    /// Whether a write beneath it would make half a value where it is absent.
+    type MustExist: Bool;
 }
 
 pub struct Required;
@@ -198,22 +169,24 @@ pub struct Defaulted;
 /// A map's entry.
 pub struct Keyed;
 
-impl Presence for Required {
-    type IsDefaulted = No;
-    type MustExist<ChildSuffices: Bool> = No;
+macro_rules! presences {
+    ($($presence:ty: $is_option:ty, $must_exist:ty;)*) => {$(
+        impl Presence for $presence {
+            type IsOption = $is_option;
+            type MustExist = $must_exist;
+        }
+    )*};
 }
-impl Presence for Optional {
-    type IsDefaulted = No;
-    type MustExist<ChildSuffices: Bool> = Yes;
+
+presences! {
+    Required: No, No;
+    Optional: Yes, Yes;
+    Defaulted: No, No;
+    Keyed: No, Yes;
 }
-impl Presence for Defaulted {
-    type IsDefaulted = Yes;
-    type MustExist<ChildSuffices: Bool> = ChildSuffices::Not;
-}
-impl Presence for Keyed {
-    type IsDefaulted = No;
-    type MustExist<ChildSuffices: Bool> = Yes;
-}
+
+/// The presence of a field whose type may be an alias of an `Option`.
+pub type OptionalIf<const OPTION: bool, Otherwise> = <Is<OPTION> as Bool>::OptionalOr<Otherwise>;
 
 /// How a path goes through arrays, which decides where it can be used.
 pub trait Place {
@@ -258,7 +231,7 @@ impl Place for Positional {
     type Indexes = No;
 }
 
-type Or<A, B> = <A as Bool>::Or<B>;
+pub(super) type Or<A, B> = <A as Bool>::Or<B>;
 type And<A, B> = <Or<<A as Bool>::Not, <B as Bool>::Not> as Bool>::Not;
 
 impl<A: Place, B: Place> Place for Both<A, B> {

@@ -2,7 +2,6 @@
 //! end bundle them for method signatures.
 
 use super::*;
-use crate::model::Model;
 
 /// Declares a rule and the types that obey it.
 macro_rules! rule {
@@ -61,7 +60,9 @@ rule!(ProtectsNothing<F>
 rule!(NotFlattened<F>
     "`{F}` is flattened, so it cannot be overwritten whole"
     "write its fields one by one with `.dot(..)` or `.key(..)`"
-    => Natural, Custom);
+    => Natural);
+#[diagnostic::do_not_recommend]
+impl<F, const MODULE: u64> NotFlattened<F> for Custom<MODULE> {}
 
 rule!(HasFields<F>
     "`{F}` is stored through `with` or `serialize_with`, so its inside is unknown"
@@ -151,6 +152,14 @@ rule!(ByKey
     "use `by_id(..)`, or the `by_…` constructor of a `unique` index"
     => Yes);
 
+rule!(NotAnArray<F>
+    "`{F}` is stored as an array, so a unique index would keep each of its elements unique"
+    "store it as text or bytes, with `#[serde(with = \"…\")]`"
+    => No);
+rule!(ReadsWhenMissing<F>
+    "a document that leaves `{F}` out will not decode"
+    "add `#[serde(default)]`"
+    => Optional);
 rule!(Replaceable<F>
     "a replacement would overwrite `{F}`, which is protected"
     "use `upsert_document`, `save` or an update, which respect each field's role"
@@ -197,7 +206,7 @@ pub trait StoresNumber<V, F> {}
 impl<V: Numeric, F> StoresNumber<V, F> for Natural {}
 // The derive allows `inc` on such a field only beside `ordered`, and the operand is checked.
 #[diagnostic::do_not_recommend]
-impl<V, F> StoresNumber<V, F> for Custom {}
+impl<V, F, const MODULE: u64> StoresNumber<V, F> for Custom<MODULE> {}
 
 /// A path that a filter can test.
 pub trait Filterable: Path {}
@@ -253,17 +262,6 @@ where
 {
 }
 
-/// An update that makes a whole `D` together with the key `K`.
-pub trait Upserts<D, K>: State {}
-impl<D: Model, K: KeyFields + Unwritten<S::Paths>, S: State> Upserts<D, K> for S
-where
-    S::Started: HasOperator,
-    S::OnStored: NothingOnStored,
-    K::Enforced: EnforcedKey,
-    D::Required: AllProvided<K::Paths, S::Paths>,
-{
-}
-
 pub trait Unwritten<W> {}
 impl<W> Unwritten<W> for () {}
 impl<W> Unwritten<W> for Dynamic {}
@@ -280,7 +278,7 @@ pub trait AllProvided<Key, W> {}
 impl<Key, W> AllProvided<Key, W> for () {}
 impl<Key, W, A: AllProvided<Key, W>, B: AllProvided<Key, W>> AllProvided<Key, W> for (A, B) {}
 impl<Key: Written, W: Written, M: Path> AllProvided<Key, W> for (M,) where
-    <ProvidedBy<M, Key> as Bool>::Or<ProvidedBy<M, W>>: Provided<M>
+    Or<Or<ProvidedBy<M, Key>, ProvidedBy<M, W>>, <M::Presence as Presence>::IsOption>: Provided<M>
 {
 }
 

@@ -4,14 +4,15 @@ use bson::{RawDocumentBuf, rawdoc};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::Instrument;
 
-use super::{Database, Scope, scope::Step, trace};
+use super::{Database, Joinable, attempt::Unsent, trace};
 use crate::{
     backend::{
         Environment, Find, Intent, Operation, Options, Query, ReadConcern, ReadPreference, Reply,
-        Request, Transaction, WriteConcern,
+        Request, Settings, Transaction, WriteConcern,
     },
     error::{Error, ErrorKind, Result},
     model::Schema,
+    query::Guard,
 };
 
 /// One call by the user, which may take several requests. They share its timeout and transaction.
@@ -22,15 +23,15 @@ pub(crate) struct Call<'a> {
     pub(super) schema: Option<&'a Arc<Schema>>,
     options: Options,
     pub(super) deadline: Option<Instant>,
-    pub(crate) scope: Option<Arc<Scope>>,
+    pub(crate) joined: Option<Arc<Joinable>>,
 }
 
 impl Database {
     /// Starts the clock on a call, and joins the transaction that the current future is in.
     pub(crate) fn call<'a>(&'a self, collection: &'a str, options: Options) -> Call<'a> {
         let deadline = options.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let scope = Scope::current(&*self.backend);
-        Call { database: self, collection, schema: None, options, deadline, scope }
+        let joined = Joinable::current(&*self.backend);
+        Call { database: self, collection, schema: None, options, deadline, joined }
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {
@@ -48,12 +49,12 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) fn outside(self) -> Self {
-        Self { scope: None, ..self }
+        Self { joined: None, ..self }
     }
 
-    /// The same call, on another collection and outside any transaction.
-    pub(crate) fn aside<'b>(&'b self, collection: &'b str) -> Call<'b> {
-        Call { collection, schema: None, ..self.for_writing().outside() }
+    /// The same call, on a collection of the library's own.
+    pub(crate) fn on<'b>(&'b self, collection: &'b str) -> Call<'b> {
+        Call { collection, schema: None, ..self.for_writing() }
     }
 
     /// The same call, for a read that a write depends on, which must not be stale.
@@ -75,18 +76,18 @@ impl<'a> Call<'a> {
     }
 
     pub(crate) async fn send(&self, operation: &Operation, intent: Intent) -> Result<Reply> {
-        let Some(scope) = &self.scope else { return self.request(operation, intent, None).await };
-        let step = self.step(operation.clone(), intent, scope.open()?);
-        Box::pin(self.in_time(false, scope.take_turn(operation.is_write(), step))).await
+        let Some(joined) = &self.joined else { return self.request(operation, intent, None).await };
+        let step = self.step(operation.clone(), intent, joined.open()?);
+        Box::pin(self.in_time(false, joined.take_turn(operation.is_write(), step))).await
     }
 
     /// A request in a transaction, as a future that borrows nothing from its caller.
-    fn step(&self, operation: Operation, intent: Intent, transaction: Transaction) -> Step {
+    fn step(&self, operation: Operation, intent: Intent, transaction: Transaction) -> Unsent {
         let (database, collection) = (self.database.clone(), self.collection.to_owned());
         let (schema, options, deadline) = (self.schema.cloned(), self.options, self.deadline);
         let step = async move {
             let (database, collection, schema) = (&database, &*collection, schema.as_ref());
-            let call = Call { database, collection, schema, options, deadline, scope: None };
+            let call = Call { database, collection, schema, options, deadline, joined: None };
             match call.request(&operation, intent, Some(&transaction)).await? {
                 // Reading to the end now leaves no request that could run beside a later one.
                 Reply::Documents(cursor) => {
@@ -141,7 +142,11 @@ impl<'a> Call<'a> {
             operation.is_write() && (transaction.is_none() || *operation == Operation::Commit);
         let span = trace::span(self, operation);
         let reply = self.in_time(in_doubt, self.database.backend.execute(request));
-        let reply = self.name_rules(reply.instrument(span.clone()).await);
+        let reply = match reply.instrument(span.clone()).await {
+            Ok(Reply::Written(report)) if report.errors.is_empty() => Ok(Reply::Written(report)),
+            refused @ (Ok(Reply::Written(_)) | Err(_)) => Box::pin(self.explain(refused)).await,
+            reply => reply,
+        };
         trace::finish(&span, &reply);
         // `$merge` keeps what it wrote before it failed.
         let merges = in_doubt && matches!(operation, Operation::Aggregate { .. });
@@ -175,17 +180,38 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn name_rules(&self, reply: Result<Reply>) -> Result<Reply> {
-        let Some(schema) = self.schema else { return reply };
-        match reply {
-            Ok(Reply::Written(mut report)) if !report.errors.is_empty() => {
-                let named =
-                    report.errors.into_iter().map(|(at, error)| (at, schema.explain(error)));
-                report.errors = named.collect();
-                Ok(Reply::Written(report))
+    /// Puts the refusals of a write in the type's own words.
+    async fn explain(&self, mut reply: Result<Reply>) -> Result<Reply> {
+        let errors = match &mut reply {
+            Ok(Reply::Written(report)) => {
+                report.errors.iter_mut().map(|(_, error)| error).collect()
             }
-            reply => reply.map_err(|error| schema.explain(error)),
+            other => Vec::from_iter(other.as_mut().err()),
+        };
+        let Some(schema) = self.schema else { return reply };
+        let names_clause = errors.iter().any(|error| error.failed_clause().is_some());
+        let validator = match names_clause && !schema.invariants.is_empty() {
+            true => self.settings().await.unwrap_or_default(),
+            false => Settings::default(),
+        };
+        for error in errors {
+            *error = schema.name_rule(Guard::explain(error.clone()), &validator);
         }
+        reply
+    }
+
+    /// The server names a clause by its position, which another process may have changed since opening.
+    async fn settings(&self) -> Option<Settings> {
+        let (collection, options) = (self.collection, &self.for_writing().options);
+        let request = Request {
+            collection,
+            operation: &Operation::Describe,
+            options,
+            transaction: None,
+            intent: Intent::Other,
+        };
+        let reply = self.in_time(false, self.database.backend.execute(request)).await;
+        Some(reply.and_then(Reply::into_description).ok()??.settings)
     }
 
     async fn in_time<T>(&self, in_doubt: bool, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -199,20 +225,20 @@ impl<'a> Call<'a> {
     }
 
     /// Starts a loop that tries again after conflicts.
-    pub(crate) fn patience(&self) -> Patience<'a> {
-        let until = self.deadline.unwrap_or_else(|| Instant::now() + Patience::LIMIT);
-        Patience { environment: self.database.environment(), until, attempts: 0 }
+    pub(crate) fn backoff(&self) -> Backoff<'a> {
+        let until = self.deadline.unwrap_or_else(|| Instant::now() + Backoff::LIMIT);
+        Backoff { environment: self.database.environment(), until, attempts: 0 }
     }
 }
 
 /// Waits between attempts, longer each time, within a bounded time.
-pub(crate) struct Patience<'a> {
+pub(crate) struct Backoff<'a> {
     environment: &'a dyn Environment,
     until: Instant,
     attempts: u32,
 }
 
-impl Patience<'_> {
+impl Backoff<'_> {
     const LIMIT: Duration = Duration::from_secs(120);
     const FIRST_WAIT_MICROS: u64 = 1_000;
     const LONGEST_WAIT_MICROS: u64 = 500_000;

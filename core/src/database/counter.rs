@@ -70,28 +70,28 @@ impl Counter {
 
     /// Draws the next number.
     pub fn next(&self) -> CounterCall<i64> {
-        self.action(Step::Draw(1), |last, _| last)
+        self.action(Ask::Draw(1), |last, _| last)
     }
 
     /// Draws `count` consecutive numbers in one request.
     pub fn reserve(&self, count: u32) -> CounterCall<Range<i64>> {
-        let step = if count == 0 { Step::Read } else { Step::Draw(count.into()) };
-        self.action(step, |last, count| last - count + 1..last + 1)
+        let ask = if count == 0 { Ask::Read } else { Ask::Draw(count.into()) };
+        self.action(ask, |last, count| last - count + 1..last + 1)
     }
 
     /// The last number that was drawn, or 0.
     pub fn current(&self) -> CounterCall<i64> {
-        self.action(Step::Read, |last, _| last)
+        self.action(Ask::Read, |last, _| last)
     }
 
     /// Makes sure that every later number is above this one, and gives the current number. It
     /// never goes back.
     pub fn advance_to(&self, number: i64) -> CounterCall<i64> {
-        self.action(Step::Advance(number), |last, _| last)
+        self.action(Ask::Advance(number), |last, _| last)
     }
 
-    fn action<T>(&self, step: Step, finish: fn(i64, i64) -> T) -> CounterCall<T> {
-        CounterCall { options: self.database.options, counter: self.clone(), step, finish }
+    fn action<T>(&self, ask: Ask, finish: fn(i64, i64) -> T) -> CounterCall<T> {
+        CounterCall { options: self.database.options, counter: self.clone(), ask, finish }
     }
 
     /// Draws `count` numbers and gives the last.
@@ -104,7 +104,7 @@ impl Counter {
     }
 
     pub(crate) async fn read(&self, call: &Call<'_>) -> Result<i64> {
-        let call = call.aside(&self.database.counters.collection);
+        let call = call.on(&self.database.counters.collection).outside();
         let stored = call.first(self.query()?.into(), Intent::Keyed).await?;
         stored.map_or(Ok(0), |stored| self.number(&stored))
     }
@@ -125,7 +125,8 @@ impl Counter {
             return_after: true,
             projection: None,
         });
-        let stored = call.aside(collection).send(&operation, intent).await?.into_document()?;
+        let stored =
+            call.on(collection).outside().send(&operation, intent).await?.into_document()?;
         self.number(&stored.unwrap_or_default())
     }
 
@@ -152,7 +153,7 @@ impl std::fmt::Debug for Counter {
     }
 }
 
-enum Step {
+enum Ask {
     Draw(i64),
     Advance(i64),
     Read,
@@ -163,7 +164,7 @@ enum Step {
 pub struct CounterCall<T> {
     counter: Counter,
     options: Options,
-    step: Step,
+    ask: Ask,
     /// Takes the counter's number afterwards, and how many were drawn.
     finish: fn(i64, i64) -> T,
 }
@@ -171,10 +172,10 @@ pub struct CounterCall<T> {
 action!([T: 'static] CounterCall<T> => T, |action| {
     let counter = &action.counter;
     let call = counter.database.call("", action.options);
-    let (last, drawn) = match action.step {
-        Step::Draw(count) => (counter.draw(&call, count).await?, count),
-        Step::Advance(number) => (counter.advance(&call, number).await?, 0),
-        Step::Read => (counter.read(&call).await?, 0),
+    let (last, drawn) = match action.ask {
+        Ask::Draw(count) => (counter.draw(&call, count).await?, count),
+        Ask::Advance(number) => (counter.advance(&call, number).await?, 0),
+        Ask::Read => (counter.read(&call).await?, 0),
     };
     Ok((action.finish)(last, drawn))
 });

@@ -1,19 +1,19 @@
 //! A handle on one database, and the path that every request takes to its backend.
 
+mod attempt;
 mod call;
 mod counter;
 mod outline;
-mod scope;
 mod trace;
 mod transaction;
 
 use std::{fmt, sync::Arc};
 
+pub(crate) use attempt::Joinable;
 use bson::{DateTime, oid::ObjectId};
+use call::Backoff;
 pub(crate) use call::Call;
-use call::Patience;
 pub use counter::{Counter, CounterCall};
-pub(crate) use scope::Scope;
 
 use crate::{
     backend::{Backend, Operation, Options},

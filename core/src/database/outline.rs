@@ -4,7 +4,7 @@ use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 
 use crate::{
     backend::{Change, IMAGES, Operation, Query, Write},
-    shape::{FieldInfo, Shape},
+    shape::{FieldInfo, Shape, StructInfo, UNKNOWN},
     value::raw,
 };
 
@@ -16,7 +16,7 @@ const LITERALS: [&str; 12] = [
 ];
 
 /// `fields` are those that the collection's type declares.
-pub(super) fn outline(operation: &Operation, fields: &[FieldInfo]) -> Option<String> {
+pub(super) fn outline(operation: &Operation, fields: &'static [FieldInfo]) -> Option<String> {
     let watches = matches!(operation, Operation::Watch { .. });
     let mut outline = Outline { text: String::new(), root: fields, watches };
     match operation {
@@ -37,9 +37,9 @@ pub(super) fn outline(operation: &Operation, fields: &[FieldInfo]) -> Option<Str
     Some(format!("{{{}}}", outline.text))
 }
 
-struct Outline<'a> {
+struct Outline {
     text: String,
-    root: &'a [FieldInfo],
+    root: &'static [FieldInfo],
     watches: bool,
 }
 
@@ -52,7 +52,7 @@ enum Names {
     Written,
 }
 
-impl Outline<'_> {
+impl Outline {
     fn query(&mut self, query: &Query, change: Option<&Change>) {
         self.part("filter", &query.filter, Names::Tested);
         query.sort.iter().for_each(|sort| self.part("sort", sort, Names::Tested));
@@ -81,7 +81,7 @@ impl Outline<'_> {
     }
 
     /// `fields` are those that a path in the value starts from.
-    fn value(&mut self, value: RawBsonRef<'_>, fields: &[FieldInfo], names: Names) {
+    fn value(&mut self, value: RawBsonRef<'_>, fields: &'static [FieldInfo], names: Names) {
         match value {
             RawBsonRef::Document(document) => {
                 self.list("{", "}", raw::entries(document).flatten(), |this, (name, value)| {
@@ -97,7 +97,13 @@ impl Outline<'_> {
         }
     }
 
-    fn entry(&mut self, name: &str, value: RawBsonRef<'_>, fields: &[FieldInfo], names: Names) {
+    fn entry(
+        &mut self,
+        name: &str,
+        value: RawBsonRef<'_>,
+        fields: &'static [FieldInfo],
+        names: Names,
+    ) {
         if name.starts_with('$') {
             self.text.extend(["\"", name, "\": "]);
             return match LITERALS.contains(&name) {
@@ -109,7 +115,7 @@ impl Outline<'_> {
         let first = value.as_document().and_then(|document| raw::entries(document).next());
         match first {
             Some(Ok((first, _))) if first.starts_with('$') && names == Names::Tested => {
-                self.value(value, &inside, names)
+                self.value(value, inside, names)
             }
             _ => self.text.push('?'),
         }
@@ -117,35 +123,32 @@ impl Outline<'_> {
 
     /// Writes a path, and gives the fields of the struct that it leads to. A part is shown only if
     /// it is a field at that place, because a map's key may happen to be a field's name elsewhere.
-    fn path(&mut self, path: &str, start: &[FieldInfo]) -> Vec<FieldInfo> {
+    fn path(&mut self, path: &str, start: &'static [FieldInfo]) -> &'static [FieldInfo] {
         let (mut shown, mut parts) = (Vec::new(), path.split('.').peekable());
         shown.extend(parts.next_if(|part| self.watches && IMAGES.contains(part)));
-        let follow = |fields: &[FieldInfo], part| {
-            let field = fields.iter().find(|field| !field.flattened && field.name == part);
-            (field.is_some(), field.and_then(|field| field.shape).map(|shape| shape()))
+        let follow = |fields: &'static [FieldInfo], part| {
+            let field = fields.iter().find(|field| !field.is_flattened && field.name == part);
+            (field.is_some(), field.map_or(&UNKNOWN, |field| &field.shape))
         };
-        let (mut shape, mut is_first) = (None, true);
+        let (mut shape, mut is_first) = (&UNKNOWN, true);
         for part in parts {
             let is_shown;
-            (is_shown, shape) = match shape.map(element_of) {
+            (is_shown, shape) = match element_of(shape) {
                 _ if std::mem::take(&mut is_first) => {
                     let (is_field, shape) = follow(start, part);
                     (is_field || start.is_empty() && part == "_id", shape)
                 }
                 shape if part.starts_with('$') => (true, shape),
-                Some(Shape::Struct(fields)) if part.parse::<u32>().is_err() => {
-                    follow(&FieldInfo::as_stored(fields()), part)
+                Shape::Struct(describe) if part.parse::<u32>().is_err() => {
+                    follow(describe().stored(), part)
                 }
-                Some(Shape::Map(values)) => (false, Some(*values)),
+                Shape::Map { values, .. } => (false, &**values),
                 shape => (false, shape),
             };
             shown.push(if is_shown { part } else { "?" });
         }
         self.text.extend(["\"", &shown.join("."), "\": "]);
-        match shape.map(element_of) {
-            Some(Shape::Struct(fields)) => FieldInfo::as_stored(fields()),
-            _ => Vec::new(),
-        }
+        element_of(shape).as_struct().map_or(&[], StructInfo::stored)
     }
 
     fn list<T>(
@@ -169,9 +172,9 @@ impl Outline<'_> {
 }
 
 /// A path goes through options and arrays without naming them.
-fn element_of(shape: Shape) -> Shape {
+fn element_of(shape: &Shape) -> &Shape {
     match shape {
-        Shape::Optional(inner) | Shape::List(inner) => element_of(*inner),
+        Shape::Optional(inner) | Shape::List(inner) | Shape::Set(inner) => element_of(inner),
         other => other,
     }
 }

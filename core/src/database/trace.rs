@@ -21,7 +21,7 @@ pub(super) fn span(call: &Call<'_>, operation: &Operation) -> Span {
         db.collection.name = Some(call.collection).filter(|name| !name.is_empty()),
         db.operation.name = operation.name(),
         db.operation.batch.size = batch_size(operation),
-        db.query.text = outline(operation, call.schema.map_or(&[], |schema| &schema.fields)),
+        db.query.text = outline(operation, call.schema.map_or(&[], |schema| schema.fields())),
         db.response.status_code = field::Empty,
         error.r#type = field::Empty,
     )

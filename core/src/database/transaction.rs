@@ -2,7 +2,7 @@
 
 use tokio::time::timeout_at;
 
-use super::{Call, Database, Patience, scope::Attempt};
+use super::{Backoff, Call, Database, attempt::Attempt};
 use crate::{
     backend::{Intent, Operation, Transaction},
     error::{Error, ErrorKind, Result},
@@ -26,10 +26,10 @@ impl Database {
         body: impl AsyncFnOnce() -> Result<T, E> + Clone,
     ) -> Result<T, E> {
         let call = self.call("", self.options);
-        if let Some(scope) = call.scope {
-            return scope.join(body()).await;
+        if let Some(joined) = call.joined {
+            return joined.join(body()).await;
         }
-        let mut patience = call.patience();
+        let mut backoff = call.backoff();
         loop {
             let transaction = call.run(&Operation::Begin).await?.into_transaction()?;
             let attempt = Attempt::new(transaction.clone()).run(body.clone()());
@@ -38,7 +38,7 @@ impl Database {
                 None => attempt.await,
             };
             let transient = match ended {
-                (Ok(value), None) => match commit(&call, &transaction, &mut patience).await {
+                (Ok(value), None) => match commit(&call, &transaction, &mut backoff).await {
                     Ok(()) => return Ok(value),
                     Err(error) if error.is_transient() => error,
                     Err(error) => return Err(error.into()),
@@ -57,7 +57,7 @@ impl Database {
                 }
             };
             drop(transaction);
-            patience.retry(transient).await?;
+            backoff.retry(transient).await?;
         }
     }
 }
@@ -71,7 +71,7 @@ async fn abort(call: &Call<'_>, transaction: &Transaction) {
 async fn commit(
     call: &Call<'_>,
     transaction: &Transaction,
-    patience: &mut Patience<'_>,
+    backoff: &mut Backoff<'_>,
 ) -> Result<()> {
     let mut doubt: Option<Error> = None;
     loop {
@@ -79,7 +79,7 @@ async fn commit(
             Ok(_) => return Ok(()),
             Err(error) if error.kind() == ErrorKind::OutcomeUnknown && !error.is_lasting() => {
                 doubt = Some(error.clone());
-                patience.retry(error).await?;
+                backoff.retry(error).await?;
             }
             // Only the server's word that it did not commit settles an earlier doubt.
             Err(error) => return Err(doubt.filter(|_| !error.is_transient()).unwrap_or(error)),

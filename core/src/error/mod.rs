@@ -271,6 +271,21 @@ impl Error {
         Self::decode(path.trim_start_matches('.'), &self.0.message, document)
     }
 
+    /// Turns an error from decoding into the refusal to store that value.
+    pub(crate) fn unreadable(self) -> Self {
+        let path = self.path().map_or("", |path| path.strip_prefix("v.").unwrap_or(path));
+        let place = if matches!(path, "" | "v") { String::new() } else { format!(" at `{path}`") };
+        Self::invalid(format!(
+            "the value could be stored but not read back{place}: {}; give that part a \
+             `#[serde(with = \"…\")]` that stores it in another form",
+            self.0.message
+        ))
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
     pub(crate) fn breaking(mut self, rule: &str) -> Self {
         self.0.message = format!("the write would break the invariant `{rule}`");
         self.about(rule)

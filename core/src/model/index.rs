@@ -1,12 +1,13 @@
 use std::time::Duration;
 
-use bson::{RawBson, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDocumentBuf};
 
 use crate::{
     backend::Index,
-    check::{AnyButNull, IndexType, Path, StoresDate},
+    check::{Path, StoresDate},
     error::{Error, Result},
-    query::{Collation, Dotted, Field, IntoFilter, Node},
+    query::{Collation, Exact, Field, IntoFilter, Node, Route, Step, Way, format1},
+    shape::{FieldInfo, Outside, Shape, any_but_null},
     value::raw,
 };
 
@@ -23,24 +24,47 @@ pub struct IndexDeclaration {
 
 #[doc(hidden)]
 pub struct IndexPart {
-    path: Result<Dotted>,
+    route: Route,
     direction: RawBson,
-    /// If the value may be `None`: the `$type` of every other value.
-    present: Option<RawBson>,
 }
 
 impl IndexPart {
     pub fn new<D, V, M>(field: Field<D, V, M>, direction: impl Into<RawBson>) -> Self {
-        let optional = field.codec.none.is_some() || field.route.has_optional_parent();
-        let any_type = <IndexType<()> as AnyButNull>::of;
-        let present = optional.then(field.codec.index_type.unwrap_or(any_type));
-        Self { path: field.route.dotted(), direction: direction.into(), present }
+        Self { route: field.route, direction: direction.into() }
+    }
+
+    /// If the value may be `None`: the `$type` of every other value. Format 1 knew an `Option` only by
+    /// its spelling.
+    fn present(&self, in_format_1: bool) -> Option<RawBson> {
+        let way = self.route.way();
+        let own =
+            way.field().filter(|it| it.none().is_some() && (it.is_spelt_option || !in_format_1));
+        let mut is_in_default = false;
+        let may_lack = way.parents().any(|(parent, step)| {
+            let (default, is_entry) =
+                (parent.default(), matches!(parent.steps.last(), Some(Step::Key(_))));
+            is_in_default = !step.enters_array() && (is_in_default || default.is_some());
+            let needs_siblings = |field: &FieldInfo| {
+                field.place.0()
+                    .fields
+                    .iter()
+                    .any(|it| it.name != field.name && !it.may_be_missing())
+            };
+            match step.field() {
+                _ if step.enters_array() => false,
+                _ if parent.shape().is_optional() => true,
+                Some(field) => is_entry || is_in_default && needs_siblings(field),
+                None => default.is_some_and(|it| !parent.shape().is_empty_value(&it)),
+            }
+        });
+        (own.is_some() || may_lack)
+            .then(|| own.and_then(FieldInfo::index_type).unwrap_or_else(any_but_null))
     }
 
     pub(crate) fn render_key(parts: &[Self]) -> Result<RawDocumentBuf> {
         let mut key = RawDocumentBuf::new();
         for part in parts {
-            raw::put(&mut key, &part.path.clone()?, part.direction.as_raw_bson_ref())?;
+            raw::put(&mut key, &part.route.way().dotted()?, part.direction.as_raw_bson_ref())?;
         }
         Ok(key)
     }
@@ -71,27 +95,63 @@ impl IndexDeclaration {
         Self { collation: Some(collation), ..self }
     }
 
-    pub(crate) fn render(self) -> Result<Index> {
+    /// The index, and the partial filter that format 1 gave it.
+    pub(crate) fn render(&self) -> Result<(Index, Option<RawDocumentBuf>)> {
         let key = IndexPart::render_key(&self.parts)?;
-        let (mut words, mut conditions) = (Vec::new(), Vec::from_iter(self.partial));
-        for part in self.parts {
-            let path = part.path?;
-            words.push(format!("{path}_{}", part.direction.as_i32().unwrap_or(1)));
-            // A sparse index would still collide on null, which is how `None` is stored.
-            let present = part.present.filter(|_| self.unique);
-            conditions.extend(present.map(|kind| Node::test(path, "$type", kind)));
-        }
+        let word = |(path, direction): (&str, RawBsonRef<'_>)| {
+            format!("{path}_{}", direction.as_i32().unwrap_or(1))
+        };
+        let words = Vec::from_iter(raw::fields_of((&key).into()).map(word));
         let name = self.name.map_or_else(|| words.join("_"), str::to_owned);
-        let partial = conditions.into_iter().reduce(Node::and).map(|node| node.render());
         let in_index = |error: Error| error.context(&format!("the filter of the index `{name}`"));
-        Ok(Index {
+        self.check_is_not_per_element()?;
+        let earlier = self.filter(true).map_err(in_index)?;
+        let index = Index {
             key,
             unique: self.unique,
             sparse: false,
-            partial: partial.transpose().map_err(in_index)?,
+            partial: self.filter(false).map_err(in_index)?,
             collation: self.collation.as_ref().map(Collation::render),
             expire_after: self.expire_after,
             name,
-        })
+        };
+        Ok((index, earlier))
+    }
+
+    fn filter(&self, in_format_1: bool) -> Result<Option<RawDocumentBuf>> {
+        let exact = Exact { is_collated: self.collation.is_some(), indexes: &[] };
+        let is_refused = |node: &Node| {
+            matches!(
+                node,
+                Node::Not(_)
+                    | Node::Viewed { .. }
+                    | Node::Test { operand: RawBson::Boolean(false), operator: "$exists", .. }
+            )
+        };
+        let declared = self.partial.as_ref().map(|filter| match exact.lower(filter) {
+            lowered if in_format_1 || lowered.has(&is_refused) => format1::lower(filter),
+            lowered => lowered.into_owned(),
+        });
+        // A sparse index would still collide on null, which is how `None` is stored.
+        let present = self.parts.iter().filter(|_| self.unique).filter_map(|part| {
+            Some(Node::test(part.route.way().dotted().ok()?, "$type", part.present(in_format_1)?))
+        });
+        declared.into_iter().chain(present).reduce(Node::and).map(|node| node.render()).transpose()
+    }
+
+    /// The compiler refuses the types of this kind that it knows.
+    fn check_is_not_per_element(&self) -> Result<()> {
+        let is_array = |way: &Way<'_>| {
+            matches!(way.shape().present(), Shape::Tuple(_) | Shape::Opaque(Outside::Array))
+        };
+        match self.parts.iter().map(|part| part.route.way()).find(is_array).filter(|_| self.unique)
+        {
+            Some(way) => Err(Error::invalid(format!(
+                "`{}` is stored as an array, so a unique index would keep each of its elements unique; \
+                 store it as text or bytes, with `#[serde(with = \"…\")]`",
+                way.label()
+            ))),
+            None => Ok(()),
+        }
     }
 }

@@ -4,22 +4,23 @@ mod index;
 mod reference;
 mod schema;
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
-use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 pub use index::{IndexDeclaration, IndexPart};
 pub use reference::{Identified, Ref, Refers};
 pub use schema::Declaration;
-pub(crate) use schema::{ONCE_FIELD, Schema, UNINDEXED_FIELD};
+pub(crate) use schema::{Schema, clauses};
 use serde::{Deserializer, Serialize, Serializer, de::DeserializeOwned};
 
 use crate::{
-    check::Start,
-    error::Result,
-    query::{Dotted, Edits, Key, Update},
-    repository::Handle,
-    shape::{Depth, Verdict},
-    value::{decode_document, encode_document, raw},
+    check::{
+        AllProvided, EnforcedKey, HasOperator, KeyFields, NothingOnStored, Start, State, Unwritten,
+    },
+    error::{Error, Result},
+    query::{Dotted, Edits, Key, UNINDEXED_FIELD, Update},
+    shape::{Describe, ONCE_FIELD, Shape, StructInfo},
+    value::{Notes, decode_document, encode_document, raw},
 };
 
 /// A type that has a collection. `#[derive(Document)]` implements it.
@@ -34,7 +35,7 @@ pub trait Model: Serialize + DeserializeOwned + Send + 'static {
     /// What [`Database::repository`](crate::Database::repository) gives: a
     /// [`Repository`](crate::Repository), or [`Tenants`](crate::Tenants) if there is a tenant
     /// field.
-    type Handle: Handle<Self>;
+    type Handle: From<Opened> + Send;
 
     /// The name of the collection.
     const COLLECTION: &'static str;
@@ -56,9 +57,8 @@ pub trait Model: Serialize + DeserializeOwned + Send + 'static {
     #[doc(hidden)]
     const SEES_UNKNOWN_FIELDS: bool;
 
-    /// The stored names of the fields that `skip_serializing_if` leaves out of this document.
     #[doc(hidden)]
-    fn omitted(&self) -> Vec<&'static str>;
+    const DESCRIBE: Describe;
 
     #[doc(hidden)]
     fn declaration() -> Declaration;
@@ -81,11 +81,11 @@ pub trait Model: Serialize + DeserializeOwned + Send + 'static {
     fn deserialize_id<'de, S: Deserializer<'de>>(deserializer: S) -> Result<Self::Id, S::Error>;
 }
 
+/// An open collection on its way into a [`Model::Handle`], whose type this folder cannot name.
+pub struct Opened(pub(crate) Arc<dyn std::any::Any + Send + Sync>);
+
 /// A struct that is stored inside documents. `#[derive(Embedded)]` implements it.
 pub trait Embedded {
-    #[doc(hidden)]
-    type Inspect<N: Depth>: Verdict;
-
     /// The fields that a pipeline's stage must give a value.
     #[doc(hidden)]
     type Fields;
@@ -185,18 +185,26 @@ pub(crate) fn projection(paths: &[Dotted]) -> Option<RawDocumentBuf> {
     Some(projection)
 }
 
-/// Refuses a key of a flattened map that would pose as one of the document's own fields.
+/// Refuses a document that would not read back.
 pub(crate) fn encode_model<D: Model>(document: &D) -> Result<RawDocumentBuf> {
-    let encoded = encode_document(document)?;
-    if D::SEES_UNKNOWN_FIELDS {
-        let mut names: HashSet<_> = document.omitted().into_iter().chain([ONCE_FIELD]).collect();
-        if let Some((name, _)) =
-            raw::entries(&encoded).flatten().find(|(name, _)| !names.insert(name))
-        {
-            return Err(raw::not_a_key(name));
-        }
+    let notes = Notes::default();
+    let encoded = encode_document(document, &notes)?;
+    if D::SEES_UNKNOWN_FIELDS && raw::get(&encoded, ONCE_FIELD)?.is_some() {
+        return Err(raw::not_a_key(ONCE_FIELD));
     }
-    Ok(encoded)
+    let read = |stored: RawBsonRef<'_>, again: Option<&Notes>| {
+        let Some(stored) = stored.as_document() else { return Ok(()) };
+        let document = decode_document::<D>(stored)?;
+        again.map_or(Ok(()), |notes| encode_document(&document, notes).map(drop))
+    };
+    match StructInfo::care(D::DESCRIBE).apply(
+        &Shape::Struct(D::DESCRIBE),
+        (encoded.into(), &notes),
+        read,
+    )? {
+        RawBson::Document(document) => Ok(document),
+        _ => Err(Error::invalid("a document must be stored as a BSON document")),
+    }
 }
 
 pub(crate) fn decode_model<D: Model>(document: &RawDocument) -> Result<D> {
@@ -204,4 +212,15 @@ pub(crate) fn decode_model<D: Model>(document: &RawDocument) -> Result<D> {
         return decode_document(&raw::with_field(document, ONCE_FIELD, None)?);
     }
     decode_document(document)
+}
+
+/// An update that makes a whole `D` together with the key `K`.
+pub trait Upserts<D, K>: State {}
+impl<D: Model, K: KeyFields + Unwritten<S::Paths>, S: State> Upserts<D, K> for S
+where
+    S::Started: HasOperator,
+    S::OnStored: NothingOnStored,
+    K::Enforced: EnforcedKey,
+    D::Required: AllProvided<K::Paths, S::Paths>,
+{
 }

@@ -63,6 +63,8 @@ pub trait Identified: Model {
 )]
 pub trait Refers {
     type Target: Model;
+    /// How many lists are around each reference.
+    const LISTS: usize = 0;
 }
 
 impl<D: Model> Refers for Ref<D> {
@@ -70,14 +72,16 @@ impl<D: Model> Refers for Ref<D> {
 }
 
 macro_rules! holders {
-    ($($holder:ty),*) => {$(
+    ($lists:literal => $($holder:ty),*) => {$(
         impl<R: Refers> Refers for $holder {
             type Target = R::Target;
+            const LISTS: usize = R::LISTS + $lists;
         }
     )*};
 }
 
-holders!(Option<R>, Vec<R>, VecDeque<R>, BTreeSet<R>, HashSet<R>);
+holders!(0 => Option<R>);
+holders!(1 => Vec<R>, VecDeque<R>, BTreeSet<R>, HashSet<R>);
 
 impl<D: Model<IdField: Comparable<D::Id>>> Ordered for Ref<D> {}
 

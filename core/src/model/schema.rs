@@ -1,28 +1,21 @@
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::OnceLock};
 
-use bson::RawDocumentBuf;
+use bson::{RawBsonRef, RawDocumentBuf};
 use parking_lot::Mutex;
 
-use super::{IndexDeclaration, IndexPart};
+use super::{IndexDeclaration, IndexPart, Model};
 use crate::{
-    backend::Index,
+    backend::{Index, Settings},
     error::{Error, Result},
-    query::{IntoFilter, Node, without_conversions},
-    shape::{FieldInfo, FieldRole},
+    query::{Exact, IntoFilter, Node, format1, without_conversions},
+    shape::{Describe, FieldInfo, FieldRole, Shape},
+    value::raw,
 };
-
-/// Where a document keeps the ids of the operations that `.once` applied to it.
-pub(crate) const ONCE_FIELD: &str = "_atomdoc_once";
-
-/// A server that answers from an index alone gives null for a missing field. Asking for this one
-/// too, which no index has, makes it read the document.
-pub(crate) const UNINDEXED_FIELD: &str = "_atomdoc_unindexed";
 
 /// All that the derive says about a document type.
 #[derive(Default)]
 #[doc(hidden)]
 pub struct Declaration {
-    pub fields: Vec<FieldInfo>,
     pub indexes: Vec<IndexDeclaration>,
     pub invariants: Vec<(&'static str, Node)>,
     pub shard_key: Vec<IndexPart>,
@@ -38,60 +31,90 @@ impl Declaration {
     }
 }
 
+pub(crate) struct Invariant {
+    pub(crate) name: &'static str,
+    pub(crate) clause: RawDocumentBuf,
+    /// The clause as format 1 rendered it.
+    earlier: RawDocumentBuf,
+}
+
+impl Invariant {
+    fn new((name, node): (&'static str, Node)) -> Result<Self> {
+        let in_rule = |error: Error| error.context(&format!("the invariant `{name}`"));
+        let render =
+            |node: &Node| node.render().and_then(|it| without_conversions(&it)).map_err(in_rule);
+        Ok(Self {
+            name,
+            clause: render(&Exact::UNCOLLATED.lower(&node))?,
+            earlier: render(&format1::lower(&node))?,
+        })
+    }
+
+    pub(crate) fn is_stored_as(&self, clause: &RawDocumentBuf) -> bool {
+        *clause == self.clause || *clause == self.earlier
+    }
+}
+
+/// The members of a validator that is an `$and`. Any other validator is one clause.
+pub(crate) fn clauses(settings: &Settings) -> Vec<RawDocumentBuf> {
+    let Some(validator) = &settings.validator else { return Vec::new() };
+    match raw::entries(validator).flatten().collect::<Vec<_>>()[..] {
+        [] => Vec::new(),
+        [("$and", RawBsonRef::Array(clauses))] => raw::elements(clauses)
+            .flatten()
+            .filter_map(RawBsonRef::as_document)
+            .map(ToOwned::to_owned)
+            .collect(),
+        _ => vec![validator.clone()],
+    }
+}
+
 /// A declaration, rendered. An untyped collection has the empty one.
 #[derive(Default)]
 pub(crate) struct Schema {
-    /// The top-level fields as they are stored.
-    pub(crate) fields: Vec<FieldInfo>,
-    pub(crate) indexes: Vec<Index>,
-    pub(crate) invariants: Vec<(&'static str, RawDocumentBuf)>,
+    pub(crate) describe: Option<Describe>,
+    /// Each index, with the partial filter that format 1 gave it.
+    pub(crate) indexes: Vec<(Index, Option<RawDocumentBuf>)>,
+    pub(crate) invariants: Vec<Invariant>,
     pub(crate) shard_key: Option<RawDocumentBuf>,
     pub(crate) counter: Option<&'static str>,
     pub(crate) counts_per_tenant: bool,
     pub(crate) watch: bool,
-    /// The invariant behind each clause of the stored validator, once the collection is open.
-    pub(crate) clause_names: Vec<Option<&'static str>>,
     /// The encoded tenants whose counters have been moved past their stored numbers since opening.
     pub(crate) caught_up: Mutex<HashSet<Vec<u8>>>,
+    /// Set once the collection of older `once` ids is known to have its index.
+    pub(crate) has_once_index: OnceLock<()>,
     /// The indexes that were stored when the collection was opened, declared or not.
     pub(crate) stored_indexes: Vec<Index>,
     /// The shard key, if a write to one document must have it in its filter.
     pub(crate) routing_key: Option<RawDocumentBuf>,
-    /// The positions of the few fields that the library keeps, which every write looks for.
-    kept: Vec<usize>,
+    /// The few fields that the library keeps, which every write looks for.
+    kept: Vec<&'static FieldInfo>,
 }
 
 impl Schema {
-    pub(crate) fn new(declared: Declaration) -> Result<Self> {
-        let fields = FieldInfo::as_stored(declared.fields);
-        // `$inc` takes a missing version to 1, which a stale copy must not have already.
-        let is_unsafe =
-            |field: &&FieldInfo| field.role == FieldRole::Version && field.has_telling_default();
-        if let Some(FieldInfo { name, .. }) = fields.iter().find(is_unsafe) {
-            return Err(Error::invalid(format!(
-                "the default of `{name}` must be 0, or `save` could miss a document's first \
-                 update; give the field a bare `#[serde(default)]`"
-            )));
-        }
-        let is_kept = |at: &usize| {
+    pub(crate) fn of<D: Model>() -> Result<Self> {
+        let (fields, declared) = (D::DESCRIBE().stored(), D::declaration());
+        // This describes each nested struct now, so that a default which varies is seen to.
+        Shape::Struct(D::DESCRIBE).all_fields().into_iter().try_for_each(check_field)?;
+        let is_kept = |field: &&FieldInfo| {
             use FieldRole::{Inc, Set, SetInc, WriteOnce};
-            !matches!(fields[*at].role, Set | WriteOnce | Inc | SetInc)
+            !matches!(field.role, Set | WriteOnce | Inc | SetInc)
         };
-        let invariants = declared.invariants.into_iter().map(|(name, node)| {
-            let in_rule = |error: Error| error.context(&format!("the invariant `{name}`"));
-            let rule = node.render().and_then(|rule| without_conversions(&rule));
-            Ok((name, rule.map_err(in_rule)?))
-        });
         let shard_key = Some(declared.shard_key).filter(|parts| !parts.is_empty());
         Ok(Self {
-            kept: (0..fields.len()).filter(is_kept).collect(),
-            fields,
+            describe: Some(D::DESCRIBE),
+            kept: fields.iter().filter(is_kept).collect(),
             indexes: declared
                 .indexes
-                .into_iter()
+                .iter()
                 .map(IndexDeclaration::render)
                 .collect::<Result<_>>()?,
-            invariants: invariants.collect::<Result<_>>()?,
+            invariants: declared
+                .invariants
+                .into_iter()
+                .map(Invariant::new)
+                .collect::<Result<_>>()?,
             shard_key: shard_key.as_deref().map(IndexPart::render_key).transpose()?,
             counter: declared.counter,
             counts_per_tenant: declared.counts_per_tenant,
@@ -100,20 +123,49 @@ impl Schema {
         })
     }
 
+    /// The top-level fields as they are stored.
+    pub(crate) fn fields(&self) -> &'static [FieldInfo] {
+        self.describe.map_or(&[], |describe| describe().stored())
+    }
+
+    pub(crate) fn field(&self, name: &str) -> Option<&'static FieldInfo> {
+        self.describe?().field(name)
+    }
+
     /// The field that the library keeps in this role.
-    pub(crate) fn kept(&self, role: FieldRole) -> Option<&FieldInfo> {
+    pub(crate) fn kept(&self, role: FieldRole) -> Option<&'static FieldInfo> {
         self.all_kept().find(|field| field.role == role)
     }
 
-    pub(crate) fn all_kept(&self) -> impl Iterator<Item = &FieldInfo> {
-        self.kept.iter().map(|at| &self.fields[*at])
+    pub(crate) fn all_kept(&self) -> impl Iterator<Item = &'static FieldInfo> {
+        self.kept.iter().copied()
     }
 
-    /// Names the invariant in a validator's refusal.
-    pub(crate) fn explain(&self, error: Error) -> Error {
-        match error.failed_clause().and_then(|clause| *self.clause_names.get(clause)?) {
-            Some(rule) => error.breaking(rule),
+    /// Names the invariant in a refusal by this validator.
+    pub(crate) fn name_rule(&self, error: Error, validator: &Settings) -> Error {
+        let clause = error.failed_clause().and_then(|at| clauses(validator).into_iter().nth(at));
+        match clause.and_then(|clause| self.invariants.iter().find(|it| it.is_stored_as(&clause))) {
+            Some(invariant) => error.breaking(invariant.name),
             None => error,
         }
     }
+}
+
+/// The rules that the derive cannot check, because they depend on a value or on an alias.
+fn check_field(field: &FieldInfo) -> Result<()> {
+    let problem = match field.role {
+        // `$inc` takes a missing version to 1, which a stale copy must not have already.
+        FieldRole::Version if field.non_null_default().is_some_and(|it| !raw::is_zero(&it)) => {
+            "must have a default of 0, or `save` could miss a document's first update; give the field \
+             a bare `#[serde(default)]`"
+        }
+        FieldRole::Tenant if field.may_be_missing() => {
+            "cannot be optional, because every document has a tenant"
+        }
+        _ if field.is_flattened && field.shape.is_optional() => {
+            "cannot be both flattened and an `Option`"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!("`{}` {problem}", field.name)))
 }

@@ -6,12 +6,16 @@ mod filter;
 pub(crate) mod stage;
 mod update;
 
-pub use expression::{Alike, Arithmetic, Expr, Expression, Fills, Number, OneValue};
-pub(crate) use expression::{ROOT, Term, Width, without_conversions};
-pub(crate) use field::exactly;
-pub use field::{Field, element};
-pub use filter::{Collation, Filter, IntoFilter, IntoKey, IntoSort, Key, Node, Sort};
-pub(crate) use filter::{Dotted, KeyKind, Order, Selection, guard, render_all};
+pub use expression::{Alike, Arithmetic, Expr, Expression, Fills, Number, OneValue, Value};
+pub(crate) use expression::{ROOT, THIS, Term, UNINDEXED_FIELD, Width, without_conversions};
+pub use field::{Field, Route, Step, element};
+pub(crate) use field::{Way, exactly};
+pub use filter::{
+    Collation, Filter, IntoFilter, IntoKey, IntoSort, Key, Node, Operands, Predicate, Sort,
+};
+pub(crate) use filter::{
+    Dotted, Exact, KeyKind, Order, Selection, arrangements, format1, guard, render_all,
+};
 pub(crate) use stage::LARGEST_COUNT;
-pub(crate) use update::{Edits, INC, SET, SET_ON_INSERT, UNSET};
+pub(crate) use update::{Edits, Guard, GuardKind, NEW_FIELD, Operator};
 pub use update::{Push, Update};

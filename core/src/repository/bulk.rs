@@ -3,12 +3,11 @@ use serde::Serialize;
 use super::{BulkOutcome, Repository, outcome::typed_ids};
 use crate::{
     backend::Options,
-    check::{AllReplaceable, SameDocument, Updates, Upserts},
+    check::{AllReplaceable, SameDocument, Updates},
     error::Error,
-    model::{Model, New, encode_model},
+    model::{Model, New, Upserts, encode_model},
     query::{IntoFilter, IntoKey, Update},
-    table::{Effect, Import, Job, Single},
-    value::encode_value,
+    table::{Action, Reach, Statement},
 };
 
 impl<D: Model> Repository<D> {
@@ -22,7 +21,7 @@ impl<D: Model> Repository<D> {
         Bulk {
             repository: self.clone(),
             options: self.table.options(),
-            jobs: Vec::new(),
+            writes: Vec::new(),
             ordered: true,
         }
     }
@@ -33,29 +32,37 @@ impl<D: Model> Repository<D> {
 pub struct Bulk<D> {
     repository: Repository<D>,
     options: Options,
-    jobs: Vec<Job>,
+    writes: Vec<Statement>,
     ordered: bool,
 }
 
 impl<D: Model> Bulk<D> {
-    fn add(mut self, job: Job) -> Self {
-        self.jobs.push(job);
+    fn add(mut self, write: Statement) -> Self {
+        self.writes.push(write);
         self
     }
 
-    fn add_single(self, target: impl IntoFilter<D>, effect: Effect, upsert: bool) -> Self {
-        self.add(Job::Single(Single::new(target.into_filter().selection, effect, upsert)))
+    fn add_change(self, target: impl IntoFilter<D>, action: Action, reach: Reach) -> Self {
+        self.add(Statement::new(target.into_filter().selection, action, reach))
     }
 
-    fn amend(mut self, method: &str, amend: impl FnOnce(&mut Single)) -> Self {
-        match self.jobs.last_mut() {
-            Some(Job::Single(single)) => amend(single),
+    fn amend(mut self, method: &str, amend: impl FnOnce(&mut Statement)) -> Self {
+        let is_of_one = |write: &Statement| {
+            write.reach != Reach::Many
+                && !matches!(
+                    write.action,
+                    Action::Insert(_) | Action::Create(_) | Action::Overwrite(_)
+                )
+        };
+        match self.writes.last_mut() {
+            Some(write) if is_of_one(write) => amend(write),
             _ => {
                 let message = format!(
                     "`{method}` must follow an update, upsert, replacement or delete of one \
                      document"
                 );
-                self.jobs.push(Job::Insert(Err(Error::invalid(message))));
+                self.writes
+                    .push(Statement::of_document(Action::Insert, Err(Error::invalid(message))));
             }
         }
         self
@@ -68,15 +75,13 @@ impl<D: Model> Bulk<D> {
 
     /// Adds an [`insert_one`](Repository::insert_one).
     pub fn insert_one(self, document: &D) -> Self {
-        self.add(Job::Insert(encode_model(document)))
+        self.add(Statement::of_document(Action::Insert, encode_model(document)))
     }
 
     /// Adds a [`create`](Repository::create).
     pub fn create(self, new: impl New<D>) -> Self {
-        let table = &self.repository.table;
-        let job = if table.draws_numbers() { Job::Numbered } else { Job::Insert };
-        let job = job(table.created(new));
-        self.add(job)
+        let write = self.repository.creation(new);
+        self.add(write)
     }
 
     /// Adds an [`update_one`](Repository::update_one).
@@ -85,7 +90,7 @@ impl<D: Model> Bulk<D> {
         filter: impl IntoFilter<D>,
         update: Update<E, S>,
     ) -> Self {
-        self.add_single(filter, Effect::Edit(update.edits), false)
+        self.add_change(filter, Action::Update(update.edits), Reach::One)
     }
 
     /// Adds an [`update_many`](Repository::update_many).
@@ -94,7 +99,7 @@ impl<D: Model> Bulk<D> {
         filter: impl IntoFilter<D>,
         update: Update<E, S>,
     ) -> Self {
-        self.add(Job::Many(Box::new((filter.into_filter().selection, Some(update.edits)))))
+        self.add_change(filter, Action::Update(update.edits), Reach::Many)
     }
 
     /// Adds an [`upsert`](Repository::upsert).
@@ -104,19 +109,21 @@ impl<D: Model> Bulk<D> {
         E: SameDocument<D>,
         S: Upserts<D, K::Fields>,
     {
-        self.add_single(key.into_key(), Effect::Edit(update.edits), true)
+        self.add_change(key.into_key(), Action::Update(update.edits), Reach::OneOrNew)
     }
 
     /// Adds an [`upsert_document`](Repository::upsert_document).
     pub fn upsert_document(self, document: &D) -> Self {
-        self.add(Job::Import(Box::new(Import::new(document))))
+        self.add(Statement::of_document(Action::Overwrite, encode_model(document)))
     }
 
     /// Adds an [`upsert_document`](Repository::upsert_document) by another key than `_id`.
     pub fn upsert_document_by(self, key: impl IntoKey<D>, document: &D) -> Self {
-        let mut import = Import::new(document);
-        import.key = Some(key.into_key().into_filter().selection);
-        self.add(Job::Import(Box::new(import)))
+        self.add_change(
+            key.into_key(),
+            encode_model(document).map_or_else(Action::Invalid, Action::Overwrite),
+            Reach::OneOrNew,
+        )
     }
 
     /// Adds a [`replace_one`](Repository::replace_one).
@@ -124,7 +131,11 @@ impl<D: Model> Bulk<D> {
     where
         D::Protected: AllReplaceable,
     {
-        self.add_single(filter, Effect::Replace(encode_model(document)), false)
+        self.add_change(
+            filter,
+            encode_model(document).map_or_else(Action::Invalid, Action::Replace),
+            Reach::One,
+        )
     }
 
     /// Adds a [`replace_one`](Repository::replace_one) that inserts if the key finds nothing.
@@ -132,33 +143,37 @@ impl<D: Model> Bulk<D> {
     where
         D::Protected: AllReplaceable,
     {
-        self.add_single(key.into_key(), Effect::Replace(encode_model(document)), true)
+        self.add_change(
+            key.into_key(),
+            encode_model(document).map_or_else(Action::Invalid, Action::Replace),
+            Reach::OneOrNew,
+        )
     }
 
     /// Adds a [`delete_one`](Repository::delete_one).
     pub fn delete_one(self, filter: impl IntoFilter<D>) -> Self {
-        self.add_single(filter, Effect::Delete, false)
+        self.add_change(filter, Action::Delete, Reach::One)
     }
 
     /// Adds a [`delete_many`](Repository::delete_many).
     pub fn delete_many(self, filter: impl IntoFilter<D>) -> Self {
-        self.add(Job::Many(Box::new((filter.into_filter().selection, None))))
+        self.add_change(filter, Action::Delete, Reach::Many)
     }
 
     /// Adds a precondition to the write before it, as [`only_if`](super::UpdateOne::only_if) does.
     pub fn only_if(self, filter: impl IntoFilter<D>) -> Self {
-        self.amend("only_if", |single| single.require(filter.into_filter().selection.into_node()))
+        self.amend("only_if", |write| write.require(filter.into_filter().selection.into_node()))
     }
 
     /// Makes the write before it safe to repeat, as [`once`](super::UpdateOne::once) does.
     pub fn once(self, operation_id: impl Serialize) -> Self {
-        self.amend("once", |single| single.once = Some(encode_value(&operation_id)))
+        self.amend("once", |write| write.apply_once(&operation_id))
     }
 }
 
 action!([D: Model] Bulk<D> => BulkOutcome<D::Id>, |bulk| {
     let table = &bulk.repository.table;
-    let done = table.run_batch(&table.call(bulk.options), bulk.jobs, bulk.ordered).await?;
+    let done = table.run_batch(&table.call(bulk.options), bulk.writes.into_iter(), bulk.ordered).await?;
     Ok(BulkOutcome {
         inserted: typed_ids::<D>(&done.inserted)?,
         upserted: typed_ids::<D>(&done.report.upserted)?,

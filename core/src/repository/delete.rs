@@ -3,15 +3,15 @@ use std::sync::Arc;
 use super::{Deleted, Repository};
 use crate::{
     backend::Options,
-    query::{IntoFilter, Selection},
-    table::{Effect, Single, Table, send_many},
+    query::IntoFilter,
+    table::{Action, Reach, Statement, Table},
 };
 
 impl<D> Repository<D> {
     /// Removes the first document that matches. Awaiting gives [`Deleted`].
     pub fn delete_one(&self, filter: impl IntoFilter<D>) -> DeleteOne<D> {
-        let single = Single::new(filter.into_filter().selection, Effect::Delete, false);
-        DeleteOne { repository: self.clone(), options: self.table.options(), single }
+        let write = Statement::boxed(filter.into_filter().selection, Action::Delete, Reach::One);
+        DeleteOne { repository: self.clone(), options: self.table.options(), write }
     }
 
     /// Removes every document that matches. Awaiting gives [`Deleted`].
@@ -19,7 +19,7 @@ impl<D> Repository<D> {
         DeleteMany {
             table: self.table.clone(),
             options: self.table.options(),
-            target: filter.into_filter().selection,
+            write: Statement::boxed(filter.into_filter().selection, Action::Delete, Reach::Many),
         }
     }
 }
@@ -29,14 +29,13 @@ impl<D> Repository<D> {
 pub struct DeleteOne<D> {
     repository: Repository<D>,
     options: Options,
-    single: Box<Single>,
+    write: Box<Statement>,
 }
 
 only_if!([D] DeleteOne<D>);
 
 action!([D: 'static] DeleteOne<D> => Deleted, |action| {
-    let table = &action.repository.table;
-    action.single.run(table, &table.call(action.options)).await.map(Deleted::new)
+    action.repository.table.write(action.options, action.write).await.map(Deleted::new)
 });
 
 /// A call of [`Repository::delete_many`].
@@ -44,10 +43,9 @@ action!([D: 'static] DeleteOne<D> => Deleted, |action| {
 pub struct DeleteMany {
     table: Arc<Table>,
     options: Options,
-    target: Selection,
+    write: Box<Statement>,
 }
 
 action!([] DeleteMany => Deleted, |action| {
-    let write = action.table.write_many(&action.target, None)?;
-    send_many(&action.table.call(action.options), write).await.map(Deleted::new)
+    action.table.write(action.options, action.write).await.map(Deleted::new)
 });

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use bson::{RawBson, RawDocumentBuf, rawdoc};
+use bson::{RawArray, RawBson, RawDocumentBuf, rawdoc};
 
 use super::{Count, Repository};
 use crate::{
@@ -10,7 +10,8 @@ use crate::{
     check::{Filterable, NotFlattened, NotIndexed, Place, SameDocument},
     database::Call,
     error::Result,
-    query::{Field, IntoFilter, Node, ROOT, Term},
+    query::{Field, IntoFilter, ROOT, Step, Term},
+    shape::{Scalar, Shape},
     value::raw,
 };
 
@@ -43,20 +44,18 @@ impl<V> Distinct<V> {
     /// The `distinct` command is quicker than a group. But it splits a value that is stored as an
     /// array, and drops the documents whose missing field stands for `None` or a default. On
     /// shards it also sees orphaned documents, and cannot run in a transaction.
-    fn suits_command(&self, call: &Call<'_>, query: &Query) -> Result<bool> {
-        Ok((self.field.codec.is_scalar)()
-            && self.defaults().is_empty()
-            && self.field.route.arrays()?.len() <= 1
+    fn suits_command(&self, call: &Call<'_>, query: &Query) -> bool {
+        let way = self.field.way();
+        let is_scalar = matches!(way.shape(), Shape::Scalar(scalar) if *scalar != Scalar::Decimal);
+        let defaults = |count| way.up_to(count).default();
+        is_scalar
+            && (1..=way.steps.len())
+                .filter_map(defaults)
+                .all(|it| it.as_array().is_some_and(RawArray::is_empty))
+            && way.steps.iter().filter(|step| step.picks()).count() <= 1
             && query.collation.is_none()
-            && call.scope.is_none()
-            && self.count.table.schema.shard_key.is_none())
-    }
-
-    /// Each way in which the field can be missing from its document or array element, with what it
-    /// then decodes to.
-    fn defaults(&self) -> Vec<(Node, RawBson)> {
-        let own = self.field.codec.constant().filter(|default| *default != RawBson::Null);
-        self.field.route.clone().split_at_any().1.fallbacks(own, false)
+            && call.joined.is_none()
+            && self.count.table.schema.shard_key.is_none()
     }
 
     /// `None` if the server cannot answer by the command, or if a value needs a group to show what
@@ -65,7 +64,7 @@ impl<V> Distinct<V> {
         const TOO_LARGE: i32 = 17217;
         const NOT_IN_STABLE_API: i32 = 323;
 
-        let path = self.field.route.dotted()?.into_owned();
+        let path = self.field.way().dotted()?.into_owned();
         let stored = match call.run(&Operation::Distinct { path, query }).await {
             Err(error) if matches!(error.code(), Some(TOO_LARGE | NOT_IN_STABLE_API)) => {
                 return Ok(None);
@@ -74,7 +73,7 @@ impl<V> Distinct<V> {
         };
         let keyed = |stored: &RawBson| {
             let value = self.field.decode(Some(stored.as_raw_bson_ref())).ok()?;
-            Some(((self.field.codec.encode)(&value).ok()?, value))
+            Some((self.field.codec.encode(&value).ok()?, value))
         };
         let present = stored.iter().filter(|stored| **stored != RawBson::Null);
         Ok(present.map(keyed).collect::<Option<Vec<_>>>().map(|mut values| {
@@ -101,12 +100,18 @@ impl<V> Distinct<V> {
     }
 
     fn pipeline(&self, filter: RawDocumentBuf) -> Result<Vec<RawDocumentBuf>> {
-        let route = &self.field.route;
-        let arrays = Vec::from_iter(route.arrays()?.iter().map(|array| format!("${array}")));
-        let subject = arrays.last().map_or(ROOT, String::as_str);
-        let key = Term::path(&route.dotted()?).unless(self.defaults(), subject).0?;
+        let (mut way, mut subject) = (self.field.way(), ROOT);
         let mut pipeline = vec![rawdoc! { "$match": filter }];
-        pipeline.extend(arrays.into_iter().map(|array| rawdoc! { "$unwind": array }));
+        while let Some(at) = way.steps.iter().position(Step::picks) {
+            let array = way.up_to(at).decoded(subject, true);
+            pipeline.extend([
+                Term::object([("item", array)]).under("$replaceWith")?,
+                rawdoc! { "$unwind": "$item" },
+            ]);
+            (way, subject) = (way.after(at + 1), "$item");
+        }
+        let nullable = way.may_be_absent() && !way.fallbacks().is_empty();
+        let key = way.decoded(subject, nullable).canonical(way.shape()).bson?;
         pipeline.extend([rawdoc! { "$group": { "_id": key } }, rawdoc! { "$sort": { "_id": 1 } }]);
         Ok(pipeline)
     }
@@ -115,7 +120,7 @@ impl<V> Distinct<V> {
 action!([V: 'static] Distinct<V> [count.options] => Vec<V>, |distinct| {
     let Count { table, options, selection } = &distinct.count;
     let (call, query) = (table.call(*options), table.query(selection)?);
-    if distinct.suits_command(&call, &query)?
+    if distinct.suits_command(&call, &query)
         && let Some(values) = distinct.by_command(&call, query.clone()).await?
     {
         return Ok(values);

@@ -3,9 +3,10 @@ use bson::RawDocumentBuf;
 use super::{Repository, Stream};
 use crate::{
     backend::{self, Intent, Operation, Options, Plan},
+    database::Call,
     error::{Error, Result},
     model::{Model, Projection, Reader},
-    query::{IntoFilter, IntoKey, IntoSort, Node, Order, Selection},
+    query::{IntoFilter, IntoKey, IntoSort, Node, Order, Selection, UNINDEXED_FIELD},
     table::{KeyOrder, Repeats, Table},
     value::raw,
 };
@@ -21,8 +22,11 @@ impl<D: Model> Repository<D> {
     pub fn get_many(&self, keys: impl IntoIterator<Item = impl IntoKey<D>>) -> Find<D, D> {
         let keys: Vec<_> =
             keys.into_iter().map(|key| key.into_key().into_filter().selection).collect();
-        let kind =
-            if keys.len() > 1 { Kind::Keys(Box::new(KeyOrder::new(&keys))) } else { Kind::Typed };
+        let kind = if keys.len() > 1 {
+            Kind::Keys(Box::new(KeyOrder::new(&self.table.schema, &keys)))
+        } else {
+            Kind::Typed
+        };
         let any_key = match keys.iter().try_for_each(|key| self.table.check_key(key)) {
             Ok(()) => Selection::any_key(keys),
             Err(error) => Selection::new(Node::Invalid(error)),
@@ -123,54 +127,69 @@ impl<D, T> Find<D, T> {
     /// remembers the ids that it gave, unless it scans the whole collection or goes in `_id` order.
     pub async fn stream(self) -> Result<Stream<T>> {
         let call = self.repository.table.call(self.options);
-        let Some(mut find) = self.render()? else {
-            return Ok(Stream::new(backend::Cursor::default(), self.reader.decode, call.scope));
+        let Some((mut find, order)) = self.render(&call).await? else {
+            return Ok(Stream::new(backend::Cursor::default(), self.reader.decode, call.joined));
         };
         let mut repeats = match (&self.kind, self.key_order()) {
             (Kind::Raw, _) | (_, Some(_)) => None,
+            _ if order.is_some() => None,
             _ => Repeats::of(&self.repository.table, &call, self.options, &find.query),
         };
         if let Some(repeats) = &mut repeats {
             find.limit = find.limit.filter(|limit| !repeats.takes_limit(*limit));
             include(&mut find.projection, repeats.identity.iter().map(String::as_str))?;
         }
-        let operation = match self.key_order() {
-            Some(keys) => keys.pipeline(find)?,
-            None => Operation::Find(find),
+        let operation = match (self.key_order(), order) {
+            (Some(keys), _) => keys.pipeline(find)?,
+            (None, Some(order)) => self.repository.table.sorted_read(find, &order)?,
+            (None, None) => Operation::Find(find),
         };
         let cursor =
             Repeats::remove(repeats, call.run(&operation).await?.into_documents()?).await?;
-        Ok(Stream::new(cursor, self.reader.decode, call.scope))
+        Ok(Stream::new(cursor, self.reader.decode, call.joined))
     }
 
     /// Says which indexes would serve the query, without running it.
     pub async fn explain(mut self) -> Result<Plan> {
         self.limit = self.limit.filter(|limit| *limit > 0);
-        let explain = Operation::Explain(self.render()?.unwrap_or_default());
-        self.repository.table.call(self.options).outside().run(&explain).await?.into_plan()
+        let call = self.repository.table.call(self.options).outside();
+        let (find, _) = self.render(&call).await?.unwrap_or_default();
+        call.run(&Operation::Explain(find)).await?.into_plan()
     }
 
-    /// `None` for a limit of zero, which to MongoDB would mean no limit.
-    fn render(&self) -> Result<Option<backend::Find>> {
+    /// The find, and its order if that has to be computed. `None` for a limit of zero, which to MongoDB
+    /// would mean no limit.
+    async fn render(&self, call: &Call<'_>) -> Result<Option<(backend::Find, Option<Order>)>> {
         // The server adds the two, in a signed long.
         const MOST: u64 = i64::MAX as u64 / 2;
-        let mut query = self.repository.table.query(&self.selection)?;
+        let table = &self.repository.table;
+        let (mut query, mut computed) = (table.query(&self.selection)?, None);
+        if !self.order.defaulted.is_empty() {
+            let order = Box::pin(table.settle(call, self.order.clone(), &query)).await?;
+            computed = Some(order).filter(|order| !order.defaulted.is_empty());
+        }
         query.sort = match self.kind {
             Kind::Raw => self.order.render()?,
-            _ => self.repository.table.sort(&self.order, &query)?,
+            _ if computed.is_some() => None,
+            _ => table.sort(&self.order, &query)?,
         };
         let (skip, limit) = (self.skip.min(MOST), self.limit.map(|limit| limit.min(MOST)));
         let find = backend::Find { query, projection: self.reader.projection.clone(), skip, limit };
-        Ok(Some(find).filter(|_| limit != Some(0)))
+        Ok(Some((find, computed)).filter(|_| limit != Some(0)))
     }
 
     pub(super) async fn fetch(&self) -> Result<Vec<RawDocumentBuf>> {
-        let Some(find) = self.render()? else { return Ok(Vec::new()) };
+        let call = self.repository.table.call(self.options);
+        let Some((find, computed)) = self.render(&call).await? else { return Ok(Vec::new()) };
         if let Some(keys) = self.key_order() {
-            return Box::pin(self.fetch_in_order(keys, find)).await;
+            return Box::pin(self.fetch_in_order(&call, keys, find)).await;
         }
-        let intent = if self.skip == 0 { Table::intent(&self.selection) } else { Intent::Other };
-        self.repository.table.call(self.options).documents(&Operation::Find(find), intent).await
+        let (operation, intent) = match computed {
+            Some(order) => (self.repository.table.sorted_read(find, &order)?, Intent::Other),
+            None if self.skip == 0 => (Operation::Find(find), Table::intent(&self.selection)),
+            None => (Operation::Find(find), Intent::Other),
+        };
+        call.documents(&operation, intent).await
     }
 
     fn key_order(&self) -> Option<&KeyOrder> {
@@ -184,13 +203,13 @@ impl<D, T> Find<D, T> {
     /// and only there do `skip` and `limit` save anything.
     async fn fetch_in_order(
         &self,
+        call: &Call<'_>,
         keys: &KeyOrder,
         find: backend::Find,
     ) -> Result<Vec<RawDocumentBuf>> {
-        let call = self.repository.table.call(self.options);
         if find.query.collation.is_none() && find.skip == 0 && find.limit.is_none() {
             let mut find = find.clone();
-            include(&mut find.projection, keys.fields())?;
+            include(&mut find.projection, keys.fields().chain([UNINDEXED_FIELD]))?;
             let documents = call.documents(&Operation::Find(find), Intent::Other).await?;
             if let Some(documents) = keys.arrange(documents) {
                 return Ok(documents);

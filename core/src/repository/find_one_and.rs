@@ -5,24 +5,24 @@ use std::marker::PhantomData;
 use super::Repository;
 use crate::{
     backend::Options,
-    check::{AllReplaceable, ByKey, SameDocument, Updates, Upserts},
+    check::{AllReplaceable, ByKey, SameDocument, Updates},
     error::{Error, Result},
-    model::{Model, Projection, Reader, encode_model},
+    model::{Model, Projection, Reader, Upserts, encode_model},
     query::{IntoFilter, IntoKey, IntoSort, Selection, Update},
-    table::{Effect, Single},
+    table::{Action, Reach, Statement},
 };
 
 impl<D: Model> Repository<D> {
     fn find_one_and<M>(
         &self,
         target: Selection,
-        effect: Effect,
-        upsert: bool,
+        action: Action,
+        reach: Reach,
     ) -> FindOneAnd<D, D, M> {
         FindOneAnd {
             repository: self.clone(),
             options: self.table.options(),
-            single: Single::new(target, effect, upsert),
+            write: Statement::boxed(target, action, reach),
             reader: Reader::whole(),
             mode: PhantomData,
         }
@@ -39,7 +39,7 @@ impl<D: Model> Repository<D> {
         E: SameDocument<D>,
         S: Updates,
     {
-        self.find_one_and(filter.into_filter().selection, Effect::Edit(update.edits), false)
+        self.find_one_and(filter.into_filter().selection, Action::Update(update.edits), Reach::One)
     }
 
     /// As [`upsert`](Self::upsert). Awaiting gives the document as it is afterwards.
@@ -53,7 +53,11 @@ impl<D: Model> Repository<D> {
         E: SameDocument<D>,
         S: Upserts<D, K::Fields>,
     {
-        self.find_one_and(key.into_key().into_filter().selection, Effect::Edit(update.edits), true)
+        self.find_one_and(
+            key.into_key().into_filter().selection,
+            Action::Update(update.edits),
+            Reach::OneOrNew,
+        )
     }
 
     /// As [`replace_one`](Self::replace_one). Awaiting gives the document as it is afterwards, or `None`.
@@ -67,8 +71,8 @@ impl<D: Model> Repository<D> {
     {
         self.find_one_and(
             filter.into_filter().selection,
-            Effect::Replace(encode_model(document)),
-            false,
+            encode_model(document).map_or_else(Action::Invalid, Action::Replace),
+            Reach::One,
         )
     }
 
@@ -76,7 +80,7 @@ impl<D: Model> Repository<D> {
     ///
     /// If it does not decode it is gone all the same, and [`Error::document`] has it.
     pub fn find_one_and_delete(&self, filter: impl IntoFilter<D>) -> FindOneAnd<D, D, Deleting> {
-        self.find_one_and(filter.into_filter().selection, Effect::Delete, false)
+        self.find_one_and(filter.into_filter().selection, Action::Delete, Reach::One)
     }
 }
 
@@ -85,7 +89,7 @@ impl<D: Model> Repository<D> {
 pub struct FindOneAnd<D, T, M> {
     repository: Repository<D>,
     options: Options,
-    single: Box<Single>,
+    write: Box<Statement>,
     reader: Reader<T>,
     mode: PhantomData<fn() -> M>,
 }
@@ -94,13 +98,13 @@ only_if!([D, T, M] FindOneAnd<D, T, M>);
 
 impl<D, T, M> FindOneAnd<D, T, M> {
     fn recast<U, N>(self, reader: impl FnOnce(Reader<T>) -> Reader<U>) -> FindOneAnd<D, U, N> {
-        let Self { repository, options, single, .. } = self;
-        FindOneAnd { repository, options, single, reader: reader(self.reader), mode: PhantomData }
+        let Self { repository, options, write, .. } = self;
+        FindOneAnd { repository, options, write, reader: reader(self.reader), mode: PhantomData }
     }
 
     /// Takes the first match in this order.
     pub fn sort(mut self, sort: impl IntoSort<D>) -> Self {
-        self.single.returning.get_or_insert_default().order.extend(sort.into_sort().order);
+        self.write.returning.get_or_insert_default().order.extend(sort.into_sort().order);
         self
     }
 
@@ -114,7 +118,7 @@ impl<D, T, M> FindOneAnd<D, T, M> {
     where
         M: Changes,
     {
-        self.single.returning.get_or_insert_default().before = true;
+        self.write.returning.get_or_insert_default().before = true;
         self.recast(|reader| reader)
     }
 }
@@ -137,15 +141,15 @@ impl<D, T, Keyed> FindOneAnd<D, T, Replacing<Keyed>> {
     where
         Keyed: ByKey,
     {
-        self.single.upsert = true;
+        self.write.reach = Reach::OneOrNew;
         self.recast(|reader| reader)
     }
 }
 
 action!([D: Model, T: 'static, M: Mode] FindOneAnd<D, T, M> => M::Output<T>, |action| {
-    let FindOneAnd { repository, options, mut single, reader, .. } = action;
-    single.returning.get_or_insert_default().projection = reader.projection;
-    let done = single.run(&repository.table, &repository.table.call(options)).await?;
+    let FindOneAnd { repository, options, mut write, reader, .. } = action;
+    write.returning.get_or_insert_default().projection = reader.projection;
+    let done = repository.table.write(options, write).await?;
     M::output(done.document.as_deref().map(reader.decode).transpose()?)
 });
 

@@ -4,11 +4,10 @@ use bson::RawDocumentBuf;
 
 use super::Repository;
 use crate::{
-    backend::{Intent, Options, Write},
-    database::Call,
+    backend::Options,
     error::Result,
     model::{Model, New, decode_model, encode_model},
-    table::{GivenNumbers, Job, Table, id_of, may_be_lost_race, send},
+    table::{Action, Statement, id_of},
 };
 
 impl<D: Model> Repository<D> {
@@ -32,12 +31,11 @@ impl<D: Model> Repository<D> {
         &self,
         documents: impl IntoIterator<Item = impl Borrow<D>>,
     ) -> InsertMany<D> {
-        let jobs =
-            documents.into_iter().map(|document| Job::Insert(encode_model(document.borrow())));
+        let documents = documents.into_iter().map(|document| encode_model(document.borrow()));
         InsertMany {
             repository: self.clone(),
             options: self.table.options(),
-            jobs: jobs.collect(),
+            documents: documents.collect(),
             ordered: true,
         }
     }
@@ -48,37 +46,20 @@ impl<D: Model> Repository<D> {
         Create {
             repository: self.clone(),
             options: self.table.options(),
-            document: self.table.created(new),
+            write: Box::new(self.creation(new)),
         }
     }
-}
 
-impl Table {
-    pub(super) fn created<D: Model>(&self, new: impl New<D>) -> Result<RawDocumentBuf> {
-        self.check_scoped("`create`")?;
-        encode_model(&new.complete(&self.initial_stamps(self.now())?)?)
+    pub(super) fn creation(&self, new: impl New<D>) -> Statement {
+        let table = &self.table;
+        let stamps =
+            table.check_has_tenant("`create`").and_then(|()| table.initial_stamps(table.now()));
+        let action = if table.draws_numbers() { Action::Create } else { Action::Insert };
+        Statement::of_document(
+            action,
+            stamps.and_then(|stamps| encode_model(&new.complete(&stamps)?)),
+        )
     }
-
-    async fn insert_numbered(
-        &self,
-        call: &Call<'_>,
-        document: &RawDocumentBuf,
-    ) -> Result<RawDocumentBuf> {
-        loop {
-            let number = self.draw(call, 1).await?;
-            let numbered = self.with_number(document, number)?;
-            match insert(call, numbered.clone()).await {
-                Err(error)
-                    if may_be_lost_race(call, &error)
-                        && self.drew_taken_number(call, number).await? => {}
-                result => return result.map(|()| numbered),
-            }
-        }
-    }
-}
-
-async fn insert(call: &Call<'_>, document: RawDocumentBuf) -> Result<()> {
-    send(call, &Write::Insert(document).into(), Intent::Other).await.map(drop)
 }
 
 /// A call of [`Repository::insert_one`].
@@ -91,12 +72,10 @@ pub struct InsertOne<D> {
 
 action!([D: Model] InsertOne<D> => D::Id, |action| {
     let table = &action.repository.table;
-    let (call, document) = (table.call(action.options), table.admit(action.document?)?);
-    let id = D::decode_id(id_of(&document)?.as_raw_bson_ref())?;
-    let mut given = GivenNumbers::default();
-    table.note_number_in(&document, &mut given)?;
-    table.pass(&call, given).await?;
-    insert(&call, document).await.map(|()| id)
+    let call = table.call(action.options);
+    let plan = table.plan(Statement::of_document(Action::Insert, action.document))?;
+    let id = D::decode_id(id_of(plan.document()?)?.as_raw_bson_ref())?;
+    table.run(&call, plan).await.map(|_| id)
 });
 
 /// A call of [`Repository::insert_many`].
@@ -104,7 +83,7 @@ action!([D: Model] InsertOne<D> => D::Id, |action| {
 pub struct InsertMany<D> {
     repository: Repository<D>,
     options: Options,
-    jobs: Vec<Job>,
+    documents: Vec<Result<RawDocumentBuf>>,
     ordered: bool,
 }
 
@@ -117,7 +96,8 @@ impl<D> InsertMany<D> {
 
 action!([D: Model] InsertMany<D> => Vec<D::Id>, |action| {
     let table = &action.repository.table;
-    let done = table.run_batch(&table.call(action.options), action.jobs, action.ordered).await?;
+    let writes = action.documents.into_iter().map(|it| Statement::of_document(Action::Insert, it));
+    let done = table.run_batch(&table.call(action.options), writes, action.ordered).await?;
     done.inserted.iter().map(|(_, id)| D::decode_id(id.as_raw_bson_ref())).collect()
 });
 
@@ -126,15 +106,12 @@ action!([D: Model] InsertMany<D> => Vec<D::Id>, |action| {
 pub struct Create<D> {
     repository: Repository<D>,
     options: Options,
-    document: Result<RawDocumentBuf>,
+    write: Box<Statement>,
 }
 
 action!([D: Model] Create<D> => D, |action| {
     let table = &action.repository.table;
-    let (call, document) = (table.call(action.options), action.document?);
-    if table.draws_numbers() {
-        return decode_model(&table.insert_numbered(&call, &document).await?);
-    }
-    let created = decode_model(&document)?;
-    insert(&call, document).await.map(|()| created)
+    let (call, plan) = (table.call(action.options), table.plan(*action.write)?);
+    let planned = decode_model(plan.document()?)?;
+    table.run(&call, plan).await?.document.map_or(Ok(planned), |numbered| decode_model(&numbered))
 });

@@ -10,7 +10,7 @@ use super::{Find, Repository};
 use crate::{
     error::Result,
     model::{Model, Reader, Ref, decode_model},
-    query::{Node, Selection},
+    query::Selection,
     table::id_of,
     value::encode_value,
 };
@@ -24,7 +24,7 @@ impl<D: Model<Id: Eq + Hash>> Repository<D> {
         let mut seen = HashSet::new();
         let distinct = references.iter().map(Borrow::borrow).filter(|one| seen.insert(*one));
         let ids = distinct.map(encode_value::<Ref<D>>).collect::<Result<_>>();
-        let selection = Selection::new(ids.map(|ids| Node::one_of("_id".into(), ids)).into());
+        let selection = Selection::new(ids.map(|ids| self.table.any_id(ids)).into());
         let find = self.reading(selection, Reader { projection: None, decode: entry });
         Load { find: if references.is_empty() { find.limit(0) } else { find } }
     }

@@ -33,7 +33,6 @@ pub use outcome::{BulkOutcome, Deleted, Updated, Upserted};
 pub use page::{FindPage, Page, PageCursor};
 pub use raw::{Raw, RawAggregate, RawFindOneAnd, RawUpdate, RawWrite};
 pub use save::{Modification, Modify, Save};
-pub(crate) use save::{Normalize, normalize};
 pub use stream::Stream;
 pub use update::{ReplaceOne, UpdateMany, UpdateOne, Upsert, UpsertDocument};
 pub use watch::{Change, Changes, Event, ResumeToken, Watch};
@@ -41,7 +40,7 @@ pub use watch::{Change, Changes, Event, ResumeToken, Watch};
 use crate::{
     check::Operand,
     database::Database,
-    model::{Model, Tenanted},
+    model::{Opened, Tenanted},
     table::Table,
 };
 
@@ -86,20 +85,17 @@ impl<D: Tenanted> Tenants<D> {
     }
 }
 
-/// What opening the collection of `D` gives.
-pub trait Handle<D>: Send + 'static {
-    fn from_repository(repository: Repository<D>) -> Self;
-}
-
-impl<D: Model> Handle<D> for Repository<D> {
-    fn from_repository(repository: Self) -> Self {
-        repository
+#[doc(hidden)]
+impl<D> From<Opened> for Repository<D> {
+    fn from(opened: Opened) -> Self {
+        Self::new(opened.0.downcast::<Table>().expect("only a table is ever opened"))
     }
 }
 
-impl<D: Model> Handle<D> for Tenants<D> {
-    fn from_repository(repository: Repository<D>) -> Self {
-        Self(repository)
+#[doc(hidden)]
+impl<D> From<Opened> for Tenants<D> {
+    fn from(opened: Opened) -> Self {
+        Self(opened.into())
     }
 }
 

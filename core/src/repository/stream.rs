@@ -8,7 +8,7 @@ use std::{
 use bson::{RawDocument, RawDocumentBuf};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 
-use crate::{backend::Cursor, database::Scope, error::Result};
+use crate::{backend::Cursor, database::Joinable, error::Result};
 
 /// Results, one at a time. It is also a `futures::Stream`.
 ///
@@ -19,16 +19,16 @@ pub struct Stream<T> {
     batch: std::vec::IntoIter<RawDocumentBuf>,
     rest: Option<BoxStream<'static, Result<Vec<RawDocumentBuf>>>>,
     decode: fn(&RawDocument) -> Result<T>,
-    scope: Option<Arc<Scope>>,
+    joined: Option<Arc<Joinable>>,
 }
 
 impl<T> Stream<T> {
     pub(crate) fn new(
         cursor: Cursor,
         decode: fn(&RawDocument) -> Result<T>,
-        scope: Option<Arc<Scope>>,
+        joined: Option<Arc<Joinable>>,
     ) -> Self {
-        Self { batch: cursor.first.into_iter(), rest: cursor.rest, decode, scope }
+        Self { batch: cursor.first.into_iter(), rest: cursor.rest, decode, joined }
     }
 
     /// The next result, or `None` at the end. Dropping the future loses nothing.
@@ -37,7 +37,7 @@ impl<T> Stream<T> {
     }
 
     fn end(&mut self) {
-        (self.batch, self.rest, self.scope) = (Vec::new().into_iter(), None, None);
+        (self.batch, self.rest, self.joined) = (Vec::new().into_iter(), None, None);
     }
 }
 
@@ -45,7 +45,7 @@ impl<T> futures_util::Stream for Stream<T> {
     type Item = Result<T>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<T>>> {
-        if let Some(Err(error)) = self.scope.as_deref().map(Scope::open) {
+        if let Some(Err(error)) = self.joined.as_deref().map(Joinable::open) {
             self.end();
             return Poll::Ready(Some(Err(error)));
         }

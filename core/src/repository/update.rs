@@ -5,11 +5,10 @@ use serde::Serialize;
 use super::{Repository, Updated, Upserted};
 use crate::{
     backend::Options,
-    check::{AllReplaceable, ByKey, SameDocument, Updates, Upserts},
-    model::{Model, encode_model},
-    query::{Edits, IntoFilter, IntoKey, Selection, Update},
-    table::{Effect, Import, Single, Table, send_many},
-    value::encode_value,
+    check::{AllReplaceable, ByKey, SameDocument, Updates},
+    model::{Model, Upserts, encode_model},
+    query::{IntoFilter, IntoKey, Update},
+    table::{Action, Reach, Statement, Table},
 };
 
 impl<D: Model> Repository<D> {
@@ -23,26 +22,37 @@ impl<D: Model> Repository<D> {
         E: SameDocument<D>,
         S: Updates,
     {
-        let single = Single::new(filter.into_filter().selection, Effect::Edit(update.edits), false);
+        let write = Statement::boxed(
+            filter.into_filter().selection,
+            Action::Update(update.edits),
+            Reach::One,
+        );
         UpdateOne {
             repository: self.clone(),
             options: self.table.options(),
-            single,
+            write,
             keyed: PhantomData,
         }
     }
 
-    /// Changes every document that matches and meets the update's own preconditions. Awaiting
-    /// gives [`Updated`].
+    /// Changes every document that matches. Awaiting gives [`Updated`].
     ///
-    /// Each document changes atomically, but not all together: after an error some may be changed.
+    /// It passes over the documents that hold too little for a `dec`. If a match lacks a parent that the
+    /// update writes into, or has a number that would leave its type, it fails with `PreconditionFailed`
+    /// and writes nothing.
+    ///
+    /// Each document changes atomically, but not all together: after any other error some may be changed.
     pub fn update_many<E, S>(&self, filter: impl IntoFilter<D>, update: Update<E, S>) -> UpdateMany
     where
         E: SameDocument<D>,
         S: Updates,
     {
-        let (target, edits) = (filter.into_filter().selection, update.edits);
-        UpdateMany { table: self.table.clone(), options: self.table.options(), target, edits }
+        let write = Statement::boxed(
+            filter.into_filter().selection,
+            Action::Update(update.edits),
+            Reach::Many,
+        );
+        UpdateMany { table: self.table.clone(), options: self.table.options(), write }
     }
 
     /// Changes the document of a key, or creates it. Awaiting gives [`Upserted`].
@@ -55,21 +65,25 @@ impl<D: Model> Repository<D> {
         E: SameDocument<D>,
         S: Upserts<D, K::Fields>,
     {
-        let single =
-            Single::new(key.into_key().into_filter().selection, Effect::Edit(update.edits), true);
-        Upsert { repository: self.clone(), options: self.table.options(), single }
+        let write = Statement::boxed(
+            key.into_key().into_filter().selection,
+            Action::Update(update.edits),
+            Reach::OneOrNew,
+        );
+        Upsert { repository: self.clone(), options: self.table.options(), write }
     }
 
     /// Upserts a whole document by its `_id`, sending each field by its role. Awaiting gives
     /// [`Upserted`].
     ///
     /// Write-once and `inc` fields only give a new document its values, so repeating an import
-    /// changes no count. The version and the timestamps are the library's.
+    /// changes no count. The version and the timestamps are the library's. Stored fields that the struct
+    /// does not know are kept.
     pub fn upsert_document(&self, document: &D) -> UpsertDocument<D> {
         UpsertDocument {
             repository: self.clone(),
             options: self.table.options(),
-            import: Import::new(document),
+            write: Box::new(Statement::of_document(Action::Overwrite, encode_model(document))),
         }
     }
 
@@ -81,15 +95,15 @@ impl<D: Model> Repository<D> {
     where
         D::Protected: AllReplaceable,
     {
-        let single = Single::new(
+        let write = Statement::boxed(
             filter.into_filter().selection,
-            Effect::Replace(encode_model(document)),
-            false,
+            encode_model(document).map_or_else(Action::Invalid, Action::Replace),
+            Reach::One,
         );
         ReplaceOne {
             repository: self.clone(),
             options: self.table.options(),
-            single,
+            write,
             keyed: PhantomData,
         }
     }
@@ -100,7 +114,7 @@ impl<D: Model> Repository<D> {
 pub struct UpdateOne<D, Keyed> {
     repository: Repository<D>,
     options: Options,
-    single: Box<Single>,
+    write: Box<Statement>,
     keyed: PhantomData<fn() -> Keyed>,
 }
 
@@ -109,21 +123,19 @@ only_if!([D, Keyed] UpdateOne<D, Keyed>);
 impl<D, Keyed> UpdateOne<D, Keyed> {
     /// Makes the update safe to repeat, as after an unknown outcome. It needs a key.
     ///
-    /// The id is recorded on the document in the same atomic write. While it is among the
-    /// document's last [`ONCE_WINDOW`](crate::ONCE_WINDOW) ids, a repeat does nothing and reports
-    /// `already_applied`.
+    /// The id is recorded on the document in the same atomic write. A repeat does nothing and reports
+    /// `already_applied`, for at least [`ONCE_RETENTION`](crate::ONCE_RETENTION).
     pub fn once(mut self, operation_id: impl Serialize) -> Self
     where
         Keyed: ByKey,
     {
-        self.single.once = Some(encode_value(&operation_id));
+        self.write.apply_once(&operation_id);
         self
     }
 }
 
 action!([D: Model, Keyed: 'static] UpdateOne<D, Keyed> => Updated, |action| {
-    let table = &action.repository.table;
-    action.single.run(table, &table.call(action.options)).await.map(Updated::new)
+    action.repository.table.write(action.options, action.write).await.map(Updated::new)
 });
 
 /// A call of [`Repository::replace_one`].
@@ -131,7 +143,7 @@ action!([D: Model, Keyed: 'static] UpdateOne<D, Keyed> => Updated, |action| {
 pub struct ReplaceOne<D, Keyed> {
     repository: Repository<D>,
     options: Options,
-    single: Box<Single>,
+    write: Box<Statement>,
     keyed: PhantomData<fn() -> Keyed>,
 }
 
@@ -143,14 +155,13 @@ impl<D, Keyed> ReplaceOne<D, Keyed> {
     where
         Keyed: ByKey,
     {
-        self.single.upsert = true;
-        Upsert { repository: self.repository, options: self.options, single: self.single }
+        self.write.reach = Reach::OneOrNew;
+        Upsert { repository: self.repository, options: self.options, write: self.write }
     }
 }
 
 action!([D: Model, Keyed: 'static] ReplaceOne<D, Keyed> => Updated, |action| {
-    let table = &action.repository.table;
-    action.single.run(table, &table.call(action.options)).await.map(Updated::new)
+    action.repository.table.write(action.options, action.write).await.map(Updated::new)
 });
 
 /// A call of [`Repository::update_many`].
@@ -158,13 +169,11 @@ action!([D: Model, Keyed: 'static] ReplaceOne<D, Keyed> => Updated, |action| {
 pub struct UpdateMany {
     table: Arc<Table>,
     options: Options,
-    target: Selection,
-    edits: Edits,
+    write: Box<Statement>,
 }
 
 action!([] UpdateMany => Updated, |action| {
-    let write = action.table.write_many(&action.target, Some(action.edits))?;
-    send_many(&action.table.call(action.options), write).await.map(Updated::new)
+    action.table.write(action.options, action.write).await.map(Updated::new)
 });
 
 /// A call of [`Repository::upsert`].
@@ -172,7 +181,7 @@ action!([] UpdateMany => Updated, |action| {
 pub struct Upsert<D> {
     repository: Repository<D>,
     options: Options,
-    single: Box<Single>,
+    write: Box<Statement>,
 }
 
 only_if!([D] Upsert<D>);
@@ -180,14 +189,13 @@ only_if!([D] Upsert<D>);
 impl<D> Upsert<D> {
     /// Makes the upsert safe to repeat, as [`UpdateOne::once`] does.
     pub fn once(mut self, operation_id: impl Serialize) -> Self {
-        self.single.once = Some(encode_value(&operation_id));
+        self.write.apply_once(&operation_id);
         self
     }
 }
 
 action!([D: Model] Upsert<D> => Upserted<D::Id>, |action| {
-    let table = &action.repository.table;
-    Upserted::new::<D>(action.single.run(table, &table.call(action.options)).await?)
+    Upserted::new::<D>(action.repository.table.write(action.options, action.write).await?)
 });
 
 /// A call of [`Repository::upsert_document`].
@@ -195,19 +203,18 @@ action!([D: Model] Upsert<D> => Upserted<D::Id>, |action| {
 pub struct UpsertDocument<D> {
     repository: Repository<D>,
     options: Options,
-    import: Import,
+    write: Box<Statement>,
 }
 
 impl<D> UpsertDocument<D> {
     /// Finds the stored document by this key, which must be the document's own, instead of by
     /// `_id`.
     pub fn by(mut self, key: impl IntoKey<D>) -> Self {
-        self.import.key = Some(key.into_key().into_filter().selection);
+        self.write.target = key.into_key().into_filter().selection;
         self
     }
 }
 
 action!([D: Model] UpsertDocument<D> => Upserted<D::Id>, |action| {
-    let table = &action.repository.table;
-    Upserted::new::<D>(action.import.run(table, &table.call(action.options)).await?)
+    Upserted::new::<D>(action.repository.table.write(action.options, action.write).await?)
 });

@@ -16,7 +16,7 @@ use crate::{
     backend::{IMAGES, Operation, Options},
     error::{Error, ErrorKind, Result},
     model::{Model, Watched, decode_model},
-    query::{IntoFilter, Node, Selection, render_all},
+    query::{Exact, IntoFilter, Node, Selection, render_all},
     table::Table,
     value::{Token, raw, token},
 };
@@ -82,7 +82,8 @@ impl Table {
         self.query(selection)?;
         // Without this, a negative filter would match the image that an insert or a delete lacks.
         let is_there = Node::test("_id", "$exists", true);
-        let conditions = [&is_there, &self.confinement(false)?, &selection.node];
+        let conditions =
+            [&is_there, &self.confinement(false)?, &Exact::UNCOLLATED.lower(&selection.node)];
         let [before, after] = IMAGES.map(|image| render_all(&conditions, image));
         Ok(rawdoc! { "$or": [before?, after?] })
     }
@@ -194,7 +195,7 @@ impl<D> Changes<D> {
 impl Table {
     /// Whether the scope matches a stored document, whose number may have another width.
     fn owns(&self, stored: &RawDocument) -> bool {
-        let Ok(Some((name, tenant))) = self.scope() else { return self.tenant.is_none() };
+        let Ok(Some((name, tenant))) = self.own_tenant() else { return self.tenant.is_none() };
         let owner = raw::get(stored, name).ok().flatten();
         owner.is_some_and(|owner| raw::same(owner, tenant.as_raw_bson_ref()))
     }

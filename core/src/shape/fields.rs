@@ -1,29 +1,53 @@
-use bson::{Decimal128, RawArrayBuf, RawBson, RawBsonRef, RawDocumentBuf};
+//! Structs and their fields, without their types.
 
-use super::codec::{Codec, Missing};
-use crate::{
-    check::{Bool, Path},
-    error::Result,
-    model::ONCE_FIELD,
-    query::Field,
+use std::{
+    any::TypeId,
+    sync::{Arc, OnceLock},
 };
 
-/// One field of a struct, without its type.
-#[doc(hidden)]
+use bson::{DateTime, RawArrayBuf, RawBson, RawBsonRef, RawDocumentBuf, oid::ObjectId};
+
+use super::{Codec, Missing, Scalar, Shape, readable::Care};
+use crate::{error::Result, value::raw};
+
+/// Gives a struct's description. It is a function, so that a struct can hold itself.
+pub type Describe = fn() -> &'static StructInfo;
+
+pub struct StructInfo {
+    /// As they are declared.
+    pub(crate) fields: Vec<FieldInfo>,
+    /// The names of fields that serde reads and never writes.
+    unwritten: &'static [&'static str],
+    stored: OnceLock<Vec<FieldInfo>>,
+    pub(super) care: OnceLock<Care>,
+}
+
+#[derive(Clone)]
 pub struct FieldInfo {
     /// The stored name, or the Rust name of a flattened field.
     pub(crate) name: &'static str,
-    pub(crate) flattened: bool,
+    /// The struct that declares it, and its position there.
+    pub(crate) place: (Describe, usize),
     pub(crate) role: FieldRole,
+    pub(crate) shape: Shape,
+    pub(crate) missing: Missing,
+    pub(crate) is_flattened: bool,
     /// Whether its value holds a write-once or `inc` field.
     pub(crate) protects: bool,
-    pub(crate) may_be_missing: bool,
-    pub(crate) shape: Option<fn() -> Shape>,
-    values: Box<dyn Values>,
+    /// Unless it is `skip_deserializing`.
+    pub(crate) is_read: bool,
+    pub(crate) is_in_unique_index: bool,
+    /// Whether its type is written `Option<..>`. Format 1 took no other type for one.
+    pub(crate) is_spelt_option: bool,
+    /// The `$type` that a unique index asks for to leave `None` out, if it is one alias.
+    type_alias: Option<&'static str>,
+    /// The default when the struct was first described, to tell whether it varies.
+    first_default: Option<RawBson>,
+    values: Arc<dyn Values>,
+    pub(super) care: OnceLock<Care>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[doc(hidden)]
 pub enum FieldRole {
     Set,
     WriteOnce,
@@ -38,87 +62,192 @@ pub enum FieldRole {
     Tenant,
 }
 
-/// Where the embedded structs are inside a value.
-#[doc(hidden)]
-pub enum Shape {
-    Struct(fn() -> Vec<FieldInfo>),
-    Optional(Box<Shape>),
-    List(Box<Shape>),
-    Map(Box<Shape>),
+/// A value, and whether serde leaves its field out.
+pub(crate) struct Encoded {
+    pub(crate) value: RawBson,
+    pub(crate) is_omitted: bool,
 }
 
-/// What a new document has in a field that nobody gave a value.
-pub(crate) enum Initial {
-    Value(RawBson),
-    Omitted,
-    Required,
-}
-
+/// A [`Codec`] without its type.
 trait Values: Send + Sync {
-    fn default(&self) -> Result<Initial>;
-    fn has_telling_default(&self) -> bool;
-    fn coerce(&self, value: RawBsonRef<'_>) -> Result<RawBson>;
+    fn default(&self) -> Option<Encoded>;
+    fn none(&self) -> Option<Encoded>;
+    fn coerce(&self, value: RawBsonRef<'_>) -> Result<Encoded>;
+}
+
+impl<V> Codec<V> {
+    fn encoded(&self, value: &V) -> Result<Encoded> {
+        Ok(Encoded { value: self.encode(value)?, is_omitted: self.omits(value) })
+    }
 }
 
 impl<V> Values for Codec<V> {
-    fn default(&self) -> Result<Initial> {
-        let Some(value) = Codec::default(self).or_else(|| self.none.map(|none| none())) else {
-            return Ok(Initial::Required);
-        };
-        Ok(self.store(&value)?.map_or(Initial::Omitted, Initial::Value))
+    fn default(&self) -> Option<Encoded> {
+        self.encoded(&Codec::default(self)?).ok()
     }
 
-    fn has_telling_default(&self) -> bool {
-        Codec::has_telling_default(self)
+    fn none(&self) -> Option<Encoded> {
+        self.encoded(&(self.none)()?).ok()
     }
 
-    fn coerce(&self, value: RawBsonRef<'_>) -> Result<RawBson> {
-        (self.encode)(&(self.decode)(value)?)
+    fn coerce(&self, value: RawBsonRef<'_>) -> Result<Encoded> {
+        self.encoded(&(self.decode)(value)?)
     }
 }
 
+impl StructInfo {
+    pub fn new(fields: Vec<FieldInfo>, unwritten: &'static [&'static str]) -> Self {
+        Self { fields, unwritten, stored: OnceLock::new(), care: OnceLock::new() }
+    }
+
+    /// The fields, with those of each flattened struct in its place. What is still flattened is a
+    /// map or has no derive.
+    pub(crate) fn stored(&self) -> &[FieldInfo] {
+        let expand = |field: &FieldInfo| match &field.shape {
+            Shape::Struct(describe) if field.is_flattened => {
+                let role = |own| if field.is_settable() { own } else { field.role };
+                let inner = describe().stored().iter().cloned();
+                inner.map(|inner| FieldInfo { role: role(inner.role), ..inner }).collect()
+            }
+            _ => vec![field.clone()],
+        };
+        self.stored.get_or_init(|| self.fields.iter().flat_map(expand).collect())
+    }
+
+    /// The stored fields that have a name of their own.
+    pub(crate) fn named(&self) -> impl Iterator<Item = &FieldInfo> + Clone {
+        self.stored().iter().filter(|field| !field.is_flattened)
+    }
+
+    /// The stored fields that share the names which the others leave.
+    pub(crate) fn open(&self) -> impl Iterator<Item = &FieldInfo> + Clone {
+        self.stored().iter().filter(|field| field.is_flattened)
+    }
+
+    pub(crate) fn field(&self, name: &str) -> Option<&FieldInfo> {
+        self.named().find(|field| field.name == name)
+    }
+
+    /// The names that no key of a flattened field can have.
+    pub(crate) fn taken_names(&self) -> Vec<&'static str> {
+        let inner = self.fields.iter().filter(|field| field.is_flattened);
+        let inner = inner.filter_map(|field| field.shape.as_struct()).flat_map(Self::taken_names);
+        let own = self.fields.iter().filter(|field| !field.is_flattened).map(|field| field.name);
+        own.chain(self.unwritten.iter().copied()).chain(inner).chain([ONCE_FIELD]).collect()
+    }
+
+    /// The entries of a stored struct that its flattened fields share.
+    pub(crate) fn rest<'a>(&self, value: RawBsonRef<'a>) -> Vec<(&'a str, RawBsonRef<'a>)> {
+        let taken = self.taken_names();
+        raw::fields_of(value).filter(|(name, _)| !taken.contains(name)).collect()
+    }
+}
+
+/// Where a document keeps the ids of the operations that `.once` applied to it.
+pub(crate) const ONCE_FIELD: &str = "_atomdoc_once";
+
 impl FieldInfo {
-    pub fn new<D, V: 'static, M: Path>(
-        field: Field<D, V, M>,
+    pub(crate) fn new<V: 'static>(
         name: &'static str,
+        place: (Describe, usize),
         role: FieldRole,
-        shape: Option<fn() -> Shape>,
+        shape: Shape,
+        codec: Codec<V>,
     ) -> Self {
         Self {
             name,
-            flattened: field.codec.siblings.is_some(),
+            place,
             role,
-            protects: M::Protects::VALUE,
-            may_be_missing: !matches!(field.codec.missing, Missing::Fails),
             shape,
-            values: Box::new(field.codec),
+            missing: codec.missing,
+            is_flattened: false,
+            protects: false,
+            is_read: true,
+            is_in_unique_index: false,
+            is_spelt_option: false,
+            type_alias: type_alias(TypeId::of::<V>()),
+            first_default: Values::default(&codec).map(|default| default.value),
+            values: Arc::new(codec),
+            care: OnceLock::new(),
         }
     }
 
-    /// A number or a date in the BSON type that this field stores. Fails if it does not fit.
+    pub fn flattened(self) -> Self {
+        Self { is_flattened: true, ..self }
+    }
+
+    pub fn unread(self) -> Self {
+        Self { is_read: false, ..self }
+    }
+
+    pub fn unique(self) -> Self {
+        Self { is_in_unique_index: true, ..self }
+    }
+
+    pub fn spelt_option(self) -> Self {
+        Self { is_spelt_option: true, ..self }
+    }
+
+    /// For a field that is stored through `with`, whose shape so far is what that asks for.
+    pub fn custom(self) -> Self {
+        let shape = self.shape.clone().tried(&|value| self.coerce(value));
+        let is_null = self.none().is_some_and(|none| none.value == RawBson::Null);
+        let shape =
+            if is_null && !shape.is_optional() { Shape::Optional(shape.into()) } else { shape };
+        Self { shape, type_alias: None, ..self }
+    }
+
+    /// A value as this field would store it. Fails if it does not decode.
     pub(crate) fn coerce<'a>(&self, value: impl Into<RawBsonRef<'a>>) -> Result<RawBson> {
-        self.values.coerce(value.into())
+        self.encoded(value.into()).map(|encoded| encoded.value)
     }
 
-    pub(crate) fn has_telling_default(&self) -> bool {
-        self.values.has_telling_default()
+    pub(crate) fn encoded(&self, value: RawBsonRef<'_>) -> Result<Encoded> {
+        self.values.coerce(value)
     }
 
-    /// The field's default, or zero for a counter that has none.
-    pub(crate) fn initial(&self) -> Result<Initial> {
-        match (self.values.default()?, self.role) {
-            (Initial::Required, FieldRole::Inc | FieldRole::SetInc) => {
-                let zeros: [RawBson; 4] = [
-                    0.into(),
-                    "0".parse::<Decimal128>().map_or(RawBson::Null, Into::into),
-                    RawDocumentBuf::new().into(),
-                    RawArrayBuf::new().into(),
-                ];
-                let zero = zeros.iter().find_map(|zero| self.coerce(zero.as_raw_bson_ref()).ok());
-                Ok(zero.map_or(Initial::Required, Initial::Value))
-            }
-            (initial, _) => Ok(initial),
+    /// `None`, if the field is an `Option`.
+    pub(crate) fn none(&self) -> Option<Encoded> {
+        self.values.none()
+    }
+
+    pub(crate) fn may_be_missing(&self) -> bool {
+        self.first_default.is_some()
+    }
+
+    /// What a document without the field decodes to now.
+    pub(crate) fn default(&self) -> Option<RawBson> {
+        match self.missing {
+            Missing::Fails | Missing::AsNone => self.first_default.clone(),
+            _ => self.values.default().map(|default| default.value),
         }
+    }
+
+    /// [`default`](Self::default), unless it is null, which MongoDB takes a missing field for anyway.
+    pub(crate) fn non_null_default(&self) -> Option<RawBson> {
+        self.default().filter(|default| *default != RawBson::Null)
+    }
+
+    /// Whether the default has been seen to change, as a new id or the current time does.
+    pub(crate) fn default_varies(&self) -> bool {
+        self.default().zip(self.first_default.as_ref()).is_some_and(|(now, first)| {
+            !self.shape.same(now.as_raw_bson_ref(), first.as_raw_bson_ref())
+        })
+    }
+
+    /// What a new document has if nobody gives the field a value: its default, `None`, or zero for
+    /// a counter.
+    pub(crate) fn initial(&self) -> Option<Encoded> {
+        self.values.default().or_else(|| self.none()).or_else(|| {
+            let zero = match &self.shape {
+                _ if !matches!(self.role, FieldRole::Inc | FieldRole::SetInc) => return None,
+                Shape::List(_) => RawArrayBuf::new().into(),
+                Shape::Map { .. } => RawDocumentBuf::new().into(),
+                Shape::Scalar(Scalar::Decimal) => raw::decimal("0"),
+                _ => RawBson::Int32(0),
+            };
+            self.encoded(zero.as_raw_bson_ref()).ok()
+        })
     }
 
     /// Whether an update may overwrite the field itself.
@@ -126,34 +255,26 @@ impl FieldInfo {
         matches!(self.role, FieldRole::Set | FieldRole::SetInc)
     }
 
-    /// The fields of the struct that this field holds, if it holds one and nothing else.
-    pub(crate) fn struct_fields(&self) -> Option<Vec<Self>> {
-        match self.shape?() {
-            Shape::Struct(fields) => Some(Self::as_stored(fields())),
-            _ => None,
-        }
-    }
-
-    /// Puts the fields of each flattened struct in its place.
-    pub(crate) fn as_stored(fields: Vec<Self>) -> Vec<Self> {
-        let mut stored = Vec::with_capacity(fields.len());
-        for field in fields {
-            match field.flattened.then(|| field.struct_fields()).flatten() {
-                Some(inner) if field.is_settable() => stored.extend(inner),
-                Some(inner) => {
-                    stored
-                        .extend(inner.into_iter().map(|inner| Self { role: field.role, ..inner }));
-                }
-                None => stored.push(field),
-            }
-        }
-        stored
+    /// The `$type` of the partial index that keeps this field's `None` out of a unique index. A
+    /// filter must repeat it to use that index.
+    pub(crate) fn index_type(&self) -> Option<RawBson> {
+        (self.is_in_unique_index && self.none().is_some())
+            .then(|| self.type_alias.map_or_else(any_but_null, Into::into))
     }
 }
 
-/// The names that the fields are stored under, but for those of one flattened field.
-pub(crate) fn stored_names(mut fields: Vec<FieldInfo>, except: &str) -> Vec<&'static str> {
-    fields.retain(|field| !(field.flattened && field.name == except));
-    let named = FieldInfo::as_stored(fields).into_iter().filter(|field| !field.flattened);
-    named.map(|field| field.name).chain([ONCE_FIELD]).collect()
+/// Stored indexes have these aliases, so a type cannot move between the two lists.
+fn type_alias(option: TypeId) -> Option<&'static str> {
+    macro_rules! aliases {
+        ($($type:ty: $alias:literal),*) => { [$((TypeId::of::<Option<$type>>(), $alias)),*] };
+    }
+    let aliases = aliases!(
+        String: "string", ObjectId: "objectId", DateTime: "date",
+        i32: "number", i64: "number", u32: "number", u64: "number"
+    );
+    aliases.into_iter().find(|(known, _)| *known == option).map(|(_, alias)| alias)
+}
+
+pub(crate) fn any_but_null() -> RawBson {
+    raw::array(["number", "string", "binData", "objectId", "bool", "date", "timestamp", "object"])
 }

@@ -1,47 +1,107 @@
-//! Finds protected fields inside any type, without specialization: an inherent constant that
-//! exists only for holders of embedded structs shadows a trait constant that exists for all.
+//! Asks about any type, without specialization: an inherent item that exists only for some types
+//! shadows a trait's item that exists for all. That works only where the type is spelt out, so the
+//! derive's output does the asking.
 
 use std::marker::PhantomData;
 
-use super::fields::Shape;
-use crate::{check::Holds, model::Embedded};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Shape, UNKNOWN,
+    shaped::{Container, Deep, Depth, Shaped, Verdict},
+};
 
 pub struct Probe<T, N = Deep>(PhantomData<(T, N)>);
 
-pub trait Opaque {
+pub trait Unshaped<T> {
     const PROTECTS: bool = false;
-    const SHAPE: Option<fn() -> Shape> = None;
+    const IS_OPTION: bool = false;
+    /// Whether it is one value that serde stores as an array.
+    const IS_ARRAY: bool = false;
+
+    fn none() -> Option<T> {
+        None
+    }
 }
 
-impl<T, N> Opaque for Probe<T, N> {}
+impl<T, N> Unshaped<T> for Probe<T, N> {}
 
-impl<T: Holds, N: Depth> Probe<T, N> {
-    pub const PROTECTS: bool = <N::Inspect<T::Struct> as Verdict>::PROTECTS;
-    pub const SHAPE: Option<fn() -> Shape> = Some(T::shape);
+impl<T: Shaped, N: Depth> Probe<T, N> {
+    pub const PROTECTS: bool = <N::Inspect<T> as Verdict>::PROTECTS;
 }
 
-pub trait Verdict {
-    const PROTECTS: bool;
+impl<T> Probe<Option<T>> {
+    pub const IS_OPTION: bool = true;
+
+    pub fn none() -> Option<Option<T>> {
+        Some(None)
+    }
 }
 
-/// How many more structs to look into. Counting down is what ends the search in a recursive type.
-pub trait Depth {
-    type Inspect<E: Embedded>: Verdict;
+pub trait StoredAsArray {}
+
+impl<T, const LENGTH: usize> StoredAsArray for [T; LENGTH] {}
+impl<A, B> StoredAsArray for (A, B) {}
+impl<A, B, C> StoredAsArray for (A, B, C) {}
+impl StoredAsArray for std::net::Ipv4Addr {}
+impl StoredAsArray for std::net::Ipv6Addr {}
+impl<T: StoredAsArray> StoredAsArray for Option<T> {}
+
+impl<T: StoredAsArray> Probe<T> {
+    pub const IS_ARRAY: bool = true;
 }
 
-pub struct Bottom;
-pub struct Above<N>(PhantomData<N>);
-type Four<N> = Above<Above<Above<Above<N>>>>;
-pub type Deep = Four<Four<Four<Four<Bottom>>>>;
-
-impl Verdict for Bottom {
-    const PROTECTS: bool = false;
+/// What is left of a type after the containers around it have been taken off. That finds the shape
+/// of a `BTreeSet<Colour>`, although `Colour` implements no trait of ours.
+pub struct Peeled<T> {
+    containers: Vec<fn(Shape) -> Shape>,
+    inner: PhantomData<T>,
 }
 
-impl Depth for Bottom {
-    type Inspect<E: Embedded> = Bottom;
+pub fn whole<T>() -> Peeled<T> {
+    Peeled { containers: Vec::new(), inner: PhantomData }
 }
 
-impl<N: Depth> Depth for Above<N> {
-    type Inspect<E: Embedded> = E::Inspect<N>;
+impl<T> Peeled<T> {
+    fn around(&self, inner: Shape) -> Shape {
+        self.containers.iter().rfold(inner, |inner, around| around(inner))
+    }
+}
+
+impl<T: Container> Peeled<T> {
+    pub fn peel(mut self) -> Peeled<T::Inner> {
+        self.containers.push(T::around);
+        Peeled { containers: self.containers, inner: PhantomData }
+    }
+}
+
+impl<T: Shaped> Peeled<T> {
+    pub fn shape(self) -> Shape {
+        self.around(T::shape())
+    }
+}
+
+pub trait Leaf: Sized {
+    fn shape(self) -> Shape;
+}
+
+impl<T: Serialize + DeserializeOwned> Leaf for Peeled<T> {
+    fn shape(self) -> Shape {
+        self.around(Shape::of_leaf::<T>())
+    }
+}
+
+/// The last resort, for a type that only a `deserialize_with` function can read.
+pub trait Unknown: Sized {
+    fn peel(self) -> Self {
+        self
+    }
+
+    fn shape(&self) -> Shape;
+}
+
+impl<T> Unknown for Peeled<T> {
+    fn shape(&self) -> Shape {
+        self.around(UNKNOWN.clone())
+    }
 }

@@ -3,41 +3,35 @@
 
 use std::collections::VecDeque;
 
-use bson::{RawBson, RawDocumentBuf};
+use bson::RawBson;
 
 use super::{
-    Table, id_of,
-    import::{Careful, Import, Planned},
-    numbering::GivenNumbers,
-    prepared::{Done, Prepared, UPSERT_ATTEMPTS, may_be_lost_race, send_until_settled},
-    single::{Single, guarded},
+    Statement, Table, id_of,
+    numbering::GivenNumber,
+    running::{Done, UPSERT_ATTEMPTS, may_be_lost_race, send_until_settled},
+    statement::Planned,
 };
 use crate::{
     backend::{Intent, Operation, Write},
     database::Call,
     error::{Error, ErrorKind, Result, WriteReport},
-    query::{Edits, Selection},
 };
 
 /// After a lost race an ordered run sends its rest again, so its length bounds the waste.
 const MAX_UPSERTS_IN_RUN: usize = 1_000;
 
-/// A write as the user described it.
-pub(crate) enum Job {
-    Insert(Result<RawDocumentBuf>),
-    /// An insert whose `auto_increment` field is yet to be drawn.
-    Numbered(Result<RawDocumentBuf>),
-    Single(Box<Single>),
-    /// An update of every match or, with no edits, a delete.
-    Many(Box<(Selection, Option<Edits>)>),
-    Import(Box<Import>),
+/// A planned write, in the form that it is sent in.
+enum Job {
+    Shared(Shared),
+    Alone(Planned),
 }
 
-enum Step {
-    Plain(Write),
-    Numbered(RawDocumentBuf),
-    Alone(Box<Prepared>),
-    Careful(Box<Careful>),
+/// A write that can share a request.
+struct Shared {
+    write: Write,
+    given: Option<GivenNumber>,
+    /// What to do instead if it collides, because the document has changed since it was read for it.
+    if_changed: Option<Box<Statement>>,
 }
 
 #[derive(Default)]
@@ -47,119 +41,214 @@ pub(crate) struct Finished {
     pub(crate) already_applied: Vec<usize>,
 }
 
+/// A batch that is being sent.
+struct Batch<'a> {
+    table: &'a Table,
+    call: &'a Call<'a>,
+    ordered: bool,
+    total: usize,
+    unsent: VecDeque<Job>,
+    finished: Finished,
+}
+
 fn in_write(at: usize) -> impl Fn(Error) -> Error {
     move |error| error.context(&format!("write {at}"))
 }
 
 impl Table {
-    pub(crate) fn write_many(&self, target: &Selection, edits: Option<Edits>) -> Result<Write> {
-        target.check_not_empty()?;
-        let Some(mut edits) = edits else {
-            return Ok(Write::Delete { query: self.query(target)?, many: true });
-        };
-        if target.is_collated_key() && edits.compares_text {
-            return Err(Error::invalid(
-                "the collation of this key would change what the update does; use `update_one`",
-            ));
-        }
-        self.stamp(&mut edits, false)?;
-        let query =
-            self.guarded_query(target, guarded(target, None, Some(&mut edits))?.as_ref())?;
-        Ok(Write::Update { query, change: edits.render()?, upsert: false, many: true })
-    }
-
-    fn step(&self, job: Job, given: &mut GivenNumbers) -> Result<Step> {
-        Ok(match job {
-            Job::Insert(document) => {
-                let document = self.admit(document?)?;
-                self.note_number_in(&document, given)?;
-                Step::Plain(Write::Insert(document))
+    fn job(&self, plan: Planned) -> Result<Job> {
+        let (given, write) = match plan {
+            Planned::Insert(document) => (self.number_in(&document), Write::Insert(document)),
+            Planned::Change(mut change) if change.is_plain() => {
+                (change.given.take(), change.take_write(self)?)
             }
-            Job::Numbered(document) => Step::Numbered(document?),
-            Job::Many(many) => Step::Plain(self.write_many(&many.0, many.1)?),
-            Job::Single(single) => match single.prepare(self, given)? {
-                prepared if prepared.is_plain() => Step::Plain(prepared.into_write(self)?),
-                prepared => Step::Alone(prepared),
-            },
-            Job::Import(import) => match import.plan(self, given)? {
-                Planned::Blind(single) => self.step(Job::Single(single), given)?,
-                Planned::Careful(careful) => Step::Careful(careful),
-            },
-        })
+            plan => return Ok(Job::Alone(plan)),
+        };
+        Ok(Job::Shared(Shared { write, given, if_changed: None }))
     }
 
-    /// Checks every job before it sends any.
+    /// Plans every write before it sends any.
     pub(crate) async fn run_batch(
         &self,
         call: &Call<'_>,
-        jobs: Vec<Job>,
+        writes: impl ExactSizeIterator<Item = Statement>,
         ordered: bool,
     ) -> Result<Finished> {
-        let mut given = GivenNumbers::default();
-        let mut steps = VecDeque::with_capacity(jobs.len());
-        for (at, job) in jobs.into_iter().enumerate() {
-            steps.push_back(self.step(job, &mut given).map_err(in_write(at))?);
-        }
-        self.pass(call, given).await?;
-        self.number(call, &mut steps).await?;
-        let mut finished = Finished::default();
-        for (at, step) in steps.iter().enumerate() {
-            if let Step::Plain(Write::Insert(document)) = step {
+        let (total, mut finished) = (writes.len(), Finished::default());
+        let mut unsent = VecDeque::with_capacity(total);
+        for (at, write) in writes.enumerate() {
+            let plan = self.plan(Statement { is_batched: true, ..write }).map_err(in_write(at))?;
+            if let Planned::Insert(document) | Planned::Create(document) = &plan {
                 finished.inserted.push((at, id_of(document).map_err(in_write(at))?));
             }
+            unsent.push_back(self.job(plan).map_err(in_write(at))?);
         }
-        let sent = self.send_steps(call, steps, ordered, &mut finished).await;
+        let mut batch = Batch { table: self, call, ordered, total, unsent, finished };
+        let (sent, finished) = (batch.send().await, batch.finished);
         let first = finished.report.errors.first().map(|(at, error)| in_write(*at)(error.clone()));
         let Some(error) = sent.err().or(first) else { return Ok(finished) };
         // A failed precondition is no error to the server, which would commit the writes before it.
-        call.scope.iter().for_each(|scope| scope.fail(&error));
-        Err(error.partial(call.scope.is_none()).with_report(finished.report))
+        call.joined.iter().for_each(|joined| joined.fail(&error));
+        Err(error.partial(call.joined.is_none()).with_report(finished.report))
+    }
+}
+
+impl Batch<'_> {
+    /// The position of the next write.
+    fn position(&self) -> usize {
+        self.total - self.unsent.len()
     }
 
-    async fn number(&self, call: &Call<'_>, steps: &mut VecDeque<Step>) -> Result<()> {
-        let count = steps.iter().filter(|step| matches!(step, Step::Numbered(_))).count();
+    async fn send(&mut self) -> Result<()> {
+        while !self.unsent.is_empty() && (!self.ordered || self.finished.report.errors.is_empty()) {
+            self.number_ahead().await?;
+            self.read_ahead().await?;
+            let at = self.position();
+            if let Some(Job::Alone(plan)) =
+                self.unsent.pop_front_if(|job| matches!(job, Job::Alone(_)))
+            {
+                let done = self.table.run(self.call, plan).await;
+                self.finished
+                    .already_applied
+                    .extend(done.as_ref().is_ok_and(|it| it.already_applied).then_some(at));
+                record(&mut self.finished.report, at, done)?;
+                continue;
+            }
+            let mut report = WriteReport::default();
+            let sent = self.send_run(&mut report).await;
+            self.finished.report.absorb(report, at);
+            sent?;
+        }
+        Ok(())
+    }
+
+    /// Draws the numbers of the creates that come before the next write with a number of its own, which
+    /// the counter passes only once it is stored.
+    async fn number_ahead(&mut self) -> Result<()> {
+        let brings_none = |job: &Job| match job {
+            Job::Shared(shared) => shared.given.is_none(),
+            Job::Alone(Planned::Change(change)) => change.given.is_none(),
+            Job::Alone(plan) => matches!(plan, Planned::Create(_)),
+        };
+        let is_create = |job: &Job| matches!(job, Job::Alone(Planned::Create(_)));
+        let ahead = if self.table.draws_numbers() {
+            self.unsent.iter().take_while(|it| brings_none(it)).count()
+        } else {
+            0
+        };
+        let count = self.unsent.range(..ahead).filter(|job| is_create(job)).count();
         if count == 0 {
             return Ok(());
         }
-        let mut next = self.draw_free(call, count as i64).await?;
-        for step in steps {
-            if let Step::Numbered(document) = step {
-                *step = Step::Plain(Write::Insert(self.with_number(document, next)?));
-                next += 1;
+        let (start, mut next) =
+            (self.position(), self.table.draw_free(self.call, count as i64).await?);
+        for (at, job) in (start..).zip(self.unsent.range_mut(..ahead)) {
+            let Job::Alone(Planned::Create(document)) = job else { continue };
+            let document = self.table.with_number(document, next)?;
+            if let Ok(entry) = self.finished.inserted.binary_search_by_key(&at, |(at, _)| *at) {
+                self.finished.inserted[entry].1 = id_of(&document)?;
+            }
+            *job = Job::Shared(Shared {
+                write: Write::Insert(document),
+                given: None,
+                if_changed: None,
+            });
+            next += 1;
+        }
+        Ok(())
+    }
+
+    /// Reads, in one request, the documents that the next run of overwrites depends on.
+    async fn read_ahead(&mut self) -> Result<()> {
+        // In a transaction a write cannot be redone, so nothing may come between it and its read.
+        let in_reach = |job: &&Job| match job {
+            Job::Shared(_) => self.call.joined.is_none(),
+            Job::Alone(plan) => matches!(plan, Planned::ReadFirst(write) if write.can_share_read()),
+        };
+        if !matches!(self.unsent.front(), Some(job @ Job::Alone(_)) if in_reach(&job)) {
+            return Ok(());
+        }
+        let jobs = self.unsent.iter().take(MAX_UPSERTS_IN_RUN).take_while(in_reach).enumerate();
+        let (places, writes): (Vec<_>, Vec<_>) = jobs
+            .filter_map(|(at, job)| {
+                if let Job::Alone(Planned::ReadFirst(write)) = job {
+                    Some((at, &**write))
+                } else {
+                    None
+                }
+            })
+            .unzip();
+        let read = self.table.read_for(self.call, writes).await?;
+        for (at, write) in places.into_iter().zip(read) {
+            let if_changed = Some(Box::new(Statement { stored: None, ..write.clone() }));
+            // One that is refused, or cannot share a request, goes alone and says why in its place.
+            let Ok(Planned::Change(mut change)) = self.table.plan(write) else { continue };
+            if change.is_direct() && change.guards.is_empty() {
+                let write = change.take_write(self.table)?;
+                self.unsent[at] = Job::Shared(Shared { write, given: change.given, if_changed });
             }
         }
         Ok(())
     }
 
-    async fn send_steps(
-        &self,
-        call: &Call<'_>,
-        mut steps: VecDeque<Step>,
-        ordered: bool,
-        finished: &mut Finished,
-    ) -> Result<()> {
-        let total = steps.len();
-        while !steps.is_empty() && (!ordered || finished.report.errors.is_empty()) {
-            let at = total - steps.len();
-            let run = take_run(&mut steps);
-            if !run.is_empty() {
-                let mut report = WriteReport::default();
-                let sent = send_run(call, run, ordered, &mut steps, &mut report).await;
-                finished.report.absorb(report, at);
-                sent?;
-                continue;
-            }
-            let done = match steps.pop_front() {
-                Some(Step::Alone(prepared)) => prepared.run(self, call).await,
-                Some(Step::Careful(careful)) => careful.run(self, call).await,
-                _ => Ok(Done::default()),
-            };
-            finished
-                .already_applied
-                .extend(done.as_ref().is_ok_and(|done| done.already_applied).then_some(at));
-            record(&mut finished.report, at, done)?;
+    /// Sends a run, and then each upsert that may have lost a race. If that had stopped an ordered run,
+    /// what came after it is unsent again.
+    async fn send_run(&mut self, report: &mut WriteReport) -> Result<()> {
+        let (mut writes, mut notes, mut upserts) = (Vec::new(), Vec::new(), 0);
+        while upserts < MAX_UPSERTS_IN_RUN
+            && let Some(Job::Shared(shared)) =
+                self.unsent.pop_front_if(|job| matches!(job, Job::Shared(_)))
+        {
+            upserts += usize::from(is_upsert(&shared.write));
+            writes.push(shared.write);
+            notes.push((shared.given, shared.if_changed));
         }
-        Ok(())
+        let (call, ordered) = (self.call, self.ordered);
+        let mut operation = Operation::Write { writes, ordered };
+        *report = call.run(&operation).await?.into_written()?;
+        let Operation::Write { writes, .. } = &mut operation else { return Ok(()) };
+        let mut sent = Ok(());
+        for (at, error) in std::mem::take(&mut report.errors) {
+            let may_retry =
+                sent.is_ok() && may_be_lost_race(call, &error) && is_upsert(&writes[at]);
+            let done = match notes[at].1.take() {
+                _ if !may_retry => {
+                    report.errors.push((at, error));
+                    continue;
+                }
+                Some(write) => self.table.read_and_overwrite(call, *write).await,
+                None => {
+                    send_until_settled(
+                        call,
+                        &writes[at].clone().into(),
+                        Intent::Other,
+                        UPSERT_ATTEMPTS - 1,
+                    )
+                    .await
+                }
+            };
+            if ordered && done.is_ok() {
+                for (write, (given, if_changed)) in
+                    writes.drain(at + 1..).zip(notes.drain(at + 1..)).rev()
+                {
+                    self.unsent.push_front(Job::Shared(Shared { write, given, if_changed }));
+                }
+            }
+            sent = record(report, at, done);
+        }
+        report.upserted.sort_by_key(|(at, _)| *at);
+
+        let is_stored = |at: usize| match writes[at] {
+            _ if ordered && report.errors.first().is_some_and(|(first, _)| *first <= at) => false,
+            Write::Insert(_) => report.errors.binary_search_by_key(&at, |(at, _)| *at).is_err(),
+            _ => report.upserted.binary_search_by_key(&at, |(at, _)| *at).is_ok(),
+        };
+        let given = notes
+            .into_iter()
+            .enumerate()
+            .filter_map(|(at, (given, _))| given.filter(|_| is_stored(at)));
+        self.table.advance_counters(call, Vec::from_iter(given)).await;
+        sent
     }
 }
 
@@ -184,49 +273,4 @@ fn record(report: &mut WriteReport, at: usize, done: Result<Done>) -> Result<()>
 
 fn is_upsert(write: &Write) -> bool {
     matches!(write, Write::Update { upsert: true, .. })
-}
-
-fn take_run(steps: &mut VecDeque<Step>) -> Vec<Write> {
-    let (mut run, mut upserts) = (Vec::new(), 0);
-    while upserts < MAX_UPSERTS_IN_RUN
-        && let Some(Step::Plain(write)) = steps.pop_front_if(|step| matches!(step, Step::Plain(_)))
-    {
-        upserts += usize::from(is_upsert(&write));
-        run.push(write);
-    }
-    run
-}
-
-/// Sends a run, and then each upsert that may have lost a race. If that had stopped an ordered
-/// run, what came after it goes back to `steps`.
-async fn send_run(
-    call: &Call<'_>,
-    writes: Vec<Write>,
-    ordered: bool,
-    steps: &mut VecDeque<Step>,
-    report: &mut WriteReport,
-) -> Result<()> {
-    let mut operation = Operation::Write { writes, ordered };
-    *report = call.run(&operation).await?.into_written()?;
-    let Operation::Write { writes, .. } = &mut operation else { return Ok(()) };
-    let mut sent = Ok(());
-    for (at, error) in std::mem::take(&mut report.errors) {
-        let may_retry = sent.is_ok() && may_be_lost_race(call, &error);
-        let done = match writes.get(at).filter(|write| may_retry && is_upsert(write)) {
-            Some(upsert) => {
-                send_until_settled(call, &upsert.clone().into(), Intent::Other, UPSERT_ATTEMPTS - 1)
-                    .await
-            }
-            None => {
-                report.errors.push((at, error));
-                continue;
-            }
-        };
-        if ordered && done.is_ok() {
-            writes.drain(at + 1..).rev().for_each(|write| steps.push_front(Step::Plain(write)));
-        }
-        sent = record(report, at, done);
-    }
-    report.upserted.sort_by_key(|(at, _)| *at);
-    sent
 }

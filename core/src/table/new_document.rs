@@ -1,121 +1,68 @@
 //! Completes an upsert, so that the document it may create is one that `insert_one` could store.
 
-use bson::{RawBson, RawBsonRef, RawDocument};
+use std::collections::HashSet;
 
-use super::Table;
+use super::{Action, Reach, Statement, Table};
 use crate::{
     error::{Error, Result},
-    query::{Edits, Node, SET_ON_INSERT},
-    shape::{FieldInfo, FieldRole, Initial},
+    query::KeyKind,
+    shape::{Encoded, FieldRole},
     value::raw,
 };
 
-/// How much of a field an update writes.
-enum Coverage {
-    Untouched,
-    Provided,
-    /// Written by operators that give a new document no value there.
-    Touched,
-    /// Some path beneath it gets a value.
-    Beneath,
-}
-
 impl Table {
-    /// Adds a `$setOnInsert` for each field that neither the key nor the edits give a value, but
-    /// for an `auto_increment` field. Says whether that field still needs a number.
-    pub(crate) fn complete(&self, key: &Node, edits: &mut Edits) -> Result<bool> {
-        if !edits.guards.is_empty() || edits.computes() {
+    /// Gives an initial value to each field that neither the key nor the edits give one, but for an
+    /// `auto_increment` field, whose number is drawn only if the upsert has to insert.
+    pub(super) fn complete_new_document(&self, write: &mut Statement) -> Result<()> {
+        if write.reach != Reach::OneOrNew {
+            return Ok(());
+        }
+        if !matches!(write.target.key, Some(KeyKind::Id | KeyKind::Unique)) {
             return Err(Error::invalid(
-                "an upsert cannot make a write that needs a stored document: `dec`, `compute`, a \
-                 write through an `Option`, an array element or a map's entry, or one that builds \
-                 on a default",
+                "an upsert needs a key that an index keeps unique across the collection",
             ));
         }
-        let stamps = self.initial_stamps(self.stamped_time(edits).unwrap_or_else(|| self.now()))?;
-        let mut needs_number = false;
-        for field in &self.schema.fields {
-            let in_key = key.equalities().any(|(path, _)| path == field.name);
-            if in_key && edits.touches(field.name) {
-                let message = format!(
-                    "`{}` is the key of this upsert, so the update cannot write it",
-                    field.name
-                );
-                return Err(Error::invalid(message));
-            }
-            if in_key || field.role == FieldRole::Tenant {
-                continue;
-            }
-            match (coverage(edits, field.name), raw::get(&stamps, field.name)?) {
-                (Coverage::Untouched, Some(_)) if field.role == FieldRole::AutoIncrement => {
-                    needs_number = true
+        let Action::Update(edits) = &mut write.action else { return Ok(()) };
+        edits.needs_upsert = true;
+        let stamps = self.initial_stamps(*write.time.get_or_insert_with(|| self.now()))?;
+        let written = Vec::from_iter(edits.list.iter().map(|edit| (edit.path(), edit.provides())));
+        let provided: HashSet<_> = written.iter().filter(|it| it.1).map(|it| &*it.0).collect();
+        for field in self.schema.fields() {
+            let name = field.name;
+            let is_provided =
+                provided.contains(name) && !field.is_flattened || edits.provided.contains(&name);
+            let initial = match write.target.node.equalities().find(|(path, _)| *path == name) {
+                Some(_) if !edits.is_whole && edits.touches(name) => {
+                    return Err(Error::invalid(format!(
+                        "`{name}` is the key of this upsert, so the update cannot write it"
+                    )));
                 }
-                (Coverage::Untouched, Some(stamp)) => edits.push(SET_ON_INSERT, field.name, stamp),
-                (coverage, _) => fill(field, coverage, edits)?,
+                _ if is_provided || field.role == FieldRole::Tenant => continue,
+                // MongoDB copies only a plain equality from the filter.
+                Some(_) if write.target.node.is_lowered() => continue,
+                Some((_, value)) => {
+                    let mut written = field.encoded(value.as_raw_bson_ref())?;
+                    written.is_omitted &=
+                        field.fingerprint(None) == field.fingerprint(Some(value.as_raw_bson_ref()));
+                    Some(Encoded { value: value.clone(), ..written })
+                }
+                None if field.role == FieldRole::AutoIncrement => continue,
+                None => match raw::get(&stamps, name)? {
+                    Some(stamp) => Some(Encoded { value: stamp.into(), is_omitted: false }),
+                    None => field.initial().filter(|_| {
+                        field.may_be_missing() || !written.contains(&(name.into(), false))
+                    }),
+                },
+            };
+            let Some(initial) = initial else {
+                return Err(Error::invalid(format!(
+                    "this upsert could create a document without the required field `{name}`"
+                )));
+            };
+            if !initial.is_omitted {
+                edits.initial.push((if field.is_flattened { "" } else { name }, initial.value));
             }
         }
-        Ok(needs_number)
+        Ok(())
     }
-
-    /// The time that `updated_at` was given, so that `created_at` can agree with it.
-    fn stamped_time(&self, edits: &Edits) -> Option<bson::DateTime> {
-        let updated_at = self.schema.kept(FieldRole::UpdatedAt)?;
-        edits.list.iter().rfind(|edit| edit.path == updated_at.name)?.operand.as_datetime()
-    }
-}
-
-fn fill(field: &FieldInfo, coverage: Coverage, edits: &mut Edits) -> Result<()> {
-    let incomplete = || {
-        let name = field.name;
-        Err(Error::invalid(format!(
-            "this upsert could create a document without the required field `{name}`"
-        )))
-    };
-    match coverage {
-        Coverage::Provided => Ok(()),
-        Coverage::Touched if field.may_be_missing => Ok(()),
-        Coverage::Touched => incomplete(),
-        Coverage::Untouched | Coverage::Beneath => match field.initial()? {
-            Initial::Required => incomplete(),
-            Initial::Value(RawBson::Document(entries)) if field.flattened => {
-                spread("", &entries, edits)
-            }
-            Initial::Value(value) => insert(field.name.to_owned(), value.as_raw_bson_ref(), edits),
-            Initial::Omitted => Ok(()),
-        },
-    }
-}
-
-/// Puts in the parts of a default value that the edits leave alone.
-fn insert(path: String, default: RawBsonRef<'_>, edits: &mut Edits) -> Result<()> {
-    match (coverage(edits, &path), default) {
-        (Coverage::Untouched, _) => edits.push(SET_ON_INSERT, path, default),
-        (Coverage::Beneath, RawBsonRef::Document(entries)) => {
-            spread(&format!("{path}."), entries, edits)?
-        }
-        _ => {}
-    }
-    Ok(())
-}
-
-fn spread(prefix: &str, entries: &RawDocument, edits: &mut Edits) -> Result<()> {
-    raw::entries(entries).try_for_each(|entry| {
-        let (name, value) = entry?;
-        raw::check_name(name)?;
-        insert(format!("{prefix}{name}"), value, edits)
-    })
-}
-
-fn coverage(edits: &Edits, path: &str) -> Coverage {
-    if edits.provided.iter().any(|provided| provided == path) {
-        return Coverage::Provided;
-    }
-    let mut coverage = Coverage::Untouched;
-    for edit in edits.list.iter().filter(|edit| raw::is_within(&edit.path, path)) {
-        match (edit.provides(), edit.path == path) {
-            (true, true) => return Coverage::Provided,
-            (true, false) => return Coverage::Beneath,
-            (false, _) => coverage = Coverage::Touched,
-        }
-    }
-    coverage
 }

@@ -4,23 +4,29 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
-use super::Table;
+use super::{
+    Table,
+    running::{Guarded, may_be_lost_race, send},
+};
 use crate::{
-    backend::{Find, Intent, Query},
+    backend::{Find, Intent, Query, Write},
     database::{Call, Counter},
     error::{Error, ErrorKind, Result},
     model::projection,
-    query::{Node, Selection},
-    shape::{FieldInfo, FieldRole},
+    query::{Edits, Guard, Node, Operator, Selection},
+    shape::{FieldInfo, FieldRole, UNKNOWN},
     value::raw,
 };
 
 /// How many tenants a repository remembers as caught up. One that it forgets is caught up again.
 const MAX_CAUGHT_UP: usize = 50_000;
 
-/// The highest number that writes bring with them, for each counter, by its tenant.
-#[derive(Default)]
-pub(crate) struct GivenNumbers(BTreeMap<Vec<u8>, (Option<RawBson>, i64)>);
+/// A number that a write brings with it, and the tenant if each has a counter.
+#[derive(Clone)]
+pub(crate) struct GivenNumber {
+    tenant: Option<RawBson>,
+    number: i64,
+}
 
 impl Table {
     pub(crate) fn draws_numbers(&self) -> bool {
@@ -42,7 +48,7 @@ impl Table {
     }
 
     fn own_counter(&self) -> Result<Counter> {
-        self.counter(self.scope()?.map(|(_, tenant)| tenant))
+        self.counter(self.own_tenant()?.map(|(_, tenant)| tenant))
     }
 
     /// The documents that share this table's counter.
@@ -53,7 +59,7 @@ impl Table {
     /// Draws `count` numbers and gives the first. Outside a transaction somebody may have stored
     /// one of them, and the caller must then ask [`Self::drew_taken_number`].
     pub(crate) async fn draw(&self, call: &Call<'_>, count: i64) -> Result<i64> {
-        match call.scope {
+        match call.joined {
             // A duplicate key would end the transaction.
             Some(_) => Box::pin(self.draw_free(call, count)).await,
             None => self.draw_range(call, count).await.map(|drawn| *drawn.start()),
@@ -79,7 +85,7 @@ impl Table {
     /// Opening cannot catch up for every tenant, so each does before its first draw. Draws that
     /// race all catch up, which leaves no gap: the counter only moves up to a stored number.
     async fn catch_up_tenant(&self, call: &Call<'_>) -> Result<()> {
-        let Some((_, tenant)) = self.scope()?.filter(|_| self.schema.counts_per_tenant) else {
+        let Some((_, tenant)) = self.own_tenant()?.filter(|_| self.schema.counts_per_tenant) else {
             return Ok(());
         };
         let tenant = raw::single("", tenant.as_raw_bson_ref())?.into_bytes();
@@ -158,46 +164,76 @@ impl Table {
         Ok(taken)
     }
 
-    /// Notes the number of a whole document that is about to be stored.
-    pub(crate) fn note_number_in(
+    /// The number in a whole document.
+    pub(super) fn number_in(&self, document: &RawDocument) -> Option<GivenNumber> {
+        let stored = |role| raw::field_of(document.into(), self.schema.kept(role)?.name);
+        self.given(stored(FieldRole::AutoIncrement)?, stored(FieldRole::Tenant))
+    }
+
+    fn given(&self, number: RawBsonRef<'_>, tenant: Option<RawBsonRef<'_>>) -> Option<GivenNumber> {
+        let tenant = tenant.filter(|_| self.schema.counts_per_tenant).map(Into::into);
+        Some(GivenNumber { tenant, number: raw::whole_number(number)? })
+    }
+
+    /// Notes the number that an upsert brings or, if it brings none, what it takes to render it again
+    /// with a drawn one.
+    pub(super) fn note_numbering(
         &self,
-        document: &RawDocument,
-        given: &mut GivenNumbers,
+        edits: Edits,
+        refusals: Vec<Guard>,
+        plan: &mut Guarded,
     ) -> Result<()> {
         let Some(field) = self.schema.kept(FieldRole::AutoIncrement) else { return Ok(()) };
-        let owner =
-            self.schema.kept(FieldRole::Tenant).map(|tenant| raw::get(document, tenant.name));
-        self.note_number(raw::get(document, field.name)?, owner.transpose()?.flatten(), given)
-    }
-
-    /// Notes the number in the key of an upsert.
-    pub(crate) fn note_number_of(&self, key: &Node, given: &mut GivenNumbers) -> Result<()> {
-        let Some(field) = self.schema.kept(FieldRole::AutoIncrement) else { return Ok(()) };
-        let number = key.equalities().find(|(path, _)| *path == field.name);
-        let owner = self.scope()?.map(|(_, tenant)| tenant.as_raw_bson_ref());
-        self.note_number(number.map(|(_, number)| number.as_raw_bson_ref()), owner, given)
-    }
-
-    fn note_number(
-        &self,
-        number: Option<RawBsonRef<'_>>,
-        owner: Option<RawBsonRef<'_>>,
-        given: &mut GivenNumbers,
-    ) -> Result<()> {
-        let Some(number) = number.and_then(raw::whole_number) else { return Ok(()) };
-        let owner = owner.filter(|_| self.schema.counts_per_tenant);
-        let counter = raw::single("", owner.unwrap_or(RawBsonRef::Null))?.into_bytes();
-        let (_, highest) =
-            given.0.entry(counter).or_insert_with(|| (owner.map(Into::into), number));
-        *highest = number.max(*highest);
-        Ok(())
-    }
-
-    /// Moves the counters past numbers that are about to be stored.
-    pub(crate) async fn pass(&self, call: &Call<'_>, given: GivenNumbers) -> Result<()> {
-        for (tenant, highest) in given.0.into_values() {
-            Box::pin(self.counter(tenant.as_ref())?.advance(call, highest)).await?;
+        let in_key =
+            plan.target.node.equalities().find(|(path, _)| *path == field.name).map(|it| it.1);
+        let in_edits = edits.list.iter().find(|edit| edit.path() == field.name);
+        let tenant = self.own_tenant()?.map(|(_, tenant)| tenant.as_raw_bson_ref());
+        match (in_key, in_edits.map(|edit| &edit.operator)) {
+            (Some(number), _) | (_, Some(Operator::SetOnInsert(Some(number)))) => {
+                plan.given = self.given(number.as_raw_bson_ref(), tenant);
+            }
+            (None, Some(_)) => {}
+            (None, None) => plan.unnumbered = Some(Box::new((edits, refusals))),
         }
         Ok(())
+    }
+
+    /// Moves the counters past numbers that have been stored. That comes after the write, so that one
+    /// which is refused uses up nothing. A failure here must not make the write look failed, and does no
+    /// harm: a draw that meets a stored number catches up.
+    pub(super) async fn advance_counters(
+        &self,
+        call: &Call<'_>,
+        given: impl IntoIterator<Item = GivenNumber>,
+    ) {
+        let mut highest = BTreeMap::new();
+        for GivenNumber { tenant, number } in given {
+            let counter = tenant.as_ref().map(|it| UNKNOWN.fingerprint(it.as_raw_bson_ref()));
+            let (_, highest) = highest.entry(counter).or_insert((tenant, number));
+            *highest = number.max(*highest);
+        }
+        for (tenant, number) in highest.into_values() {
+            if let Ok(counter) = self.counter(tenant.as_ref()) {
+                _ = Box::pin(counter.advance(call, number)).await;
+            }
+        }
+    }
+
+    /// Stores a document under a drawn number, and gives it.
+    pub(super) async fn insert_numbered(
+        &self,
+        call: &Call<'_>,
+        document: &RawDocument,
+    ) -> Result<RawDocumentBuf> {
+        loop {
+            let number = self.draw(call, 1).await?;
+            let numbered = self.with_number(document, number)?;
+            match send(call, &Write::Insert(numbered.clone()).into(), Intent::Other).await {
+                Err(error)
+                    if may_be_lost_race(call, &error)
+                        && self.drew_taken_number(call, number).await? => {}
+                result => return result.map(|_| numbered),
+            }
+        }
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     database::Call,
     error::Result,
     model::projection,
-    query::{Dotted, Node, Selection},
+    query::{Dotted, Node, Order, Selection},
     value::raw,
 };
 
@@ -20,20 +20,30 @@ impl Table {
 
     /// Whether the document's shard key has to be read before it can be written.
     pub(crate) fn needs_routing(&self, target: &Selection, returns_document: bool) -> bool {
-        let tenant = self.scope().ok().flatten().map(|(name, _)| name);
+        let tenant = self.own_tenant().ok().flatten().map(|(name, _)| name);
+        if self.schema.routing_key.is_none() {
+            return false;
+        }
+        let node = self.exact(target).lower(&target.node);
         let has = |wanted: &str| {
-            tenant == Some(wanted) || target.node.equalities().any(|(path, _)| path == wanted)
+            tenant == Some(wanted) || node.equalities().any(|(path, _)| path == wanted)
         };
         // A plain write by `_id` goes to every shard.
         !self.routing_paths().all(has) && (returns_document || !has("_id"))
     }
 
     /// Narrows a query to its first match, by that document's `_id` and shard key.
-    pub(crate) async fn route(&self, call: &Call<'_>, query: Query) -> Result<Option<Query>> {
+    pub(super) async fn narrow_to_first(
+        &self,
+        call: &Call<'_>,
+        query: Query,
+        order: &Order,
+    ) -> Result<Option<Query>> {
         let mut paths = vec![Dotted::from("_id")];
         paths.extend(self.routing_paths().filter(|it| *it != "_id").map(|it| it.to_owned().into()));
-        let find = Find { projection: projection(&paths), ..query.clone().into() };
-        let Some(first) = call.for_writing().first(find, Intent::Other).await? else {
+        let find = Find { projection: projection(&paths), limit: Some(1), ..query.clone().into() };
+        let find = self.sorted_read(find, order)?;
+        let Some(first) = call.for_writing().documents(&find, Intent::Other).await?.pop() else {
             return Ok(None);
         };
         let equal = |path: Dotted| {

@@ -13,6 +13,8 @@ use std::time::{Duration, SystemTime};
 use bson::{Bson, DateTime};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
+use super::noting::ROUNDED;
+
 /// Tells the derive that a `with` module is this one, under whatever name it was imported.
 #[doc(hidden)]
 pub const IS_ATOMDOC_DATE: bool = true;
@@ -26,6 +28,11 @@ pub trait Moment: Sized {
     /// The date to store; `None` is stored as null.
     fn to_date(&self) -> Option<DateTime>;
 
+    /// Whether the date to store is earlier, because it holds only whole milliseconds.
+    fn is_rounded(&self) -> bool {
+        false
+    }
+
     /// The value of a stored date or null, if this type has one.
     fn from_date(date: Option<DateTime>) -> Option<Self>;
 }
@@ -37,6 +44,7 @@ pub fn serialize<T: Moment, S: Serializer>(value: &T, serializer: S) -> Result<S
         Some(date) if serializer.is_human_readable() => {
             serializer.serialize_str(&date.try_to_rfc3339_string().map_err(ser::Error::custom)?)
         }
+        Some(date) if value.is_rounded() => serializer.serialize_newtype_struct(ROUNDED, &date),
         Some(date) => date.serialize(serializer),
     }
 }
@@ -61,6 +69,10 @@ impl<T: Moment> Moment for Option<T> {
         self.as_ref()?.to_date()
     }
 
+    fn is_rounded(&self) -> bool {
+        self.as_ref().is_some_and(T::is_rounded)
+    }
+
     fn from_date(date: Option<DateTime>) -> Option<Self> {
         if date.is_some() { T::from_date(date).map(Some) } else { Some(None) }
     }
@@ -74,6 +86,10 @@ macro_rules! moment {
                 Some(DateTime::from_millis(to_millis(self)))
             }
 
+            fn is_rounded(&self) -> bool {
+                Self::from_date(self.to_date()).is_some_and(|stored| stored < *self)
+            }
+
             fn from_date(date: Option<DateTime>) -> Option<Self> {
                 let from_millis: fn(i64) -> Option<Self> = $from_millis;
                 from_millis(date?.timestamp_millis())
@@ -84,7 +100,18 @@ macro_rules! moment {
 
 moment!(DateTime, |date| date.timestamp_millis(), |millis| Some(DateTime::from_millis(millis)));
 
-moment!(SystemTime, |time| DateTime::from_system_time(*time).timestamp_millis(), |millis| {
+/// Rounds down, also before 1970.
+fn millis_of(time: &SystemTime) -> i64 {
+    match time.duration_since(SystemTime::UNIX_EPOCH) {
+        Ok(after) => after.as_millis().try_into().unwrap_or(i64::MAX),
+        Err(before) => {
+            let millis = before.duration().as_nanos().div_ceil(1_000_000);
+            i64::try_from(millis).map_or(i64::MIN, |millis| -millis)
+        }
+    }
+}
+
+moment!(SystemTime, millis_of, |millis| {
     let (epoch, distance) = (SystemTime::UNIX_EPOCH, Duration::from_millis(millis.unsigned_abs()));
     if millis < 0 { epoch.checked_sub(distance) } else { epoch.checked_add(distance) }
 });
@@ -93,8 +120,9 @@ moment!(SystemTime, |time| DateTime::from_system_time(*time).timestamp_millis(),
 moment!(chrono::DateTime<chrono::Utc>, Self::timestamp_millis, Self::from_timestamp_millis);
 
 #[cfg(feature = "jiff")]
-moment!(jiff::Timestamp, |time| time.as_millisecond(), |millis| Self::from_millisecond(millis)
-    .ok());
+moment!(jiff::Timestamp, |time| time.as_nanosecond().div_euclid(1_000_000) as i64, |millis| {
+    Self::from_millisecond(millis).ok()
+});
 
 #[cfg(feature = "time")]
 moment!(

@@ -1,9 +1,9 @@
 //! Raw BSON: its limits, and how Rust values become it and come back.
 
 pub mod date;
-mod depth;
 mod fingerprint;
 mod limits;
+mod noting;
 mod quick;
 pub(crate) mod raw;
 mod serde;
@@ -13,8 +13,9 @@ pub(crate) use fingerprint::{fingerprint, fingerprint_fields};
 pub use limits::{
     MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson,
 };
-pub(crate) use serde::{decode_document, encode_document, encode_key};
-pub use serde::{decode_value, encode_value};
+pub use noting::Notes;
+pub(crate) use serde::{decode_document, decode_flattened, encode_document, encode_key};
 pub(crate) use token::{Token, token};
 
-pub(crate) use self::serde::{decode_plain, encode_plain, is_direct};
+pub(crate) use self::serde::{decode_plain, encode_plain, encode_value};
+pub use self::serde::{decode_value, encode_noting};

@@ -3,7 +3,8 @@
 use std::{cmp::Ordering, fmt};
 
 use bson::{
-    Bson, Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf, raw::CStr,
+    Bson, Decimal128, Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf,
+    raw::CStr,
 };
 
 use super::{check_bson, limits::MAX_COMMAND_DEPTH};
@@ -131,15 +132,53 @@ pub(crate) fn whole_number(value: RawBsonRef<'_>) -> Option<i64> {
     }
 }
 
-/// Whether a value is something else than nothing, zero or empty.
-pub(crate) fn is_telling(value: &RawBson) -> bool {
+/// Whether a number is zero, of whatever type.
+pub(crate) fn is_zero(value: &RawBson) -> bool {
     match value {
-        RawBson::Null => false,
-        RawBson::Array(array) => !array.is_empty(),
-        RawBson::Document(document) => !document.is_empty(),
-        RawBson::Decimal128(number) => number.to_string().parse() != Ok(0.0),
-        other => whole_number(other.as_raw_bson_ref()) != Some(0),
+        RawBson::Decimal128(number) => number.to_string().parse() == Ok(0.0),
+        other => whole_number(other.as_raw_bson_ref()) == Some(0),
     }
+}
+
+pub(crate) fn is_nan(value: &RawBson) -> bool {
+    match value {
+        RawBson::Double(number) => number.is_nan(),
+        RawBson::Decimal128(number) => number.to_string().contains("NaN"),
+        _ => false,
+    }
+}
+
+pub(crate) fn decimal(text: &str) -> RawBson {
+    text.parse::<Decimal128>().map_or(RawBson::Null, Into::into)
+}
+
+/// The fields of a document. Any other value has none.
+pub(crate) fn fields_of(value: RawBsonRef<'_>) -> impl Iterator<Item = (&str, RawBsonRef<'_>)> {
+    value.as_document().into_iter().flat_map(entries).flatten()
+}
+
+/// The elements of an array. Any other value has none.
+pub(crate) fn items_of(value: RawBsonRef<'_>) -> impl Iterator<Item = RawBsonRef<'_>> {
+    value.as_array().into_iter().flat_map(elements).flatten()
+}
+
+/// One field of a value that may be a document.
+pub(crate) fn field_of<'a>(value: RawBsonRef<'a>, name: &str) -> Option<RawBsonRef<'a>> {
+    value.as_document()?.get(name).ok()?
+}
+
+pub(crate) fn document<'a>(
+    fields: impl IntoIterator<Item = (&'a str, RawBsonRef<'a>)>,
+) -> Result<RawDocumentBuf> {
+    let mut document = RawDocumentBuf::new();
+    fields.into_iter().try_for_each(|(name, value)| put(&mut document, name, value))?;
+    Ok(document)
+}
+
+/// The path of a field of the value at `parent`. Either may be empty.
+pub(crate) fn child(parent: &str, name: &str) -> String {
+    let dot = if parent.is_empty() || name.is_empty() { "" } else { "." };
+    [parent, dot, name].concat()
 }
 
 /// Whether two values are equal, as whole numbers of different types may be.
@@ -163,7 +202,7 @@ pub(crate) fn same(a: RawBsonRef<'_>, b: RawBsonRef<'_>) -> bool {
     }
 }
 
-/// The order of two scalars that one field's type produced.
+/// The order of two scalars that one field's type produced, if it is plain to see.
 pub(crate) fn order(a: &RawBson, b: &RawBson) -> Option<Ordering> {
     match (a, b) {
         (RawBson::Int32(a), RawBson::Int32(b)) => a.partial_cmp(b),
@@ -173,7 +212,10 @@ pub(crate) fn order(a: &RawBson, b: &RawBson) -> Option<Ordering> {
         (RawBson::Boolean(a), RawBson::Boolean(b)) => a.partial_cmp(b),
         (RawBson::DateTime(a), RawBson::DateTime(b)) => a.partial_cmp(b),
         (RawBson::ObjectId(a), RawBson::ObjectId(b)) => a.partial_cmp(b),
-        _ => (a == b).then_some(Ordering::Equal),
+        _ => match [a, b].map(|number| whole_number(number.as_raw_bson_ref())) {
+            [Some(a), Some(b)] => a.partial_cmp(&b),
+            _ => (a == b).then_some(Ordering::Equal),
+        },
     }
 }
 

@@ -1,19 +1,18 @@
 //! The one encoder. bson has three that disagree; everything here takes the byte route, as the
 //! driver's `insert_one` does.
 
-use std::{
-    any::{Any, TypeId},
-    cell::Cell,
-    marker::PhantomData,
-};
+use std::{any::Any, marker::PhantomData};
 
 use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf, spec::ElementType};
-use serde::{Deserialize, Serialize, Serializer, de::DeserializeOwned};
+use serde::{
+    Deserialize, Serialize, Serializer,
+    de::{self, DeserializeOwned, value::BorrowedStrDeserializer},
+};
 
 use super::{
-    check_bson,
-    depth::Counted,
+    Notes, check_bson,
     limits::MAX_COMMAND_DEPTH,
+    noting::Counted,
     quick,
     raw::{self, entries},
 };
@@ -25,19 +24,19 @@ struct Lone<T> {
     v: T,
 }
 
-pub(crate) fn encode_document<T: Serialize>(value: &T) -> Result<RawDocumentBuf> {
+pub(crate) fn encode_document<T: Serialize>(value: &T, notes: &Notes) -> Result<RawDocumentBuf> {
     // From empty, the buffer would be moved five times on its way to this size.
     let mut bytes = Vec::with_capacity(256);
-    let is_too_deep = Cell::new(false);
-    let encoded = bson::serialize_to_buffer(&Counted::new(value, &is_too_deep), &mut bytes);
-    if is_too_deep.get() {
+    let encoded = bson::serialize_to_buffer(&Counted::new(value, notes), &mut bytes);
+    if notes.is_too_deep.get() {
         return Err(too_deep());
     }
     let document = encoded
         .and_then(|()| RawDocumentBuf::from_bytes(bytes))
         .map_err(|error| Error::invalid(format!("a value cannot be stored as BSON: {error}")))?;
-    // Without the tag of an embedded document anywhere, there is none to look into.
-    if document.as_bytes().contains(&(ElementType::EmbeddedDocument as u8)) {
+    // Without a map or the tag of an embedded document anywhere, there is nothing to look into.
+    if notes.keys.get() > 0 || document.as_bytes().contains(&(ElementType::EmbeddedDocument as u8))
+    {
         check_nested(&document)?;
     }
     Ok(document)
@@ -74,9 +73,13 @@ fn check_nested(document: &RawDocument) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn encode_value<T: Serialize>(value: &T) -> Result<RawBson> {
+    encode_noting(value, &Notes::default())
+}
+
 #[doc(hidden)]
-pub fn encode_value<T: Serialize>(value: &T) -> Result<RawBson> {
-    let document = encode_document(&Lone { v: value })?;
+pub fn encode_noting<T: Serialize>(value: &T, notes: &Notes) -> Result<RawBson> {
+    let document = encode_document(&Lone { v: value }, notes)?;
     let value = entries(&document).next().transpose()?;
     Ok(value.map_or(RawBson::Null, |(_, value)| value.into()))
 }
@@ -84,17 +87,12 @@ pub fn encode_value<T: Serialize>(value: &T) -> Result<RawBson> {
 /// Spares the commonest types of keys and operands the trip through a document.
 macro_rules! direct {
     ($($variant:ident($type:ty)),*) => {
-        /// Whether it is one of these types, each of which is stored as one scalar.
-        pub(crate) fn is_direct<T: 'static>() -> bool {
-            [$(TypeId::of::<$type>()),*].contains(&TypeId::of::<T>())
-        }
-
-        /// As [`encode_value`].
-        pub(crate) fn encode_plain<T: Serialize + 'static>(value: &T) -> Result<RawBson> {
+        /// As [`encode_noting`].
+        pub(crate) fn encode_plain<T: Serialize + 'static>(value: &T, notes: &Notes) -> Result<RawBson> {
             $(if let Some(value) = (value as &dyn Any).downcast_ref::<$type>() {
                 return Ok(RawBson::$variant(value.clone()));
             })*
-            encode_value(value)
+            encode_noting(value, notes)
         }
 
         /// As [`decode_value`].
@@ -119,16 +117,35 @@ direct!(
 );
 
 /// The name that a map stores `key` under.
-pub(crate) fn encode_key<K: Serialize>(key: &K) -> Result<String> {
+pub(crate) fn encode_key<K: Serialize + DeserializeOwned>(key: &K) -> Result<String> {
     struct OneEntry<'a, K>(&'a K);
     impl<K: Serialize> Serialize for OneEntry<'_, K> {
         fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
             serializer.collect_map([(self.0, ())])
         }
     }
-    let document = encode_document(&OneEntry(key))?;
-    let entry = entries(&document).next().transpose()?;
-    Ok(entry.map_or_else(String::new, |(name, _)| name.to_owned()))
+    let document = encode_document(&OneEntry(key), &Notes::default())?;
+    let name = entries(&document).next().transpose()?.map_or("", |(name, _)| name);
+    // This is how bson reads a key.
+    match K::deserialize(BorrowedStrDeserializer::<de::value::Error>::new(name)) {
+        Ok(_) => Ok(name.to_owned()),
+        Err(_) => Err(Error::invalid(format!(
+            "a `{}` cannot be read back as the key of a map; for a newtype, add \
+             `#[serde(transparent)]`",
+            std::any::type_name::<K>()
+        ))),
+    }
+}
+
+/// Decodes a value as serde does for a flattened field: from a buffer, which hides some of what
+/// BSON knows.
+pub(crate) fn decode_flattened<T: DeserializeOwned>(value: RawBsonRef<'_>) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Flat<T> {
+        #[serde(flatten)]
+        inner: T,
+    }
+    decode_value::<Flat<T>>(value).map(|flat| flat.inner)
 }
 
 pub(crate) fn decode_document<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {

@@ -4,47 +4,53 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::Ident;
 
-use crate::model::{Default, Field, Model};
+use crate::{
+    model::{Default, Field, Model},
+    types,
+};
 
 pub fn emit(model: &Model, field: &Field) -> TokenStream {
-    let (serde, inner) = (&field.serde, field.inner_type());
+    let (serde, ty) = (&field.serde, &field.ty);
     let mut codec = match (encoder(field), decoder(model, field)) {
-        (None, None) => quote!(__private::Codec::PLAIN),
+        (None, None) if serde.flatten => quote!(<__private::Codec<#ty>>::FLATTENED),
+        (None, None) => quote!(<__private::Codec<#ty>>::PLAIN),
         (encode, decode) => {
-            let encode = encode.unwrap_or_else(|| quote!(__private::encode_value));
+            let or_none = decode.is_none().then(|| quote!(.or_none()));
+            let encode = encode.unwrap_or_else(|| quote!(__private::encode_noting));
             let decode = decode.unwrap_or_else(|| quote!(__private::decode_value));
-            quote!(__private::Codec::new(#encode, #decode))
+            quote!(<__private::Codec<#ty>>::new(#encode, #decode, <__private::Probe<#ty>>::none) #or_none)
         }
     };
     if let Some(omit) = &serde.skip_serializing_if {
         codec.extend(quote!(.omit_if(|value| #omit(value))));
     }
-    let none = quote!(|| ::core::option::Option::None);
-    let is_optional = field.is_option() && !model.is_id(field);
-    if is_optional {
-        codec.extend(quote!(.optional(#none)));
+    if model.is_id(field) {
+        codec.extend(quote!(.never_none()));
     }
-    codec.extend(match &serde.default {
-        Some(default) => {
-            let value = default_value(&model.ident, &field.ident, default);
-            match default {
-                Default::Trait | Default::Container(None) => quote!(.constant_default(|| #value)),
-                _ => quote!(.computed_default(|| #value)),
-            }
-        }
-        None if is_optional && field.may_be_missing() => quote!(.constant_default(#none)),
-        None => TokenStream::new(),
-    });
-    let mut uniques =
-        model.indexes.iter().filter(|index| index.unique).flat_map(|index| &index.parts);
-    if is_optional && uniques.any(|part| part.target.field() == Some(&field.ident)) {
-        let stored_as = if field.is_custom() { quote!(()) } else { quote!(#inner) };
-        codec.extend(quote!(.indexed_as(<__private::IndexType<#stored_as>>::of)));
-    }
-    if serde.flatten {
-        codec.extend(quote!(.flattened_into(Self::__atomdoc_fields)));
+    if let Some(default) = &serde.default {
+        let value = default_value(&model.ident, &field.ident, default);
+        codec.extend(match default {
+            Default::Trait | Default::Container(None) => quote!(.or_default(|| #value)),
+            _ => quote!(.or_else(|| #value)),
+        });
     }
     codec
+}
+
+/// What the field's reader asks for or, if its type decides how it is stored, that type's shape.
+pub fn shape(field: &Field) -> TokenStream {
+    let ty = &field.ty;
+    match reader(field) {
+        Some(reader) if field.is_custom() => quote!({ #reader __private::expected::<__With>() }),
+        None if field.is_custom() && !field.serde.skip_deserializing => {
+            quote!(__private::expected::<#ty>())
+        }
+        None if field.is_custom() => {
+            quote!(__private::expected::<__private::serde::de::IgnoredAny>())
+        }
+        _ if types::is_leaf(ty) => quote!(__private::whole::<#ty>().shape()),
+        _ => quote!(__private::whole::<#ty>().peel().peel().peel().shape()),
+    }
 }
 
 pub fn default_value(owner: &Ident, field: &Ident, default: &Default) -> TokenStream {
@@ -69,7 +75,7 @@ pub fn deserialize_with(Field { serde, .. }: &Field) -> Option<TokenStream> {
 fn encoder(field: &Field) -> Option<TokenStream> {
     let (function, ty) = (serialize_with(field)?, &field.ty);
     Some(quote! {
-        |value| {
+        |value, notes| {
             struct __With<'a>(&'a #ty);
             impl __private::serde::Serialize for __With<'_> {
                 fn serialize<__S: __private::serde::Serializer>(
@@ -79,29 +85,32 @@ fn encoder(field: &Field) -> Option<TokenStream> {
                     #function(self.0, __serializer)
                 }
             }
-            __private::encode_value(&__With(value))
+            __private::encode_noting(&__With(value), notes)
         }
     })
 }
 
 fn decoder(model: &Model, field: &Field) -> Option<TokenStream> {
-    let (serde, ty) = (&field.serde, &field.ty);
-    if let Some(default) = serde.default.as_ref().filter(|_| serde.skip_deserializing) {
+    if let Some(default) = field.serde.default.as_ref().filter(|_| field.serde.skip_deserializing) {
         let value = default_value(&model.ident, &field.ident, default);
         return Some(quote!(|_| ::core::result::Result::Ok(#value)));
     }
-    let function = deserialize_with(field)?;
+    let reader = reader(field)?;
+    Some(quote!(|stored| { #reader __private::decode_value::<__With>(stored).map(|with| with.0) }))
+}
+
+/// Declares `__With`, which deserializes through the field's function.
+fn reader(field: &Field) -> Option<TokenStream> {
+    let (function, ty) =
+        (deserialize_with(field).filter(|_| !field.serde.skip_deserializing)?, &field.ty);
     Some(quote! {
-        |stored| {
-            struct __With(#ty);
-            impl<'de> __private::serde::Deserialize<'de> for __With {
-                fn deserialize<__D: __private::serde::Deserializer<'de>>(
-                    __deserializer: __D,
-                ) -> ::core::result::Result<Self, __D::Error> {
-                    #function(__deserializer).map(__With)
-                }
+        struct __With(#ty);
+        impl<'de> __private::serde::Deserialize<'de> for __With {
+            fn deserialize<__D: __private::serde::Deserializer<'de>>(
+                __deserializer: __D,
+            ) -> ::core::result::Result<Self, __D::Error> {
+                #function(__deserializer).map(__With)
             }
-            __private::decode_value::<__With>(stored).map(|with| with.0)
         }
     })
 }

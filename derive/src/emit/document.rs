@@ -18,11 +18,6 @@ pub fn emit(model: &Model, id: &Field) -> TokenStream {
     let required = tree(&Vec::from_iter(required.map(|field| marker(model, field))));
     let sees_unknown =
         model.denies_unknown_fields || model.fields.iter().any(|field| field.serde.flatten);
-    let omissions = model.fields.iter().filter(|field| !field.serde.flatten).filter_map(|field| {
-        let (omit, name) = (field.serde.skip_serializing_if.as_ref()?, &field.ident);
-        let stored = &field.stored;
-        Some(quote!(if #omit(&self.#name) { __names.push(#stored); }))
-    });
     let (protected, declaration) = (protected(model), declaration(model));
     let (versioned, tenanted) = (versioned(model), tenanted(model));
     let (id_items, identified) = reference::emit(model, id);
@@ -35,12 +30,7 @@ pub fn emit(model: &Model, id: &Field) -> TokenStream {
             type Protected = #protected;
             const COLLECTION: &'static str = #collection;
             const SEES_UNKNOWN_FIELDS: bool = #sees_unknown;
-
-            fn omitted(&self) -> ::std::vec::Vec<&'static str> {
-                let mut __names = ::std::vec::Vec::new();
-                #(#omissions)*
-                __names
-            }
+            const DESCRIBE: __private::Describe = Self::__atomdoc_describe;
 
             fn declaration() -> __private::Declaration {
                 #declaration
@@ -70,7 +60,7 @@ fn protected(model: &Model) -> TokenStream {
     let fields = || model.fields.iter().filter(replaces);
     let suspects = match fields().find(|field| !field.role.is_settable()) {
         Some(protected) => vec![protected],
-        None => fields().filter(|field| field.may_embed()).collect(),
+        None => fields().filter(|field| !field.suspects().is_empty()).collect(),
     };
     tree(&Vec::from_iter(suspects.into_iter().map(|field| marker(model, field))))
 }
@@ -101,7 +91,6 @@ fn declaration(model: &Model) -> TokenStream {
         (numbered.is_some_and(|field| field.per_tenant.is_some()), model.watch);
     quote! {
         __private::Declaration {
-            fields: Self::__atomdoc_fields(),
             indexes: ::std::vec![#(#indexes),*],
             invariants: ::std::vec![#(#invariants),*],
             shard_key: ::std::vec![#(#shard_key),*],

@@ -9,8 +9,7 @@ use crate::model::Model;
 pub fn emit(model: &Model) -> TokenStream {
     let ident = &model.ident;
     let protects = model.fields.iter().any(|field| !field.role.is_settable());
-    let inner =
-        model.fields.iter().filter(|field| field.may_embed() && !protects).map(|field| &field.ty);
+    let inner = model.fields.iter().filter(|_| !protects).flat_map(|field| field.suspects());
     let needed = model.fields.iter().filter(|field| field.serde.default.is_none());
     let needed = tree(&Vec::from_iter(needed.map(|field| marker(model, field))));
     quote! {
@@ -21,7 +20,6 @@ pub fn emit(model: &Model) -> TokenStream {
         }
 
         impl __atomdoc::Embedded for #ident {
-            type Inspect<__N: __private::Depth> = __Inspect<__N>;
             type Fields = #needed;
         }
 
@@ -30,11 +28,11 @@ pub fn emit(model: &Model) -> TokenStream {
             type Through<__M: __private::Path> = __M;
         }
 
-        impl __private::Holds for #ident {
-            type Struct = Self;
+        impl __private::Shaped for #ident {
+            type Inspect<__N: __private::Depth> = __Inspect<__N>;
 
             fn shape() -> __private::Shape {
-                __private::Shape::Struct(Self::__atomdoc_fields)
+                __private::Shape::Struct(Self::__atomdoc_describe)
             }
         }
     }

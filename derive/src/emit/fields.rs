@@ -1,39 +1,44 @@
 //! Each field's marker and constant, and the list that describes them at run time.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{Ident, ext::IdentExt, spanned::Spanned};
 
 use super::{codec, constant, marker};
-use crate::model::{Field, Model, Order, Role};
+use crate::{
+    model::{Field, Model, Order, Role},
+    types,
+};
 
 pub fn emit(model: &Model) -> TokenStream {
     let ident = &model.ident;
-    let required = model.fields.iter().filter(|field| !field.may_be_missing()).count();
-    let markers =
-        model.fields.iter().enumerate().map(|(at, field)| declare(model, field, at, required));
-    let constants = model.fields.iter().map(|field| {
+    let markers = model.fields.iter().enumerate().map(|(at, field)| declare(model, field, at));
+    let constants = model.fields.iter().enumerate().map(|(at, field)| {
         let (vis, ty) = (&field.vis, &field.ty);
         let (name, marker) = (constant(&field.ident), marker(model, field));
-        let (stored, codec) = (name_of(field), codec::emit(model, field));
+        let codec = codec::emit(model, field);
         let doc = format!("The path of `{}`, for filters, sorts and updates.", field.ident.unraw());
         quote! {
             #[doc = #doc]
             #vis const #name: __atomdoc::Field<Self, #ty, #marker> =
-                __atomdoc::Field::new(#stored, #codec);
+                __atomdoc::Field::new(Self::__atomdoc_describe, #at, #codec);
         }
     });
-    let (checks, infos) =
-        (model.fields.iter().map(check), model.fields.iter().map(|field| info(model, field)));
+    let checks = model.fields.iter().map(|field| check(model, field));
+    let (infos, unwritten) =
+        (model.fields.iter().map(|field| info(model, field)), &model.unwritten);
     quote! {
         #(#markers)*
 
         impl #ident {
             #(#constants)*
 
-            fn __atomdoc_fields() -> ::std::vec::Vec<__private::FieldInfo> {
+            fn __atomdoc_describe() -> &'static __private::StructInfo {
+                static INFO: ::std::sync::OnceLock<__private::StructInfo> = ::std::sync::OnceLock::new();
                 #(#checks)*
-                ::std::vec![#(#infos),*]
+                INFO.get_or_init(|| __private::StructInfo::new(::std::vec![#(#infos),*], &[#(#unwritten),*]))
             }
         }
     }
@@ -49,7 +54,7 @@ fn private(name: &str) -> TokenStream {
     quote!(__private::#name)
 }
 
-fn declare(model: &Model, field: &Field, at: usize, required: usize) -> TokenStream {
+fn declare(model: &Model, field: &Field, at: usize) -> TokenStream {
     let (marker, ty) = (marker(model, field), &field.ty);
     let width = model.fields.len().next_power_of_two().ilog2().max(1);
     let number = (0..width).fold(private("End"), |rest, bit| {
@@ -63,31 +68,49 @@ fn declare(model: &Model, field: &Field, at: usize, required: usize) -> TokenStr
         Role::SetInc => "SetInc",
         _ => "Kept",
     });
-    let form = private(match (field.serde.flatten, field.is_custom()) {
-        (true, _) => "Flattened",
-        (_, true) => "Custom",
-        _ => "Natural",
-    });
-    let presence =
-        private(match (field.is_option(), field.may_be_missing() && !field.serde.flatten) {
-            (true, _) => "Optional",
-            (_, true) => "Defaulted",
-            _ => "Required",
-        });
-    let protects = match field.may_embed() {
-        true => quote!(__private::Is<{ <__private::Probe<#ty>>::PROTECTS }>),
-        false => private("No"),
+    let form = match codec::serialize_with(field) {
+        Some(function) if !field.serde.flatten => {
+            let module = identity_of(&function);
+            quote!(__private::Custom<#module>)
+        }
+        _ => private(if field.serde.flatten { "Flattened" } else { "Natural" }),
     };
-    let suffices =
-        private(if required == usize::from(!field.may_be_missing()) { "Yes" } else { "No" });
+    let otherwise = private(if field.may_be_missing() && !field.serde.flatten {
+        "Defaulted"
+    } else {
+        "Required"
+    });
+    let presence = match field.is_option() {
+        _ if model.is_id(field) => private("Required"),
+        true => private("Optional"),
+        false if types::may_be_alias(ty) => {
+            quote!(__private::OptionalIf<{ <__private::Probe<#ty>>::IS_OPTION }, #otherwise>)
+        }
+        false => otherwise,
+    };
+    let protects = match &field.suspects()[..] {
+        [] => private("No"),
+        suspects => quote!(__private::Is<{ #(<__private::Probe<#suspects>>::PROTECTS)||* }>),
+    };
     let order = order(field);
     quote! {
         pub enum #marker {}
         impl __private::Declared for #marker {
             type Is =
-                __private::Spec<#number, #role, #form, #order, #presence, #protects, #suffices>;
+                __private::Spec<#number, #role, #form, #order, #presence, #protects>;
         }
     }
+}
+
+/// A number for a function's path. The compiler cannot name a module as a type, so two paths to one
+/// module count as two modules, unless they differ only in a leading `crate`, `self` or `super`.
+fn identity_of(function: &TokenStream) -> u64 {
+    let path = function.to_string().replace(' ', "");
+    let parts =
+        path.split("::").skip_while(|part| matches!(*part, "" | "crate" | "self" | "super"));
+    let mut hasher = DefaultHasher::new();
+    parts.for_each(|part| part.hash(&mut hasher));
+    hasher.finish()
 }
 
 fn order(field: &Field) -> TokenStream {
@@ -109,19 +132,36 @@ fn order(field: &Field) -> TokenStream {
 }
 
 /// Has the compiler check that the type fits the role, which also sees through aliases.
-fn check(field: &Field) -> TokenStream {
+fn check(model: &Model, field: &Field) -> TokenStream {
     let (ty, name) = (&field.ty, constant(&field.ident));
-    let check = match field.role {
-        Role::Inc | Role::SetInc if !field.is_custom() => quote!(__private::must_tally),
-        Role::Version | Role::AutoIncrement => quote!(__private::must_count),
-        Role::CreatedAt | Role::UpdatedAt => quote!(__private::must_store_date),
-        _ => return TokenStream::new(),
+    let fits_role = match field.role {
+        Role::Inc | Role::SetInc if !field.is_custom() => Some(quote!(__private::must_tally)),
+        Role::Version | Role::AutoIncrement => Some(quote!(__private::must_count)),
+        Role::CreatedAt | Role::UpdatedAt => Some(quote!(__private::must_store_date)),
+        _ => None,
     };
-    quote_spanned!(ty.span()=> #check(Self::#name);)
+    let is_left_out =
+        field.serde.skip_serializing_if.is_some() && !field.may_be_missing() && !model.is_id(field);
+    let reads =
+        (is_left_out && field.may_be_option()).then(|| quote!(__private::must_read_when_missing));
+    let is_one_value = (is_unique(model, field) && !field.is_custom() && !types::is_leaf(ty)).then(|| {
+        let marker = marker(model, field);
+        quote_spanned! {ty.span()=>
+            __private::must_not_be_array::<__private::Is<{ <__private::Probe<#ty>>::IS_ARRAY }>, #marker>();
+        }
+    });
+    let checks = [fits_role, reads].into_iter().flatten();
+    quote_spanned!(ty.span()=> #(#checks(Self::#name);)* #is_one_value)
+}
+
+fn is_unique(model: &Model, field: &Field) -> bool {
+    let mut parts =
+        model.indexes.iter().filter(|index| index.unique).flat_map(|index| &index.parts);
+    parts.any(|part| part.target.field() == Some(&field.ident))
 }
 
 fn info(model: &Model, field: &Field) -> TokenStream {
-    let (ty, name, stored) = (&field.ty, constant(&field.ident), name_of(field));
+    let (name, stored, shape) = (constant(&field.ident), name_of(field), codec::shape(field));
     let role = match field.role {
         Role::SetOnInsert if model.generates(field) => quote!(GeneratedId),
         Role::Set => quote!(Set),
@@ -134,9 +174,13 @@ fn info(model: &Model, field: &Field) -> TokenStream {
         Role::AutoIncrement => quote!(AutoIncrement),
         Role::Tenant => quote!(Tenant),
     };
-    let shape = match field.may_embed() {
-        true => quote!(<__private::Probe<#ty>>::SHAPE),
-        false => quote!(::core::option::Option::None),
-    };
-    quote!(__private::FieldInfo::new(Self::#name, #stored, __private::FieldRole::#role, #shape))
+    let facts = [
+        (field.is_custom(), quote!(custom)),
+        (field.serde.flatten, quote!(flattened)),
+        (field.serde.skip_deserializing, quote!(unread)),
+        (is_unique(model, field), quote!(unique)),
+        (field.is_option() && !model.is_id(field), quote!(spelt_option)),
+    ];
+    let facts = facts.into_iter().filter_map(|(holds, fact)| holds.then_some(fact));
+    quote!(Self::#name.describe(#stored, __private::FieldRole::#role, #shape) #(.#facts())*)
 }

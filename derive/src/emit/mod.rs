@@ -64,7 +64,7 @@ fn scoped(krate: &Path, items: &[TokenStream]) -> TokenStream {
         )]
         const _: () = {
             use #krate as __atomdoc;
-            use __atomdoc::__private::{self, AnyButNull as _, Opaque as _};
+            use __atomdoc::__private::{self, Leaf as _, Unknown as _, Unshaped as _};
             #(#items)*
         };
     }

@@ -30,6 +30,7 @@ pub fn model(input: &DeriveInput, kind: Kind, errors: &mut Errors) -> Option<Mod
         denies_unknown_fields: container.denies_unknown_fields,
         fields: Vec::new(),
         skipped: Vec::new(),
+        unwritten: Vec::new(),
         indexes: Vec::new(),
         invariants: Vec::new(),
         shard_key: Vec::new(),
@@ -53,6 +54,8 @@ fn add_field(
     let implied = serde.skip_deserializing || serde.flatten && types::is_map(&input.ty);
     let inherited = container.default.clone().filter(|_| !serde.flatten).map(Default::Container);
     serde.default = serde.default.take().or(inherited).or(implied.then_some(Default::Trait));
+    let name = ident.unraw().to_string();
+    let stored = serde.rename.as_ref().map_or_else(|| container.rename(&name), LitStr::value);
     if let Some(span) = serde.skip_serializing {
         if serde.default.is_none() && !is_option {
             errors.add(
@@ -68,12 +71,12 @@ fn add_field(
                 "this field is skipped, so it is not stored",
             ));
         }
+        model.unwritten.extend((!serde.skip_deserializing).then_some(stored));
         model.skipped.push((ident, serde.default.unwrap_or(Default::Trait)));
         return;
     }
-    let name = ident.unraw().to_string();
     let mut field = Field {
-        stored: serde.rename.as_ref().map_or_else(|| container.rename(&name), LitStr::value),
+        stored,
         role: Role::Set,
         role_span: ident.span(),
         ident,

@@ -162,15 +162,57 @@ fn twins_and_lost_replies_apply_each_id_once_in_every_order() {
 }
 
 #[atomdoc::test]
-async fn an_id_is_remembered_to_the_edge_of_the_window(db: Database) -> Result<()> {
+async fn an_id_is_remembered_after_it_has_left_the_document(db: Database) -> Result<()> {
     let accounts = open_accounts(&db).await?;
+    let count = usize::from(ONCE_WINDOW) * 3;
+    for round in 0..count / 16 {
+        // Each id races its twin, and an id from long ago.
+        let ids = |task: usize| if task < 32 { round * 16 + task / 2 } else { round * (task - 32) };
+        let deposits = in_parallel(40, |task| {
+            let (accounts, id) = (accounts.clone(), ids(task));
+            async move { deposit(&accounts, 9, id).await }
+        });
+        deposits.await.into_iter().collect::<Result<()>>()?;
+    }
+    assert_eq!(accounts.get(Account::by_id(9)).required().await?.balance, count as i64);
+    let stored = accounts.raw().find_one(doc! { "_id": 9 }).required().await?;
+    assert_eq!(stored.get_array("_atomdoc_once").unwrap().len(), usize::from(ONCE_WINDOW));
+    // Another document has not seen these ids.
+    assert!(!charge(&accounts, 0, 0).await?.already_applied);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn replica_set_remembers_older_ids_in_a_transaction(db: Database) -> Result<()> {
+    let accounts = open_accounts(&db).await?;
+    let held = Vec::from_iter(0..i32::from(ONCE_WINDOW));
+    accounts
+        .raw()
+        .update_one(doc! { "_id": 0 }, doc! { "$set": { "_atomdoc_once": held } })
+        .await?;
+    let repeats = db.transaction(async || {
+        let mut repeats = Vec::new();
+        for id in [300, 301, 0, 300] {
+            repeats.push(charge(&accounts, 1, id).await?.already_applied);
+        }
+        Ok::<_, atomdoc::Error>(repeats)
+    });
+    assert_eq!(repeats.await?, [false, false, true, true]);
+    // The balance does not cover it, and yet the answer is that it was applied.
+    assert!(charge(&accounts, 1000, 1).await?.already_applied);
+    fails(charge(&accounts, 1000, 302).await, ErrorKind::PreconditionFailed);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_document_that_is_not_full_takes_one_request() -> Result<()> {
+    let db = atomdoc::testing::TestDb::new();
+    let accounts = open_accounts(&db).await?;
+    db.take_log();
     for id in 0..ONCE_WINDOW {
         charge(&accounts, 0, id).await?;
     }
-    assert!(charge(&accounts, 0, 0).await?.already_applied);
-    charge(&accounts, 0, ONCE_WINDOW).await?;
-    assert!(charge(&accounts, 0, 1).await?.already_applied);
-    assert!(!charge(&accounts, 0, 0).await?.already_applied);
+    assert_eq!(db.log().len(), usize::from(ONCE_WINDOW));
     Ok(())
 }
 

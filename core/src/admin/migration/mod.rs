@@ -102,7 +102,7 @@ impl Migrations {
     }
 
     async fn run(self) -> Result<Vec<String>> {
-        if self.database.call("", self.database.options).scope.is_some() {
+        if self.database.call("", self.database.options).joined.is_some() {
             return Err(Error::invalid(
                 "migrations cannot run inside a transaction; start one inside a migration instead",
             ));

@@ -1,10 +1,10 @@
-use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
+use bson::{RawBsonRef, RawDocument};
 
 use super::SchemaChange;
 use crate::{
-    backend::{Description, Index, Settings},
+    backend::{Description, Index},
     error::{Error, ErrorKind, Result},
-    model::Schema,
+    model::{Schema, clauses},
     table::{Test, is_same, same_collation, tests},
     value::raw,
 };
@@ -28,16 +28,18 @@ pub(super) fn check_usable(collection: &str, schema: &Schema, stored: &Descripti
 
 pub(super) fn changes(schema: &Schema, stored: Option<&Description>) -> Vec<SchemaChange> {
     let Some(stored) = stored else {
-        let indexes = schema.indexes.iter().cloned().map(SchemaChange::CreateIndex);
+        let indexes =
+            schema.indexes.iter().map(|(index, _)| SchemaChange::CreateIndex(index.clone()));
         return [SchemaChange::CreateCollection].into_iter().chain(indexes).collect();
     };
     let mut changes = index_changes(schema, stored);
     let clauses = clauses(&stored.settings);
-    let missing = schema.invariants.iter().filter(|(_, rule)| !clauses.contains(rule));
-    changes.extend(missing.map(|(name, _)| SchemaChange::AddInvariant(name)));
+    let missing =
+        schema.invariants.iter().filter(|rule| !clauses.iter().any(|it| rule.is_stored_as(it)));
+    changes.extend(missing.map(|rule| SchemaChange::AddInvariant(rule.name)));
     let undeclared = clauses
         .into_iter()
-        .filter(|clause| schema.invariants.iter().all(|(_, rule)| rule != clause));
+        .filter(|it| !schema.invariants.iter().any(|rule| rule.is_stored_as(it)));
     changes.extend(undeclared.map(SchemaChange::DropValidatorClause));
     changes.extend(stored.lax_validator.clone().map(SchemaChange::DropValidatorClause));
     if schema.watch && !stored.settings.change_images {
@@ -52,11 +54,13 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
     let mut claim = |fits: &dyn Fn(&Index) -> bool| {
         unclaimed.iter().position(|index| fits(index)).map(|at| unclaimed.remove(at))
     };
-    let unmet: Vec<&Index> = schema
-        .indexes
-        .iter()
-        .filter(|declared| claim(&|stored| serves(stored, declared)).is_none())
-        .collect();
+    let unmet = schema.indexes.iter().filter(|(declared, earlier)| {
+        let earlier = Index { partial: earlier.clone(), ..declared.clone() };
+        claim(&|stored| serves(stored, declared))
+            .or_else(|| claim(&|stored| serves(stored, &earlier)))
+            .is_none()
+    });
+    let unmet = Vec::from_iter(unmet.map(|(declared, _)| declared));
     let mut changes = Vec::new();
     for declared in unmet {
         let in_the_way = |stored: &Index| {
@@ -109,18 +113,4 @@ fn same_key(a: &RawDocument, b: &RawDocument) -> bool {
             .map(|(path, kind)| (path, raw::whole_number(kind).map(i64::signum).ok_or(kind)))
     }
     parts(a).eq(parts(b))
-}
-
-/// The members of a validator that is an `$and`. Any other validator is one clause.
-pub(super) fn clauses(settings: &Settings) -> Vec<RawDocumentBuf> {
-    let Some(validator) = &settings.validator else { return Vec::new() };
-    match raw::entries(validator).flatten().collect::<Vec<_>>()[..] {
-        [] => Vec::new(),
-        [("$and", RawBsonRef::Array(clauses))] => raw::elements(clauses)
-            .flatten()
-            .filter_map(RawBsonRef::as_document)
-            .map(ToOwned::to_owned)
-            .collect(),
-        _ => vec![validator.clone()],
-    }
 }

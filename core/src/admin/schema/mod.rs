@@ -10,7 +10,7 @@ use crate::{
     backend::{Description, Index, Operation, Options, Settings},
     database::{Call, Database},
     error::{Error, ErrorKind, Result},
-    model::{Model, Schema},
+    model::{Model, Schema, clauses},
     value::raw,
 };
 
@@ -102,7 +102,7 @@ impl<D> PlanSchema<D> {
 }
 
 action!([D: Model] PlanSchema<D> => SchemaPlan, |action| {
-    let schema = Schema::new(D::declaration())?;
+    let schema = Schema::of::<D>()?;
     let mut plan = SchemaPlan::new(action.database, action.options, action.collection, schema);
     plan.refresh().await.map(|()| plan)
 });
@@ -160,14 +160,6 @@ impl SchemaPlan {
         Ok(())
     }
 
-    /// The declared invariant behind each clause of the stored validator.
-    pub(crate) fn clause_names(&self) -> Vec<Option<&'static str>> {
-        let name = |clause| {
-            self.schema.invariants.iter().find(|(_, rule)| *rule == clause).map(|(name, _)| *name)
-        };
-        self.stored_clauses().into_iter().map(name).collect()
-    }
-
     pub(crate) fn stored_indexes(&self) -> Vec<Index> {
         self.stored.as_ref().map_or_else(Vec::new, |stored| stored.indexes.clone())
     }
@@ -179,7 +171,7 @@ impl SchemaPlan {
     }
 
     fn stored_clauses(&self) -> Vec<RawDocumentBuf> {
-        self.stored.as_ref().map_or_else(Vec::new, |stored| compare::clauses(&stored.settings))
+        self.stored.as_ref().map_or_else(Vec::new, |stored| clauses(&stored.settings))
     }
 
     /// Makes the changes that are `wanted`. Only if it `alters` does it touch the settings of a
@@ -253,8 +245,8 @@ impl SchemaPlan {
 
     /// A stored document that breaks a new rule could no longer be updated at all.
     async fn check_holds(&self, name: &str) -> Result<()> {
-        let rules = self.schema.invariants.iter().filter(|(rule, _)| *rule == name);
-        let breaking = rawdoc! { "$nor": raw::array(rules.map(|(_, rule)| rule.clone())) };
+        let rules = self.schema.invariants.iter().filter(|rule| rule.name == name);
+        let breaking = rawdoc! { "$nor": raw::array(rules.map(|rule| rule.clause.clone())) };
         if !self.call().exists(breaking.into()).await? {
             return Ok(());
         }
@@ -265,12 +257,11 @@ impl SchemaPlan {
         Err(Error::new(ErrorKind::Schema, message))
     }
 
-    /// The declared settings, with these stored clauses first in the validator. They keep their
-    /// places, because a process that is already running names a broken rule by its position.
+    /// The declared settings, with these stored clauses first in the validator.
     fn settings(&self, mut clauses: Vec<RawDocumentBuf>) -> Settings {
-        for (_, rule) in &self.schema.invariants {
-            if !clauses.contains(rule) {
-                clauses.push(rule.clone());
+        for rule in &self.schema.invariants {
+            if !clauses.iter().any(|clause| rule.is_stored_as(clause)) {
+                clauses.push(rule.clause.clone());
             }
         }
         let has_images = self.stored.as_ref().is_some_and(|stored| stored.settings.change_images);

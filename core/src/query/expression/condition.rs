@@ -3,45 +3,123 @@
 use bson::{RawBson, RawBsonRef};
 
 use super::Term;
-use crate::{error::Error, model::UNINDEXED_FIELD, query::filter::Node, value::raw};
+use crate::{
+    error::Error,
+    query::{
+        field::{Step, Way},
+        filter::{Exact, Node, View, format1},
+    },
+    value::raw,
+};
 
 pub(crate) const ROOT: &str = "$$ROOT";
+
+/// The element that `$map` and `$filter` are at.
+pub(crate) const THIS: &str = "$$this";
+
+/// A server that answers from an index alone gives null for a missing field. Asking for this one
+/// too, which no index has, makes it read the document.
+pub(crate) const UNINDEXED_FIELD: &str = "_atomdoc_unindexed";
 
 impl Node {
     /// Whether the document meets this filter.
     pub(crate) fn to_term(&self) -> Term {
-        self.term_about(ROOT)
+        self.term_about(ROOT).replacing(format1::lower(self).term_about(ROOT))
     }
 
-    fn term_about(&self, subject: &str) -> Term {
+    /// Whether `subject`, such as `$$this`, meets this filter.
+    pub(crate) fn term_about(&self, subject: &str) -> Term {
         let members = || self.members().iter().map(|member| member.term_about(subject));
         match self {
             Self::Everything => Term::word(true),
             Self::All(_) => Term::call("$and", members()),
             Self::Any(_) => Term::call("$or", members()),
             Self::Not(_) => Term::call("$not", members()),
+            Self::Field(_) => Exact::WITHOUT_CONTEXT.lower(self).term_about(subject),
             Self::Test { path, operator, operand } => test(reach(subject, path), operator, operand),
             Self::Element { path, condition } => {
-                let array = reach(subject, path);
-                let input = is_array(&array).choose(array, Term::list([]));
-                let each = [("input", input), ("in", condition.term_about("$$this"))];
-                Term::call("$anyElementTrue", [Term::object(each).apply("$map")])
+                let each = elements(reach(subject, path)).map(condition.term_about(THIS));
+                Term::call("$anyElementTrue", [each])
             }
-            Self::Raw(filter) => match raw::entries(filter).flatten().collect::<Vec<_>>()[..] {
-                [("$expr", expression)] if subject == ROOT => Term::word(expression),
-                _ => refuse("a raw filter, or an expression about an array's element,"),
-            },
-            Self::Invalid(error) => Term(Err(error.clone())),
+            Self::Viewed { path, view, condition } => {
+                view.of(reach(subject, path)).bind("seen", |_| condition.term_about("$$seen"))
+            }
+            Self::Expression(term) if subject == ROOT => term.clone(),
+            Self::Raw(filter) if subject == ROOT => {
+                match Vec::from_iter(raw::fields_of(filter.into()))[..] {
+                    [("$expr", expression)] => Term::word(expression),
+                    _ => refuse("a raw filter"),
+                }
+            }
+            Self::Raw(_) | Self::Expression(_) => {
+                refuse("a raw filter or an expression about an array's element")
+            }
+            Self::Invalid(error) => Term::new(Err(error.clone())),
         }
     }
 }
 
+impl View {
+    /// It never fails, because MongoDB may evaluate it on documents that the rest of a filter excludes.
+    fn of(&self, value: Term) -> Term {
+        let document = || value.has_type("object").choose(value.clone(), Term::NULL);
+        match self {
+            Self::Itself => value,
+            Self::Constant(constant) => Term::literal(Ok(constant.clone())),
+            Self::Entry(key) => {
+                let key = Term::literal(Ok(key.as_str().into()));
+                Term::object([("field", key), ("input", document())]).apply("$getField")
+            }
+            Self::Entries(taken) => document().entries_without(taken),
+            Self::Distinct(shape) => value.is_array().choose(value.canonical(shape), Term::NULL),
+            Self::First(condition) => {
+                elements(value).filter(condition.term_about(THIS)).apply("$first")
+            }
+        }
+    }
+}
+
+/// An operand that is an array whatever the value is. A `$cond` around the operator would not do, because
+/// MongoDB works out both its branches for a constant.
+fn elements(array: Term) -> Term {
+    array.is_array().choose(array, Term::list([]))
+}
+
+impl Way<'_> {
+    /// The value as it decodes. It is never missing, and null only if it is `nullable`.
+    pub(crate) fn decoded(self, subject: &str, nullable: bool) -> Term {
+        let stored = match self.dotted() {
+            Ok(path) if self.steps.iter().any(Step::enters_array) => reach(subject, &path),
+            Ok(path) => Term::reach(subject, &path),
+            Err(error) => Term::new(Err(error)),
+        };
+        let with = |fallbacks: Vec<(Node, RawBson)>, nullable: bool| match &fallbacks[..] {
+            [(_, default)] if !nullable => stored.clone().or(Term::literal(Ok(default.clone()))),
+            _ => {
+                let stored = if nullable { stored.clone().or(Term::NULL) } else { stored.clone() };
+                fallbacks.into_iter().rfold(stored, |rest, (missing, default)| {
+                    missing.term_about(subject).choose(Term::literal(Ok(default)), rest)
+                })
+            }
+        };
+        let fallbacks = self.fallbacks().into_iter().map(|(place, value)| (place.missing(), value));
+        let was_nullable = self.field().is_none_or(|field| field.is_spelt_option)
+            || self
+                .parents()
+                .any(|(parent, step)| parent.shape().is_optional() || matches!(step, Step::Key(_)));
+        let earlier =
+            with(format1::fallbacks(self, self.default(), true), nullable && was_nullable);
+        with(fallbacks.collect(), nullable).replacing(earlier)
+    }
+}
+
 impl Term {
-    /// This value, or the one beside the first filter that holds for `subject`, such as `$lines`.
-    pub(crate) fn unless(self, cases: Vec<(Node, RawBson)>, subject: &str) -> Self {
-        cases.into_iter().rfold(self, |rest, (condition, value)| {
-            condition.term_about(subject).choose(Self::literal(Ok(value)), rest)
-        })
+    /// The value at a path of names in `subject`.
+    pub(crate) fn reach(subject: &str, path: &str) -> Self {
+        match (subject, path) {
+            (ROOT, _) => Self::path(path),
+            _ => Self::word(raw::child(subject, path)),
+        }
     }
 }
 
@@ -49,17 +127,14 @@ impl Term {
 fn reach(subject: &str, path: &str) -> Term {
     let is_index = |part: &str| part.parse::<u32>().is_ok();
     if !path.split('.').any(is_index) {
-        return match (subject, path) {
-            (ROOT, _) => Term::path(path),
-            (_, "") => Term::word(subject),
-            _ => Term::word(format!("{subject}.{path}")),
-        };
+        return Term::reach(subject, path);
     }
     path.split('.').fold(Term::word(subject), |parent, part| {
         parent.bind("parent", |parent| {
             let named = Term::word(format!("$$parent.{part}"));
             let Ok(index) = part.parse::<i32>() else { return named };
-            is_array(&parent).choose(Term::call("$arrayElemAt", [parent, Term::word(index)]), named)
+            let element = elements(parent.clone()).replacing(parent.clone()).at(Term::word(index));
+            parent.is_array().choose(element, named)
         })
     })
 }
@@ -71,43 +146,41 @@ fn test(value: Term, operator: &str, operand: &RawBson) -> Term {
         ("$gte" | "$lte", RawBson::Null) => test(value, "$eq", operand),
         ("$gt" | "$lt", RawBson::Null) => Term::word(false),
         ("$gt" | "$gte" | "$lt" | "$lte", _) => {
-            Term::call("$and", [value.is_present(), Term::call(operator, [value, literal])])
+            // A filter's range passes over NaN, which an expression takes for the least number.
+            let present = match operand {
+                RawBson::Double(_) | RawBson::Decimal128(_) => {
+                    value.is_above_nan().replacing(value.is_present())
+                }
+                _ => value.is_present(),
+            };
+            Term::call("$and", [present, Term::call(operator, [value, literal])])
         }
         ("$exists", RawBson::Boolean(true)) => Term::call("$not", [is_missing(&value)]),
         ("$exists", _) => is_missing(&value),
-        ("$type", RawBson::String(alias)) => has_type(&value, alias),
+        ("$type", RawBson::String(alias)) => value.has_type(alias),
         ("$type", RawBson::Array(aliases)) => {
             let aliases = raw::elements(aliases).flatten().filter_map(RawBsonRef::as_str);
-            Term::call("$or", aliases.map(|alias| has_type(&value, alias)))
+            Term::call("$or", aliases.map(|alias| value.has_type(alias)))
         }
         ("$size", _) => {
-            let size = is_array(&value).choose(value.apply("$size"), Term::NULL);
+            let size = elements(value.clone()).replacing(value.clone()).apply("$size");
+            let size = value.is_array().choose(size, Term::NULL);
             Term::call("$eq", [size, literal])
         }
         ("$regex", _) => {
-            let text = has_type(&value, "string").choose(value, Term::NULL);
+            let text = value.has_type("string").choose(value, Term::NULL);
             Term::object([("input", text), ("regex", literal)]).apply("$regexMatch")
         }
         _ => refuse(&format!("`{operator}`")),
     }
 }
 
-fn is_array(value: &Term) -> Term {
-    Term::call("$isArray", [value.clone()])
-}
-
-/// The second test always holds.
+/// The second test is always true. It stops the server from answering from an index alone, which would
+/// turn a missing field into null.
 fn is_missing(value: &Term) -> Term {
-    Term::call("$and", [has_type(value, "missing"), Term::path(UNINDEXED_FIELD).apply("$type")])
-}
-
-fn has_type(value: &Term, alias: &str) -> Term {
-    match alias {
-        "number" => value.clone().apply("$isNumber"),
-        _ => Term::call("$eq", [value.clone().apply("$type"), Term::word(alias)]),
-    }
+    Term::call("$and", [value.has_type("missing"), Term::path(UNINDEXED_FIELD).apply("$type")])
 }
 
 fn refuse(what: &str) -> Term {
-    Term(Err(Error::invalid(format!("{what} cannot be the condition of an expression"))))
+    Term::new(Err(Error::invalid(format!("{what} cannot be the condition of an expression"))))
 }

@@ -1,5 +1,6 @@
 //! Values that the database computes from a document, for filters, updates and pipelines.
 
+mod canonical;
 mod condition;
 mod number;
 mod rules;
@@ -9,7 +10,7 @@ mod validator;
 use std::{fmt, marker::PhantomData, sync::Arc};
 
 use bson::{Bson, RawBson, doc};
-pub(crate) use condition::ROOT;
+pub(crate) use condition::{ROOT, THIS, UNINDEXED_FIELD};
 pub(crate) use number::Width;
 pub use number::{Arithmetic, Number};
 pub use rules::{Alike, Computable, Fills, OneValue};
@@ -18,14 +19,15 @@ use serde::Serialize;
 pub(crate) use term::Term;
 pub(crate) use validator::without_conversions;
 
-use super::{Field, Filter, IntoFilter, Node};
+use super::{Field, Filter, IntoFilter, Node, filter::past_rounding};
 use crate::{
     check::{ByType, List, Natural, Orders, StoredAsIs, StoresDate, Text, ThroughNoArray},
     error::Result,
-    value::{encode_value, raw},
+    shape::{Shape, UNKNOWN},
+    value::{Notes, encode_noting, raw},
 };
 
-type Encoder<V> = Arc<dyn Fn(&V) -> Result<RawBson> + Send + Sync>;
+type Encoder<V> = Arc<dyn Fn(&V, &Notes) -> Result<RawBson> + Send + Sync>;
 
 /// A value of type `V` that the database computes from a document of type `D`.
 ///
@@ -46,14 +48,26 @@ pub struct Expr<D, V, F = Natural, O = ByType> {
 #[derive(Clone)]
 pub struct Value {
     pub(crate) term: Term,
-    nullable: bool,
+    pub(crate) nullable: bool,
     /// Set if it may be a computed number, which its type may not hold.
     width: Option<Width>,
+    /// The same sum or product of whole numbers, before the check that it has not overflowed.
+    unchecked: Option<Term>,
+    pub(crate) shape: &'static Shape,
+    /// Whether it is a constant whose date is really a fraction of a millisecond later.
+    is_rounded: bool,
 }
 
 impl From<Term> for Value {
     fn from(term: Term) -> Self {
-        Self { term, nullable: false, width: None }
+        Self {
+            term,
+            nullable: false,
+            width: None,
+            unchecked: None,
+            shape: &UNKNOWN,
+            is_rounded: false,
+        }
     }
 }
 
@@ -69,19 +83,30 @@ impl Value {
     /// The result of `pick`, which is one of the two values.
     fn either(self, other: Self, pick: impl FnOnce(Term, Term) -> Term) -> Self {
         let (nullable, width) = (self.nullable || other.nullable, self.width.or(other.width));
-        Self { term: pick(self.term, other.term), nullable, width }
+        let shape = if std::ptr::eq(self.shape, &UNKNOWN) { other.shape } else { self.shape };
+        Self { nullable, width, shape, ..pick(self.term, other.term).into() }
+    }
+
+    pub(crate) fn is_computed(&self) -> bool {
+        self.width.is_some()
+    }
+
+    pub(crate) fn is_float(&self) -> bool {
+        self.shape.is_float()
+            || self.width.as_ref().is_some_and(Width::is_float)
+            || matches!(&self.term.bson, Ok(it) if raw::field_of(it.as_raw_bson_ref(), "$literal").is_some_and(|it| it.as_f64().is_some()))
     }
 }
 
 impl<D, V: Serialize + 'static> Expr<D, V> {
     fn plain(value: impl Into<Value>) -> Self {
-        Self::new(value.into(), Arc::new(encode_value))
+        Self::new(value.into(), Arc::new(encode_noting))
     }
 
     /// A constant. Text stays text, even if it starts with `$`.
     #[doc(alias = "$literal")]
     pub fn literal(value: V) -> Self {
-        let encode: Encoder<V> = Arc::new(encode_value);
+        let encode: Encoder<V> = Arc::new(encode_noting);
         Self::new(Argument::<D, V, (), rules::Literal>::into_value(value, &encode), encode)
     }
 
@@ -89,7 +114,7 @@ impl<D, V: Serialize + 'static> Expr<D, V> {
     /// neither. Never build it from users' input.
     pub fn raw(expression: impl Into<Bson>) -> Self {
         let expression = raw::from_document(&doc! { "$ifNull": [expression.into(), null] });
-        Self::plain(Value { nullable: true, ..Term(expression.map(Into::into)).into() })
+        Self::plain(Value { nullable: true, ..Term::new(expression.map(Into::into)).into() })
     }
 }
 
@@ -111,17 +136,33 @@ impl<D, V, F, O> Expr<D, V, F, O> {
         Self::new(value.either(otherwise, |then, other| condition.choose(then, other)), encode)
     }
 
-    fn compare(self, operator: &str, other: Value) -> Filter<D> {
-        let is_range = !matches!(operator, "$eq" | "$ne");
-        let test = if is_range && (self.value.nullable || other.nullable) {
-            Term::list([self.value.term, other.term]).bind("pair", |pair| {
+    fn compare(self, operator: &'static str, other: Value) -> Filter<D> {
+        let (own, is_range) = (self.value, !matches!(operator, "$eq" | "$ne"));
+        let has_none = is_range && (own.nullable || other.nullable);
+        let has_nan = own.is_float() || other.is_float();
+        let pair = [own.term, other.term];
+        let both = |test: fn(&Term) -> Term, operator: &str| {
+            Term::list(pair.clone()).bind("pair", |pair| {
                 let [a, b] = ["$first", "$last"].map(|end| pair.clone().apply(end));
-                Term::call("$and", [a.is_present(), b.is_present(), Term::call(operator, [a, b])])
+                Term::call("$and", [test(&a), test(&b), Term::call(operator, [a, b])])
             })
-        } else {
-            Term::call(operator, [self.value.term, other.term])
         };
-        Filter::new(test.under("$expr").map(Node::Raw))
+        let plain = |operator| match has_none {
+            true => both(Term::is_present, operator),
+            false => Term::call(operator, pair.clone()),
+        };
+        let is_not_nan = |it: &Term| Term::call("$ne", [it.clone(), Term::word(f64::NAN)]);
+        let shape = if own.shape.has_one_form() { other.shape } else { own.shape };
+        let exact = match operator {
+            "$eq" | "$ne" if other.is_rounded => Term::word(operator == "$ne"),
+            _ if other.is_rounded => plain(past_rounding(operator)),
+            "$eq" if has_nan => both(is_not_nan, "$eq"),
+            "$ne" if has_nan => Term::call("$not", [both(is_not_nan, "$eq")]),
+            "$eq" | "$ne" => Term::call(operator, pair.clone().map(|it| it.canonical(shape))),
+            _ if has_nan => both(Term::is_above_nan, operator),
+            _ => plain(operator),
+        };
+        Filter::new(Node::Expression(exact.replacing(plain(operator))))
     }
 }
 
@@ -187,7 +228,7 @@ pub trait Expression: Sized {
         Self: Expression<Value = Option<T>>,
     {
         let Expr { value, encode, .. } = self.expr();
-        let encode: Encoder<T> = Arc::new(move |value| encode(&Some(value.clone())));
+        let encode: Encoder<T> = Arc::new(move |value, notes| encode(&Some(value.clone()), notes));
         let value = Value { nullable: false, ..value };
         Expr::new(value.either(default.into_value(&encode), Term::or), encode)
     }
@@ -212,7 +253,7 @@ pub trait Expression: Sized {
         Self::Value: Text,
         Self::Form: StoredAsIs<Self::Name>,
     {
-        let next = next.into_value(&(Arc::new(encode_value) as Encoder<_>));
+        let next = next.into_value(&(Arc::new(encode_noting) as Encoder<_>));
         let text = |part: Value| match part.nullable {
             true => part.term.or(Term::word("")),
             false => part.term,
@@ -227,7 +268,8 @@ pub trait Expression: Sized {
         Self::Value: List,
         Self::Form: StoredAsIs<Self::Name>,
     {
-        Expr::number(|_| self.expr().value.term.or(Term::list([])).apply("$size"))
+        let Value { term, shape, .. } = self.expr().value;
+        Expr::number(|_| term.without_repeats(shape).or(Term::list([])).apply("$size"))
     }
 
     /// The day of this date in UTC, as text such as `2027-01-31`, which sorts by time.
@@ -302,23 +344,10 @@ where
     type Name = M;
 
     fn expr(self) -> Expr<D, Self::Value, M::Form, M::Order> {
-        let nullable = <M::MayLack as crate::check::Bool>::VALUE || self.codec.none.is_some();
-        let term = self.as_decoded(nullable).unwrap_or_else(|error| Term(Err(error)));
+        let nullable = <M::MayLack as crate::check::Bool>::VALUE || (self.codec.none)().is_some();
+        let (term, shape) = (self.way().decoded(ROOT, nullable), self.way().shape());
         let encode = <(M::MayLack, M::Presence)>::encoder(Arc::new(self.codec.encode));
-        Expr::new(Value { term, nullable, width: None }, encode)
-    }
-}
-
-impl<D, V, M> Field<D, V, M> {
-    /// The stored value or, where it or a parent is missing, what the document decodes to.
-    fn as_decoded(&self, nullable: bool) -> Result<Term> {
-        let stored = Term::path(&self.route.dotted()?);
-        let fallbacks = self.route.fallbacks(self.codec.non_null_default(), true);
-        Ok(match &fallbacks[..] {
-            [(_, default)] if !nullable => stored.or(Term::literal(Ok(default.clone()))),
-            _ if nullable => stored.or(Term::NULL).unless(fallbacks, ROOT),
-            _ => stored.unless(fallbacks, ROOT),
-        })
+        Expr::new(Value { nullable, shape, ..term.into() }, encode)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Arithmetic that gives what its Rust type says, or fails.
 
-use std::ops;
+use std::{borrow::Cow, ops};
 
-use bson::{Decimal128, RawBson};
+use bson::Decimal128;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Expr, Expression, Term, Value};
@@ -10,7 +10,7 @@ use crate::{
     check::{Numeric, SameDocument, StoredAsIs},
     error::{Error, Result},
     query::field::Field,
-    value::{decode_value, encode_value},
+    shape::{Scalar, Shape},
 };
 
 #[diagnostic::on_unimplemented(
@@ -67,87 +67,167 @@ widen! {
     Decimal128: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize;
 }
 
-pub(super) fn decimal_one() -> RawBson {
-    "1".parse::<Decimal128>().map_or(RawBson::Null, Into::into)
-}
+/// The variable of the check that whole numbers have not overflowed.
+pub(super) const UNCHECKED: &str = "unchecked";
 
 /// How a type of number is stored, and which values it has.
 #[derive(Clone)]
 pub(crate) struct Width {
-    name: &'static str,
-    conversion: &'static str,
-    least: Option<i64>,
-    greatest: Option<i64>,
+    /// What an error calls the place of the result.
+    name: Cow<'static, str>,
+    scalar: Scalar,
 }
 
 impl Width {
-    /// Asks serde, which also knows what is inside a newtype.
     pub(crate) fn of<N: Number>() -> Result<Self> {
         let name = std::any::type_name::<N>();
-        let read = |number: RawBson| decode_value::<N>(number.as_raw_bson_ref()).ok();
-        let one = read(1.into()).or_else(|| read(decimal_one()));
-        let conversion = match one.as_ref().map(encode_value).transpose()? {
-            Some(RawBson::Int32(_)) => "$toInt",
-            Some(RawBson::Int64(_)) => "$toLong",
-            Some(RawBson::Double(_)) => "$toDouble",
-            Some(RawBson::Decimal128(_)) => "$toDecimal",
-            _ => return Err(Error::invalid(format!("`{name}` is not stored as a number"))),
-        };
-        let mut width = Self { name, conversion, least: None, greatest: None };
-        if width.is_whole() {
-            let lacks = |number: i64| read(number.into()).is_none();
-            width.least = [0, i8::MIN.into(), i16::MIN.into()].into_iter().find(|n| lacks(n - 1));
-            let ends = [7, 8, 15, 16, 31, 32].map(|bits| (1 << bits) - 1);
-            // `$toInt` itself refuses what is past an `i32`.
-            width.greatest = ends.into_iter().find(|n| lacks(n + 1)).filter(|n| *n != ends[4]);
+        Self::new(name, &Shape::of_leaf::<N>())
+            .ok_or_else(|| Error::invalid(format!("`{name}` is not stored as a number")))
+    }
+
+    pub(crate) fn new(name: impl Into<Cow<'static, str>>, shape: &Shape) -> Option<Self> {
+        let scalar = shape.scalar().filter(|scalar| *scalar != Scalar::Other)?;
+        Some(Self { name: name.into(), scalar })
+    }
+
+    pub(crate) fn named(self, name: String) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        matches!(self.scalar, Scalar::Whole(_))
+    }
+
+    pub(crate) fn is_decimal(&self) -> bool {
+        self.scalar == Scalar::Decimal
+    }
+
+    pub(super) fn is_float(&self) -> bool {
+        matches!(self.scalar, Scalar::Single | Scalar::Double)
+    }
+
+    pub(crate) fn complaint(&self) -> String {
+        format!("a result is out of range for {}", self.name)
+    }
+
+    /// Converts a step on the way to a result. Whole numbers have 64 bits there.
+    pub(crate) fn carry(&self, number: Term) -> Term {
+        match self.scalar {
+            Scalar::Whole(_) => number.apply("$toLong"),
+            Scalar::Decimal => number.apply("$toDecimal"),
+            Scalar::Single => {
+                let double = number.apply("$toDouble");
+                to_single(double.clone()).replacing(double)
+            }
+            _ => number.apply("$toDouble"),
         }
-        Ok(width)
     }
 
-    fn is_whole(&self) -> bool {
-        matches!(self.conversion, "$toInt" | "$toLong")
+    /// Fails the operation if a sum or a product of longs has overflowed, and gone on as a double.
+    pub(crate) fn without_overflow(&self, number: Term) -> Term {
+        number.bind(UNCHECKED, |it| {
+            it.clone().checked(it.has_type("double"), &self.complaint(), "$toLong")
+        })
     }
 
-    /// Converts a step on the way to a result. Whole numbers have 64 bits there, and past them
-    /// MongoDB would go on with a double.
-    fn carry(&self, number: Term) -> Term {
-        number.apply(if self.is_whole() { "$toLong" } else { self.conversion })
+    /// Fails the operation if a whole sum is a double that may have lost digits, as it is after an
+    /// overflow or beside a stored double.
+    pub(crate) fn unless_rounded(&self, sum: Term) -> Term {
+        if !self.is_whole() {
+            return sum;
+        }
+        let is_exact = Term::call(
+            "$and",
+            [
+                Term::call(
+                    "$lt",
+                    [sum.clone().apply("$abs"), Term::word(1_i64 << f64::MANTISSA_DIGITS)],
+                ),
+                Term::call("$eq", [sum.clone().apply("$trunc"), sum.clone()]),
+            ],
+        );
+        let fails =
+            sum.has_type("double").choose(Term::call("$not", [is_exact]), Term::word(false));
+        sum.checked(fails, &self.complaint(), "$toLong")
     }
 
     /// Converts a result to what the type stores, and fails the operation if it has no such value.
     pub(crate) fn fit(&self, number: Term) -> Term {
-        let bounds = [("$lt", self.least), ("$gt", self.greatest)];
-        if bounds.iter().all(|(_, bound)| bound.is_none()) {
-            return number.apply(self.conversion);
+        let Scalar::Whole(range) = self.scalar else { return self.carry(number) };
+        let outside = [
+            ("$lt", Some(range.least).filter(|least| *least > i64::MIN)),
+            ("$gt", Some(range.greatest).filter(|greatest| *greatest < i64::MAX)),
+            ("$eq", Some(0).filter(|_| !range.has_zero)),
+        ];
+        if outside.iter().all(|(_, bound)| bound.is_none()) {
+            return self.carry(number);
         }
-        // No operator raises an error, but converting this text does, and the error quotes it.
-        let complaint = Term::word(format!("a result is out of range for {}", self.name));
-        let checked = number.bind("number", |number| {
-            let past = bounds.into_iter().filter_map(|(operator, bound)| {
-                Some(Term::call(operator, [number.clone().or(Term::word(0)), Term::word(bound?)]))
-            });
-            Term::call("$or", past).choose(complaint, number)
-        });
-        checked.apply(self.conversion)
+        number.bind("number", |number| {
+            let test = |(operator, bound): (_, Option<i64>)| {
+                Some(Term::call(operator, [number.clone(), Term::word(bound?)]))
+            };
+            let fails = Term::call(
+                "$and",
+                [number.is_present(), Term::call("$or", outside.into_iter().filter_map(test))],
+            );
+            number.clone().checked(
+                fails,
+                &self.complaint(),
+                if range.is_long { "$toLong" } else { "$toInt" },
+            )
+        })
     }
+}
+
+/// Rounds a double to the nearest `f32`, for which MongoDB has no operator.
+fn to_single(double: Term) -> Term {
+    let power = |exponent| 2_f64.powi(exponent);
+    let with = |operator, a: &Term, b: f64| Term::call(operator, [a.clone(), Term::word(b)]);
+    double.bind("double", |double| {
+        let size = double.clone().apply("$abs");
+        // Veltkamp's splitting keeps the 24 leading bits.
+        let spread = with("$multiply", &double, power(29) + 1.0);
+        let normal = Term::call(
+            "$subtract",
+            [spread.clone(), Term::call("$subtract", [spread, double.clone()])],
+        );
+        // Below that range, adding this leaves no bit finer than the least `f32`.
+        let tiny =
+            with("$subtract", &with("$subtract", &double, -1.5 * power(-97)), 1.5 * power(-97));
+        let infinite = with("$multiply", &double, f64::INFINITY);
+        let large = with("$lt", &size, power(128) - power(103)).choose(normal, infinite);
+        with("$lt", &size, power(-126)).choose(tiny, large)
+    })
 }
 
 impl<D, N: Number> Expr<D, N> {
     pub(super) fn number(compute: impl FnOnce(&Width) -> Term) -> Self {
+        Self::with_width(|width| width.carry(compute(width)).into())
+    }
+
+    fn with_width(compute: impl FnOnce(&Width) -> Value) -> Self {
         Self::plain(match Width::of::<N>() {
-            Ok(width) => {
-                Value { width: Some(width.clone()), ..width.carry(compute(&width)).into() }
-            }
-            Err(error) => Term(Err(error)).into(),
+            Ok(width) => Value { width: Some(width.clone()), ..compute(&width) },
+            Err(error) => Term::new(Err(error)).into(),
         })
     }
 
     fn calculate(operator: &str, left: impl Expression, right: impl Expression) -> Self {
-        let (left, right) = (left.expr().value.term, right.expr().value.term);
-        Self::number(|width| {
+        let (left, right) = (left.expr().value, right.expr().value);
+        Self::with_width(|width| {
             // A double has too few digits for a long; a decimal's quotient truncates exactly.
-            let exact = operator == "$divide" && width.is_whole();
-            Term::call(operator, [if exact { left.apply("$toDecimal") } else { left }, right])
+            let divides = operator == "$divide" && width.is_whole();
+            let first =
+                if divides { left.term.clone().apply("$toDecimal") } else { left.term.clone() };
+            let step = width.carry(Term::call(operator, [first, right.term.clone()]));
+            if !width.is_whole() || matches!(operator, "$divide" | "$mod") {
+                return step.into();
+            }
+            // Once a step has overflowed, every later one is a double, so one check serves them all.
+            let long = |it: Value| it.unchecked.unwrap_or_else(|| it.term.apply("$toLong"));
+            let unchecked = Term::call(operator, [left, right].map(long));
+            let term = width.without_overflow(unchecked.clone()).replacing(step);
+            Value { unchecked: Some(unchecked), ..term.into() }
         })
     }
 }

@@ -5,9 +5,12 @@ use std::{convert::identity, sync::Arc, time::SystemTime};
 use bson::{DateTime, RawBson};
 
 use super::{Encoder, Expression, Term, Value};
-use crate::check::{
-    Bool, Custom, Date, Declared, Defaulted, Dot, Element, Entry, Inside, Keyed, Natural, No,
-    Operand, Optional, Path, Required, SameDocument, Yes,
+use crate::{
+    check::{
+        Bool, Custom, Date, Declared, DeclaredOrdered, Defaulted, Dot, Element, Entry, Inside,
+        Keyed, Natural, No, Operand, Optional, Path, Required, SameDocument, Unordered, Yes,
+    },
+    value::Notes,
 };
 
 /// A path, and whether it leads through something that a document may lack.
@@ -52,7 +55,7 @@ lifts!((No, Required), (No, Defaulted), (No, Optional), (Yes, Optional) => V, id
 lifts!((Yes, Required), (Yes, Defaulted), (Yes, Keyed) => Option<V>, optional);
 
 fn optional<V: 'static>(own: Encoder<V>) -> Encoder<Option<V>> {
-    Arc::new(move |value| value.as_ref().map_or(Ok(RawBson::Null), &*own))
+    Arc::new(move |value, notes| value.as_ref().map_or(Ok(RawBson::Null), |it| own(it, notes)))
 }
 
 #[diagnostic::on_unimplemented(
@@ -63,17 +66,25 @@ pub trait OneValue<F> {}
 #[diagnostic::do_not_recommend]
 impl<F> OneValue<F> for Natural {}
 #[diagnostic::do_not_recommend]
-impl<F> OneValue<F> for Custom {}
+impl<F, const MODULE: u64> OneValue<F> for Custom<MODULE> {}
 
 #[diagnostic::on_unimplemented(
     message = "`{F}` is stored in another form than the value that meets it here",
-    note = "give both fields the same `#[serde(with = \"…\")]`"
+    note = "give both fields the same `#[serde(with = \"…\")]`, with the same path"
 )]
 pub trait Alike<Other, F> {}
 #[diagnostic::do_not_recommend]
 impl<A, B, F> Alike<(Natural, B), F> for (Natural, A) {}
 #[diagnostic::do_not_recommend]
-impl<O, F> Alike<(Custom, O), F> for (Custom, O) {}
+impl<F, const MODULE: u64> Alike<(Custom<MODULE>, Unordered), F> for (Custom<MODULE>, Unordered) {}
+#[diagnostic::do_not_recommend]
+impl<F, const MODULE: u64> Alike<(Custom<MODULE>, DeclaredOrdered), F>
+    for (Custom<MODULE>, DeclaredOrdered)
+{
+}
+// Whichever module stores a date, it is a BSON date.
+#[diagnostic::do_not_recommend]
+impl<F, const A: u64, const B: u64> Alike<(Custom<A>, Date), F> for (Custom<B>, Date) {}
 
 #[diagnostic::on_unimplemented(
     message = "`{F}` is stored through `with` or `serialize_with`, so a computed value is not \
@@ -84,7 +95,7 @@ pub trait Computable<F> {}
 #[diagnostic::do_not_recommend]
 impl<O, F> Computable<F> for (Natural, O) {}
 #[diagnostic::do_not_recommend]
-impl<F> Computable<F> for (Custom, Date) {}
+impl<F, const MODULE: u64> Computable<F> for (Custom<MODULE>, Date) {}
 
 #[diagnostic::on_unimplemented(
     message = "`{F}` is a `{V}`, but this expression gives a `{Self}`",
@@ -123,8 +134,10 @@ pub struct Computed;
 #[diagnostic::do_not_recommend]
 impl<D, V, Form, T: Operand<V>> Argument<D, V, Form, Literal> for T {
     fn into_value(self, encode: &Encoder<V>) -> Value {
-        let stored = self.lend(&**encode);
-        Value { nullable: matches!(stored, Ok(RawBson::Null)), ..Term::literal(stored).into() }
+        let notes = Notes::default();
+        let stored = self.lend(|value| encode(value, &notes));
+        let (nullable, is_rounded) = (matches!(stored, Ok(RawBson::Null)), notes.is_rounded.get());
+        Value { nullable, is_rounded, ..Term::literal(stored).into() }
     }
 }
 

@@ -12,18 +12,26 @@ const MAX_DEPTH: usize = 150;
 
 /// Building an expression never fails; sending it does.
 #[derive(Clone)]
-pub(crate) struct Term(pub(crate) Result<RawBson>);
+pub struct Term {
+    pub(crate) bson: Result<RawBson>,
+    /// What format 1 sent instead, if that differs. Stored validators have that form.
+    earlier: Option<RawBson>,
+}
 
 impl Term {
-    pub(crate) const NULL: Self = Self(Ok(RawBson::Null));
+    pub(crate) const NULL: Self = Self::new(Ok(RawBson::Null));
+
+    pub(crate) const fn new(bson: Result<RawBson>) -> Self {
+        Self { bson, earlier: None }
+    }
 
     /// Syntax, or a constant of the library's own. Users' values go through [`Term::literal`].
     pub(crate) fn word(word: impl Into<RawBson>) -> Self {
-        Self(Ok(word.into()))
+        Self::new(Ok(word.into()))
     }
 
     pub(crate) fn literal(value: Result<RawBson>) -> Self {
-        Self(value).apply("$literal")
+        Self::new(value).apply("$literal")
     }
 
     /// The value at a dotted path. The empty path is the whole document.
@@ -31,18 +39,40 @@ impl Term {
         Self::word(if path.is_empty() { "$$ROOT".to_owned() } else { format!("${path}") })
     }
 
+    /// The same term, in whose place format 1 had another.
+    pub(crate) fn replacing(self, earlier: Self) -> Self {
+        let earlier = earlier.in_format_1().bson.ok();
+        Self { earlier: earlier.filter(|it| self.bson.as_ref().ok() != Some(it)), ..self }
+    }
+
+    pub(crate) fn in_format_1(self) -> Self {
+        Self::new(self.earlier.map_or(self.bson, Ok))
+    }
+
+    /// Puts terms together, in both of their forms.
+    fn assemble(parts: Vec<Self>, join: impl Fn(Vec<RawBson>) -> Result<RawBson>) -> Self {
+        let join = |parts: Vec<Self>| {
+            parts.into_iter().map(|it| it.bson).collect::<Result<_>>().and_then(&join)
+        };
+        let differs = parts.iter().any(|part| part.earlier.is_some());
+        let earlier = differs.then(|| join(parts.iter().cloned().map(Self::in_format_1).collect()));
+        Self { bson: join(parts), earlier: earlier.and_then(Result::ok) }
+    }
+
     pub(crate) fn list(items: impl IntoIterator<Item = Self>) -> Self {
-        Self(items.into_iter().map(|item| item.0).collect::<Result<Vec<_>>>().map(raw::array))
+        Self::assemble(items.into_iter().collect(), |items| Ok(raw::array(items)))
     }
 
     pub(crate) fn object(fields: impl IntoIterator<Item = (impl AsRef<str>, Self)>) -> Self {
-        Self(document(fields).and_then(|document| match check_bson(&document, MAX_DEPTH) {
-            Ok(()) => Ok(document.into()),
-            Err(_) => Err(Error::new(
-                ErrorKind::Limit,
-                format!("an expression is nested more than {MAX_DEPTH} deep"),
-            )),
-        }))
+        let (names, terms): (Vec<_>, _) = fields.into_iter().unzip();
+        Self::assemble(terms, |values| {
+            let values = values.iter().map(RawBson::as_raw_bson_ref);
+            let document = raw::document(names.iter().map(AsRef::as_ref).zip(values))?;
+            let message = || format!("an expression is nested more than {MAX_DEPTH} deep");
+            check_bson(&document, MAX_DEPTH)
+                .map_err(|_| Error::new(ErrorKind::Limit, message()))?;
+            Ok(document.into())
+        })
     }
 
     pub(crate) fn apply(self, operator: &str) -> Self {
@@ -73,16 +103,54 @@ impl Term {
         Self::object([("vars", Self::object([(name, self)])), ("in", body(variable))]).apply("$let")
     }
 
+    pub(crate) fn has_type(&self, alias: &str) -> Self {
+        match alias {
+            "number" => self.clone().apply("$isNumber"),
+            _ => Self::call("$eq", [self.clone().apply("$type"), Self::word(alias)]),
+        }
+    }
+
+    pub(crate) fn is_array(&self) -> Self {
+        Self::call("$isArray", [self.clone()])
+    }
+
+    /// Whether it is a number other than NaN, or of a type that orders after numbers.
+    pub(crate) fn is_above_nan(&self) -> Self {
+        Self::call("$gt", [self.clone(), Self::word(f64::NAN)])
+    }
+
+    /// Each element of this array replaced by a term about `$$this`.
+    pub(crate) fn map(self, each: Self) -> Self {
+        Self::object([("input", self), ("in", each)]).apply("$map")
+    }
+
+    /// The elements of this array for which a term about `$$this` holds.
+    pub(crate) fn filter(self, keeps: Self) -> Self {
+        Self::object([("input", self), ("cond", keeps)]).apply("$filter")
+    }
+
+    /// Each position of this array, as `$$name`, replaced by a term.
+    pub(crate) fn map_positions(self, name: &str, each: Self) -> Self {
+        let positions = Self::call("$range", [Self::word(0), self.apply("$size")]);
+        Self::object([("input", positions), ("as", Self::word(name)), ("in", each)]).apply("$map")
+    }
+
+    pub(crate) fn at(self, position: Self) -> Self {
+        Self::call("$arrayElemAt", [self, position])
+    }
+
+    pub(crate) fn sorted(self, by: impl Into<RawBson>) -> Self {
+        Self::object([("input", self), ("sortBy", Self::word(by))]).apply("$sortArray")
+    }
+
+    /// This number after a conversion, which fails the operation if `fails` holds. No operator raises
+    /// an error, but converting text does, and the error quotes it.
+    pub(crate) fn checked(self, fails: Self, complaint: &str, conversion: &str) -> Self {
+        fails.choose(Self::word(complaint), self).apply(conversion)
+    }
+
     /// A document of one field, such as a stage.
     pub(crate) fn under(self, name: &str) -> Result<RawDocumentBuf> {
-        document([(name, self)])
+        raw::single(name, self.bson?.as_raw_bson_ref())
     }
-}
-
-fn document(fields: impl IntoIterator<Item = (impl AsRef<str>, Term)>) -> Result<RawDocumentBuf> {
-    let mut document = RawDocumentBuf::new();
-    for (name, term) in fields {
-        raw::put(&mut document, name.as_ref(), term.0?.as_raw_bson_ref())?;
-    }
-    Ok(document)
 }

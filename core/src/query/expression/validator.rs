@@ -2,7 +2,7 @@
 
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 
-use super::{Term, number::decimal_one};
+use super::{Term, number::UNCHECKED};
 use crate::{
     error::{Error, Result},
     value::raw,
@@ -18,14 +18,14 @@ pub(crate) fn without_conversions(filter: &RawDocument) -> Result<RawDocumentBuf
             ("$and" | "$or" | "$nor", RawBsonRef::Array(clauses)) => {
                 Term::list(raw::elements(clauses).flatten().map(|clause| match clause {
                     RawBsonRef::Document(clause) => {
-                        Term(without_conversions(clause).map(Into::into))
+                        Term::new(without_conversions(clause).map(Into::into))
                     }
                     other => Term::word(other),
                 }))
             }
             _ => Term::word(value),
         };
-        raw::put(&mut rewritten, name, value.0?.as_raw_bson_ref())?;
+        raw::put(&mut rewritten, name, value.bson?.as_raw_bson_ref())?;
     }
     Ok(rewritten)
 }
@@ -41,10 +41,17 @@ fn expression(value: RawBsonRef<'_>) -> Term {
     let times = |number, one| Term::call("$multiply", [expression(number), one]);
     match fields[..] {
         [("$literal", _)] => Term::word(value),
+        // Without `$toLong` on its operands, the check would take a stored double for an overflow.
+        [("$let", body)]
+            if let Some(sum) =
+                raw::field_of(body, "vars").and_then(|it| raw::field_of(it, UNCHECKED)) =>
+        {
+            expression(sum)
+        }
         [("$toInt" | "$toLong", number)] => expression(number).apply("$trunc"),
         [("$toDouble", number)] => times(number, Term::word(1.0)),
-        [("$toDecimal", number)] => times(number, Term::word(decimal_one())),
-        [(name, _)] if is_conversion(name) => Term(Err(Error::invalid(format!(
+        [("$toDecimal", number)] => times(number, Term::word(raw::decimal("1"))),
+        [(name, _)] if is_conversion(name) => Term::new(Err(Error::invalid(format!(
             "`{name}` cannot be used here, because in a validator it crashes MongoDB 8.3"
         )))),
         _ => Term::object(fields.into_iter().map(|(name, value)| (name, expression(value)))),

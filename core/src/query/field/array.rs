@@ -2,44 +2,28 @@
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 
-use bson::RawBson;
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Field, Route, Step};
 use crate::{
-    check::{Any, At, Element, Filterable, Fits, List, Operand, Path, Plain, Positional, Text},
-    error::Result,
-    query::filter::{Filter, IntoFilter, Node},
+    check::{
+        Any, At, Element, Filterable, Fits, List, Operand, Path, Plain, Positional, Sequence, Text,
+    },
+    query::filter::{Filter, IntoFilter, Node, Predicate},
     shape::Codec,
-    value::{encode_value, raw},
 };
 
 /// The field for the elements of `V`, reached as `How` says.
 type Elements<D, V, M, How> = Field<D, <V as List>::Item, Element<M, How>>;
 
-impl<D, V, M> Field<D, V, M> {
-    fn holding_any(&self, values: Result<Vec<RawBson>>) -> Node {
-        let node = |values: Vec<RawBson>| {
-            let holds = |default: &RawBson| {
-                let stored = default.as_array().into_iter().flat_map(raw::elements);
-                stored.flatten().any(|element| values.contains(&element.into()))
-            };
-            self.matching(
-                |path| Node::element(path, Node::one_of("".into(), values.clone())),
-                holds,
-            )
-        };
-        values.map(node).into()
+impl<D, V: List, M> Field<D, V, M> {
+    fn holding_any(&self, values: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Node {
+        let elements = Field::<(), V::Item, M>::at_route(Route::ELEMENT, Codec::PLAIN);
+        self.test(elements.operands(values).map(Predicate::Holds))
     }
 
-    fn pick<How>(self, step: Step) -> Elements<D, V, M, How>
-    where
-        V: List,
-    {
-        // `$[]` and `$[name]` fail on an array that is not there.
-        let walks = matches!(step, Step::Each | Step::Filtered(_));
-        let may_be_absent = V::OPTIONAL || self.codec.default().is_some();
-        self.descend((walks && may_be_absent).then_some("array"), Route::new(step), Codec::PLAIN)
+    pub(crate) fn pick<How>(self, step: Step) -> Elements<D, V, M, How> {
+        self.descend(&[step], Codec::PLAIN)
     }
 }
 
@@ -59,8 +43,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         V: List,
         M: Filterable + Plain,
     {
-        let values = values.into_iter().map(|value| value.lend(encode_value));
-        Filter::new(self.holding_any(values.collect()))
+        Filter::new(self.holding_any(values))
     }
 
     /// Matches an array that has all of these elements. With none it matches nothing.
@@ -72,11 +55,8 @@ impl<D, V, M: Path> Field<D, V, M> {
     {
         let (array, inside) = self.route.split_at_any();
         let field = Self::at_route(inside, self.codec);
-        let each =
-            values.into_iter().map(|value| value.lend(encode_value).map(|value| vec![value]));
-        let all =
-            each.map(|value| field.holding_any(value)).reduce(Node::and).unwrap_or(Node::NOTHING);
-        Filter::new(Route::within(array, all))
+        let all = values.into_iter().map(|value| field.holding_any([value])).reduce(Node::and);
+        Filter::new(all.unwrap_or(Node::NOTHING).of_an_element(array))
     }
 
     /// Matches an array of this length.
@@ -86,10 +66,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         V: List,
         M: Filterable + Plain,
     {
-        let holds = |default: &RawBson| {
-            default.as_array().is_some_and(|array| array.into_iter().count() == length as usize)
-        };
-        Filter::new(self.matching(|path| Node::test(path, "$size", i64::from(length)), holds))
+        Filter::new(self.test(Ok(Predicate::Size(length))))
     }
 
     /// Matches an array with one element that meets the whole filter. For plain values, build the
@@ -101,7 +78,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         M: Filterable + Plain,
     {
         let condition = filter.into_filter().selection.into_node();
-        Filter::new(self.route.condition(|path| Node::element(path, condition)))
+        Filter::new(condition.of_an_element(Some(self.route)))
     }
 
     /// Any one element, for a filter or `distinct`: `Post::TAGS.any().starts_with("rust")`.
@@ -116,7 +93,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     /// The element at this index. A write to it requires it to exist.
     pub fn at(self, index: u32) -> Elements<D, V, M, At>
     where
-        V: List,
+        V: List + Sequence,
         M: Plain,
     {
         self.pick(Step::At(index))
@@ -129,7 +106,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         V: List,
         M: Plain,
     {
-        self.pick(Step::Matched)
+        self.pick(Step::Matched(Box::new(Node::Everything)))
     }
 
     /// In an update, every element.
@@ -168,7 +145,7 @@ pub trait Contains<N>: Sized {
 impl<V: Text, N: AsRef<str>> Contains<N> for V {
     fn filter<D, M>(field: Field<D, V, M>, part: N) -> Filter<D> {
         let part = part.as_ref();
-        field.text(["", part, ""], "", |text| text.contains(part))
+        field.text(["", part, ""], "", |text, part| text.contains(part))
     }
 }
 
@@ -179,10 +156,9 @@ macro_rules! lists_contain {
     )*};
     (@one [$($generics:tt)*] $list:ty) => {
         #[diagnostic::do_not_recommend]
-        impl<T: Serialize, N: Operand<T>, $($generics)*> Contains<N> for $list {
+        impl<T: Serialize + DeserializeOwned + 'static, N: Operand<T>, $($generics)*> Contains<N> for $list {
             fn filter<D, M>(field: Field<D, Self, M>, element: N) -> Filter<D> {
-                let element = Operand::lend(element, encode_value);
-                Filter::new(field.holding_any(element.map(|element| vec![element])))
+                Filter::new(field.holding_any([element]))
             }
         }
     };

@@ -5,21 +5,19 @@ mod compare;
 mod route;
 mod text;
 
-use std::{borrow::Cow, fmt, marker::PhantomData};
+use std::{fmt, marker::PhantomData};
 
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
-pub(crate) use route::{Guard, Route, Step};
+pub(crate) use route::Way;
+pub use route::{Route, Step};
 use serde::{Serialize, de::DeserializeOwned};
 pub(crate) use text::exactly;
 
 use crate::{
-    check::{
-        Bool, Dot, Entry, Fits, HasFields, Itself, MakesHalf, Map, Nested, Operand, Path,
-        SameDocument,
-    },
+    check::{Bool, Dot, Entry, Fits, HasFields, Itself, Map, Nested, Operand, Path, SameDocument},
     error::{Error, Result},
-    shape::{Codec, Missing},
-    value::{encode_key, raw},
+    shape::{Codec, Describe, FieldInfo, FieldRole, Shape},
+    value::{Notes, encode_key, raw},
 };
 
 /// A path from a document of type `D` to a value of type `V`.
@@ -37,17 +35,13 @@ pub struct Field<D, V, M> {
 ///
 /// `Exam::SCORES.elem_match(element().gte(80) & element().lt(90))`
 pub fn element<V: Serialize + DeserializeOwned + 'static>() -> Field<V, V, Itself> {
-    Field::new("", Codec::PLAIN)
+    Field::at_route(Route::ELEMENT, Codec::PLAIN)
 }
 
 impl<D, V, M> Field<D, V, M> {
     #[doc(hidden)]
-    pub const fn new(name: &'static str, codec: Codec<V>) -> Self {
-        let step = match codec.siblings {
-            Some(siblings) => Step::Flattened(name, siblings),
-            None => Step::Name(Cow::Borrowed(name)),
-        };
-        Self::at_route(Route::new(step), codec)
+    pub const fn new(owner: Describe, position: usize, codec: Codec<V>) -> Self {
+        Self::at_route(Route::One([Step::Field(owner, position)]), codec)
     }
 
     const fn at_route(route: Route, codec: Codec<V>) -> Self {
@@ -56,7 +50,7 @@ impl<D, V, M> Field<D, V, M> {
 
     #[doc(hidden)]
     pub fn encode(&self, value: impl Fits<V, M>) -> Result<RawBson> {
-        value.lend(self.codec.encode)
+        value.lend(|value| self.codec.encode(value))
     }
 
     pub(crate) fn erased(self) -> Field<(), V, ()> {
@@ -65,44 +59,49 @@ impl<D, V, M> Field<D, V, M> {
 
     /// The same field, of a document that is stored under this name in an `E`.
     pub(crate) fn beneath<E>(self, name: &'static str) -> Field<E, V, M> {
-        Field::at_route(Route::named(name).then(None, (None, false), self.route), self.codec)
+        Field::at_route(Route::path(name).then(self.way().steps), self.codec)
     }
 
-    /// Goes one level down. `must_be` is the type that this field must have for a write there.
-    fn descend<W, N>(
-        self,
-        must_be: Option<&'static str>,
-        child: Route,
-        codec: Codec<W>,
-    ) -> Field<D, W, N> {
-        let default = self.codec.non_null_default();
-        let varies = matches!(self.codec.missing, Missing::Computed(_));
-        Field::at_route(self.route.then(must_be, (default, varies), child), codec)
+    pub(crate) fn way(&self) -> Way<'_> {
+        self.route.way()
     }
 
-    /// Keeps a key of a flattened map from reaching a field of the structs around it.
-    pub(crate) fn check_flattened_key(&self, name: &str) -> Result<()> {
-        if self.route.sibling_names().contains(&name) {
-            return Err(raw::not_a_key(name));
-        }
-        Ok(())
+    fn descend<W, N>(self, steps: &[Step], codec: Codec<W>) -> Field<D, W, N> {
+        let route = self.route.then(steps);
+        let check = |(parent, step): (Way<'_>, &Step)| match step {
+            Step::Key(name) => parent.check_key(name),
+            _ => Ok(()),
+        };
+        let problem = route.way().parents().try_for_each(check).err();
+        Field::at_route(problem.map_or(route, |error| Route::One([Step::Invalid(error)])), codec)
+    }
+
+    /// Encodes a value that is to be stored here, and refuses one that would not read back.
+    pub(crate) fn store(&self, value: &V) -> Result<RawBson> {
+        let notes = Notes::default();
+        self.check_readable((self.codec.encode)(value, &notes)?, &notes)
+    }
+
+    pub(crate) fn check_readable(&self, encoded: RawBson, notes: &Notes) -> Result<RawBson> {
+        let way = self.way();
+        let Some(field) = way.steps.iter().rev().find_map(Step::field) else { return Ok(encoded) };
+        let stored = field.care().apply(way.shape(), (encoded, notes), |stored, again| {
+            let value = (self.codec.decode)(stored)?;
+            again.map_or(Ok(()), |notes| (self.codec.encode)(&value, notes).map(drop))
+        })?;
+        check_beneath_flattened(way, &stored).map(|()| stored)
     }
 
     /// Decodes this field out of a document, by the field's own serde attributes.
     #[doc(hidden)]
     pub fn read(&self, document: &RawDocument) -> Result<V> {
-        let path = self.route.dotted()?;
-        let value = match self.route.flattened() {
-            Some(_) => {
-                let (taken, mut rest) = (self.route.sibling_names(), RawDocumentBuf::new());
-                for (name, value) in raw::entries(document).flatten() {
-                    if !taken.contains(&name) {
-                        raw::put(&mut rest, name, value)?;
-                    }
-                }
-                (self.codec.decode)(RawBsonRef::Document(&rest))
-            }
-            None => self.decode(raw::get_path(document, &path)?),
+        let (way, path) = (self.way(), self.way().dotted()?);
+        let value = if way.steps.iter().any(Step::is_flattened) {
+            let taken = way.sibling_names();
+            let rest = raw::fields_of(document.into()).filter(|(name, _)| !taken.contains(name));
+            (self.codec.decode)(RawBsonRef::Document(&raw::document(rest)?))
+        } else {
+            self.decode(raw::get_path(document, &path)?)
         };
         value.map_err(|error| error.in_field(&path, document))
     }
@@ -119,7 +118,35 @@ impl<D, V, M> Field<D, V, M> {
     }
 }
 
+/// Serde reads a flattened field from a buffer, from which some types cannot be read.
+fn check_beneath_flattened(way: Way<'_>, value: &RawBson) -> Result<()> {
+    let Some(at) = way.steps.iter().position(Step::is_flattened) else { return Ok(()) };
+    let wrap = |inner: RawBson, step: &Step| match step.name() {
+        Some(name) => raw::single(&name, inner.as_raw_bson_ref()).map(Into::into),
+        None if step.is_flattened() => Ok(inner),
+        None => Ok(raw::array([inner])),
+    };
+    let alone = way.steps[at..].iter().try_rfold(value.clone(), wrap)?;
+    match way.steps[at].field().map(|field| field.coerce(alone.as_raw_bson_ref())) {
+        Some(Err(error)) if !error.message().contains("missing field") => Err(error.unreadable()),
+        _ => Ok(()),
+    }
+}
+
 impl<D, V, M: Path> Field<D, V, M> {
+    #[doc(hidden)]
+    pub fn describe(self, name: &'static str, role: FieldRole, shape: Shape) -> FieldInfo
+    where
+        V: 'static,
+    {
+        let [Step::Field(owner, position)] = *self.way().steps else {
+            unreachable!("the derive describes only its own constants")
+        };
+        let mut field = FieldInfo::new(name, (owner, position), role, shape, self.codec);
+        field.protects = M::Protects::VALUE;
+        field
+    }
+
     /// A field of this embedded struct: `Order::ADDRESS.dot(Address::CITY)`.
     ///
     /// A write through an `Option` requires it to be `Some`.
@@ -129,13 +156,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         E: SameDocument<V::Struct>,
         M::Form: HasFields<M>,
     {
-        let must_exist = V::OPTIONAL || MakesHalf::<M, C>::VALUE;
-        let key = child.route.flattened_key().map(|name| self.check_flattened_key(name));
-        let route = match key {
-            Some(Err(error)) => Route::new(Step::Invalid(error)),
-            _ => child.route,
-        };
-        self.descend(must_exist.then_some("object"), route, child.codec)
+        self.descend(child.way().steps, child.codec)
     }
 
     /// An entry of this map: `Page::VIEWS.key("2027-01")`.
@@ -146,14 +167,9 @@ impl<D, V, M: Path> Field<D, V, M> {
         V: Map,
         M::Form: HasFields<M>,
     {
-        let name = Operand::lend(key, encode_key).and_then(|name| {
-            raw::check_name(&name)?;
-            self.check_flattened_key(&name)?;
-            Ok(Step::Name(name.into()))
-        });
-        let must_exist = V::OPTIONAL || self.codec.has_telling_default();
-        let child = Route::new(name.unwrap_or_else(Step::Invalid));
-        self.descend(must_exist.then_some("object"), child, Codec::PLAIN)
+        let name = Operand::lend(key, encode_key);
+        let step = name.and_then(|name| raw::check_name(&name).map(|()| Step::Key(name)));
+        self.descend(&[step.unwrap_or_else(Step::Invalid)], Codec::PLAIN)
     }
 }
 
@@ -166,7 +182,7 @@ impl<D, V, M> Clone for Field<D, V, M> {
 /// Prints the dotted path that MongoDB knows the field by.
 impl<D, V, M> fmt::Display for Field<D, V, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.route.dotted() {
+        match self.way().dotted() {
             Ok(path) => f.write_str(&path),
             Err(error) => write!(f, "<invalid: {error}>"),
         }

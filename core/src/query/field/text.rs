@@ -6,24 +6,24 @@ use super::Field;
 use crate::{
     check::{Filterable, Path, Plain, Text},
     error::{Error, ErrorKind, Result},
-    query::filter::{Dotted, Filter, Node},
+    query::filter::{Dotted, Filter, Node, Predicate},
 };
 
 /// MongoDB 7.0 takes 16,384 bytes; later versions take twice that.
 const MAX_PATTERN_BYTES: usize = 16_000;
 
 impl<D, V, M> Field<D, V, M> {
-    /// Matches the text, escaped, between two anchors. `holds` says the same of a default value.
+    /// Matches the text, escaped, between two anchors. `holds` says the same of a default
+    /// value and that text.
     pub(super) fn text(
         &self,
         [start, text, end]: [&str; 3],
         options: &str,
-        holds: impl Fn(&str) -> bool,
+        holds: fn(&str, &str) -> bool,
     ) -> Filter<D> {
-        Filter::new(regex(format!("{start}{}{end}", escape(text)), options).map(|regex| {
-            let holds = |default: &RawBson| default.as_str().is_some_and(&holds);
-            self.matching(|path| Node::test(path, "$regex", regex), holds)
-        }))
+        let regex = regex(format!("{start}{}{end}", escape(text)), options);
+        let plain = Some((text.to_owned(), holds));
+        Filter::new(self.test(regex.map(|regex| Predicate::Text { regex, plain })))
     }
 }
 
@@ -35,7 +35,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         M: Filterable + Plain,
     {
         let prefix = prefix.as_ref();
-        self.text(["^", prefix, ""], "", |text| text.starts_with(prefix))
+        self.text(["^", prefix, ""], "", |text, prefix| text.starts_with(prefix))
     }
 
     /// Matches text that ends with this.
@@ -45,7 +45,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         M: Filterable + Plain,
     {
         let suffix = suffix.as_ref();
-        self.text(["", suffix, r"\z"], "", |text| text.ends_with(suffix))
+        self.text(["", suffix, r"\z"], "", |text, suffix| text.ends_with(suffix))
     }
 
     /// Matches text that equals this but for case. For a lookup, a collated index is faster.
@@ -55,7 +55,9 @@ impl<D, V, M: Path> Field<D, V, M> {
         M: Filterable + Plain,
     {
         let other = other.as_ref();
-        self.text(["^", other, r"\z"], "i", |text| text.to_lowercase() == other.to_lowercase())
+        self.text(["^", other, r"\z"], "i", |text, other| {
+            text.to_lowercase() == other.to_lowercase()
+        })
     }
 
     /// Matches text that holds this, in any case.
@@ -65,7 +67,9 @@ impl<D, V, M: Path> Field<D, V, M> {
         M: Filterable + Plain,
     {
         let part = part.as_ref();
-        self.text(["", part, ""], "i", |text| text.to_lowercase().contains(&part.to_lowercase()))
+        self.text(["", part, ""], "i", |text, part| {
+            text.to_lowercase().contains(&part.to_lowercase())
+        })
     }
 
     /// Matches stored text by a PCRE pattern, with any flags inline, as in `(?i)^ada`. Never pass
@@ -76,8 +80,8 @@ impl<D, V, M: Path> Field<D, V, M> {
         V: Text,
         M: Filterable + Plain,
     {
-        let test = |regex| self.route.condition(|path| Node::test(path, "$regex", regex));
-        Filter::new(regex(pattern.into(), "").map(test))
+        let regex = regex(pattern.into(), "");
+        Filter::new(self.test(regex.map(|regex| Predicate::Text { regex, plain: None })))
     }
 }
 

@@ -1,6 +1,8 @@
 use std::{fmt, marker::PhantomData, ops};
 
-use super::{Collation, Filter, IntoFilter, Node, Selection};
+use bson::RawBson;
+
+use super::{Collation, Filter, IntoFilter, Node, Predicate, Selection};
 use crate::check::{Bool, Dynamic, KeyFields, Yes};
 
 /// Names at most one document of type `D`: its `_id`, or its values in a unique index.
@@ -121,22 +123,23 @@ debug_as_display!([D, Fields] Key<D, Fields>);
 impl Selection {
     /// Matches the document of each key, with one `$in` where the keys are of one field.
     pub(crate) fn any_key(keys: Vec<Self>) -> Self {
-        let lone = |key: &Self| {
+        fn lone(key: &Selection) -> Option<(&str, &RawBson)> {
             let mut parts = key.node.equalities();
-            let sound = !key.node.members().iter().any(|part| matches!(part, Node::Invalid(_)));
-            parts.next().filter(|_| sound && parts.next().is_none()).map(|(path, _)| path.clone())
-        };
-        let path = keys.first().and_then(lone);
-        let Some(path) =
-            path.filter(|path| keys.iter().all(|key| lone(key).as_ref() == Some(path)))
-        else {
+            let is_sound = !key.node.has(&|part| matches!(part, Node::Invalid(_)));
+            parts.next().filter(|_| is_sound && parts.next().is_none())
+        }
+        let path = keys.first().and_then(lone).map(|(path, _)| path);
+        let value = |key| lone(key).filter(|it| Some(it.0) == path).map(|it| it.1.clone());
+        let Some((path, values)) = path.zip(keys.iter().map(value).collect()) else {
             return Filter::<()>::any_of(keys.into_iter().map(Filter::from_selection)).selection;
         };
-        let values = keys.iter().flat_map(|key| key.node.equalities()).map(|(_, value)| value);
-        let any_value = Node::one_of(path, values.cloned().collect());
-        // A key on an `Option` also repeats the `$type` of its partial index.
-        let index_type = keys[0].node.members().iter().skip(1).cloned();
-        let node = index_type.fold(any_value, Node::and);
-        keys[0].with_node(node)
+        keys[0].with_node(match &keys[0].node {
+            Node::Field(test) => Node::field(test.0.clone(), Predicate::Key(values)),
+            // A key on an `Option` also repeats the `$type` of its partial index.
+            plain => {
+                let any_value = Node::one_of(path.to_owned().into(), values);
+                plain.members().iter().skip(1).cloned().fold(any_value, Node::and)
+            }
+        })
     }
 }

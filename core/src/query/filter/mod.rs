@@ -1,20 +1,26 @@
 //! Which documents, and in which order.
 
 mod collation;
+mod equality;
+mod exact;
+pub(crate) mod format1;
 pub(crate) mod guard;
 mod key;
 mod node;
 mod render;
 mod sort;
+mod verdict;
 
 use std::{fmt, marker::PhantomData, ops};
 
 use bson::RawDocumentBuf;
 pub use collation::Collation;
+pub(crate) use equality::arrangements;
+pub(crate) use exact::{Exact, past_rounding};
 pub(crate) use key::KeyKind;
 pub use key::{IntoKey, Key};
 pub(crate) use node::Dotted;
-pub use node::Node;
+pub use node::{Node, Operands, Predicate, View};
 pub(crate) use render::render_all;
 pub(crate) use sort::Order;
 pub use sort::{IntoSort, Sort};
@@ -231,7 +237,7 @@ impl<D> Clone for Filter<D> {
 
 impl<D> fmt::Display for Filter<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        raw::show(self.selection.node.render(), f)?;
+        raw::show(Exact::of(&self.selection, &[]).lower(&self.selection.node).render(), f)?;
         let Some(collation) = &self.selection.collation else { return Ok(()) };
         f.write_str(" with collation ")?;
         raw::show(Ok(collation.clone()), f)

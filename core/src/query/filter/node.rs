@@ -4,6 +4,8 @@ use bson::{RawBson, RawDocumentBuf};
 
 use crate::{
     error::{Error, Result},
+    query::{expression::Term, field::Route},
+    shape::{FieldInfo, Shape},
     value::raw,
 };
 
@@ -11,11 +13,15 @@ use crate::{
 pub(crate) type Dotted = Cow<'static, str>;
 
 /// A filter as a tree, so that no condition can overwrite another.
+///
+/// [`Node::Field`] is about a value as it decodes, and [`Exact`](super::Exact) lowers it to the other
+/// variants, which are about what is stored.
 #[derive(Clone)]
 #[doc(hidden)]
 pub enum Node {
     /// `Filter::all()`. An `All` with no members also matches everything, but no write takes it.
     Everything,
+    Field(Box<(Route, Predicate)>),
     Test {
         path: Dotted,
         operator: &'static str,
@@ -29,13 +35,138 @@ pub enum Node {
     All(Vec<Node>),
     Any(Vec<Node>),
     Not(Box<Node>),
+    /// The condition holds for a view of the value at `path`. Only an expression can say that.
+    Viewed {
+        path: Dotted,
+        view: View,
+        condition: Box<Node>,
+    },
+    /// An expression about the whole document.
+    Expression(Term),
     Raw(RawDocumentBuf),
     /// Building a filter never fails; sending it does.
     Invalid(Error),
 }
 
+/// A question about a decoded value.
+#[derive(Clone)]
+pub enum Predicate {
+    OneOf(Operands),
+    /// As `OneOf`, for a field of a key.
+    Key(Vec<RawBson>),
+    Range {
+        operator: &'static str,
+        bound: RawBson,
+        /// Whether the true bound is a fraction of a millisecond later.
+        is_rounded: bool,
+    },
+    Text {
+        regex: RawBson,
+        /// The text that was escaped, and the same test in Rust.
+        plain: Option<(String, TextTest)>,
+    },
+    Exists,
+    Size(u32),
+    /// An element is one of these.
+    Holds(Operands),
+    /// An element meets the condition.
+    Element(Node),
+}
+
+type TextTest = fn(&str, &str) -> bool;
+
+#[derive(Clone, Default)]
+pub struct Operands {
+    pub(crate) exact: Vec<RawBson>,
+    /// Those that lost part of a date when they were encoded.
+    pub(crate) rounded: Vec<RawBson>,
+    /// Whether serde leaves the field out for one of them.
+    pub(crate) has_omitted: bool,
+    /// Whether the test is negated, so that no index will serve it.
+    pub(crate) is_negated: bool,
+}
+
+/// A value that an expression makes of a stored one.
+#[derive(Clone)]
+pub enum View {
+    Itself,
+    /// This value in its place.
+    Constant(RawBson),
+    /// A map's entry, whose key may be anything.
+    Entry(String),
+    /// A document's entries as an array, without those of these names.
+    Entries(Vec<&'static str>),
+    /// A set of this shape without its repeats.
+    Distinct(&'static Shape),
+    /// The first element that meets the condition.
+    First(Box<Node>),
+}
+
 impl Node {
     pub(crate) const NOTHING: Self = Self::Any(Vec::new());
+
+    pub(crate) fn field(route: Route, predicate: Predicate) -> Self {
+        Self::Field(Box::new((route, predicate)))
+    }
+
+    /// A top-level field's part of a key. Mostly that is plain equality, which backends can combine.
+    pub(crate) fn key_part(field: &FieldInfo, value: RawBson) -> Self {
+        let index_type = field.index_type();
+        if value == RawBson::Null && index_type.is_some() {
+            let message = format!("`{}` cannot be `None` in a key", field.name);
+            return Self::Invalid(Error::invalid(message));
+        }
+        if !field.shape.has_one_form() || field.non_null_default().is_some() && field.name != "_id"
+        {
+            return Self::field(Route::to(field), Predicate::Key(vec![value]));
+        }
+        let equal = Self::equal(field.name, value);
+        match index_type {
+            Some(index_type) => equal.and(Self::test(field.name, "$type", index_type)),
+            None => equal,
+        }
+    }
+
+    /// Matches where this holds for an element of the array, if one is given.
+    pub(crate) fn of_an_element(self, array: Option<Route>) -> Self {
+        match array {
+            Some(array) => Self::field(array, Predicate::Element(self)),
+            None => self,
+        }
+    }
+
+    pub(crate) fn viewed(self, view: View) -> Self {
+        Self::Viewed { path: "".into(), view, condition: Box::new(self) }
+    }
+
+    pub(crate) fn all(nodes: impl IntoIterator<Item = Self>) -> Self {
+        nodes.into_iter().reduce(Self::and).unwrap_or(Self::Everything)
+    }
+
+    pub(crate) fn any(nodes: impl IntoIterator<Item = Self>) -> Self {
+        nodes.into_iter().reduce(Self::or).unwrap_or(Self::NOTHING)
+    }
+
+    /// The same tree, with each leaf replaced.
+    pub(crate) fn map_leaves(&self, replace: &impl Fn(&Self) -> Self) -> Self {
+        let members = self.members().iter().map(|member| member.map_leaves(replace));
+        // Merging as `and` and `or` do gives the tree that they would have built from the leaves.
+        match self {
+            Self::All(_) => members.fold(Self::All(Vec::new()), Self::and),
+            Self::Any(_) => members.fold(Self::NOTHING, Self::or),
+            Self::Not(inner) => Self::Not(Box::new(inner.map_leaves(replace))),
+            leaf => replace(leaf),
+        }
+    }
+
+    /// Whether the test holds for this node, or for one inside it.
+    pub(crate) fn has(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.members().iter().any(|member| member.has(test))
+    }
+
+    pub(crate) fn needs_expression(&self) -> bool {
+        self.has(&|node| matches!(node, Self::Viewed { .. }))
+    }
 
     pub(crate) fn test(
         path: impl Into<Dotted>,
@@ -91,6 +222,10 @@ impl Node {
             Self::Not(inner) | Self::Element { condition: inner, .. } => {
                 std::slice::from_ref(inner)
             }
+            Self::Field(test) => match &test.1 {
+                Predicate::Element(inner) => std::slice::from_ref(inner),
+                _ => &[],
+            },
             _ => &[],
         }
     }
@@ -121,54 +256,23 @@ impl Node {
     }
 
     /// The paths and values of a key.
-    pub(crate) fn equalities(&self) -> impl Iterator<Item = (&Dotted, &RawBson)> {
+    pub(crate) fn equalities(&self) -> impl Iterator<Item = (&str, &RawBson)> {
         let parts = if let Self::All(parts) = self { parts } else { std::slice::from_ref(self) };
         parts.iter().filter_map(|part| match part {
-            Self::Test { path, operator: "$eq", operand } => Some((path, operand)),
+            Self::Test { path, operator: "$eq", operand } => Some((&**path, operand)),
+            Self::Field(test) => match &**test {
+                (route, Predicate::Key(values)) => {
+                    Some((route.way().field()?.name, values.first()?))
+                }
+                _ => None,
+            },
             _ => None,
         })
     }
 
-    /// Adds a condition on the element of `array` that `$` will stand for.
-    ///
-    /// MongoDB takes that position from whichever array it matched last, so the filter must be
-    /// about one array only.
-    pub(crate) fn narrow_matched(&mut self, array: &str, extra: Self) -> Result<()> {
-        let ambiguous = self.array_conditions() > 1;
-        match self.element_condition(array) {
-            Some(_) if ambiguous => Err(Error::invalid(format!(
-                "`matched()` on `{array}` is ambiguous, because the filter has several \
-                 conditions on array elements; use `filtered(..)` instead"
-            ))),
-            Some(condition) => {
-                *condition = std::mem::replace(condition, Self::Everything).and(extra);
-                Ok(())
-            }
-            None => Err(Error::invalid(format!(
-                "`matched()` needs an `elem_match` or a `contains` on `{array}` in the filter"
-            ))),
-        }
-    }
-
-    fn element_condition(&mut self, array: &str) -> Option<&mut Self> {
-        match self {
-            Self::Element { path, condition } if path == array => Some(condition),
-            Self::All(members) => members.iter_mut().find_map(|node| node.element_condition(array)),
-            _ => None,
-        }
-    }
-
-    fn array_conditions(&self) -> usize {
-        match self {
-            Self::Element { .. } => 1,
-            Self::Test { path, .. } => {
-                path.split('.').any(|part| part.parse::<u32>().is_ok()).into()
-            }
-            Self::All(members) | Self::Any(members) => {
-                members.iter().map(Self::array_conditions).sum()
-            }
-            _ => 0,
-        }
+    /// Whether it has no test of a decoded value.
+    pub(crate) fn is_lowered(&self) -> bool {
+        !self.has(&|node| matches!(node, Self::Field(_)))
     }
 }
 

@@ -4,9 +4,13 @@ use std::borrow::Cow;
 
 use bson::{RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 
-use super::node::{Node, looks_like_query};
+use super::{
+    Exact,
+    node::{Node, looks_like_query},
+};
 use crate::{
     error::{Error, Result},
+    query::expression::ROOT,
     value::raw::{self, put, single},
 };
 
@@ -46,6 +50,10 @@ impl Node {
                 }
                 None => single("$nor", &render_each([&**inner], parent)?),
             },
+            Self::Viewed { .. } if parent.is_empty() => self.term_about(ROOT).under("$expr"),
+            Self::Viewed { .. } => self.term_about(&format!("${parent}")).under("$expr"),
+            Self::Expression(term) => Self::Raw(term.clone().under("$expr")?).render_under(parent),
+            Self::Field(_) => Exact::WITHOUT_CONTEXT.lower(self).render_under(parent),
             Self::Raw(document) if parent.is_empty() => Ok(document.clone()),
             Self::Raw(document) => raw_under(document, parent),
             Self::Invalid(error) => Err(error.clone()),
@@ -62,14 +70,14 @@ impl Node {
         raw::with_field(&condition, "$exists", Some(true.into()))
     }
 
-    fn render_for_element(&self) -> Result<RawDocumentBuf> {
+    pub(super) fn render_for_element(&self) -> Result<RawDocumentBuf> {
         if self.tests_fields() { self.render() } else { self.operators() }
     }
 
-    fn tests_fields(&self) -> bool {
+    pub(super) fn tests_fields(&self) -> bool {
         match self {
             Self::Test { path, .. } | Self::Element { path, .. } => !path.is_empty(),
-            Self::Raw(_) => true,
+            Self::Raw(_) | Self::Expression(_) => true,
             other => other.members().iter().any(Self::tests_fields),
         }
     }
@@ -84,12 +92,8 @@ impl Node {
         // A filter on an element's fields can come down to "nothing" twice over.
         conditions
             .dedup_by(|a, b| [a, b].iter().all(|it| matches!(it, Self::Any(no) if no.is_empty())));
-        operators_of(&conditions)?.ok_or_else(|| {
-            Error::invalid(
-                "MongoDB cannot test one `element()` with `|`, or with one operator twice; \
-                 use `is_in` or `not_in`, or join two `elem_match` filters",
-            )
-        })
+        operators_of(&conditions)?
+            .ok_or_else(|| Error::invalid("no operators say this condition on an element"))
     }
 
     /// The path, operator and operand that say "not this" without `$nor`.

@@ -1,10 +1,11 @@
 use std::{fmt, marker::PhantomData};
 
-use bson::RawDocumentBuf;
+use bson::{RawBson, RawDocumentBuf};
 
 use super::Dotted;
 use crate::{
     error::{Error, Result},
+    query::{expression::Term, field::Route},
     value::raw,
 };
 
@@ -19,12 +20,40 @@ pub struct Sort<D> {
 #[derive(Clone, Default)]
 pub(crate) struct Order {
     pub(crate) keys: Vec<(Dotted, bool)>,
+    /// The paths at which a missing value stands for a default, so that MongoDB misplaces it.
+    pub(crate) defaulted: Vec<(Dotted, Route)>,
     problem: Option<Error>,
 }
 
 impl Order {
+    pub(crate) fn by(route: Route, descends: bool) -> Self {
+        let mut order = Self::new(route.way().dotted().map(|path| vec![(path, descends)]));
+        if route.way().fallbacks().iter().any(|(_, default)| *default != RawBson::Null) {
+            order.defaulted.extend(order.keys.first().map(|(path, _)| (path.clone(), route)));
+        }
+        order
+    }
+
+    fn new(keys: Result<Vec<(Dotted, bool)>>) -> Self {
+        let problem = keys.as_ref().err().cloned();
+        Self { keys: keys.unwrap_or_default(), defaulted: Vec::new(), problem }
+    }
+
+    pub(crate) fn route_of(&self, path: &str) -> Option<&Route> {
+        self.defaulted.iter().find(|(own, _)| own == path).map(|(_, route)| route)
+    }
+
+    /// What a row is sorted by at one of the paths. `subject` is the row, such as `$$ROOT`.
+    pub(crate) fn key_term(&self, path: &str, subject: &str) -> Term {
+        match self.route_of(path) {
+            Some(route) => route.way().decoded(subject, true),
+            None => Term::reach(subject, path).or(Term::NULL),
+        }
+    }
+
     pub(crate) fn extend(&mut self, later: Self) {
         self.problem = self.problem.take().or(later.problem);
+        self.defaulted.extend(later.defaulted);
         for key in later.keys {
             // Sorting by a path again cannot break any tie, and MongoDB refuses it.
             if !self.has(&key.0) {
@@ -61,9 +90,8 @@ impl Order {
 }
 
 impl<D> Sort<D> {
-    pub(crate) fn new(keys: Result<Vec<(Dotted, bool)>>) -> Self {
-        let problem = keys.as_ref().err().cloned();
-        Self { order: Order { keys: keys.unwrap_or_default(), problem }, document: PhantomData }
+    pub(crate) fn new(order: Order) -> Self {
+        Self { order, document: PhantomData }
     }
 
     /// Breaks ties by another sort.
@@ -101,7 +129,7 @@ impl IntoSort<Self> for bson::Document {
             Some(direction @ (1 | -1)) => Ok((path.into(), direction < 0)),
             _ => Err(Error::invalid(format!("the direction of `{path}` must be 1 or -1"))),
         };
-        Sort::new(self.into_iter().map(key).collect())
+        Sort::new(Order::new(self.into_iter().map(key).collect()))
     }
 }
 

@@ -2,129 +2,148 @@
 
 use std::marker::PhantomData;
 
-use bson::{RawBson, RawDocumentBuf, rawdoc};
+use bson::RawBson;
 use serde::Serialize;
 
-use super::Update;
+use super::{Operator, Update};
 use crate::{
     check::{
-        Accepts, Changeable, Fits, List, Operand, Plain, Providing, SameDocument, State, Touching,
+        Accepts, Changeable, Element, Fits, HasEnds, List, Operand, Plain, Positional, Providing,
+        SameDocument, Sequence, State, Touching,
     },
     error::Result,
     query::{
-        field::Field,
+        field::{Field, Step},
         filter::{IntoFilter, IntoSort, Order},
     },
-    value::{encode_value, raw},
+    shape::Shape,
+    value::{Notes, encode_noting, encode_value},
 };
-
-impl<D, S: State> Update<D, S> {
-    fn on_array<E, V: List, M, Next>(
-        self,
-        operator: &'static str,
-        field: &Field<E, V, M>,
-        operand: Result<impl Into<RawBson>>,
-    ) -> Update<D, Next> {
-        self.then(|edits| field.build_on(operator, operand?.into(), ("array", V::OPTIONAL), edits))
-    }
-}
 
 /// Declares operators that all take an array field under the same rules.
 macro_rules! array_operators {
     ($(
         $(#[$attribute:meta])*
-        fn $name:ident($($argument:ident: $type:ty)?) -> $state:ident {
-            $operator:literal: $operand:expr
-        }
+        fn $name:ident($field:ident $(, $argument:ident: $type:ty)?) -> $state:ident
+        $(where $bound:ident)? { $alias:literal: $operator:expr }
     )*) => {
         impl<D, S: State> Update<D, S> {$(
             $(#[$attribute])*
-            #[doc(alias = $operator)]
+            #[doc(alias = $alias)]
             pub fn $name<E, V, M>(
                 self,
-                field: Field<E, V, M>,
+                $field: Field<E, V, M>,
                 $($argument: $type)?
-            ) -> Update<D, $state<S, V::Through<M>>>
+            ) -> Update<D, $state<S, M>>
             where
                 E: SameDocument<D>,
-                V: List,
+                V: List $(+ $bound)?,
                 M: Changeable + Plain,
                 S: Accepts<M>,
             {
-                self.on_array($operator, &field, $operand)
+                let operator = $operator;
+                self.edit($field.route, operator)
             }
         )*}
     };
 }
 
 array_operators! {
-    /// Appends an element.
-    fn push(element: impl Fits<V::Item, M>) -> Providing { "$push": each([element]) }
+    /// Appends an element, or inserts it into a set. A list that is `None` is started.
+    fn push(field, element: impl Fits<V::Item, M>) -> Providing { "$push": field.pushing([element]) }
 
     /// Appends several elements.
-    fn push_each(elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Providing {
-        "$push": each(elements)
+    fn push_each(field, elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Providing {
+        "$push": field.pushing(elements)
     }
 
     /// Adds elements at a position, or sorts or trims the array as it adds them.
-    fn push_with(push: Push<V::Item>) -> Providing { "$push": push.render() }
+    fn push_with(field, push: Push<V::Item>) -> Providing where Sequence {
+        "$push": push.checked_by(&field)
+    }
 
     /// Appends an element unless the array has it.
-    fn add_to_set(element: impl Fits<V::Item, M>) -> Providing { "$addToSet": each([element]) }
+    fn add_to_set(field, element: impl Fits<V::Item, M>) -> Providing {
+        "$addToSet": field.stored_items([element]).map(Operator::AddToSet)
+    }
 
     /// Appends those of the elements that the array does not have.
-    fn add_each_to_set(elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Providing {
-        "$addToSet": each(elements)
+    fn add_each_to_set(field, elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Providing {
+        "$addToSet": field.stored_items(elements).map(Operator::AddToSet)
     }
 
     /// Removes the first element.
-    fn pop_first() -> Touching { "$pop": Ok(-1) }
+    fn pop_first(field) -> Touching where HasEnds { "$pop": Ok(Operator::Pop { last: false }) }
 
     /// Removes the last element.
-    fn pop_last() -> Touching { "$pop": Ok(1) }
+    fn pop_last(field) -> Touching where HasEnds { "$pop": Ok(Operator::Pop { last: true }) }
 
-    // `$pull` would read a struct as a filter, and remove elements that only resemble it.
-    /// Removes every element that equals this one.
+    /// Removes every element that equals this one. A list that is `None` stays so.
     #[doc(alias = "$pull")]
-    fn pull(element: impl Fits<V::Item, M>) -> Touching { "$pullAll": encode_all([element]) }
+    fn pull(field, element: impl Fits<V::Item, M>) -> Touching {
+        "$pullAll": encode_all([element]).map(Operator::PullAll)
+    }
 
     /// Removes every element that equals one of these.
-    fn pull_all(elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Touching {
-        "$pullAll": encode_all(elements)
+    fn pull_all(field, elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Touching {
+        "$pullAll": encode_all(elements).map(Operator::PullAll)
     }
 
     /// Removes every element that meets the filter.
-    fn pull_where(filter: impl IntoFilter<V::Item>) -> Touching { "$pull": pulled(filter) }
+    fn pull_where(field, filter: impl IntoFilter<V::Item>) -> Touching { "$pull": pulling(filter) }
+}
+
+impl<D, V: List, M> Field<D, V, M> {
+    fn items(&self) -> Field<D, V::Item, Element<M, Positional>> {
+        self.clone().pick(Step::Each)
+    }
+
+    fn stored_items(
+        &self,
+        elements: impl IntoIterator<Item = impl Fits<V::Item, M>>,
+    ) -> Result<Vec<RawBson>> {
+        let items = self.items();
+        elements.into_iter().map(|element| element.lend(|element| items.store(element))).collect()
+    }
+
+    fn pushing(
+        &self,
+        elements: impl IntoIterator<Item = impl Fits<V::Item, M>>,
+    ) -> Result<Operator> {
+        let elements = self.stored_items(elements)?;
+        Ok(match self.way().shape().present() {
+            Shape::Set(_) => Operator::AddToSet(elements),
+            _ => Operator::Push(Box::new(Addition { elements, ..Addition::default() })),
+        })
+    }
 }
 
 fn encode_all<T: Serialize, M>(
     elements: impl IntoIterator<Item = impl Fits<T, M>>,
-) -> Result<RawBson> {
-    let encoded = elements.into_iter().map(|element| element.lend(encode_value));
-    encoded.collect::<Result<Vec<_>>>().map(raw::array)
+) -> Result<Vec<RawBson>> {
+    elements.into_iter().map(|element| element.lend(encode_value)).collect()
 }
 
-/// Under `$each`, an element is never read as a modifier.
-fn each<T: Serialize, M>(
-    elements: impl IntoIterator<Item = impl Fits<T, M>>,
-) -> Result<RawDocumentBuf> {
-    Ok(rawdoc! { "$each": encode_all(elements)? })
-}
-
-fn pulled<T>(filter: impl IntoFilter<T>) -> Result<RawDocumentBuf> {
+fn pulling<T>(filter: impl IntoFilter<T>) -> Result<Operator> {
     let selection = filter.into_filter().selection;
-    selection.check_not_empty()?;
-    selection.into_node().render_for_pull()
+    selection.check_not_empty().map(|()| Operator::Pull(selection.into_node()))
+}
+
+/// A [`Push`] without its type.
+#[derive(Clone, Default)]
+pub(crate) struct Addition {
+    pub(super) elements: Vec<RawBson>,
+    pub(super) position: Option<i32>,
+    pub(super) order: Order,
+    pub(super) slice: Option<i32>,
 }
 
 /// Elements for [`Update::push_with`], and what to do to the array. MongoDB inserts, then sorts,
 /// then slices.
 #[must_use]
 pub struct Push<T> {
-    modifiers: Result<RawDocumentBuf>,
-    position: Option<i32>,
-    order: Order,
-    slice: Option<i32>,
+    elements: Result<Vec<(RawBson, Notes)>>,
+    addition: Addition,
     element: PhantomData<fn(T)>,
 }
 
@@ -132,40 +151,43 @@ impl<T: Serialize> Push<T> {
     /// Adds these elements.
     #[doc(alias = "$each")]
     pub fn each(elements: impl IntoIterator<Item = impl Operand<T>>) -> Self {
-        let (modifiers, order) = (each::<T, ()>(elements), Order::default());
-        Self { modifiers, position: None, order, slice: None, element: PhantomData }
+        let encode = |element: &T| {
+            let notes = Notes::default();
+            encode_noting(element, &notes).map(|encoded| (encoded, notes))
+        };
+        let elements = elements.into_iter().map(|element| element.lend(encode)).collect();
+        Self { elements, addition: Addition::default(), element: PhantomData }
     }
 
     /// Inserts them at this index. A negative one counts from the end.
     #[doc(alias = "$position")]
-    pub fn position(self, index: i32) -> Self {
-        Self { position: Some(index), ..self }
+    pub fn position(mut self, index: i32) -> Self {
+        self.addition.position = Some(index);
+        self
     }
 
-    /// Sorts the array by fields of its elements, or by [`element()`](crate::element).
+    /// Sorts the array by fields of its elements, or by [`element()`](crate::element). Elements that
+    /// tie keep their order.
     #[doc(alias = "$sort")]
     pub fn sort(mut self, sort: impl IntoSort<T>) -> Self {
-        self.order.extend(sort.into_sort().order);
+        self.addition.order.extend(sort.into_sort().order);
         self
     }
 
     /// Keeps the first `count` elements or, if it is negative, the last.
     #[doc(alias = "$slice")]
-    pub fn slice(self, count: i32) -> Self {
-        Self { slice: Some(count), ..self }
+    pub fn slice(mut self, count: i32) -> Self {
+        self.addition.slice = Some(count);
+        self
     }
 
-    fn render(self) -> Result<RawDocumentBuf> {
-        let mut modifiers = self.modifiers?;
-        if let Some(position) = self.position {
-            raw::put(&mut modifiers, "$position", position)?;
-        }
-        if let Some(order) = self.order.render()? {
-            raw::put(&mut modifiers, "$sort", raw::get(&order, "")?.unwrap_or((&order).into()))?;
-        }
-        if let Some(slice) = self.slice {
-            raw::put(&mut modifiers, "$slice", slice)?;
-        }
-        Ok(modifiers)
+    fn checked_by<D, V: List<Item = T>, M>(self, field: &Field<D, V, M>) -> Result<Operator> {
+        let items = field.items();
+        let elements =
+            self.elements?.into_iter().map(|(it, notes)| items.check_readable(it, &notes));
+        Ok(Operator::Push(Box::new(Addition {
+            elements: elements.collect::<Result<_>>()?,
+            ..self.addition
+        })))
     }
 }

@@ -1,53 +1,106 @@
-use std::{borrow::Cow, fmt};
+//! An update without its document type.
+
+use std::fmt;
 
 use bson::{RawBson, RawDocumentBuf};
 
+use super::{Guard, array::Addition};
 use crate::{
     backend::Change,
     error::{Error, Result},
     query::{
-        field::{Guard, Route},
-        filter::{Dotted, Node},
+        expression::Term,
+        field::{Route, Step, Way},
+        filter::{Dotted, Exact, Node},
     },
+    shape::ONCE_FIELD,
     value::raw,
 };
 
-pub(crate) const SET: &str = "$set";
-pub(crate) const SET_ON_INSERT: &str = "$setOnInsert";
-pub(crate) const UNSET: &str = "$unset";
-pub(crate) const INC: &str = "$inc";
-
-/// An update without its document type.
 #[derive(Clone, Default)]
 pub(crate) struct Edits {
     pub(crate) list: Vec<Edit>,
-    /// What must hold for the edits to leave a sound document.
-    pub(crate) guards: Vec<Guard>,
-    /// Paths that got a value which serde leaves out, and flattened fields by their Rust names.
-    pub(crate) provided: Vec<Dotted>,
-    /// Whether `set_on_insert` was called, even with a value that serde leaves out.
+    /// What a new document gets in the top-level fields that no edit gives it whole.
+    pub(crate) initial: Vec<(&'static str, RawBson)>,
+    /// Fields that a new document has, although no edit names them.
+    pub(crate) provided: Vec<&'static str>,
+    /// Whether they are for an upsert, as they must be once `set_on_insert` has been called.
     pub(crate) needs_upsert: bool,
-    /// Whether a collation would change what the edits do.
-    pub(crate) compares_text: bool,
-    /// A path that goes through an array, which a pipeline could not write.
-    pub(super) inside_array: Option<Dotted>,
-    /// Each array filter, rendered under a fixed name so that equal ones are found, and its own.
-    array_filters: Vec<(RawDocumentBuf, RawDocumentBuf)>,
+    /// Whether they come from a whole document, so that they may repeat its key and count as a change
+    /// even if they are empty.
+    pub(crate) is_whole: bool,
+    /// Set if operators would be wrong for a reason that no single edit shows.
+    pub(crate) needs_pipeline: bool,
     /// Building an update never fails; sending it does.
     problem: Option<Error>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Edit {
-    pub(crate) operator: Cow<'static, str>,
-    pub(crate) path: Dotted,
-    pub(crate) operand: RawBson,
+    pub(crate) route: Route,
+    pub(crate) operator: Operator,
+}
+
+/// What happens to a value as it decodes. A value of `None` is one that is not stored.
+#[derive(Clone)]
+pub(crate) enum Operator {
+    Set(Option<RawBson>),
+    SetOnInsert(Option<RawBson>),
+    /// As `Set`, where the parent is there.
+    Clear(Option<RawBson>),
+    Add(RawBson),
+    Withdraw {
+        amount: RawBson,
+        negated: RawBson,
+    },
+    Multiply(RawBson),
+    Min(RawBson),
+    Max(RawBson),
+    CurrentDate,
+    Push(Box<Addition>),
+    AddToSet(Vec<RawBson>),
+    Pop {
+        last: bool,
+    },
+    PullAll(Vec<RawBson>),
+    Pull(Node),
+    Compute(Term),
+    /// A user's own operator and operand, which only MongoDB understands.
+    Raw(String, RawBson),
+}
+
+impl Operator {
+    /// Whether it only takes away, so that it has nothing to do where there is nothing.
+    pub(super) fn removes(&self) -> bool {
+        match self {
+            Self::Raw(name, _) => {
+                matches!(&**name, "$unset" | "$pop" | "$pull" | "$pullAll" | "$rename")
+            }
+            _ => {
+                matches!(self, Self::Clear(_) | Self::Pop { .. } | Self::PullAll(_) | Self::Pull(_))
+            }
+        }
+    }
+
+    pub(crate) fn is_on_insert(&self) -> bool {
+        matches!(self, Self::SetOnInsert(_))
+            || matches!(self, Self::Raw(name, _) if name == "$setOnInsert")
+    }
 }
 
 impl Edit {
+    /// The path, without what picks an array's elements.
+    pub(crate) fn path(&self) -> Dotted {
+        self.route.way().dotted().unwrap_or_default()
+    }
+
     /// Whether a new document gets a value at the path.
     pub(crate) fn provides(&self) -> bool {
-        !matches!(&*self.operator, UNSET | "$pop" | "$pull" | "$pullAll" | "$rename")
+        !self.operator.removes()
+    }
+
+    fn has_step(&self, test: impl Fn(&Step) -> bool) -> bool {
+        self.route.way().steps.iter().any(test)
     }
 }
 
@@ -59,55 +112,44 @@ impl Edits {
         }
     }
 
-    pub(crate) fn push(
-        &mut self,
-        operator: impl Into<Cow<'static, str>>,
-        path: impl Into<Dotted>,
-        operand: impl Into<RawBson>,
-    ) {
-        let edit = Edit { operator: operator.into(), path: path.into(), operand: operand.into() };
-        self.compares_text |=
-            !matches!(&*edit.operator, SET | SET_ON_INSERT | UNSET | INC | "$mul" | "$currentDate");
-        self.list.push(edit);
+    pub(crate) fn add(&mut self, route: Route, operator: Operator) {
+        self.needs_upsert |= operator.is_on_insert();
+        self.list.push(Edit { route, operator });
     }
 
-    /// Adds an edit along a route, with the route's guards and array filters.
-    pub(crate) fn write(
-        &mut self,
-        operator: &'static str,
-        route: &Route,
-        operand: RawBson,
-    ) -> Result<()> {
-        let path = route.dotted_with(|picked| self.identify(picked))?;
-        self.guards.extend(route.guards());
-        self.compares_text |= route.is_filtered();
-        if route.enters_array() {
-            self.inside_array = Some(path.clone());
-        }
-        self.push(operator, path, operand);
-        Ok(())
-    }
-
-    fn identify(&mut self, picked: &Node) -> Result<String> {
-        let anonymous = picked.render_under("e")?;
-        let known = self.array_filters.iter().position(|(other, _)| *other == anonymous);
-        let name = format!("e{}", known.unwrap_or(self.array_filters.len()));
-        if known.is_none() {
-            self.array_filters.push((anonymous, picked.render_under(&name)?));
-        }
-        Ok(name)
+    /// Records an id of `once`, and lets the oldest one go.
+    pub(crate) fn remember(&mut self, id: RawBson, window: u16) {
+        let addition =
+            Addition { elements: vec![id], slice: Some(-i32::from(window)), ..Addition::default() };
+        self.add(Route::path(ONCE_FIELD), Operator::Push(Box::new(addition)));
     }
 
     /// Whether a stored document can be changed, as opposed to only a new one being made.
     pub(crate) fn changes_stored(&self) -> bool {
-        self.list.iter().any(|edit| edit.operator != SET_ON_INSERT)
+        self.list.iter().any(|edit| !edit.operator.is_on_insert())
+    }
+
+    pub(crate) fn computes(&self) -> bool {
+        self.list.iter().any(|edit| matches!(edit.operator, Operator::Compute(_)))
+    }
+
+    /// Whether a collation would change what the edits do.
+    pub(crate) fn compares_text(&self) -> bool {
+        use Operator::{Add, Clear, CurrentDate, Multiply, Set, SetOnInsert};
+        self.list.iter().any(|edit| {
+            !matches!(
+                edit.operator,
+                Set(_) | SetOnInsert(_) | Clear(_) | Add(_) | Multiply(_) | CurrentDate
+            ) || edit.has_step(|step| matches!(step, Step::Filtered(_)))
+        })
     }
 
     pub(crate) fn touches(&self, path: &str) -> bool {
-        self.list.iter().any(|edit| {
-            let renamed_to = edit.operand.as_str().filter(|_| edit.operator == "$rename");
-            let mut written = [&*edit.path].into_iter().chain(renamed_to);
-            written.any(|written| raw::is_within(written, path) || raw::is_within(path, written))
+        let overlaps =
+            |written: &str| raw::is_within(written, path) || raw::is_within(path, written);
+        self.list.iter().any(|edit| match &edit.operator {
+            Operator::Raw(name, RawBson::String(to)) if name == "$rename" && overlaps(to) => true,
+            _ => overlaps(&edit.path()),
         })
     }
 
@@ -116,76 +158,132 @@ impl Edits {
         self.problem.clone().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn render(&self) -> Result<Change> {
-        if self.computes() {
-            return self.render_pipeline().map(Change::Pipeline);
+    /// Lowers the conditions on elements, and gives each `matched()` its own from the write's filters.
+    pub(crate) fn lower(&mut self, exact: Exact<'_>, filters: &[&Node]) -> Result<()> {
+        let has_index = self.list.iter().any(|edit| edit.has_step(|it| matches!(it, Step::At(_))));
+        for edit in &mut self.list {
+            for at in 0..edit.route.way().steps.len() {
+                let array = edit.route.way().up_to(at);
+                edit.route.steps_mut()[at] = match &edit.route.way().steps[at] {
+                    Step::Filtered(picked) => {
+                        Step::Filtered(exact.lower_for_items(array.shape(), picked).into())
+                    }
+                    Step::Matched(_) if !filters.is_empty() => {
+                        let (picked, is_clear) = matched_in(exact, array, filters)?;
+                        self.needs_pipeline |= !is_clear || has_index;
+                        Step::Matched(picked.into())
+                    }
+                    _ => continue,
+                };
+            }
+            let array = edit.route.way().shape();
+            let is_plain =
+                |values: &[RawBson]| array.item().has_one_form() && !values.iter().any(raw::is_nan);
+            edit.operator = match &edit.operator {
+                Operator::Pull(condition) => {
+                    Operator::Pull(exact.lower_for_items(array, condition))
+                }
+                Operator::PullAll(values) if !is_plain(values) => {
+                    Operator::Pull(exact.item_among(array, values))
+                }
+                _ => continue,
+            };
         }
-        let update = self.render_operators()?;
-        let array_filters = self.array_filters.iter().map(|(_, named)| named.clone()).collect();
-        Ok(Change::Operators { update, array_filters })
+        Ok(())
     }
 
-    fn render_operators(&self) -> Result<RawDocumentBuf> {
+    /// Operators if they do what the edits mean to every stored form, and otherwise a pipeline.
+    /// `refusals` are conditions under which it is to fail, which only a pipeline can do.
+    pub(crate) fn render(&self, exact: Exact<'_>, refusals: &[Guard]) -> Result<Change> {
         self.check()?;
-        self.check_overlap()?;
-        let mut groups: Vec<(&str, RawDocumentBuf)> = Vec::new();
-        for edit in &self.list {
-            let known = groups.iter().position(|(operator, _)| *operator == edit.operator);
-            let at = known.unwrap_or_else(|| {
-                groups.push((&edit.operator, raw::with_room(96)));
-                groups.len() - 1
-            });
-            raw::put(&mut groups[at].1, &edit.path, edit.operand.as_raw_bson_ref())?;
+        let (paths, array_filters) = self.operator_paths()?;
+        check_overlap(&paths)?;
+        if refusals.is_empty() && !self.takes_pipeline(exact) {
+            return Ok(Change::Operators { update: self.render_operators(&paths)?, array_filters });
         }
-        if groups.is_empty() {
-            // An empty `$set` changes nothing and still reports what matched.
-            groups.push((SET, RawDocumentBuf::new()));
-        }
-        let size = groups.iter().map(|(name, fields)| name.len() + fields.as_bytes().len() + 2);
-        let mut update = raw::with_room(size.sum());
-        groups.iter().try_for_each(|(operator, fields)| raw::put(&mut update, operator, fields))?;
-        Ok(update)
+        self.render_pipeline(refusals).map(Change::Pipeline)
     }
 
-    pub(super) fn check_overlap(&self) -> Result<()> {
-        if self.list.len() < 2 {
-            return Ok(());
-        }
-        // In this order a path is followed at once by the paths beneath it.
-        let mut paths: Vec<&str> = self.list.iter().map(|edit| &*edit.path).collect();
-        let rank = |byte| if byte == b'.' { 0 } else { byte };
-        paths.sort_unstable_by(|a, b| a.bytes().map(rank).cmp(b.bytes().map(rank)));
-        match paths.windows(2).find(|pair| raw::is_within(pair[1], pair[0])) {
-            Some([path, again]) if path == again => {
-                Err(Error::invalid(format!("this update writes `{path}` twice")))
-            }
-            Some([parent, child]) => {
-                Err(Error::invalid(format!("this update writes both `{parent}` and `{child}`")))
-            }
-            _ => paths.windows(2).try_for_each(|pair| check_one_way_in(pair[0], pair[1])),
-        }
+    /// A raw operator keeps an update from being a pipeline, and [`guards`](Self::guards) then asks for
+    /// the stored forms that operators are right for.
+    pub(crate) fn takes_pipeline(&self, exact: Exact<'_>) -> bool {
+        self.needs_pipeline
+            || self.list.iter().any(|edit| !edit.has_operator(exact))
+            || !self.has_raw() && self.list.iter().any(Edit::needs_stored_form)
+    }
+
+    pub(crate) fn has_raw(&self) -> bool {
+        self.list.iter().any(|edit| matches!(edit.operator, Operator::Raw(..)))
     }
 }
 
-impl fmt::Display for Edits {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.computes() {
-            true => raw::show_stages(self.render_pipeline(), f)?,
-            false => raw::show(self.render_operators(), f)?,
+/// The condition that the filters put on the elements of an array, and whether `$` is sure to stand for
+/// the first that meets it. MongoDB takes that position from whichever array it matched last.
+fn matched_in(exact: Exact<'_>, array: Way<'_>, filters: &[&Node]) -> Result<(Node, bool)> {
+    let path = array.dotted()?;
+    if array.steps.iter().any(Step::picks) {
+        return Err(Error::invalid(
+            "`matched()` works on the outermost array of a path only; use `filtered(..)` inside it",
+        ));
+    }
+    let (mut conditions, mut found, mut is_clear) = (Vec::new(), Vec::new(), true);
+    filters.iter().for_each(|filter| filter.conjuncts(&mut conditions));
+    for condition in conditions {
+        let own = if let Node::Field(test) = condition {
+            exact.on_elements(test.0.way(), &test.1)
+        } else {
+            None
+        };
+        match own.filter(|(own, _)| own.dotted().is_ok_and(|own| own == path)) {
+            Some((_, picked)) => {
+                is_clear &= matches!(*exact.lower(condition), Node::Element { .. });
+                found.push(picked);
+            }
+            None => is_clear &= meets_no_array(condition),
         }
-        for (_, filter) in &self.array_filters {
-            f.write_str(" with array filter ")?;
-            raw::show(Ok(filter.clone()), f)?;
+    }
+    match (found.pop(), found.is_empty()) {
+        (Some(picked), true) => Ok((picked, is_clear)),
+        (Some(_), false) => Err(Error::invalid(format!(
+            "`matched()` on `{path}` is ambiguous, because the filter has several conditions on its \
+             elements; use `filtered(..)` instead"
+        ))),
+        (None, _) => Err(Error::invalid(format!(
+            "`matched()` needs an `elem_match` or a `contains` on `{path}` in the filter"
+        ))),
+    }
+}
+
+fn meets_no_array(condition: &Node) -> bool {
+    match condition {
+        Node::Field(test) => {
+            let (way, shape) = (test.0.way(), test.0.way().shape());
+            !way.steps.iter().any(Step::enters_array)
+                && !shape.may_be_array()
+                && shape.has_one_form()
         }
-        let guards =
-            self.guards.iter().filter(|guard| !matches!(guard.condition, Node::Everything));
-        let guards = guards.cloned().map(|guard| match guard.matched_in {
-            Some(array) => Node::element(array, guard.condition),
-            None => guard.condition,
-        });
-        let Some(condition) = guards.reduce(Node::and) else { return Ok(()) };
-        f.write_str(" only if ")?;
-        raw::show(condition.render(), f)
+        Node::Test { operand, .. } => operand.as_array().is_none(),
+        Node::All(members) | Node::Any(members) => members.iter().all(meets_no_array),
+        other => matches!(other, Node::Not(_) | Node::Expression(_) | Node::Everything),
+    }
+}
+
+fn check_overlap(paths: &[Dotted]) -> Result<()> {
+    if paths.len() < 2 {
+        return Ok(());
+    }
+    // In this order a path is followed at once by the paths beneath it.
+    let mut paths: Vec<&str> = paths.iter().map(|path| &**path).collect();
+    let rank = |byte| if byte == b'.' { 0 } else { byte };
+    paths.sort_unstable_by(|a, b| a.bytes().map(rank).cmp(b.bytes().map(rank)));
+    match paths.windows(2).find(|pair| raw::is_within(pair[1], pair[0])) {
+        Some([path, again]) if path == again => {
+            Err(Error::invalid(format!("this update writes `{path}` twice")))
+        }
+        Some([parent, child]) => {
+            Err(Error::invalid(format!("this update writes both `{parent}` and `{child}`")))
+        }
+        _ => paths.windows(2).try_for_each(|pair| check_one_way_in(pair[0], pair[1])),
     }
 }
 
@@ -197,5 +295,26 @@ fn check_one_way_in(one: &str, other: &str) -> Result<()> {
              array with `each` or `filtered`"
         ))),
         _ => Ok(()),
+    }
+}
+
+impl fmt::Display for Edits {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (exact, mut edits) = (Exact::UNCOLLATED, self.clone());
+        match edits.lower(exact, &[]).and_then(|()| edits.render(exact, &[])) {
+            Ok(Change::Pipeline(stages)) => raw::show_stages(Ok(stages), f)?,
+            Ok(Change::Operators { update, array_filters }) => {
+                raw::show(Ok(update), f)?;
+                for filter in array_filters {
+                    f.write_str(" with array filter ")?;
+                    raw::show(Ok(filter), f)?;
+                }
+            }
+            other => return raw::show(other.map(|_| RawDocumentBuf::new()), f),
+        }
+        let guards = edits.guards(exact).into_iter().map(Guard::condition);
+        let Some(condition) = guards.reduce(Node::and) else { return Ok(()) };
+        f.write_str(" only if ")?;
+        raw::show(condition.render(), f)
     }
 }

@@ -1,23 +1,30 @@
 //! Typed updates: each operator takes only the fields whose role allows it.
 
 mod array;
-mod computed;
 mod edits;
+mod guards;
 mod number;
+mod operators;
+mod pipeline;
+mod raw_operators;
 
 use std::{fmt, marker::PhantomData};
 
 pub use array::Push;
-use bson::{RawBson, RawBsonRef};
-pub(crate) use edits::{Edits, INC, SET, SET_ON_INSERT, UNSET};
+use bson::RawBson;
+pub(crate) use edits::{Edits, Operator};
+pub(crate) use guards::{Guard, GuardKind};
+pub(crate) use pipeline::NEW_FIELD;
 
-use super::{Field, Node};
+use super::{Field, Fills, Route, Step, expression::Computable};
 use crate::{
     check::{
-        Accepts, Changeable, Comparable, Dynamic, Fits, Inserting, MayBeMissing, NeverNull,
-        NotKept, Path, Providing, SameDocument, Settable, State, StoresDate, Touching,
+        Accepts, Changeable, Comparable, Decreasing, Dynamic, Fits, Inserting, MayBeMissing,
+        NeverNull, NotKept, Path, Providing, SameDocument, Settable, State, StoresDate,
+        ThroughNoArray, Touching,
     },
-    error::{Error, Result},
+    error::Result,
+    shape::{FieldInfo, StructInfo},
     value::raw,
 };
 
@@ -42,6 +49,10 @@ impl<D, S> Update<D, S> {
         Update::new(self.edits)
     }
 
+    fn edit<Next>(self, route: Route, operator: Result<Operator>) -> Update<D, Next> {
+        self.then(|edits| operator.map(|operator| edits.add(route, operator)))
+    }
+
     /// Gives the plain `Update<D>`, for loops, branches and return types.
     ///
     /// The compiler still checks roles and types. Conflicting paths, an incomplete upsert and a
@@ -54,7 +65,7 @@ impl<D, S> Update<D, S> {
     /// Adds operators in MongoDB's own words, such as `doc! { "$bit": { "flags": { "or": 4 } } }`.
     /// Their fields' roles and types are not checked. Never build them from users' input.
     pub fn raw(self, operators: bson::Document) -> Update<D> {
-        self.then(|edits| edits.add_raw(&operators))
+        self.then(|edits| edits.add_raw(&raw::from_document(&operators)?))
     }
 }
 
@@ -105,6 +116,7 @@ impl<D, S: State> Update<D, S> {
     }
 
     /// Removes a map's entry, makes an `Option` `None`, or takes a field back to its default.
+    /// Beneath a `None` it changes nothing.
     #[doc(alias = "$unset")]
     pub fn unset<E, V, M>(self, field: Field<E, V, M>) -> Update<D, Touching<S, M>>
     where
@@ -113,10 +125,14 @@ impl<D, S: State> Update<D, S> {
         M::Presence: MayBeMissing<M>,
         S: Accepts<M>,
     {
-        self.then(|edits| field.unset(edits))
+        self.then(|edits| {
+            field.unset(edits);
+            Ok(())
+        })
     }
 
-    /// Lowers a field to this value, unless it is lower already. A missing field takes the value.
+    /// Lowers a field to this value, unless it is lower already. A missing entry of a map takes
+    /// the value.
     #[doc(alias = "$min")]
     pub fn min<E, V, M>(
         self,
@@ -125,15 +141,16 @@ impl<D, S: State> Update<D, S> {
     ) -> Update<D, Providing<S, M>>
     where
         E: SameDocument<D>,
-        M: Changeable + Comparable<V>,
+        M: Settable + Comparable<V>,
         M::Presence: NeverNull<M>,
         S: Accepts<M>,
     {
-        self.then(|edits| edits.write("$min", &field.route, field.encode(value)?))
+        let value = field.encode(value);
+        self.edit(field.route, value.map(Operator::Min))
     }
 
-    /// Raises a field to this value, unless it is higher already. A missing field or `None` takes
-    /// the value.
+    /// Raises a field to this value, unless it is higher already. `None`, or a missing entry of
+    /// a map, takes the value.
     #[doc(alias = "$max")]
     pub fn max<E, V, M>(
         self,
@@ -142,10 +159,11 @@ impl<D, S: State> Update<D, S> {
     ) -> Update<D, Providing<S, M>>
     where
         E: SameDocument<D>,
-        M: Changeable + Comparable<V>,
+        M: Settable + Comparable<V>,
         S: Accepts<M>,
     {
-        self.then(|edits| edits.write("$max", &field.route, field.encode(value)?))
+        let value = field.encode(value);
+        self.edit(field.route, value.map(Operator::Max))
     }
 
     /// Sets a date field from the server's clock.
@@ -157,86 +175,71 @@ impl<D, S: State> Update<D, S> {
         M::Order: StoresDate<V, M>,
         S: Accepts<M>,
     {
-        self.then(|edits| edits.write("$currentDate", &field.route, true.into()))
+        self.edit(field.route, Ok(Operator::CurrentDate))
+    }
+
+    /// Sets a field to an expression, which reads the document as it was before the update:
+    /// `.compute(Order::TOTAL, Order::SUBTOTAL + Order::TAX)`.
+    ///
+    /// It needs a stored document, so an upsert refuses it.
+    #[doc(alias = "pipeline")]
+    pub fn compute<E, V, M>(
+        self,
+        field: Field<E, V, M>,
+        value: impl Fills<D, V, M>,
+    ) -> Update<D, Decreasing<S, M>>
+    where
+        E: SameDocument<D>,
+        M: Settable,
+        M::Place: ThroughNoArray<M>,
+        (M::Form, M::Order): Computable<M>,
+        S: Accepts<M>,
+    {
+        self.edit(field.route, Ok(Operator::Compute(value.expr().value.stored())))
     }
 }
 
 impl<D, V, M> Field<D, V, M> {
-    fn set(&self, value: &V, edits: &mut Edits) -> Result<()> {
-        match self.codec.store(value)? {
-            Some(value) => edits.write(SET, &self.route, value),
-            None => {
-                edits.provided.push(self.route.dotted()?);
-                edits.write(UNSET, &self.route, "".into())
-            }
-        }
+    /// What to store for a value: nothing, if serde leaves it out and it then reads back.
+    fn stored(&self, value: &V) -> Result<Option<RawBson>> {
+        let stored = self.store(value)?;
+        let is_default = |field: &FieldInfo| {
+            field.fingerprint(None) == field.fingerprint(Some(stored.as_raw_bson_ref()))
+        };
+        let is_omitted = self.codec.omits(value) && self.way().field().is_some_and(is_default);
+        Ok((!is_omitted).then_some(stored))
     }
 
-    fn set_on_insert(&self, value: &V, edits: &mut Edits) -> Result<()> {
+    fn set(self, value: &V, edits: &mut Edits) -> Result<()> {
+        self.stored(value).map(|value| edits.add(self.route, Operator::Set(value)))
+    }
+
+    fn set_on_insert(self, value: &V, edits: &mut Edits) -> Result<()> {
+        let (value, way) = (self.stored(value)?, self.way());
+        let Some(field) = way.field().filter(|field| field.is_flattened) else {
+            edits.add(self.route, Operator::SetOnInsert(value));
+            return Ok(());
+        };
         edits.needs_upsert = true;
-        match (self.codec.store(value)?, self.route.flattened()) {
-            (Some(RawBson::Document(entries)), Some(label)) => {
-                edits.provided.push(label.into());
-                raw::entries(&entries).try_for_each(|entry| {
-                    let (name, value) = entry?;
-                    self.check_flattened_key(name)?;
-                    edits.write(SET_ON_INSERT, &self.route.entry(name)?, value.into())
-                })
-            }
-            (Some(value), None) => edits.write(SET_ON_INSERT, &self.route, value),
-            _ => {
-                edits.provided.push(self.route.dotted()?);
-                Ok(())
-            }
-        }
-    }
-
-    fn unset(&self, edits: &mut Edits) -> Result<()> {
-        // Under `with`, or a default of its own, a missing `Option` does not decode to `None`.
-        let none = self.codec.none.map(|none| (self.codec.encode)(&none())).transpose()?;
-        match none.filter(|none| self.codec.constant().as_ref() != Some(none)) {
-            Some(none) => edits.write(SET, &self.route, none),
-            None => edits.write(UNSET, &self.route, "".into()),
-        }
-    }
-
-    /// Adds an edit that builds on the stored value, of the BSON type `kind`. Where that value is
-    /// `None`, or is missing and stands for a default of some substance, the write is refused.
-    fn build_on(
-        &self,
-        operator: &'static str,
-        operand: RawBson,
-        (kind, optional): (&'static str, bool),
-        edits: &mut Edits,
-    ) -> Result<()> {
-        if optional || self.codec.has_telling_default() {
-            edits.guards.push(self.route.guard(|path| Node::test(path, "$type", kind)));
-        }
-        edits.guards.extend(self.route.guards_of_defaults());
-        edits.write(operator, &self.route, operand)
-    }
-}
-
-impl Edits {
-    pub(crate) fn add_raw(&mut self, operators: &bson::Document) -> Result<()> {
-        for entry in raw::entries(&raw::from_document(operators)?) {
-            let (operator, RawBsonRef::Document(fields)) = entry? else {
-                return Err(Error::invalid("an update operator takes a document of fields"));
-            };
-            if !operator.starts_with('$') {
-                return Err(Error::invalid(format!("`{operator}` is not an update operator")));
-            }
-            for field in raw::entries(fields) {
-                let (path, operand) = field?;
-                self.needs_upsert |= operator == SET_ON_INSERT;
-                if path.split('.').any(|part| part.starts_with('$') || part.parse::<u32>().is_ok())
-                {
-                    self.inside_array = Some(path.to_owned().into());
-                }
-                self.push(operator.to_owned(), path.to_owned(), operand);
-            }
+        let flattened = field.shape.as_struct().into_iter().flat_map(StructInfo::stored);
+        edits.provided.extend([field].into_iter().chain(flattened).map(|field| field.name));
+        for (name, value) in value.iter().flat_map(|it| raw::fields_of(it.as_raw_bson_ref())) {
+            raw::check_name(name).and_then(|()| way.check_key(name))?;
+            let entry = self.route.clone().then(&[Step::Name(name.to_owned().into())]);
+            edits.add(entry, Operator::SetOnInsert(Some(value.into())));
         }
         Ok(())
+    }
+
+    fn unset(self, edits: &mut Edits) {
+        // Under `with`, or a default of its own, a missing `Option` does not decode to `None`.
+        let none = self.way().field().and_then(|field| {
+            field
+                .none()
+                .map(|none| none.value)
+                .filter(|none| field.default().as_ref() != Some(none))
+        });
+        edits.add(self.route, Operator::Clear(none));
     }
 }
 

@@ -2,19 +2,19 @@
 
 use bson::{Decimal128, RawBson};
 
-use super::{Edits, INC, Update};
+use super::{Operator, Update};
 use crate::{
     check::{
         Accepts, Decreasing, Fits, Incrementable, Multiplies, Path, Providing, SameDocument, State,
         StoresNumber,
     },
     error::{Error, Result},
-    query::{field::Field, filter::Node},
-    value::raw,
+    query::field::Field,
 };
 
 impl<D, S: State> Update<D, S> {
-    /// Adds to a field. In a new document it starts from zero.
+    /// Adds to a field. A sum that its type cannot hold is refused. In a new document it
+    /// starts from its default, or from zero.
     #[doc(alias = "$inc")]
     pub fn inc<E, V, M>(
         self,
@@ -26,7 +26,8 @@ impl<D, S: State> Update<D, S> {
         M: Incrementable<V>,
         S: Accepts<M>,
     {
-        self.then(|edits| field.calculate(INC, field.encode(amount)?, edits))
+        let amount = field.number(amount);
+        self.edit(field.route, amount.map(Operator::Add))
     }
 
     /// Subtracts from a field, on the precondition that it holds at least that much.
@@ -40,18 +41,9 @@ impl<D, S: State> Update<D, S> {
         M: Incrementable<V>,
         S: Accepts<M>,
     {
-        self.then(|edits| {
-            let amount = field.encode(amount)?;
-            field.calculate(INC, negated(&amount)?, edits)?;
-            let is_zero = raw::whole_number(amount.as_raw_bson_ref()) == Some(0);
-            // A missing counter is zero, which covers no other amount.
-            let enough = |path| match is_zero {
-                true => Node::test(path, "$lt", amount).negated(),
-                false => Node::test(path, "$gte", amount),
-            };
-            edits.guards.push(field.route.guard(enough));
-            Ok(())
-        })
+        let withdrawal = |amount| Ok(Operator::Withdraw { negated: negated(&amount)?, amount });
+        let withdrawal = field.number(amount).and_then(withdrawal);
+        self.edit(field.route, withdrawal)
     }
 
     /// Multiplies a field.
@@ -68,18 +60,21 @@ impl<D, S: State> Update<D, S> {
         M::Form: StoresNumber<V, M>,
         S: Accepts<M>,
     {
-        self.then(|edits| field.calculate("$mul", field.encode(factor)?, edits))
+        let factor = field.number(factor);
+        self.edit(field.route, factor.map(Operator::Multiply))
     }
 }
 
 impl<D, V, M> Field<D, V, M> {
-    fn calculate(&self, operator: &'static str, operand: RawBson, edits: &mut Edits) -> Result<()> {
-        match operand {
-            RawBson::Double(number) if !number.is_finite() => {
-                Err(Error::invalid(format!("`{self}` cannot be changed by {number}")))
-            }
-            RawBson::Int32(_) | RawBson::Int64(_) | RawBson::Double(_) | RawBson::Decimal128(_) => {
-                self.build_on(operator, operand, ("number", false), edits)
+    fn number(&self, operand: impl Fits<V, M>) -> Result<RawBson> {
+        let is_finite =
+            |text: String| !text.contains("NaN") && !text.to_lowercase().contains("inf");
+        match self.encode(operand)? {
+            whole @ (RawBson::Int32(_) | RawBson::Int64(_)) => Ok(whole),
+            RawBson::Double(number) if number.is_finite() => Ok(number.into()),
+            RawBson::Decimal128(number) if is_finite(number.to_string()) => Ok(number.into()),
+            RawBson::Double(_) | RawBson::Decimal128(_) => {
+                Err(Error::invalid(format!("`{self}` cannot be changed by NaN or infinity")))
             }
             _ => Err(Error::invalid(format!("`{self}` is not stored as a number"))),
         }

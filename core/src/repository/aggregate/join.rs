@@ -3,20 +3,19 @@
 use bson::RawDocumentBuf;
 use serde::{Deserialize, Serialize};
 
-use super::{Aggregate, cleanup, rules::On};
+use super::{Aggregate, cleanup, lookup::lookup_stages, rules::On};
 use crate::{
     check::{List, SameDocument, StoredAsIs},
     error::{Error, Result},
     model::Model,
-    query::{Expression, Field, Node, Term, render_all},
+    query::{Expression, Field, Term, Value},
     repository::Repository,
     shape::FieldRole,
     table::Table,
-    value::raw,
 };
 
-const LEFT: &str = "left";
-const RIGHT: &str = "right";
+pub(super) const LEFT: &str = "left";
+pub(super) const RIGHT: &str = "right";
 
 /// A row after [`unwind`](Aggregate::unwind), [`lookup`](Aggregate::lookup) or
 /// [`join`](Aggregate::join). Later stages reach its fields through [`left`] and [`right`].
@@ -47,7 +46,8 @@ impl<T> Aggregate<T> {
         E: Expression<Document: SameDocument<T>, Value: List>,
         E::Form: StoredAsIs<E::Name>,
     {
-        let pair = Term::object([(LEFT, Term::path("")), (RIGHT, array.expr().value.term)]);
+        let Value { term, shape, .. } = array.expr().value;
+        let pair = Term::object([(LEFT, Term::path("")), (RIGHT, term.without_repeats(shape))]);
         self.reshape([pair.under("$replaceWith"), unwind_right()])
     }
 
@@ -55,6 +55,7 @@ impl<T> Aggregate<T> {
     ///
     /// `on` is a field of the row that holds [`Ref`](crate::Ref)s, or a pair of fields that must be
     /// equal, the row's first: `(Customer::ID, Order::CUSTOMER)`. `None` equals nothing.
+    /// A list of references gives its documents in its own order, with its repeats.
     ///
     /// The other repository's tenant scope holds. If this pipeline has a tenant and the other type
     /// has a tenant field, it must be the same tenant.
@@ -64,30 +65,13 @@ impl<T> Aggregate<T> {
         other: &Repository<C>,
         on: impl On<T, C, How>,
     ) -> Aggregate<Joined<T, Vec<C>>> {
-        let lookup = on.columns().and_then(|(own, foreign)| {
-            check_joinable(&self.pipeline.table, &other.table)?;
-            let collated =
-                matches!(&self.pipeline.source, Ok(source) if source.collation.is_some());
-            // MongoDB joins null to null, and an empty array to null.
-            let present = match &*foreign {
-                "_id" => Node::Everything,
-                _ => Node::equal(foreign.clone(), bson::RawBson::Null).negated(),
-            };
-            let filter = render_all(&[&other.table.confinement(collated)?, &present], "")?;
-            let filter =
-                (!filter.is_empty()).then(|| raw::single("$match", &filter)).transpose()?;
-            let stages: Vec<_> = filter.into_iter().chain(cleanup::<C>()).map(Term::word).collect();
-            let parts = [
-                ("from", Term::word(other.collection())),
-                ("localField", Term::word(format!("{LEFT}.{own}"))),
-                ("foreignField", Term::word(&*foreign)),
-                ("as", Term::word(RIGHT)),
-            ];
-            let pipeline = (!stages.is_empty()).then(|| ("pipeline", Term::list(stages)));
-            Term::object(parts.into_iter().chain(pipeline)).under("$lookup")
-        });
+        let is_collated = matches!(&self.pipeline.source, Ok(source) if source.collation.is_some());
+        let stages = check_joinable(&self.pipeline.table, &other.table)
+            .and_then(|()| lookup_stages(&other.table, on.columns(), is_collated, cleanup::<C>()));
         self.pipeline.joins_tenant |= other.table.tenant.is_some();
-        self.reshape([Term::object([(LEFT, Term::path(""))]).under("$replaceWith"), lookup])
+        self.reshape(
+            stages.map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect()),
+        )
     }
 
     /// Makes one row for each document that [`lookup`](Self::lookup) would find. A row with none is
@@ -109,7 +93,8 @@ fn check_joinable(own: &Table, other: &Table) -> Result<()> {
     if !own.database.is_same(&other.database) {
         return Err(Error::invalid("a join needs two repositories of one database handle"));
     }
-    let (tenant, others) = (own.scope()?.map(|scope| scope.1), other.scope()?.map(|scope| scope.1));
+    let (tenant, others) =
+        (own.own_tenant()?.map(|scope| scope.1), other.own_tenant()?.map(|scope| scope.1));
     if tenant.is_some() && other.schema.kept(FieldRole::Tenant).is_some() && others != tenant {
         return Err(Error::invalid(format!(
             "a join from one tenant's documents needs `{}` opened `.for_tenant(..)` with that \

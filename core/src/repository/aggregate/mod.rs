@@ -1,12 +1,13 @@
 //! Typed pipelines. Each stage takes the constants of the rows that reach it.
 
 mod join;
+mod lookup;
 mod output;
 mod rules;
 mod sort;
 mod stream;
 
-use std::{fmt, marker::PhantomData, sync::Arc};
+use std::{fmt, marker::PhantomData, mem, sync::Arc};
 
 use bson::{RawBsonRef, RawDocumentBuf, rawdoc};
 pub use join::{Joined, left, right};
@@ -16,9 +17,11 @@ use serde::de::DeserializeOwned;
 use super::Repository;
 use crate::{
     backend::{Intent, Operation, Options, Plan, Query},
+    database::Call,
     error::Result,
-    model::{Model, ONCE_FIELD},
-    query::{IntoFilter, IntoSort, Node, Order, Term, stage},
+    model::Model,
+    query::{Exact, IntoFilter, IntoSort, Node, Order, Term, stage},
+    shape::ONCE_FIELD,
     table::Table,
     value::{decode_document, raw},
 };
@@ -113,6 +116,18 @@ impl Pipeline {
         Ok((source, stages))
     }
 
+    /// Finds out whether a sort of the stored documents has to compute its keys.
+    async fn settled(mut self, call: &Call<'_>) -> Result<Self> {
+        let is_filter =
+            |it: &&mut Stage| it.rendered().is_some_and(|it| stage::filter(it).is_some());
+        if let (Some(Stage::Sort(order)), Ok(source)) =
+            (self.stages.iter_mut().find(|it| !is_filter(it)), &self.source)
+        {
+            *order = self.table.settle(call, mem::take(order), source).await?;
+        }
+        Ok(self)
+    }
+
     fn operation(self) -> Result<Operation> {
         let (source, pipeline) = self.render()?;
         Ok(Operation::Aggregate { pipeline, collation: source.collation })
@@ -133,6 +148,9 @@ impl<T> Aggregate<T> {
     }
 
     fn matching(mut self, node: Node) -> Self {
+        let is_collated = matches!(&self.pipeline.source, Ok(source) if source.collation.is_some());
+        let node =
+            Exact { is_collated, indexes: &self.pipeline.table.schema.stored_indexes }.lower(&node);
         self.pipeline.push([node.render().and_then(|filter| raw::single("$match", &filter))]);
         self
     }
@@ -185,11 +203,12 @@ impl<T> Aggregate<T> {
     /// Says which indexes would serve the first filter and a sort straight after it.
     pub async fn explain(self) -> Result<Plan> {
         let (table, options) = (self.pipeline.table.clone(), self.pipeline.options);
-        let (mut source, stages) = self.pipeline.render()?;
+        let call = table.call(options).outside();
+        let (mut source, stages) = self.pipeline.settled(&call).await?.render()?;
         let next = stages.get(usize::from(!source.filter.is_empty()));
         let sort = next.and_then(|stage| stage.get("$sort").ok()?);
         source.sort = sort.and_then(RawBsonRef::as_document).map(ToOwned::to_owned);
-        table.call(options).outside().run(&Operation::Explain(source.into())).await?.into_plan()
+        call.run(&Operation::Explain(source.into())).await?.into_plan()
     }
 }
 
@@ -203,7 +222,8 @@ impl<T: DeserializeOwned + 'static> Aggregate<T> {
 action!([T: DeserializeOwned + 'static] Aggregate<T> [pipeline.options] => Vec<T>, |action| {
     let table = action.pipeline.table.clone();
     let call = table.call(action.pipeline.options);
-    let rows = call.documents(&action.pipeline.operation()?, Intent::Other).await?;
+    let operation = action.pipeline.settled(&call).await?.operation()?;
+    let rows = call.documents(&operation, Intent::Other).await?;
     rows.into_iter().map(|row| decode_document(&row)).collect()
 });
 

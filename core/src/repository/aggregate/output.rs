@@ -10,7 +10,7 @@ use crate::{
     check::{Empty, List, Natural, Orders, Plain, SameDocument, StoredAsIs, Written},
     error::Result,
     model::Embedded,
-    query::{Alike, Expression, Field, Fills, Number, Term, Width},
+    query::{Alike, Expression, Field, Fills, Number, Term, Value, Width},
     value::raw,
 };
 
@@ -116,6 +116,54 @@ impl<T, R, W: Written> Group<T, R, W> {
         self.recast()
     }
 
+    fn pick<V, M, Next>(
+        self,
+        field: Field<R, V, M>,
+        operator: &str,
+        value: Value,
+    ) -> Group<T, R, Next> {
+        // To MongoDB, NaN is the least number. Rust's `min` passes over it.
+        if operator == "$min" && value.is_float() {
+            let (nan, is_optional) = (Term::word(f64::NAN), field.way().shape().is_optional());
+            let number =
+                value.stored().bind("number", |it| it.is_above_nan().choose(it, Term::NULL));
+            return self.accumulate(field, number.apply(operator), |it| {
+                if is_optional { it } else { it.or(nan) }
+            });
+        }
+        self.accumulate(field, value.stored().apply(operator), |one| one)
+    }
+
+    /// A sum or an average. MongoDB's own leaves out what is no number, and rounds without saying so.
+    fn summarize<V, M, Next>(
+        mut self,
+        field: Field<R, V, M>,
+        operator: &str,
+        number: Value,
+        width: Result<Width>,
+    ) -> Group<T, R, Next> {
+        let width = match width {
+            Ok(width) => width.named(format!("`{field}`")),
+            Err(error) => return self.accumulate(field, Term::new(Err(error)), |sum| sum),
+        };
+        // Every type but null orders after the numbers.
+        let greatest = (!number.is_computed()).then(|| format!("max_{field}"));
+        let stored = if number.nullable {
+            number.term.clone()
+        } else {
+            number.term.clone().or(Term::word(""))
+        };
+        self.accumulators.extend(greatest.clone().map(|name| (name, stored.apply("$max"))));
+        let complaint = format!("a value for `{field}` is missing or is no number");
+        let input = if width.is_decimal() { width.carry(number.term) } else { number.term };
+        self.accumulate(field, input.apply(operator), |result| {
+            let result = width.fit(width.unless_rounded(result));
+            let Some(greatest) = greatest.map(|name| Term::path(&name)) else { return result };
+            let has_other = Term::call("$not", [greatest.or(Term::word(0)).has_type("number")]);
+            Term::word(0).checked(has_other, &complaint, "$toInt").choose(Term::NULL, result)
+        })
+    }
+
     /// Groups by a value, which goes into this field. A further `by` splits the groups again.
     pub fn by<V, M: Vacant<W>>(
         mut self,
@@ -125,7 +173,8 @@ impl<T, R, W: Written> Group<T, R, W> {
         // The keys come first in the row, where they break the ties of a later sort.
         let value = Term::path(&format!("_id.{field}"));
         self.fields.insert(self.keys.len(), (field.to_string(), value));
-        self.keys.push((field.to_string(), key.expr().value.stored()));
+        self.keys
+            .push((field.to_string(), key.expr().value.stored().canonical(field.way().shape())));
         self.recast()
     }
 
@@ -147,7 +196,7 @@ impl<T, R, W: Written> Group<T, R, W> {
         E: Expression<Document: SameDocument<T>, Value: SumsInto<V, M>>,
         E::Form: StoredAsIs<E::Name>,
     {
-        self.accumulate(field, number.expr().value.term.apply("$sum"), fit::<V>)
+        self.summarize(field, "$sum", number.expr().value, Width::of::<V>())
     }
 
     /// Averages numbers, leaving out `None`. If all are `None`, so is the average.
@@ -158,8 +207,8 @@ impl<T, R, W: Written> Group<T, R, W> {
         E: Expression<Document: SameDocument<T>, Value: AveragesInto<V, M>>,
         E::Form: StoredAsIs<E::Name>,
     {
-        let finish = fit::<<E::Value as AveragesInto<V, M>>::Mean>;
-        self.accumulate(field, number.expr().value.term.apply("$avg"), finish)
+        let width = Width::of::<<E::Value as AveragesInto<V, M>>::Mean>();
+        self.summarize(field, "$avg", number.expr().value, width)
     }
 
     /// Collects the values, in the order of the rows. For whole rows, pass
@@ -188,7 +237,7 @@ macro_rules! picks {
                 E: Fills<T, V, M>,
                 $(E::Order: $order<E::Value, E::Name>)?
             {
-                self.accumulate(field, value.expr().value.stored().apply($operator), |one| one)
+                self.pick(field, $operator, value.expr().value)
             }
         )*}
     };
@@ -206,5 +255,5 @@ picks! {
 }
 
 fn fit<N: Number>(number: Term) -> Term {
-    Width::of::<N>().map_or_else(|error| Term(Err(error)), |width| width.fit(number))
+    Width::of::<N>().map_or_else(|error| Term::new(Err(error)), |width| width.fit(number))
 }

@@ -3,10 +3,11 @@
 use bson::Decimal128;
 
 use crate::{
-    check::{Bool, Declared, Digits, Free, Path, Plain, ThroughNoArray, Whole, Written, Yes},
-    error::Result,
+    check::{
+        Bool, Declared, Digits, Free, Operand, Path, Plain, ThroughNoArray, Whole, Written, Yes,
+    },
     model::{Model, Refers},
-    query::{Alike, Arithmetic, Dotted, Field, Number, OneValue},
+    query::{Alike, Arithmetic, Field, Number, OneValue, Route},
 };
 
 /// The fields `W` of a row, and `M` too.
@@ -87,8 +88,14 @@ averages!(f64, Decimal128);
     note = "in a pair, the second field may also hold `Ref`s to the first"
 )]
 pub trait On<T, C, How> {
-    /// The row's path, and the other document's.
-    fn columns(self) -> Result<(Dotted, Dotted)>;
+    fn columns(self) -> Columns;
+}
+
+/// The row's field and the other document's, each with how many lists are around its references.
+pub struct Columns {
+    pub(super) own: (Route, usize),
+    /// `None` for its `_id`.
+    pub(super) other: (Option<Route>, usize),
 }
 
 pub struct ByReference;
@@ -100,13 +107,13 @@ impl<T, C, V: Refers<Target = C>, M: Plain> On<T, C, ByReference> for Field<T, V
 where
     M::Place: ThroughNoArray<M>,
 {
-    fn columns(self) -> Result<(Dotted, Dotted)> {
-        Ok((self.route.dotted()?, "_id".into()))
+    fn columns(self) -> Columns {
+        Columns { own: (self.route, V::LISTS), other: (None, 0) }
     }
 }
 
 macro_rules! pairs {
-    ($($how:ident [$($bounds:tt)*];)*) => {$(
+    ($($how:ident $lists:expr, [$($bounds:tt)*];)*) => {$(
         #[diagnostic::do_not_recommend]
         impl<T, C, V, W, M: Path, N: Path> On<T, C, $how> for (Field<T, V, M>, Field<C, W, N>)
         where
@@ -114,14 +121,14 @@ macro_rules! pairs {
             N::Place: ThroughNoArray<N>,
             $($bounds)*
         {
-            fn columns(self) -> Result<(Dotted, Dotted)> {
-                Ok((self.0.route.dotted()?, self.1.route.dotted()?))
+            fn columns(self) -> Columns {
+                Columns { own: (self.0.route, 0), other: (Some(self.1.route), $lists) }
             }
         }
     )*};
 }
 
 pairs! {
-    ByValue [W: crate::Operand<V>, (M::Form, M::Order): Alike<(N::Form, N::Order), M>];
-    ByBackReference [W: Refers<Target: Model<IdField = M>>, N: Plain];
+    ByValue 0, [W: Operand<V>, (M::Form, M::Order): Alike<(N::Form, N::Order), M>];
+    ByBackReference W::LISTS, [W: Refers<Target: Model<IdField = M>>, N: Plain];
 }

@@ -5,8 +5,8 @@ use bson::{RawDocumentBuf, rawdoc};
 use crate::{
     backend::Query,
     error::Result,
-    query::{Order, stage},
-    table::Table,
+    query::{Node, Order, stage},
+    table::{Table, sorting_stages},
     value::raw,
 };
 
@@ -19,22 +19,19 @@ pub(super) fn stages<'a>(
     later: impl Iterator<Item = &'a RawDocumentBuf>,
 ) -> Result<Vec<RawDocumentBuf>> {
     let sort = |order: Option<_>| rawdoc! { "$sort": order.unwrap_or_else(RawDocumentBuf::new) };
-    if earlier.iter().all(|stage| stage::filter(stage).is_some()) {
+    let is_plain = order.defaulted.is_empty();
+    if is_plain && earlier.iter().all(|stage| stage::filter(stage).is_some()) {
         // MongoDB moves the filters after a sort ahead of it, and runs it all as one query.
         let filters = earlier.iter().chain(later).map_while(|stage| stage::filter(stage));
         let filter = rawdoc! { "$and": raw::array(filters.map(ToOwned::to_owned)) };
         return Ok(vec![sort(table.sort(&order, &Query { filter, ..source.clone() })?)]);
     }
-    if earlier.iter().all(|stage| stage::selects(stage)) {
-        order.break_ties_by("_id");
+    let are_stored = earlier.iter().all(|stage| stage::selects(stage));
+    // Other rows have no `_id`, so the whole row breaks ties. Rows that still tie are equal.
+    order.break_ties_by(if are_stored { "_id" } else { "" });
+    if is_plain && are_stored {
         return Ok(vec![sort(order.render()?)]);
     }
-    // These rows have no `_id`, so the whole row breaks ties. Rows that still tie are equal.
-    order.keys.iter_mut().for_each(|(path, _)| *path = format!("row.{path}").into());
-    order.break_ties_by("row");
-    Ok(vec![
-        rawdoc! { "$replaceWith": { "row": "$$ROOT" } },
-        sort(order.render()?),
-        rawdoc! { "$replaceWith": "$row" },
-    ])
+    Ok([sorting_stages(&order, &Node::Everything)?, vec![rawdoc! { "$replaceWith": "$row" }]]
+        .concat())
 }

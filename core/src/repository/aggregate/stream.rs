@@ -21,7 +21,8 @@ impl<T: DeserializeOwned + 'static> Aggregate<T> {
     pub async fn stream(self) -> Result<Stream<T>> {
         let (table, options) = (self.pipeline.table.clone(), self.pipeline.options);
         let call = table.call(options);
-        let (Query { collation, .. }, mut pipeline) = self.pipeline.render()?;
+        let (Query { collation, .. }, mut pipeline) =
+            self.pipeline.settled(&call).await?.render()?;
         let mut decode: fn(&RawDocument) -> Result<T> = decode_document;
         let (query, scanning) = scan(&pipeline);
         let repeats = Repeats::of(&table, &call, options, &query);
@@ -45,7 +46,7 @@ impl<T: DeserializeOwned + 'static> Aggregate<T> {
         }
         let cursor = call.run(&Operation::Aggregate { pipeline, collation }).await?;
         let cursor = Repeats::remove(repeats, cursor.into_documents()?).await?;
-        Ok(Stream::new(cursor, decode, call.scope))
+        Ok(Stream::new(cursor, decode, call.joined))
     }
 }
 
@@ -109,7 +110,7 @@ fn with_origin(identity: &[String], stages: Vec<RawDocumentBuf>) -> Result<Vec<R
     for (at, stage) in stages.into_iter().enumerate() {
         carrying.push(match stage::parts(&stage) {
             ("$replaceWith", row) => {
-                let origin = Term::object([(ORIGIN, Term::path(ORIGIN))]).0?;
+                let origin = Term::object([(ORIGIN, Term::path(ORIGIN))]).bson?;
                 rawdoc! { "$replaceWith": { "$mergeObjects": [without_origin(row)?, origin] } }
             }
             ("$unwind", path) => rawdoc! {

@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Find, find::include};
 use crate::{
-    backend::{self, Intent, Operation},
+    backend::{self, Intent, Operation, Query},
     database::Call,
     error::{Error, Result},
     model::Model,
     query::{Node, Order, Selection},
-    table::Table,
+    table::{Table, by_computed_keys, order_of_keys},
     value::{Token, raw, token},
 };
 
@@ -82,7 +82,9 @@ action!([D: 'static, T: 'static] FindPage<D, T> [find.options] => Page<T>, |acti
     }
     let table = &find.repository.table;
     let call = table.call(find.options);
-    let pager = Pager::new(table, call, &find.selection, find.order, find.reader.projection)?;
+    let order = table.settle(&call, find.order.clone(), &table.query(&find.selection)?).await?;
+    let is_computed = !order.defaulted.is_empty();
+    let pager = Pager { is_computed, ..Pager::new(table, call, &find.selection, find.order, find.reader.projection)? };
     let start = cursor.map_or(Ok((from_end, None)), |cursor| pager.open(&cursor))?;
     let Page { items, next, previous } = pager.page(start, size as usize).await?;
     let items = items.iter().map(|row| (find.reader.decode)(row)).collect::<Result<_>>()?;
@@ -98,6 +100,8 @@ struct Pager<'a> {
     selection: &'a Selection,
     /// The sort, ending in `_id`, and the same reversed.
     orders: [Order; 2],
+    /// Whether a missing value may stand for a default, so that the keys have to be computed.
+    is_computed: bool,
     projection: Option<RawDocumentBuf>,
     /// What a cursor must have been made for.
     purpose: RawDocumentBuf,
@@ -123,11 +127,30 @@ impl<'a> Pager<'a> {
             "sort": order.render()?.unwrap_or_default(),
             "collation": selection.collation.clone().unwrap_or_default(),
         };
-        Ok(Self { table, call, selection, orders: [order, reversed], projection, purpose })
+        Ok(Self {
+            table,
+            call,
+            selection,
+            orders: [order, reversed],
+            is_computed: false,
+            projection,
+            purpose,
+        })
     }
 
     fn order(&self, backward: bool) -> &Order {
         &self.orders[usize::from(backward)]
+    }
+
+    /// The order in the paths that its ranges are about.
+    fn keys(&self, order: &Order) -> Order {
+        if self.is_computed { order_of_keys(order) } else { order.clone() }
+    }
+
+    /// The rows after a position. Computed keys are sorted anew for each range, so there they are one.
+    fn beyond(&self, from: &Position, order: &Order) -> Vec<Node> {
+        let ranges = from.beyond(&self.keys(order));
+        if self.is_computed { vec![Node::any(ranges)] } else { ranges }
     }
 
     fn open(&self, cursor: &PageCursor) -> Result<Start> {
@@ -158,9 +181,10 @@ impl<'a> Pager<'a> {
     async fn page(&self, (backward, from): Start, size: usize) -> Result<Page<RawDocumentBuf>> {
         let (ahead, behind) = (self.order(backward), self.order(!backward));
         let (ranges, passed) = match &from {
-            Some(from) => {
-                (from.beyond(ahead), [vec![from.at(behind)], from.beyond(behind)].concat())
-            }
+            Some(from) => (
+                self.beyond(from, ahead),
+                [vec![from.at(&self.keys(behind))], self.beyond(from, behind)].concat(),
+            ),
             None => (vec![Node::Everything], Vec::new()),
         };
         let ((mut items, has_more), has_passed) =
@@ -204,9 +228,9 @@ impl<'a> Pager<'a> {
             Some(raw::single("", raw::get(row, "_id").ok()??).ok()?.into_bytes())
         };
         let known: HashSet<_> = rows.iter().map(|row| id(row)).collect();
-        let tied = self.fetch(&last.at(order), order, None).await?;
+        let tied = self.fetch(&last.at(&self.keys(order)), order, None).await?;
         rows.extend(tied.into_iter().filter(|row| !known.contains(&id(row))));
-        Ok((rows, self.any(last.beyond(order)).await?))
+        Ok((rows, self.any(self.beyond(&last, order)).await?))
     }
 
     async fn fetch(
@@ -215,15 +239,26 @@ impl<'a> Pager<'a> {
         order: &Order,
         limit: Option<u64>,
     ) -> Result<Vec<RawDocumentBuf>> {
-        let mut query = self.table.query_with(self.selection, range)?;
-        query.sort = order.render()?;
-        let find = backend::Find { query, projection: self.projection.clone(), skip: 0, limit };
-        self.call.documents(&Operation::Find(find), Intent::Other).await
+        let find =
+            |query| backend::Find { query, projection: self.projection.clone(), skip: 0, limit };
+        let operation = if self.is_computed {
+            by_computed_keys(find(self.table.query(self.selection)?), order, range)?
+        } else {
+            Operation::Find(find(Query {
+                sort: order.render()?,
+                ..self.table.query_with(self.selection, range)?
+            }))
+        };
+        self.call.documents(&operation, Intent::Other).await
     }
 
     async fn any(&self, ranges: Vec<Node>) -> Result<bool> {
         for range in ranges {
-            if self.call.exists(self.table.query_with(self.selection, &range)?).await? {
+            let exists = match self.is_computed {
+                true => !self.fetch(&range, self.order(false), Some(1)).await?.is_empty(),
+                false => self.call.exists(self.table.query_with(self.selection, &range)?).await?,
+            };
+            if exists {
                 return Ok(true);
             }
         }

@@ -4,7 +4,7 @@ use bson::{RawBson, RawBsonRef, RawDocument, rawdoc};
 
 use crate::{
     error::{Error, Result},
-    query::{Dotted, Node, Order},
+    query::{Dotted, Node, Order, Route, Way},
     value::raw,
 };
 
@@ -12,7 +12,7 @@ use crate::{
 const KINDS: [&str; 9] =
     ["null", "number", "string", "object", "binData", "objectId", "bool", "date", "timestamp"];
 
-/// The stored value of each of a sort's paths. A missing one is null, as it is to the sort.
+/// The value of each of a sort's paths. A missing one is its default, or else null.
 pub(super) struct Position(Vec<Value>);
 
 struct Value {
@@ -24,7 +24,13 @@ struct Value {
 impl Position {
     pub(super) fn of(row: &RawDocument, order: &Order) -> Result<Self> {
         let value = |(path, _): &(Dotted, bool)| {
-            Value::new(raw::get_path(row, path)?.unwrap_or(RawBsonRef::Null)).ok_or_else(|| {
+            let stored = raw::get_path(row, path)?;
+            let default = order
+                .route_of(path)
+                .filter(|_| stored.is_none())
+                .and_then(|it| it.way().within(row.to_owned().into()));
+            let value = stored.or(default.as_ref().map(RawBson::as_raw_bson_ref));
+            Value::new(value.unwrap_or(RawBsonRef::Null)).ok_or_else(|| {
                 Error::invalid(format!(
                     "pages cannot be sorted by `{path}`, which holds an array or another value \
                      that has no single place in an order"
@@ -36,9 +42,17 @@ impl Position {
 
     /// Reads what [`Position::values`] gave, after it has been in a user's hands.
     pub(super) fn parse(values: RawBsonRef<'_>, order: &Order) -> Option<Self> {
-        let values = raw::elements(values.as_array()?).map(|value| Value::new(value.ok()?));
-        let values: Vec<_> = values.collect::<Option<_>>()?;
-        (values.len() == order.keys.len()).then_some(Self(values))
+        let values = Vec::from_iter(raw::elements(values.as_array()?).map(Result::ok));
+        let value = |(value, (path, _)): (&Option<RawBsonRef<'_>>, &(Dotted, bool))| {
+            // A cursor of format 1 has null where the row lacked a field that has a default.
+            let way = order.route_of(path).map(Route::way).filter(|way| !way.shape().is_optional());
+            let default = way
+                .filter(|it| it.is_top_level() && *value == Some(RawBsonRef::Null))
+                .and_then(Way::default);
+            Value::new(default.as_ref().map(RawBson::as_raw_bson_ref).or(*value)?)
+        };
+        let position = values.iter().zip(&order.keys).map(value).collect::<Option<_>>()?;
+        (values.len() == order.keys.len()).then_some(Self(position))
     }
 
     pub(super) fn values(&self) -> RawBson {
@@ -108,19 +122,11 @@ impl Value {
         if self.stored == RawBson::Null {
             return None;
         }
-        if self.is_nan() {
+        if raw::is_nan(&self.stored) {
             return Some(Node::equal(path.clone(), RawBson::Null));
         }
         let not_above = Node::test(path.clone(), "$not", rawdoc! { "$gte": self.stored.clone() });
         Some(not_above.and(not_of_kinds(path, &KINDS[self.kind + 1..])))
-    }
-
-    fn is_nan(&self) -> bool {
-        match &self.stored {
-            RawBson::Double(number) => number.is_nan(),
-            RawBson::Decimal128(number) => number.to_string().contains("NaN"),
-            _ => false,
-        }
     }
 }
 

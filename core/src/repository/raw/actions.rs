@@ -5,18 +5,27 @@ use std::sync::Arc;
 use bson::{Document, RawDocumentBuf};
 
 use crate::{
-    backend::{Change, FindAndModify, Intent, Operation, Options, Write},
+    backend::{Change, Intent, Operation, Options, Write},
     error::{Error, Result, WriteReport},
     repository::stream::Stream,
-    table::{Table, send},
+    table::{Action, Reach, Returning, Statement, Table},
     value::raw::{from_document, to_document},
 };
 
+/// Applies a step that can fail. The first failure is reported when the write is planned.
+fn amend(write: &mut Statement, step: impl FnOnce(&mut Statement) -> Result<()>) {
+    if !matches!(write.action, Action::Invalid(_))
+        && let Err(error) = step(write)
+    {
+        write.action = Action::Invalid(error);
+    }
+}
+
 fn add_array_filters(
-    change: Option<&mut Change>,
+    write: &mut Statement,
     filters: impl IntoIterator<Item = Document>,
 ) -> Result<()> {
-    let Some(Change::Operators { array_filters, .. }) = change else {
+    let Action::Raw(Change::Operators { array_filters, .. }) = &mut write.action else {
         return Err(Error::invalid("`array_filters` needs an update with operators"));
     };
     filters
@@ -29,40 +38,41 @@ fn add_array_filters(
 pub struct RawWrite {
     pub(super) table: Arc<Table>,
     pub(super) options: Options,
-    pub(super) writes: Result<Vec<Write>>,
+    pub(super) writes: Vec<Statement>,
+    /// Apart from the statement, because a raw upsert can also be of many documents.
+    pub(super) upsert: bool,
 }
 
 impl RawWrite {
-    fn amend(self, amend: impl FnOnce(&mut Change, &mut bool) -> Result<()>) -> Self {
-        let writes = self.writes.and_then(|mut writes| match writes.as_mut_slice() {
-            [Write::Update { change, upsert, .. }] => amend(change, upsert).map(|()| writes),
-            _ => Err(Error::invalid("only an update or a replacement takes this option")),
-        });
-        Self { writes, ..self }
-    }
-
     /// Inserts if nothing matches. Without a unique index on the filter, racing upserts duplicate.
     pub fn upsert(self) -> Self {
-        self.amend(|_, upsert| {
-            *upsert = true;
-            Ok(())
-        })
+        Self { upsert: true, ..self }
     }
 
     /// Gives the filters behind each `$[name]` of the update.
-    pub fn array_filters(self, filters: impl IntoIterator<Item = Document>) -> Self {
-        self.amend(|change, _| add_array_filters(Some(change), filters))
+    pub fn array_filters(mut self, filters: impl IntoIterator<Item = Document>) -> Self {
+        if let Some(write) = self.writes.first_mut() {
+            amend(write, |write| add_array_filters(write, filters));
+        }
+        self
     }
 }
 
 action!([] RawWrite => WriteReport, |action| {
-    let (call, writes) = (action.table.call(action.options), action.writes?);
-    let several = match writes.as_slice() {
+    let (table, call) = (&action.table, action.table.call(action.options));
+    let writes = action.writes.into_iter().map(|write| table.plan(write)?.into_write(table));
+    let mut writes = writes.collect::<Result<Vec<_>>>()?;
+    let several = match writes.as_mut_slice() {
+        [Write::Update { upsert, many, .. }] => {
+            *upsert = action.upsert;
+            *many
+        }
+        _ if action.upsert => return Err(Error::invalid("only an update or a replacement takes this option")),
         [] => return Ok(WriteReport::default()),
-        [Write::Update { many, .. } | Write::Delete { many, .. }] => *many,
+        [Write::Delete { many, .. }] => *many,
         writes => writes.len() > 1,
     };
-    let partial = |error: Error| error.partial(several && call.scope.is_none());
+    let partial = |error: Error| error.partial(several && call.joined.is_none());
     let operation = Operation::Write { writes, ordered: true };
     let report = call.run(&operation).await.map_err(partial)?.into_written()?;
     match report.errors.first() {
@@ -76,48 +86,48 @@ action!([] RawWrite => WriteReport, |action| {
 pub struct RawFindOneAnd {
     pub(super) table: Arc<Table>,
     pub(super) options: Options,
-    pub(super) write: Result<FindAndModify>,
+    pub(super) write: Box<Statement>,
 }
 
 impl RawFindOneAnd {
-    fn amend(self, amend: impl FnOnce(&mut FindAndModify) -> Result<()>) -> Self {
-        Self { write: self.write.and_then(|mut write| amend(&mut write).map(|()| write)), ..self }
+    fn returning(mut self, step: impl FnOnce(&mut Returning) -> Result<()>) -> Self {
+        amend(&mut self.write, |write| step(write.returning.get_or_insert_default()));
+        self
     }
 
     /// Inserts if nothing matches. Without a unique index on the filter, racing upserts duplicate.
-    pub fn upsert(self) -> Self {
-        Self { write: self.write.map(|write| FindAndModify { upsert: true, ..write }), ..self }
+    pub fn upsert(mut self) -> Self {
+        self.write.reach = Reach::OneOrNew;
+        self
     }
 
     /// Gives the document as it was before the change.
-    pub fn before(self) -> Self {
-        Self {
-            write: self.write.map(|write| FindAndModify { return_after: false, ..write }),
-            ..self
-        }
+    pub fn before(mut self) -> Self {
+        self.write.returning.get_or_insert_default().before = true;
+        self
     }
 
     /// Takes the first match in this order.
     pub fn sort(self, sort: Document) -> Self {
-        self.amend(|write| from_document(&sort).map(|sort| write.query.sort = Some(sort)))
+        self.returning(|returning| from_document(&sort).map(|it| returning.raw_sort = Some(it)))
     }
 
     /// Gives only what the projection asks for.
     pub fn project(self, projection: Document) -> Self {
-        self.amend(|write| {
-            from_document(&projection).map(|projection| write.projection = Some(projection))
+        self.returning(|returning| {
+            from_document(&projection).map(|it| returning.projection = Some(it))
         })
     }
 
     /// Gives the filters behind each `$[name]` of the update.
-    pub fn array_filters(self, filters: impl IntoIterator<Item = Document>) -> Self {
-        self.amend(|write| add_array_filters(write.change.as_mut(), filters))
+    pub fn array_filters(mut self, filters: impl IntoIterator<Item = Document>) -> Self {
+        amend(&mut self.write, |write| add_array_filters(write, filters));
+        self
     }
 }
 
 action!([] RawFindOneAnd => Option<Document>, |action| {
-    let operation = Operation::FindAndModify(action.write?);
-    let done = send(&action.table.call(action.options), &operation, Intent::Other).await?;
+    let done = action.table.write(action.options, action.write).await?;
     done.document.as_deref().map(to_document).transpose()
 });
 
@@ -134,7 +144,7 @@ impl RawAggregate {
     pub async fn stream(self) -> Result<Stream<Document>> {
         let call = self.table.call(self.options);
         let aggregate = Operation::Aggregate { pipeline: self.pipeline?, collation: None };
-        Ok(Stream::new(call.run(&aggregate).await?.into_documents()?, to_document, call.scope))
+        Ok(Stream::new(call.run(&aggregate).await?.into_documents()?, to_document, call.joined))
     }
 }
 

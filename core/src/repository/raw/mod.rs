@@ -5,16 +5,16 @@ mod actions;
 use std::sync::Arc;
 
 pub use actions::{RawAggregate, RawFindOneAnd, RawWrite};
-use bson::{Bson, Document, RawDocumentBuf, rawdoc};
+use bson::{Bson, Document, rawdoc};
 
 use super::{Count, Find, FindOne, Repository, find::Kind};
 use crate::{
-    backend::{Change, FindAndModify, Operation, Query, Write},
+    backend::{Change, Operation, Query},
     database::Database,
     error::{Error, Result},
     model::Reader,
     query::{Edits, Filter},
-    table::Table,
+    table::{Action, Reach, Returning, Statement, Table},
     value::raw::{self, from_document, to_document},
 };
 
@@ -41,31 +41,26 @@ impl Database {
 /// Update operators as a `Document`, or the stages of a pipeline update as a `Vec` of them.
 pub trait RawUpdate {
     #[doc(hidden)]
-    fn render(&self, raw: &Raw) -> Result<Change>;
+    fn render(&self) -> Result<Change>;
 }
 
 impl RawUpdate for Document {
-    fn render(&self, raw: &Raw) -> Result<Change> {
+    fn render(&self) -> Result<Change> {
         if self.is_empty() {
             return Err(Error::invalid("this update has no operator"));
         }
-        let mut edits = Edits::default();
-        edits.add_raw(self)?;
-        raw.table().scope()?.map_or(Ok(()), |_| raw.table().check_keeps_tenant(&edits))?;
-        Ok(Change::Operators { update: from_document(self)?, array_filters: Vec::new() })
+        let update = from_document(self)?;
+        Edits::default().add_raw(&update)?;
+        Ok(Change::Operators { update, array_filters: Vec::new() })
     }
 }
 
 impl RawUpdate for Vec<Document> {
-    fn render(&self, raw: &Raw) -> Result<Change> {
+    fn render(&self) -> Result<Change> {
         if self.is_empty() {
             return Err(Error::invalid("this update has no stage"));
         }
-        // Any stage could drop or change the tenant, so a last one puts it back.
-        let restore = raw.table().scope()?.map(|(name, tenant)| {
-            Ok(rawdoc! { "$set": raw::single(name, &rawdoc! { "$literal": tenant.clone() })? })
-        });
-        self.iter().map(from_document).chain(restore).collect::<Result<_>>().map(Change::Pipeline)
+        self.iter().map(from_document).collect::<Result<_>>().map(Change::Pipeline)
     }
 }
 
@@ -120,55 +115,50 @@ impl Raw {
 
     /// Stores documents, and stops at the first that is refused.
     pub fn insert_many(&self, documents: impl IntoIterator<Item = Document>) -> RawWrite {
-        self.write(
-            documents
-                .into_iter()
-                .map(|document| self.owned(&document).map(Write::Insert))
-                .collect(),
-        )
+        let insert = |document| {
+            statement(Document::new(), from_document(&document).map(Action::Insert), Reach::One)
+        };
+        self.write(documents.into_iter().map(insert).collect())
     }
 
     /// Changes the first document that matches.
     pub fn update_one(&self, filter: Document, update: impl RawUpdate) -> RawWrite {
-        self.update(filter, update.render(self), false)
+        self.write(vec![statement(filter, update.render().map(Action::Raw), Reach::One)])
     }
 
     /// Changes every document that matches.
     pub fn update_many(&self, filter: Document, update: impl RawUpdate) -> RawWrite {
-        self.update(filter, update.render(self), true)
+        self.write(vec![statement(filter, update.render().map(Action::Raw), Reach::Many)])
     }
 
     /// Replaces the first document that matches.
     pub fn replace_one(&self, filter: Document, document: Document) -> RawWrite {
-        self.update(filter, self.owned(&document).map(Change::Replacement), false)
+        self.write(vec![statement(filter, replacement(&document), Reach::One)])
     }
 
     /// Removes the first document that matches.
     pub fn delete_one(&self, filter: Document) -> RawWrite {
-        self.write(self.query(filter).map(|query| vec![Write::Delete { query, many: false }]))
+        self.write(vec![statement(filter, Ok(Action::Delete), Reach::One)])
     }
 
     /// Removes every document that matches.
     pub fn delete_many(&self, filter: Document) -> RawWrite {
-        self.write(self.query(filter).map(|query| vec![Write::Delete { query, many: true }]))
+        self.write(vec![statement(filter, Ok(Action::Delete), Reach::Many)])
     }
 
     /// Changes the first document that matches, and gives it as it is afterwards.
     pub fn find_one_and_update(&self, filter: Document, update: impl RawUpdate) -> RawFindOneAnd {
-        self.find_one_and(filter, update.render(self).map(Some))
+        self.find_one_and(filter, update.render().map(Action::Raw))
     }
 
     /// Replaces the first document that matches, and gives it as it is afterwards.
     pub fn find_one_and_replace(&self, filter: Document, document: Document) -> RawFindOneAnd {
-        self.find_one_and(
-            filter,
-            self.owned(&document).map(|document| Some(Change::Replacement(document))),
-        )
+        self.find_one_and(filter, replacement(&document))
     }
 
     /// Removes the first document that matches, and gives it.
     pub fn find_one_and_delete(&self, filter: Document) -> RawFindOneAnd {
-        self.find_one_and(filter, Ok(None))
+        self.find_one_and(filter, Ok(Action::Delete))
     }
 
     /// Deletes the collection and its indexes. Within a tenant it is refused.
@@ -188,32 +178,32 @@ impl Raw {
         self.table().query(&Filter::<()>::raw(filter).selection)
     }
 
-    fn owned(&self, document: &Document) -> Result<RawDocumentBuf> {
-        let document = from_document(document)?;
-        self.table().check_owner(&document).map(|()| document)
+    fn write(&self, writes: Vec<Statement>) -> RawWrite {
+        RawWrite {
+            table: self.0.table.clone(),
+            options: self.table().options(),
+            writes,
+            upsert: false,
+        }
     }
 
-    fn update(&self, filter: Document, change: Result<Change>, many: bool) -> RawWrite {
-        self.write(self.query(filter).and_then(|query| {
-            Ok(vec![Write::Update { query, change: change?, upsert: false, many }])
-        }))
-    }
-
-    fn write(&self, writes: Result<Vec<Write>>) -> RawWrite {
-        RawWrite { table: self.0.table.clone(), options: self.table().options(), writes }
-    }
-
-    fn find_one_and(&self, filter: Document, change: Result<Option<Change>>) -> RawFindOneAnd {
-        let write = self.query(filter).and_then(|query| {
-            let change = change?;
-            Ok(FindAndModify {
-                query,
-                return_after: change.is_some(),
-                change,
-                upsert: false,
-                projection: None,
-            })
-        });
+    fn find_one_and(&self, filter: Document, action: Result<Action>) -> RawFindOneAnd {
+        let mut write = Box::new(statement(filter, action, Reach::One));
+        write.returning = Some(Returning::default());
         RawFindOneAnd { table: self.0.table.clone(), options: self.table().options(), write }
     }
+}
+
+fn statement(filter: Document, action: Result<Action>, reach: Reach) -> Statement {
+    let mut write = Statement::new(
+        Filter::<()>::raw(filter).selection,
+        action.unwrap_or_else(Action::Invalid),
+        reach,
+    );
+    write.is_raw = true;
+    write
+}
+
+fn replacement(document: &Document) -> Result<Action> {
+    from_document(document).map(|document| Action::Raw(Change::Replacement(document)))
 }

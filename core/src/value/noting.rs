@@ -1,4 +1,5 @@
-//! Stops encoding a value that is nested too deep, before serde's recursion overflows the stack.
+//! A serializer around bson's, which notes what the bytes will not show. It also stops at a value
+//! that is nested too deep, before serde's recursion overflows the stack.
 
 use std::cell::Cell;
 
@@ -6,25 +7,38 @@ use serde::{Serialize, Serializer, ser};
 
 use super::limits::MAX_COMMAND_DEPTH;
 
+/// The name of the newtype that wraps a date which had to be rounded down.
+pub(super) const ROUNDED: &str = "atomdoc::Rounded";
+
+/// What encoding a value has met.
+#[derive(Default)]
+pub struct Notes {
+    /// Tells the caller why encoding failed, which the serializer's own error type cannot.
+    pub(super) is_too_deep: Cell<bool>,
+    /// Whether a date was finer than the millisecond that is stored.
+    pub(crate) is_rounded: Cell<bool>,
+    /// How many names were the keys of maps, as opposed to the names of fields.
+    pub(crate) keys: Cell<usize>,
+}
+
 /// A value, a serializer, or one of a serializer's helpers, and how many levels are around it.
 pub(super) struct Counted<'a, T> {
     inner: T,
     depth: usize,
-    /// Tells the caller why encoding failed, which the serializer's own error type cannot.
-    too_deep: &'a Cell<bool>,
+    notes: &'a Notes,
 }
 
 impl<'a, T> Counted<'a, T> {
-    pub(super) fn new(inner: T, too_deep: &'a Cell<bool>) -> Self {
-        Self { inner, depth: 0, too_deep }
+    pub(super) fn new(inner: T, notes: &'a Notes) -> Self {
+        Self { inner, depth: 0, notes }
     }
 
     fn beside<U>(&self, inner: U) -> Counted<'a, U> {
-        Counted { inner, depth: self.depth, too_deep: self.too_deep }
+        Counted { inner, depth: self.depth, notes: self.notes }
     }
 
     fn beneath<U>(&self, inner: U) -> Counted<'a, U> {
-        Counted { inner, depth: self.depth + 1, too_deep: self.too_deep }
+        Counted { inner, depth: self.depth + 1, notes: self.notes }
     }
 }
 
@@ -32,7 +46,7 @@ impl<T: Serialize + ?Sized> Serialize for Counted<'_, &T> {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if self.depth > MAX_COMMAND_DEPTH {
-            self.too_deep.set(true);
+            self.notes.is_too_deep.set(true);
             return Err(ser::Error::custom("nested too deep"));
         }
         self.inner.serialize(self.beside(serializer))
@@ -70,8 +84,8 @@ macro_rules! containers {
 
         #[inline]
         fn $method(self, $($name: $type),*) -> Result<Self::$helper, S::Error> {
-            let Self { inner, depth, too_deep } = self;
-            Ok(Counted { inner: inner.$method($($name),*)?, depth, too_deep })
+            let Self { inner, depth, notes } = self;
+            Ok(Counted { inner: inner.$method($($name),*)?, depth, notes })
         }
     )*};
 }
@@ -107,7 +121,6 @@ impl<'a, S: Serializer> Serializer for Counted<'a, S> {
 
     wrappers! {
         serialize_some() beside;
-        serialize_newtype_struct(name: Name) beside;
         serialize_newtype_variant(name: Name, index: u32, variant: Name) beneath;
     }
 
@@ -121,6 +134,18 @@ impl<'a, S: Serializer> Serializer for Counted<'a, S> {
         serialize_struct(name: Name, len: usize) -> SerializeStruct;
         serialize_struct_variant(name: Name, index: u32, variant: Name, len: usize)
             -> SerializeStructVariant;
+    }
+
+    #[inline]
+    fn serialize_newtype_struct<T>(self, name: Name, value: &T) -> Result<S::Ok, S::Error>
+    where
+        T: Serialize + ?Sized,
+    {
+        if name == ROUNDED {
+            self.notes.is_rounded.set(true);
+        }
+        let value = self.beside(value);
+        self.inner.serialize_newtype_struct(name, &value)
     }
 
     fn is_human_readable(&self) -> bool {
@@ -157,7 +182,32 @@ helpers! {
     SerializeTuple { serialize_element() }
     SerializeTupleStruct { serialize_field() }
     SerializeTupleVariant { serialize_field() }
-    SerializeMap { serialize_key(), serialize_value() }
     SerializeStruct { serialize_field(name: Name) }
     SerializeStructVariant { serialize_field(name: Name) }
+}
+
+impl<S: ser::SerializeMap> ser::SerializeMap for Counted<'_, S> {
+    type Ok = S::Ok;
+    type Error = S::Error;
+
+    #[inline]
+    fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), S::Error> {
+        // A struct with a flattened field comes here too. It names its own fields by a bare `str`,
+        // which no map can have as the type of its keys.
+        let is_sized = size_of::<&T>() == size_of::<usize>();
+        self.notes.keys.update(|keys| keys + usize::from(is_sized));
+        let key = self.beneath(key);
+        self.inner.serialize_key(&key)
+    }
+
+    #[inline]
+    fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), S::Error> {
+        let value = self.beneath(value);
+        self.inner.serialize_value(&value)
+    }
+
+    #[inline]
+    fn end(self) -> Result<S::Ok, S::Error> {
+        self.inner.end()
+    }
 }

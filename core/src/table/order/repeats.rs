@@ -7,15 +7,13 @@ use std::{collections::HashSet, sync::Arc};
 use bson::RawDocumentBuf;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{
-    Table,
-    order::{can_repeat, can_repeat_with},
-};
+use super::{can_repeat, can_repeat_with};
 use crate::{
     backend::{Cursor, Operation, Options, Query},
     database::Call,
     error::Result,
-    value::{fingerprint_fields, raw},
+    table::Table,
+    value::fingerprint_fields,
 };
 
 /// The documents in a server's first batch. A stream of no more is read at once.
@@ -47,14 +45,11 @@ impl Repeats {
         options: Options,
         query: &Query,
     ) -> Option<Self> {
-        // Two shards can each have a document with one `_id`.
-        let shard_key = table.schema.shard_key.iter().flat_map(|key| raw::entries(key).flatten());
-        let identity = ["_id"].into_iter().chain(shard_key.map(|(name, _)| name));
-        (call.scope.is_none() && can_repeat(query)).then(|| Self {
+        (call.joined.is_none() && can_repeat(query)).then(|| Self {
             table: table.clone(),
             options,
             query: query.clone(),
-            identity: identity.map(str::to_owned).collect(),
+            identity: table.identity_fields(),
             seen: Some(HashSet::new()),
             is_settled: can_repeat_with(query, &table.schema.stored_indexes),
             wanted: u64::MAX,

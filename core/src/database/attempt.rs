@@ -15,40 +15,40 @@ use crate::{
 };
 
 tokio::task_local! {
-    static CURRENT: Arc<Scope>;
+    static CURRENT: Arc<Joinable>;
 }
 
 /// A request that has not been sent yet.
-pub(super) type Step = BoxFuture<'static, Result<Reply>>;
+pub(super) type Unsent = BoxFuture<'static, Result<Reply>>;
 
-type Queued = (Step, oneshot::Sender<Result<Reply>>);
+type Queued = (Unsent, oneshot::Sender<Result<Reply>>);
 
-/// What the calls of one attempt share.
-pub(crate) struct Scope {
+/// A transaction as the calls in its body join it.
+pub(crate) struct Joinable {
     /// `None` once the body has ended.
     open: Mutex<Option<(Transaction, mpsc::UnboundedSender<Queued>)>>,
     /// The first error that the server gave. It ends the transaction, whatever the body makes of
     /// it.
     failure: Mutex<Option<Error>>,
     /// The transaction around this one, which is of another client.
-    outer: Option<Arc<Scope>>,
+    outer: Option<Arc<Joinable>>,
 }
 
-/// Ends its scope when dropped, so that a stream which escapes holds no documents locked.
+/// Ends the transaction for its calls when dropped, so that a stream which escapes holds no documents locked.
 pub(super) struct Attempt {
-    scope: Arc<Scope>,
+    joined: Arc<Joinable>,
     queue: mpsc::UnboundedReceiver<Queued>,
 }
 
 impl Attempt {
     pub(super) fn new(transaction: Transaction) -> Self {
         let (sender, queue) = mpsc::unbounded_channel();
-        let scope = Scope {
+        let joined = Joinable {
             open: Mutex::new(Some((transaction, sender))),
             failure: Mutex::new(None),
             outer: CURRENT.try_with(Arc::clone).ok(),
         };
-        Self { scope: Arc::new(scope), queue }
+        Self { joined: Arc::new(joined), queue }
     }
 
     /// Gives the body's result, and the failure that keeps the transaction from committing.
@@ -56,19 +56,19 @@ impl Attempt {
         mut self,
         body: impl Future<Output = Result<T, E>>,
     ) -> (Result<T, E>, Option<Error>) {
-        let scope = self.scope.clone();
+        let joined = self.joined.clone();
         let mut sending = pin!(self.send_queued());
-        let mut body = Box::pin(CURRENT.scope(scope.clone(), body));
+        let mut body = Box::pin(CURRENT.scope(joined.clone(), body));
         let result = match select(&mut body, &mut sending).await {
             Either::Left((result, _)) => result,
             Either::Right(_) => unreachable!("the queue stays open until the body has ended"),
         };
-        scope.open.lock().take();
+        joined.open.lock().take();
         // A read that the body gave up on may still be under way, and a commit must come after it.
-        if result.is_ok() && scope.failure().is_none() {
+        if result.is_ok() && joined.failure().is_none() {
             sending.await;
         }
-        (result, scope.failure())
+        (result, joined.failure())
     }
 
     async fn send_queued(&mut self) {
@@ -76,14 +76,14 @@ impl Attempt {
             if caller.is_closed() {
                 continue;
             }
-            let reply = match self.scope.failure() {
+            let reply = match self.joined.failure() {
                 Some(failure) => Err(failure),
                 None => step.await,
             };
             match &reply {
-                Err(error) => self.scope.fail(error),
+                Err(error) => self.joined.fail(error),
                 Ok(Reply::Written(report)) => {
-                    report.errors.iter().for_each(|(_, error)| self.scope.fail(error))
+                    report.errors.iter().for_each(|(_, error)| self.joined.fail(error))
                 }
                 Ok(_) => {}
             }
@@ -94,18 +94,18 @@ impl Attempt {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        self.scope.open.lock().take();
+        self.joined.open.lock().take();
     }
 }
 
-impl Scope {
+impl Joinable {
     /// The open transaction of this backend's client that the current future is in.
     pub(super) fn current(backend: &dyn Backend) -> Option<Arc<Self>> {
-        let mut scope = CURRENT.try_with(Arc::clone).ok()?;
-        while !scope.open.lock().as_ref().is_some_and(|(open, _)| backend.owns(open)) {
-            scope = scope.outer.clone()?;
+        let mut joined = CURRENT.try_with(Arc::clone).ok()?;
+        while !joined.open.lock().as_ref().is_some_and(|(open, _)| backend.owns(open)) {
+            joined = joined.outer.clone()?;
         }
-        Some(scope)
+        Some(joined)
     }
 
     /// The transaction, unless it has ended or failed.
@@ -115,7 +115,7 @@ impl Scope {
     }
 
     /// Queues a request, and waits for its reply.
-    pub(super) async fn take_turn(&self, writes: bool, step: Step) -> Result<Reply> {
+    pub(super) async fn take_turn(&self, writes: bool, step: Unsent) -> Result<Reply> {
         let (caller, reply) = oneshot::channel();
         if let Some((_, queue)) = &*self.open.lock() {
             _ = queue.send((step, caller));
@@ -123,11 +123,11 @@ impl Scope {
             return Err(ended());
         }
         let mut unfinished = Unfinished {
-            scope: writes.then_some(self),
+            joined: writes.then_some(self),
             what: "a write was dropped or timed out before it finished",
         };
         let reply = reply.await;
-        unfinished.scope = None;
+        unfinished.joined = None;
         reply.map_err(|_| ended())?
     }
 
@@ -137,9 +137,9 @@ impl Scope {
         &self,
         body: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
-        let mut unfinished = Unfinished { scope: Some(self), what: "a nested transaction failed" };
+        let mut unfinished = Unfinished { joined: Some(self), what: "a nested transaction failed" };
         let value = body.await?;
-        unfinished.scope = None;
+        unfinished.joined = None;
         Ok(value)
     }
 
@@ -157,17 +157,17 @@ fn ended() -> Error {
     Error::new(ErrorKind::Transaction, "the transaction of this call has ended")
 }
 
-/// Fails the transaction if it is dropped while it still names a scope.
+/// Fails the transaction if it is dropped while it still names one.
 struct Unfinished<'a> {
-    scope: Option<&'a Scope>,
+    joined: Option<&'a Joinable>,
     what: &'static str,
 }
 
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
-        if let Some(scope) = self.scope {
+        if let Some(joined) = self.joined {
             let message = format!("the transaction was rolled back, because {}", self.what);
-            scope.fail(&Error::new(ErrorKind::Transaction, message));
+            joined.fail(&Error::new(ErrorKind::Transaction, message));
         }
     }
 }

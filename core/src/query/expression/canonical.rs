@@ -1,0 +1,94 @@
+//! Gives values that decode alike one form, so that the database can compare and group them.
+
+use bson::rawdoc;
+
+use super::{Term, condition::THIS};
+use crate::{
+    query::field::Route,
+    shape::{Shape, StructInfo},
+    value::raw,
+};
+
+impl Term {
+    /// A struct gets its declared order and its defaults, and loses the fields that it does not know.
+    /// Sets and maps are sorted. The result decodes as the value does.
+    pub(crate) fn canonical(self, shape: &Shape) -> Self {
+        self.canonical_inside(shape, &[])
+    }
+
+    /// A set with each element once. Any other array stays as it is.
+    pub(crate) fn without_repeats(self, shape: &Shape) -> Self {
+        if let Shape::Set(_) = shape.present() {
+            self.clone().canonical(shape).replacing(self)
+        } else {
+            self
+        }
+    }
+
+    fn canonical_inside(self, shape: &Shape, around: &[&StructInfo]) -> Self {
+        let this = |shape| Self::word(THIS).canonical_inside(shape, around);
+        // An expression cannot call itself, so a struct inside itself stays as it is stored.
+        let recurs = |info: &StructInfo| around.iter().any(|outer| std::ptr::eq(*outer, info));
+        if shape.has_one_form() || shape.as_struct().is_some_and(recurs) {
+            return self;
+        }
+        self.bind("value", |value| match shape.present() {
+            Shape::Enum { names, other } => {
+                let known = Self::call(
+                    "$in",
+                    [value.clone(), Self::literal(Ok(raw::array(names.iter().copied())))],
+                );
+                let is_other =
+                    Self::call("$and", [value.has_type("string"), Self::call("$not", [known])]);
+                is_other.choose(Self::literal(Ok(other.clone().unwrap_or_default().into())), value)
+            }
+            Shape::List(item) => value.is_array().choose(value.clone().map(this(item)), value),
+            Shape::Set(item) => {
+                let distinct = Self::call("$setUnion", [value.clone().map(this(item))]);
+                value.is_array().choose(distinct.sorted(1), value)
+            }
+            Shape::Tuple(items) => {
+                let item =
+                    |(shape, at)| value.clone().at(Self::word(at)).canonical_inside(shape, around);
+                value
+                    .is_array()
+                    .choose(Self::list(items.iter().zip(0_i32..).map(item)), value.clone())
+            }
+            Shape::Struct(describe) => {
+                let (info, around) = (describe(), [around, &[describe()]].concat());
+                let named = Self::object(info.named().map(|field| {
+                    let stored =
+                        Route::to(field).way().decoded("$$value", field.shape.is_optional());
+                    (field.name, stored.canonical_inside(&field.shape, &around))
+                }));
+                let rest = info.open().next().map(|open| {
+                    value.clone().sorted_entries(open.shape.item(), &info.taken_names(), &around)
+                });
+                let whole = Self::call("$mergeObjects", [named].into_iter().chain(rest));
+                value.has_type("object").choose(whole, value)
+            }
+            map => {
+                let sorted = value.clone().sorted_entries(map.item(), &[], around);
+                value.has_type("object").choose(sorted, value)
+            }
+        })
+    }
+
+    fn sorted_entries(self, values: &Shape, taken: &[&str], around: &[&StructInfo]) -> Self {
+        let value = Self::word("$$this.v").canonical_inside(values, around);
+        let entries = self
+            .entries_without(taken)
+            .map(Self::object([("k", Self::word("$$this.k")), ("v", value)]));
+        Self::call("$arrayToObject", [entries.sorted(rawdoc! { "k": 1 })])
+    }
+
+    /// A document's entries as an array, without those of these names.
+    pub(super) fn entries_without(self, taken: &[&str]) -> Self {
+        let entries = Self::call("$objectToArray", [self]);
+        if taken.is_empty() {
+            return entries;
+        }
+        let taken = Self::literal(Ok(raw::array(taken.iter().copied())));
+        entries.filter(Self::call("$not", [Self::call("$in", [Self::word("$$this.k"), taken])]))
+    }
+}

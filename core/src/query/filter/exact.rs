@@ -1,0 +1,275 @@
+//! Lowers a test of a decoded value to tests of what is stored, which match just the same documents.
+//!
+//! Each test is first made *about the value*, with paths that start from it. It is then moved to the
+//! value's place, and applied to each default that could stand in for the value.
+
+use std::borrow::Cow;
+
+use bson::{RawBson, RawBsonRef};
+
+use super::{Dotted, Node, Predicate, Selection, View};
+use crate::{
+    backend::Index,
+    query::field::{Step, Way},
+    shape::{Shape, UNKNOWN},
+    value::raw,
+};
+
+/// What the lowering has to know about the operation.
+#[derive(Clone, Copy)]
+pub(crate) struct Exact<'a> {
+    /// Whether a collation may make different texts equal, so that only the database can compare them.
+    pub(crate) is_collated: bool,
+    pub(crate) indexes: &'a [Index],
+}
+
+impl<'a> Exact<'a> {
+    /// Right under any collation.
+    pub(crate) const WITHOUT_CONTEXT: Self = Self { is_collated: true, indexes: &[] };
+    pub(crate) const UNCOLLATED: Self = Self { is_collated: false, indexes: &[] };
+
+    pub(crate) fn of(selection: &Selection, indexes: &'a [Index]) -> Self {
+        Self { is_collated: selection.collation.is_some(), indexes }
+    }
+
+    pub(crate) fn lower(self, node: &Node) -> Cow<'_, Node> {
+        if node.is_lowered() {
+            Cow::Borrowed(node)
+        } else {
+            Cow::Owned(self.lower_from(&UNKNOWN, node))
+        }
+    }
+
+    /// Lowers a condition on the elements of an array of this shape.
+    pub(crate) fn lower_for_items(self, array: &'static Shape, node: &Node) -> Node {
+        self.inside().lower_from(array.item(), node)
+    }
+
+    /// Matches an element of an array of this shape that is one of the values.
+    pub(crate) fn item_among(self, array: &'static Shape, values: &[RawBson]) -> Node {
+        self.inside().one_of(Way::new(array.item(), &[]), values, false)
+    }
+
+    /// The paths of indexes mean nothing inside a value.
+    pub(super) fn inside(self) -> Self {
+        Self { indexes: &[], ..self }
+    }
+
+    fn lower_from(self, start: &'static Shape, node: &Node) -> Node {
+        node.map_leaves(&|leaf| match leaf {
+            Node::Field(test) => self.field(test.0.way_from(start), &test.1),
+            other => other.clone(),
+        })
+    }
+
+    pub(crate) fn field(self, way: Way<'_>, predicate: &Predicate) -> Node {
+        if let Some((array, condition)) = self.on_elements(way, predicate) {
+            let node = self.about(array, self.some_element(array.shape(), condition));
+            let Predicate::Holds(values) = predicate else { return node };
+            let cover = self.cover(way, way.shape().item(), &values.exact);
+            let cover =
+                cover.map(|ranges| ranges.into_iter().map(|it| Node::element("".into(), it)));
+            return Node::all(
+                cover.map(|it| self.about(way, Node::any(it))).into_iter().chain([node]),
+            );
+        }
+        match predicate {
+            Predicate::OneOf(values) => self.one_of(way, &values.exact, !values.is_negated),
+            Predicate::Key(values) => self.key(way, values),
+            Predicate::Range { operator, bound, is_rounded } => match (*operator, bound) {
+                ("$gte" | "$lte", RawBson::Null) => self.one_of(way, &[RawBson::Null], false),
+                _ if *bound == RawBson::Null || raw::is_nan(bound) => Node::NOTHING,
+                (operator, _) => {
+                    let operator = if *is_rounded { past_rounding(operator) } else { operator };
+                    self.about(way, Node::test("", operator, bound.clone()))
+                }
+            },
+            Predicate::Text { regex, plain } => {
+                let in_rust = |default: &RawBson| {
+                    let (text, holds) = plain.as_ref()?;
+                    Some(default.as_str().is_some_and(|default| holds(default, text)))
+                };
+                self.with_defaults(way, Node::test("", "$regex", regex.clone()), &in_rust)
+            }
+            Predicate::Exists => self.about(way, Node::test("", "$exists", true)),
+            Predicate::Size(size) => {
+                let test = Node::test("", "$size", i64::from(*size));
+                let may_repeat = *size > 0 && matches!(way.shape().present(), Shape::Set(_));
+                self.about(
+                    way,
+                    if may_repeat { test.viewed(View::Distinct(way.shape())) } else { test },
+                )
+            }
+            Predicate::Holds(_) | Predicate::Element(_) => unreachable!("they are about elements"),
+        }
+    }
+
+    /// The outermost array that the test looks into, and what it asks of an element.
+    pub(crate) fn on_elements<'w>(
+        self,
+        way: Way<'w>,
+        predicate: &Predicate,
+    ) -> Option<(Way<'w>, Node)> {
+        if let Some(at) = way.steps.iter().position(|step| matches!(step, Step::Any)) {
+            return Some((way.up_to(at), self.inside().field(way.after(at + 1), predicate)));
+        }
+        match predicate {
+            Predicate::Holds(values) => Some((way, self.item_among(way.shape(), &values.exact))),
+            Predicate::Element(condition) => {
+                Some((way, self.lower_for_items(way.shape(), condition)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Matches where a value that the way leads to, as it decodes, meets a test about that value.
+    pub(crate) fn about(self, way: Way<'_>, test: Node) -> Node {
+        self.through_arrays(way, test, &|way, test| self.with_defaults(way, test, &|_| None))
+    }
+
+    /// As [`about`](Self::about), for the value as it is stored.
+    pub(crate) fn about_stored(self, way: Way<'_>, test: Node) -> Node {
+        self.through_arrays(way, test, &|way, test| placed(way, test, None))
+    }
+
+    fn through_arrays(
+        self,
+        way: Way<'_>,
+        test: Node,
+        place: &impl Fn(Way<'_>, Node) -> Node,
+    ) -> Node {
+        let Some(at) = way.steps.iter().position(Step::picks) else { return place(way, test) };
+        let (array, inner) = (way.up_to(at), self.through_arrays(way.after(at + 1), test, place));
+        let test = match &way.steps[at] {
+            Step::Filtered(picked) => self.some_element(array.shape(), picked.clone().and(inner)),
+            Step::Matched(picked) => inner.viewed(View::First(picked.clone())),
+            _ => self.some_element(array.shape(), inner),
+        };
+        place(array, test)
+    }
+
+    /// `in_rust` may know what the test says of a default.
+    fn with_defaults(
+        self,
+        way: Way<'_>,
+        test: Node,
+        in_rust: &impl Fn(&RawBson) -> Option<bool>,
+    ) -> Node {
+        let (mut passing, mut failing) = (Vec::new(), Vec::new());
+        for (place, default) in way.fallbacks() {
+            let verdict =
+                in_rust(&default).or_else(|| self.verdict(&test, Some(default.as_raw_bson_ref())));
+            if verdict != Some(true) && self.verdict(&test, None) != Some(false) {
+                failing.push(place.missing());
+            }
+            passing.extend(match verdict {
+                Some(holds) => holds.then(|| place.missing()),
+                None => Some(place.missing().and(test.clone().viewed(View::Constant(default)))),
+            });
+        }
+        placed(way, test, Some((passing, failing)))
+    }
+
+    /// A test about an array of this shape.
+    pub(super) fn some_element(self, array: &'static Shape, condition: Node) -> Node {
+        let element = |condition| Node::element("".into(), condition);
+        if self.fits_elem_match(array, &condition) {
+            return element(condition);
+        }
+        if let Node::Any(members) = condition {
+            return Node::any(members.into_iter().map(|member| self.some_element(array, member)));
+        }
+        // What `$elemMatch` can say of the condition still lets an index narrow the search.
+        let narrowing =
+            Some(loosened(&condition, true)).filter(|it| self.fits_elem_match(array, it));
+        Node::all(
+            narrowing.map(element).into_iter().chain([element(condition).viewed(View::Itself)]),
+        )
+    }
+
+    /// Whether `$elemMatch` and `$pull` take the condition, and mean the same by it.
+    pub(crate) fn fits_elem_match(self, array: &Shape, condition: &Node) -> bool {
+        // A condition on fields passes over the elements that are not documents.
+        let passes_over = || match array.item() {
+            item if matches!(item.present(), Shape::List(_) | Shape::Set(_) | Shape::Tuple(_)) => {
+                true
+            }
+            item => {
+                item.is_optional() && self.verdict(condition, Some(RawBsonRef::Null)) != Some(false)
+            }
+        };
+        !(condition.needs_expression() || condition.tests_fields() && passes_over())
+            && condition.render_for_element().is_ok()
+    }
+}
+
+/// The comparison with a date that is a fraction of a millisecond after its operand.
+pub(crate) fn past_rounding(operator: &'static str) -> &'static str {
+    match operator {
+        "$gte" => "$gt",
+        "$lt" => "$lte",
+        other => other,
+    }
+}
+
+/// Moves a test to the value's place. `defaults` are the ways to be missing that pass it, and those
+/// that fail it although the stored test takes them for null.
+fn placed(way: Way<'_>, test: Node, defaults: Option<(Vec<Node>, Vec<Node>)>) -> Node {
+    let (passing, failing) = defaults.unwrap_or_default();
+    let stored = Node::from(way.dotted().map(|path| beneath(&path, test)));
+    let stored = failing.into_iter().map(Node::negated).fold(stored, Node::and);
+    let node = passing.into_iter().fold(stored, Node::or);
+    // In a filter, `a.0` also names the field `0` of each element, and looks into arrays in arrays.
+    let is_plain = |item: &Shape| match item.present() {
+        Shape::Struct(describe) => describe().open().next().is_none(),
+        other => matches!(other, Shape::Scalar(_) | Shape::Enum { .. }),
+    };
+    let is_ambiguous = |(array, step): (Way<'_>, &Step)| {
+        matches!(step, Step::At(_)) && !array.shape().has_only_items(is_plain)
+    };
+    if way.parents().any(is_ambiguous) { node.viewed(View::Itself) } else { node }
+}
+
+fn beneath(parent: &Dotted, test: Node) -> Node {
+    let moved = |path: Dotted| match &*path {
+        "" => parent.clone(),
+        _ => raw::child(parent, &path).into(),
+    };
+    let each = |members: Vec<Node>| members.into_iter().map(|it| beneath(parent, it)).collect();
+    match test {
+        Node::Test { path, operator: "$eq", operand: RawBson::Null } => null_at(moved(path)),
+        Node::Test { path, operator, operand } => {
+            Node::Test { path: moved(path), operator, operand }
+        }
+        Node::Element { path, condition } => Node::Element { path: moved(path), condition },
+        Node::Viewed { path, view, condition } => {
+            Node::Viewed { path: moved(path), view, condition }
+        }
+        Node::All(members) => Node::All(each(members)),
+        Node::Any(members) => Node::Any(each(members)),
+        Node::Not(inner) => Node::Not(Box::new(beneath(parent, *inner))),
+        other => other,
+    }
+}
+
+/// Beneath an index, null also matches if any other element lacks a field with that number as its name.
+fn null_at(path: Dotted) -> Node {
+    if !path.split('.').any(|part| part.parse::<u32>().is_ok()) {
+        return Node::equal(path, RawBson::Null);
+    }
+    Node::test(path.clone(), "$type", "null").or(Node::test(path, "$exists", false))
+}
+
+/// The condition without its expressions. It matches at least as much if it is `wider`, and at most
+/// as much otherwise.
+fn loosened(condition: &Node, wider: bool) -> Node {
+    let members = condition.members().iter().map(|member| loosened(member, wider));
+    match condition {
+        Node::All(_) => Node::All(members.collect()),
+        Node::Any(_) => Node::Any(members.collect()),
+        Node::Not(inner) => Node::Not(Box::new(loosened(inner, !wider))),
+        other if !other.needs_expression() => other.clone(),
+        _ if wider => Node::Everything,
+        _ => Node::NOTHING,
+    }
+}

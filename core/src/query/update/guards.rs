@@ -1,0 +1,174 @@
+//! The documents that an update must not be applied to.
+
+use bson::{RawBson, RawDocumentBuf};
+
+use super::{Edits, Operator, edits::Edit};
+use crate::{
+    error::{Error, ErrorKind},
+    query::{
+        expression::{ROOT, Term},
+        field::{Step, Way},
+        filter::{Exact, Node},
+    },
+    shape::{Range, Scalar},
+    value::raw,
+};
+
+#[derive(Clone)]
+pub(crate) struct Guard {
+    pub(crate) kind: GuardKind,
+    /// Matches the documents that the guard refuses.
+    pub(crate) failing: Node,
+    /// The field that it is about.
+    field: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum GuardKind {
+    /// The caller asked for it, by `dec`. It needs a stored document.
+    Asked,
+    /// A parent must be there, so it needs a stored document.
+    Parent,
+    /// A number must stay within its type. It needs no stored document.
+    Range,
+}
+
+/// What stands around the message of a guard in the error of a pipeline that it stopped.
+const MARK: &str = "|atomdoc|";
+
+impl Guard {
+    pub(crate) fn condition(self) -> Node {
+        self.failing.negated()
+    }
+
+    /// Whether a document with nothing but defaults may fail it.
+    pub(crate) fn may_refuse_new(&self, exact: Exact<'_>) -> bool {
+        exact.verdict(&self.failing, Some((&RawDocumentBuf::new()).into())) != Some(false)
+    }
+
+    pub(crate) fn error(&self) -> Error {
+        let field = &self.field;
+        let message = match self.kind {
+            GuardKind::Asked => format!("`{field}` holds less than the amount to subtract"),
+            GuardKind::Parent => format!(
+                "`{field}` is `None` or not there, so nothing can be written in it; set it whole"
+            ),
+            GuardKind::Range => format!(
+                "the result would not fit the type of `{field}`; give the field a wider one"
+            ),
+        };
+        Error::new(ErrorKind::PreconditionFailed, message)
+    }
+
+    /// Zero, or a failure of the operation that [`explain`](Self::explain) understands.
+    pub(super) fn term(&self) -> Term {
+        let complaint = [MARK, self.error().message(), MARK].concat();
+        Term::word(0).checked(self.failing.term_about(ROOT), &complaint, "$toInt")
+    }
+
+    /// Gives the guard's own error, if this is the server's for a pipeline that a guard stopped.
+    pub(crate) fn explain(error: Error) -> Error {
+        match error.message().split(MARK).nth(1).filter(|_| error.code().is_some()) {
+            Some(message) => Error::new(ErrorKind::PreconditionFailed, message),
+            None => error,
+        }
+    }
+}
+
+impl Edits {
+    /// The guards of edits that have been lowered.
+    pub(crate) fn guards(&self, exact: Exact<'_>) -> Vec<Guard> {
+        let mut guards = Vec::new();
+        for edit in &self.list {
+            let way = edit.route.way();
+            let mut add = |kind, way: Way<'_>, failing| {
+                guards.push(Guard { kind, failing, field: way.label() })
+            };
+            let is_null = || Node::equal("", RawBson::Null);
+            for (at, (parent, step)) in way.parents().enumerate() {
+                let is_entry =
+                    matches!((parent.steps.last(), step), (Some(Step::Key(_)), Step::Field(..)));
+                let makes_half = !step.enters_array() && (parent.shape().is_optional() || is_entry);
+                if let Step::At(_) = step {
+                    let element = way.up_to(at + 1);
+                    add(
+                        GuardKind::Parent,
+                        element,
+                        exact.about(element, Node::test("", "$exists", false)),
+                    );
+                } else if makes_half && !edit.operator.removes() {
+                    add(GuardKind::Parent, parent, exact.about(parent, is_null()));
+                }
+            }
+            if self.has_raw() && edit.needs_stored_form() {
+                add(GuardKind::Parent, way, edit.unstored(exact));
+            }
+            if let Operator::Withdraw { amount, .. } = &edit.operator {
+                // A missing entry is zero, which covers no other amount.
+                let too_little = match raw::is_zero(amount) {
+                    true => Node::test("", "$lt", amount.clone()),
+                    false => Node::test("", "$gte", amount.clone()).negated(),
+                };
+                add(GuardKind::Asked, way, exact.about(way, too_little));
+            }
+            if let Some(Scalar::Whole(range)) = way.shape().scalar()
+                && let Some(leaving) = leaving(range, &edit.operator)
+            {
+                add(GuardKind::Range, way, exact.about(way, leaving));
+            }
+        }
+        guards
+    }
+}
+
+impl Edit {
+    /// Matches where what the operator builds on is null or missing.
+    fn unstored(&self, exact: Exact<'_>) -> Node {
+        let way = self.route.way();
+        let builds_on = way.steps.len()
+            - usize::from(matches!(self.operator, Operator::Set(_) | Operator::Clear(_)));
+        let places = (1..=builds_on).map(|count| way.up_to(count));
+        let doubtful = places.filter(|it| it.shape().is_optional() || it.default().is_some());
+        Node::any(doubtful.map(|it| exact.about_stored(it, Node::equal("", RawBson::Null))))
+    }
+}
+
+/// Matches a number that the operator would take out of the range. MongoDB itself refuses to go past
+/// 64 bits.
+fn leaving(range: Range, operator: &Operator) -> Option<Node> {
+    let whole = |it: &RawBson| raw::whole_number(it.as_raw_bson_ref()).map(i128::from);
+    let (least, greatest) = (i128::from(range.least), i128::from(range.greatest));
+    // The numbers that reach each end of the range, lower first, and the one that gives zero.
+    let ([from, to], to_zero, ends) = match operator {
+        Operator::Add(amount) | Operator::Withdraw { negated: amount, .. } => {
+            let amount = whole(amount)?;
+            // The guard of `dec` keeps the number from going below zero.
+            let is_floored = matches!(operator, Operator::Withdraw { .. }) && least <= 0;
+            (
+                [if is_floored { least } else { least - amount }, greatest - amount],
+                -amount,
+                [least, greatest],
+            )
+        }
+        Operator::Multiply(factor) => {
+            let factor = whole(factor).filter(|factor| *factor != 0)?;
+            let ends = if factor > 0 { [least, greatest] } else { [greatest, least] };
+            let [low, high] = ends.map(|end| end * factor.signum());
+            ([-(-low).div_euclid(factor.abs()), high.div_euclid(factor.abs())], 0, ends)
+        }
+        _ => return None,
+    };
+    let is_ours = |end: i128| end != i64::MIN.into() && end != i64::MAX.into();
+    let test = |operator, bound: i128| {
+        Node::test("", operator, bound.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+    };
+    let tests = [
+        (from > least && is_ours(ends[0])).then(|| test("$lt", from)),
+        (to < greatest && is_ours(ends[1])).then(|| test("$gt", to)),
+        (!range.has_zero && (least..=greatest).contains(&to_zero) && to_zero != 0)
+            .then(|| test("$eq", to_zero)),
+        // A missing entry starts from zero.
+        (!range.has_zero && to_zero == 0).then(|| Node::equal("", RawBson::Null)),
+    ];
+    tests.into_iter().flatten().reduce(Node::or)
+}

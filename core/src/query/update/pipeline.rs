@@ -1,0 +1,315 @@
+//! An update as a pipeline, which can start from a default, pass over `None` and compare as Rust does.
+
+use std::collections::HashSet;
+
+use bson::{RawBson, RawDocumentBuf};
+use indexmap::IndexMap;
+
+use super::{Edits, Guard, Operator, array::Addition, edits::Edit};
+use crate::{
+    error::{Error, Result},
+    query::{
+        expression::{ROOT, THIS, Term, Width},
+        field::{Step, Way},
+        filter::Dotted,
+    },
+    shape::Shape,
+    value::raw,
+};
+
+/// An upsert asks for this field to be null. A stored document lacks it, which matches, and a new one
+/// gets it from the filter. Nothing else tells a pipeline which of the two it is given.
+pub(crate) const NEW_FIELD: &str = "_atomdoc_new";
+
+/// An edit, and how many of its steps have been taken.
+#[derive(Clone, Copy)]
+struct Branch<'a> {
+    edit: &'a Edit,
+    taken: usize,
+}
+
+impl<'a> Branch<'a> {
+    /// The next step that adds to the path, and the branch after it.
+    fn next(self) -> Option<(&'a Step, Self)> {
+        let rest = self.edit.route.way().steps.iter().zip(1..).skip(self.taken);
+        let (step, taken) = rest.into_iter().find(|(step, _)| !step.is_flattened())?;
+        Some((step, Self { taken, ..self }))
+    }
+
+    fn place(self) -> Way<'a> {
+        self.edit.route.way().up_to(self.taken)
+    }
+
+    fn removes_field(self) -> bool {
+        self.next().is_none()
+            && matches!(
+                self.edit.operator,
+                Operator::Set(None) | Operator::Clear(None) | Operator::SetOnInsert(None)
+            )
+    }
+}
+
+impl Edits {
+    /// All values are set in one stage, so that each reads the document as it was.
+    pub(super) fn render_pipeline(&self, refusals: &[Guard]) -> Result<Vec<RawDocumentBuf>> {
+        let branches = self.list.iter().map(|edit| Branch { edit, taken: 0 });
+        let (on_insert, others): (Vec<_>, Vec<_>) =
+            branches.partition(|it| it.edit.operator.is_on_insert());
+        let (root, mut stages) = (|| Term::word(ROOT), Vec::new());
+        if self.needs_upsert {
+            let initial = self.initial.iter().map(|(name, value)| match *name {
+                "" => Term::literal(Ok(value.clone())),
+                name => Term::object([(name, Term::literal(Ok(value.clone())))]),
+            });
+            let start = Term::call(
+                "$mergeObjects",
+                [without(root(), NEW_FIELD)].into_iter().chain(initial),
+            );
+            let new = start.bind("new", |_| with_fields("$$new", on_insert));
+            stages.push(
+                Term::path(NEW_FIELD).has_type("null").choose(new, root()).under("$replaceWith")?,
+            );
+        }
+        if !refusals.is_empty() {
+            stages.push(
+                Term::call("$add", refusals.iter().map(Guard::term))
+                    .choose(Term::NULL, root())
+                    .under("$replaceWith")?,
+            );
+        }
+        let fields = by_name(others).into_iter().map(|(name, branches)| {
+            let value = match branches[0].removes_field() {
+                true => Term::word("$$REMOVE"),
+                false => updated(Term::path(&name), branches),
+            };
+            (name, value)
+        });
+        stages.push(Term::object(fields).under("$set")?);
+        Ok(stages)
+    }
+}
+
+fn without(document: Term, name: &str) -> Term {
+    Term::object([("field", Term::literal(Ok(name.into()))), ("input", document)])
+        .apply("$unsetField")
+}
+
+/// Takes each branch's next step, and gathers those whose steps have one key.
+fn gather<'a, K: Eq + std::hash::Hash>(
+    branches: Vec<Branch<'a>>,
+    key: impl Fn(&Step) -> K,
+) -> IndexMap<K, Vec<Branch<'a>>, std::hash::RandomState> {
+    let mut groups = IndexMap::<_, Vec<_>, _>::default();
+    for (step, branch) in branches.into_iter().filter_map(Branch::next) {
+        groups.entry(key(step)).or_default().push(branch);
+    }
+    groups
+}
+
+fn by_name(branches: Vec<Branch<'_>>) -> Vec<(Dotted, Vec<Branch<'_>>)> {
+    gather(branches, |step| step.name().unwrap_or_default()).into_iter().collect()
+}
+
+/// What the branches, which have all come to one place, make of the value that is stored there.
+fn updated(stored: Term, branches: Vec<Branch<'_>>) -> Term {
+    let (first, place) = (branches[0], branches[0].place());
+    let decoded = match place.default().map(|default| Term::literal(Ok(default))) {
+        Some(default) => stored.has_type("missing").choose(default, stored.clone()),
+        None => stored.clone(),
+    };
+    let Some((step, _)) = first.next() else {
+        return first.edit.operator.term(decoded, stored, place);
+    };
+    let name = format!("value{}", first.taken);
+    decoded.bind(&name, |value| match step.enters_array() {
+        true => value.is_array().choose(with_elements(value, branches), stored),
+        false if branches.iter().all(|it| it.edit.operator.removes()) => {
+            value.has_type("object").choose(with_fields(&format!("$${name}"), branches), stored)
+        }
+        false => with_fields(&format!("$${name}"), branches),
+    })
+}
+
+/// `document` is a variable. If it is null or missing, the result has only the written fields.
+fn with_fields(document: &str, branches: Vec<Branch<'_>>) -> Term {
+    let (removed, written): (Vec<_>, Vec<_>) =
+        by_name(branches).into_iter().partition(|(_, branches)| branches[0].removes_field());
+    let written = written.into_iter().map(|(name, branches)| {
+        let value = updated(Term::reach(document, &name), branches);
+        (name, value)
+    });
+    let merged = Term::call("$mergeObjects", [Term::word(document), Term::object(written)]);
+    removed.iter().fold(merged, |document, (name, _)| without(document, name))
+}
+
+fn with_elements(array: Term, branches: Vec<Branch<'_>>) -> Term {
+    let depth = branches[0].taken;
+    let [position, element, current, first] =
+        ["at", "element", "current", "first"].map(|it| format!("{it}{depth}"));
+    let variable = |name: &str| Term::word(format!("$${name}"));
+    let is_picked = |step: &Step| match step {
+        Step::At(index) => Term::call("$eq", [variable(&position), Term::word(i64::from(*index))]),
+        Step::Filtered(picked) => picked.term_about(&format!("$${element}")),
+        Step::Matched(_) => Term::call("$eq", [variable(&position), variable(&first)]),
+        _ => Term::word(true),
+    };
+    let matched = branches.iter().find_map(|branch| match branch.next() {
+        Some((Step::Matched(picked), _)) => Some(picked.term_about(THIS)),
+        _ => None,
+    });
+    let groups =
+        gather(branches, |step| is_picked(step).under("").map(RawDocumentBuf::into_bytes).ok());
+    let changed = groups.into_values().fold(variable(&element), |so_far, branches| {
+        let is_picked = is_picked(&branches[0].edit.route.way().steps[branches[0].taken - 1]);
+        so_far.bind(&current, |it| is_picked.choose(updated(it.clone(), branches), it))
+    });
+    let each = array.clone().at(variable(&position)).bind(&element, |_| changed);
+    let all = array.clone().map_positions(&position, each);
+    match matched {
+        Some(matched) => Term::call("$indexOfArray", [array.map(matched), Term::word(true)])
+            .bind(&first, |_| all),
+        None => all,
+    }
+}
+
+impl Operator {
+    /// The new value. `decoded` is the `stored` one or its default.
+    fn term(&self, decoded: Term, stored: Term, place: Way<'_>) -> Term {
+        let (shape, literal) = (place.shape(), |value: &RawBson| Term::literal(Ok(value.clone())));
+        let arithmetic = |operator, operand: &RawBson| {
+            let start = decoded.clone().or(Term::word(0));
+            match Width::new(format!("`{}`", place.label()), shape) {
+                Some(width) if operand.as_i64().is_some() => width.without_overflow(Term::call(
+                    operator,
+                    [start.apply("$toLong"), literal(operand)],
+                )),
+                Some(width) if shape.is_float() => {
+                    width.carry(Term::call(operator, [start, literal(operand)]))
+                }
+                _ => Term::call(operator, [start, literal(operand)]),
+            }
+        };
+        let shrunk = |shrink: &dyn Fn(Term) -> Term| {
+            decoded
+                .clone()
+                .bind("array", |array| array.is_array().choose(shrink(array), stored.clone()))
+        };
+        match self {
+            Self::Set(value) | Self::SetOnInsert(value) | Self::Clear(value) => {
+                value.as_ref().map_or(Term::NULL, literal)
+            }
+            Self::Compute(term) => term.clone(),
+            Self::CurrentDate => Term::word("$$NOW"),
+            Self::Add(amount) | Self::Withdraw { negated: amount, .. } => {
+                arithmetic("$add", amount)
+            }
+            Self::Multiply(factor) => arithmetic("$multiply", factor),
+            Self::Min(value) if raw::is_nan(value) => decoded.or(literal(value)),
+            Self::Min(value) if shape.is_float() => decoded
+                .is_above_nan()
+                .choose(Term::call("$min", [decoded, literal(value)]), literal(value)),
+            Self::Min(value) => Term::call("$min", [decoded, literal(value)]),
+            Self::Max(value) => Term::call("$max", [decoded, literal(value)]),
+            Self::Push(addition) => addition.term(decoded.or(Term::list([]))),
+            Self::AddToSet(elements) => {
+                with_new(decoded.or(Term::list([])), elements, shape.item())
+            }
+            Self::Pop { last } => shrunk(&|array| {
+                let array = if let Shape::Set(_) = shape.present() {
+                    array.canonical(shape)
+                } else {
+                    array
+                };
+                array.bind("array", |array| {
+                    let left =
+                        Term::call("$subtract", [array.clone().apply("$size"), Term::word(1)]);
+                    let count =
+                        Term::call("$multiply", [left, Term::word(if *last { 1 } else { -1 })]);
+                    Term::call("$slice", [array, count])
+                })
+            }),
+            Self::PullAll(elements) => shrunk(&|array| {
+                let is_pulled = Term::call(
+                    "$in",
+                    [Term::word(THIS), literal(&raw::array(elements.iter().cloned()))],
+                );
+                array.filter(Term::call("$not", [is_pulled]))
+            }),
+            Self::Pull(condition) => {
+                shrunk(&|array| array.filter(Term::call("$not", [condition.term_about(THIS)])))
+            }
+            Self::Raw(name, _) => Term::new(Err(Error::invalid(format!(
+                "this update is sent as a pipeline, which cannot have the raw `{name}` of `{}`; make two \
+                 updates in a transaction",
+                place.label()
+            )))),
+        }
+    }
+}
+
+/// The array, followed by those of the elements that it does not have.
+fn with_new(array: Term, elements: &[RawBson], item: &Shape) -> Term {
+    let mut seen = HashSet::new();
+    let distinct = elements
+        .iter()
+        .filter(|it| raw::is_nan(it) || seen.insert(item.fingerprint(it.as_raw_bson_ref())));
+    let elements = Term::literal(Ok(raw::array(distinct.cloned())));
+    let this = || Term::word(THIS).canonical(item);
+    array.bind("array", |array| {
+        let new = array.clone().map(this()).bind("known", |known| {
+            let is_nan = Term::call("$eq", [Term::word(THIS), Term::word(f64::NAN)]);
+            elements.filter(Term::call(
+                "$or",
+                [is_nan, Term::call("$not", [Term::call("$in", [this(), known])])],
+            ))
+        });
+        Term::call("$concatArrays", [array, new])
+    })
+}
+
+impl Addition {
+    fn term(&self, array: Term) -> Term {
+        let elements = Term::literal(Ok(raw::array(self.elements.iter().cloned())));
+        let mut array = match self.position {
+            None => Term::call("$concatArrays", [array, elements]),
+            Some(position) => array.bind("array", |array| {
+                let size = array.clone().apply("$size");
+                let from_end = Term::call(
+                    "$max",
+                    [Term::call("$add", [size.clone(), Term::word(position)]), Term::word(0)],
+                );
+                let at = if position < 0 { from_end } else { Term::word(position) };
+                let after = Term::call(
+                    "$slice",
+                    [array.clone(), at.clone(), Term::call("$add", [size, Term::word(1)])],
+                );
+                Term::call("$concatArrays", [Term::call("$slice", [array, at]), elements, after])
+            }),
+        };
+        if !self.order.keys.is_empty() {
+            array = array.bind("array", |array| self.sorted(array));
+        }
+        self.slice
+            .into_iter()
+            .fold(array, |array, count| Term::call("$slice", [array, Term::word(count)]))
+    }
+
+    /// Each element goes with its keys and its position, which keeps ties in their order.
+    fn sorted(&self, array: Term) -> Term {
+        let keys = self.order.keys.iter().enumerate().map(|(at, key)| (format!("key{at}"), key));
+        let directions = keys
+            .clone()
+            .map(|(name, (_, descends))| (name, Term::word(if *descends { -1 } else { 1 })));
+        let by = Term::object(directions.chain([("at".to_owned(), Term::word(1))]));
+        let keys = keys.map(|(name, (path, _))| (name, self.order.key_term(path, "$$element")));
+        let row = Term::object(
+            keys.chain(["at", "element"].map(|it| (it.to_owned(), Term::word(format!("$${it}"))))),
+        );
+        let rows = array
+            .clone()
+            .map_positions("at", array.at(Term::word("$$at")).bind("element", |_| row));
+        Term::object([("input", rows), ("sortBy", by)])
+            .apply("$sortArray")
+            .map(Term::word("$$this.element"))
+    }
+}

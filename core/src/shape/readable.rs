@@ -1,0 +1,143 @@
+//! Makes sure that what is about to be stored reads back as the value that it came from.
+
+use bson::{RawBson, RawBsonRef, RawDocumentBuf};
+
+use super::{Describe, FieldInfo, Shape, StructInfo};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    value::{Notes, raw},
+};
+
+/// What a value needs before it can be stored.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Care {
+    /// Its type can write what it cannot read, such as an IP address in a tagged enum.
+    may_not_decode: bool,
+    /// A key of a flattened map inside it could read back as a field.
+    has_flattened: bool,
+    /// A `None` inside it is left out, and would read back as a default that is not `None`.
+    loses_none: bool,
+}
+
+impl Care {
+    fn of(shape: &Shape) -> Self {
+        let is_doubtful = |shape: &Shape| match shape {
+            Shape::Map { has_text_keys, .. } => !has_text_keys,
+            other => matches!(other, Shape::Enum { .. } | Shape::Opaque(_)),
+        };
+        let fields = shape.all_fields();
+        let has_flattened = fields.iter().any(|field| field.is_flattened);
+        let mut shapes = fields.iter().map(|field| &field.shape).chain([shape]);
+        Self {
+            may_not_decode: has_flattened || shapes.any(|shape| shape.any(&is_doubtful)),
+            has_flattened,
+            loses_none: fields.iter().any(|field| field.lost_none().is_some()),
+        }
+    }
+
+    /// Gives the value to store for one that was just encoded, or refuses it. `read` decodes a
+    /// value and, if it is given notes, encodes it again into them.
+    pub(crate) fn apply(
+        self,
+        shape: &Shape,
+        (value, notes): (RawBson, &Notes),
+        read: impl Fn(RawBsonRef<'_>, Option<&Notes>) -> Result<()>,
+    ) -> Result<RawBson> {
+        let value =
+            if self.loses_none { shape.with_nones(value.as_raw_bson_ref())? } else { value };
+        if !self.may_not_decode || !shape.is_in_doubt(value.as_raw_bson_ref()) {
+            return Ok(value);
+        }
+        let again = Notes::default();
+        match read(value.as_raw_bson_ref(), self.has_flattened.then_some(&again)) {
+            Err(error) if error.kind() == ErrorKind::Decode => Err(error.unreadable()),
+            Ok(()) if self.has_flattened && again.keys.get() < notes.keys.get() => {
+                Err(Error::invalid("a key of a flattened map is the name of a field beside it"))
+            }
+            _ => Ok(value),
+        }
+    }
+}
+
+impl StructInfo {
+    pub(crate) fn care(describe: Describe) -> Care {
+        *describe().care.get_or_init(|| Care::of(&Shape::Struct(describe)))
+    }
+}
+
+impl FieldInfo {
+    pub(crate) fn care(&self) -> Care {
+        *self.care.get_or_init(|| Care::of(&self.shape))
+    }
+
+    fn lost_none(&self) -> Option<RawBson> {
+        let none = self.none().filter(|none| none.is_omitted && self.is_read)?.value;
+        self.default().is_some_and(|default| default != none).then_some(none)
+    }
+
+    /// Whether a flattened enum, or a flattened struct with no derive, reads the field of this name.
+    /// Only its `Deserialize` knows, so this looks whether such a field changes what it says.
+    pub(crate) fn claims(&self, name: &str) -> bool {
+        let outcome = |fields: &[(&str, RawBsonRef<'_>)]| {
+            let document = raw::document(fields.iter().copied()).unwrap_or_default();
+            self.coerce(&document).map_err(|error| error.to_string())
+        };
+        let quoted = |fields: &[(&str, RawBsonRef<'_>)], after: &str| {
+            let message = outcome(fields).err().unwrap_or_default();
+            let list = message.split_once(after).map_or("", |(_, list)| list);
+            Vec::from_iter(list.split('`').skip(1).step_by(2).map(str::to_owned))
+        };
+        let probe = (name, RawBsonRef::MinKey);
+        outcome(&[probe]) != outcome(&[])
+            || quoted(&[], "missing field").first().is_some_and(|tag| {
+                quoted(&[(tag, "".into())], ", expected").iter().any(|variant| {
+                    let tagged = (tag.as_str(), variant.as_str().into());
+                    outcome(&[tagged, probe]) != outcome(&[tagged])
+                })
+            })
+    }
+}
+
+impl Shape {
+    /// Whether the value has a part that only decoding can vouch for. A scalar is none.
+    fn is_in_doubt(&self, value: RawBsonRef<'_>) -> bool {
+        match self.present() {
+            Self::Struct(describe) => {
+                let in_doubt = |field: &FieldInfo| {
+                    field.care().may_not_decode
+                        && raw::field_of(value, field.name)
+                            .is_some_and(|it| field.shape.is_in_doubt(it))
+                };
+                describe().fields.iter().any(|field| field.is_flattened || in_doubt(field))
+            }
+            Self::List(item) | Self::Set(item) => {
+                raw::items_of(value).any(|it| item.is_in_doubt(it))
+            }
+            Self::Map { values, has_text_keys: true } => {
+                raw::fields_of(value).any(|(_, it)| values.is_in_doubt(it))
+            }
+            _ => matches!(value, RawBsonRef::Document(_) | RawBsonRef::Array(_)),
+        }
+    }
+
+    /// The value, with each `None` that would be lost written out.
+    fn with_nones(&self, value: RawBsonRef<'_>) -> Result<RawBson> {
+        if let RawBsonRef::Array(_) = value {
+            let items =
+                raw::items_of(value).enumerate().map(|(at, it)| self.item_at(at).with_nones(it));
+            return items.collect::<Result<Vec<_>>>().map(raw::array);
+        }
+        let RawBsonRef::Document(_) = value else { return Ok(value.into()) };
+        let (info, mut document) = (self.as_struct(), RawDocumentBuf::new());
+        for (name, inner) in raw::fields_of(value) {
+            let shape = info.and_then(|info| info.field(name)).map_or(self.item(), |it| &it.shape);
+            raw::put(&mut document, name, shape.with_nones(inner)?.as_raw_bson_ref())?;
+        }
+        for field in info.into_iter().flat_map(StructInfo::named) {
+            if let (None, Some(none)) = (raw::field_of(value, field.name), field.lost_none()) {
+                raw::put(&mut document, field.name, none.as_raw_bson_ref())?;
+            }
+        }
+        Ok(document.into())
+    }
+}

@@ -1,0 +1,101 @@
+//! Whether two stored values decode to equal ones.
+
+use std::collections::BTreeSet;
+
+use bson::{RawBson, RawBsonRef, RawDocumentBuf};
+
+use super::{FieldInfo, Scalar, Shape, UNKNOWN};
+use crate::value::{fingerprint, raw};
+
+impl Shape {
+    pub(crate) fn same(&self, a: RawBsonRef<'_>, b: RawBsonRef<'_>) -> bool {
+        a == b || self.fingerprint(a) == self.fingerprint(b)
+    }
+
+    /// Bytes that are equal for two stored values if those decode to equal ones.
+    pub(crate) fn fingerprint(&self, value: RawBsonRef<'_>) -> Vec<u8> {
+        let entries = |shape: &Self, entries: Vec<(&str, RawBsonRef<'_>)>| {
+            let entry = |(name, value): (&str, _)| {
+                joined(b'e', vec![name.as_bytes().to_vec(), shape.fingerprint(value)])
+            };
+            joined(b'm', sorted(entries.into_iter().map(entry)))
+        };
+        let items =
+            || raw::items_of(value).enumerate().map(|(at, it)| self.item_at(at).fingerprint(it));
+        match (self.present(), value) {
+            (Self::Struct(describe), RawBsonRef::Document(_)) => {
+                let info = describe();
+                let named =
+                    info.named().map(|field| field.fingerprint(raw::field_of(value, field.name)));
+                let rest = info.open().take(1).map(|it| entries(it.shape.item(), info.rest(value)));
+                joined(b's', named.chain(rest).collect())
+            }
+            (_, RawBsonRef::Document(_)) => entries(self.item(), raw::fields_of(value).collect()),
+            (Self::Set(_), RawBsonRef::Array(_)) => joined(b'a', sorted(items())),
+            (_, RawBsonRef::Array(_)) => joined(b'a', items().collect()),
+            (Self::Enum { names, other: Some(other) }, RawBsonRef::String(name))
+                if !names.contains(&name) =>
+            {
+                UNKNOWN.fingerprint(other.as_str().into())
+            }
+            (Self::Scalar(Scalar::Single), RawBsonRef::Double(number)) => {
+                UNKNOWN.fingerprint(f64::from(number as f32).into())
+            }
+            _ => {
+                let mut bytes = Vec::new();
+                fingerprint(value, &mut bytes);
+                bytes
+            }
+        }
+    }
+
+    /// Whether a struct or a map that is stored with no fields decodes to this value.
+    pub(crate) fn is_empty_value(&self, value: &RawBson) -> bool {
+        let empty = RawDocumentBuf::new();
+        self.as_struct().is_none_or(|info| info.named().all(FieldInfo::may_be_missing))
+            && self.same(value.as_raw_bson_ref(), RawBsonRef::Document(&empty))
+    }
+}
+
+impl FieldInfo {
+    /// The fingerprint of the field's stored value or, if it is missing, of its default.
+    pub(crate) fn fingerprint(&self, stored: Option<RawBsonRef<'_>>) -> Vec<u8> {
+        match stored {
+            Some(value) => self.shape.fingerprint(value),
+            None => {
+                self.shape.fingerprint(self.default().unwrap_or(RawBson::Null).as_raw_bson_ref())
+            }
+        }
+    }
+
+    /// Whether two encodings of the field differ only because a hash set inside a type with no
+    /// derive came out in two orders.
+    pub(crate) fn is_reshuffled(&self, a: RawBsonRef<'_>, b: RawBsonRef<'_>) -> bool {
+        /// Two elements keep their order this often by chance once in four billion times.
+        const TRIES: usize = 32;
+        let shuffles = || self.coerce(a).is_ok_and(|it| !self.shape.same(it.as_raw_bson_ref(), a));
+        in_any_order(a) == in_any_order(b) && (0..TRIES).any(|_| shuffles())
+    }
+}
+
+fn in_any_order(value: RawBsonRef<'_>) -> Vec<u8> {
+    let entry = |(name, value): (&str, _)| [name.as_bytes(), &in_any_order(value)].concat();
+    match value {
+        RawBsonRef::Document(_) => joined(b'm', sorted(raw::fields_of(value).map(entry))),
+        RawBsonRef::Array(_) => joined(b'a', sorted(raw::items_of(value).map(in_any_order))),
+        scalar => UNKNOWN.fingerprint(scalar),
+    }
+}
+
+fn sorted(parts: impl Iterator<Item = Vec<u8>>) -> Vec<Vec<u8>> {
+    BTreeSet::from_iter(parts).into_iter().collect()
+}
+
+fn joined(tag: u8, parts: Vec<Vec<u8>>) -> Vec<u8> {
+    let mut bytes = vec![tag];
+    for part in parts {
+        bytes.extend((part.len() as u32).to_le_bytes());
+        bytes.extend(part);
+    }
+    bytes
+}

@@ -1,0 +1,119 @@
+//! Sorts by a field that has a default. MongoDB puts a missing value first, so where one is stored the
+//! sort goes by a computed key, which no index serves.
+
+use bson::{RawBson, RawDocumentBuf, rawdoc};
+
+use super::{break_ties, conditions::Conditions, ties::paths};
+use crate::{
+    backend::{Find, Operation, Query},
+    database::Call,
+    error::Result,
+    query::{Node, Order, ROOT, Term},
+    table::Table,
+    value::raw,
+};
+
+impl Table {
+    /// Renders the order of a typed query, completed so that its ties always come in one order.
+    pub(crate) fn sort(&self, order: &Order, query: &Query) -> Result<Option<RawDocumentBuf>> {
+        if order.keys.is_empty() {
+            return order.render();
+        }
+        let mut order = order.clone();
+        break_ties(&mut order, query, &self.schema.stored_indexes);
+        order.render()
+    }
+
+    /// Drops the order's defaults if an index could serve it, and shows that no match needs them.
+    pub(crate) async fn settle(
+        &self,
+        call: &Call<'_>,
+        mut order: Order,
+        query: &Query,
+    ) -> Result<Order> {
+        if order.defaulted.is_empty() {
+            return Ok(order);
+        }
+        let conditions = Conditions::of(&query.filter);
+        let first = order
+            .keys
+            .iter()
+            .find(|(path, _)| conditions.values(path) != Some(1))
+            .unwrap_or(&order.keys[0]);
+        if !self.schema.stored_indexes.iter().any(|index| paths(index).any(|path| path == first.0))
+        {
+            return Ok(order);
+        }
+        for (at, (path, _)) in order.keys.iter().enumerate() {
+            let Some(route) = order.route_of(path) else { continue };
+            // These match everything, and let the server seek through the index of the sort.
+            let before = order.keys[..at]
+                .iter()
+                .map(|(path, _)| Node::test(path.clone(), "$gte", RawBson::MinKey));
+            let is_missing =
+                Node::any(route.way().fallbacks().into_iter().map(|(place, _)| place.missing()));
+            let lacking =
+                Node::all(before.chain([Node::equal(path.clone(), RawBson::Null), is_missing]));
+            let filter = rawdoc! { "$and": [query.filter.clone(), lacking.render()?] };
+            if call.exists(Query { filter, ..query.clone() }).await? {
+                return Ok(order);
+            }
+        }
+        order.defaulted.clear();
+        Ok(order)
+    }
+
+    /// The find in an order that has been settled.
+    pub(crate) fn sorted_read(&self, mut find: Find, order: &Order) -> Result<Operation> {
+        if order.defaulted.is_empty() {
+            find.query.sort = self.sort(order, &find.query)?;
+            return Ok(Operation::Find(find));
+        }
+        let mut order = order.clone();
+        order.break_ties_by("_id");
+        by_computed_keys(find, &order, &Node::Everything)
+    }
+}
+
+/// The order of the rows that [`sorting_stages`] sorts.
+pub(crate) fn order_of_keys(order: &Order) -> Order {
+    let mut renamed = order.clone();
+    for (at, (path, _)) in renamed.keys.iter_mut().enumerate() {
+        *path = if order.route_of(path).is_some() {
+            format!("key{at}")
+        } else {
+            raw::child("row", path)
+        }
+        .into();
+    }
+    renamed
+}
+
+/// Puts each row beside its computed keys, keeps those in a range of these, and sorts them.
+pub(crate) fn sorting_stages(order: &Order, range: &Node) -> Result<Vec<RawDocumentBuf>> {
+    let computed =
+        order.keys.iter().enumerate().filter(|(_, (path, _))| order.route_of(path).is_some());
+    let keys = computed.map(|(at, (path, _))| (format!("key{at}"), order.key_term(path, ROOT)));
+    let mut stages = vec![
+        Term::object(keys.chain([("row".to_owned(), Term::word(ROOT))])).under("$replaceWith")?,
+    ];
+    if !matches!(range, Node::Everything) {
+        stages.push(rawdoc! { "$match": range.render()? });
+    }
+    stages.push(rawdoc! { "$sort": order_of_keys(order).render()?.unwrap_or_default() });
+    Ok(stages)
+}
+
+pub(crate) fn by_computed_keys(find: Find, order: &Order, range: &Node) -> Result<Operation> {
+    Ok(as_pipeline(find, sorting_stages(order, range)?))
+}
+
+/// The find as a pipeline, with stages that put each document under `row` and sort them.
+pub(super) fn as_pipeline(find: Find, sorting: Vec<RawDocumentBuf>) -> Operation {
+    let mut pipeline = [vec![rawdoc! { "$match": find.query.filter }], sorting].concat();
+    pipeline.extend((find.skip > 0).then(|| rawdoc! { "$skip": find.skip as i64 }));
+    pipeline.extend(find.limit.map(|limit| rawdoc! { "$limit": limit as i64 }));
+    pipeline.push(rawdoc! { "$replaceWith": "$row" });
+    pipeline.extend(find.projection.map(|projection| rawdoc! { "$project": projection }));
+    Operation::Aggregate { pipeline, collation: find.query.collation }
+}
