@@ -15,6 +15,8 @@ pub mod backend;
 mod check;
 mod database;
 mod error;
+#[cfg(test)]
+mod layers;
 mod model;
 mod query;
 mod repository;

@@ -156,13 +156,18 @@ async fn a_span_shows_no_value_and_no_map_key(db: Database) -> Result<()> {
 
     let filter = Cart::SAVED.key("status").dot(Line::SKU).starts_with("secret")
         & Cart::LINES.elem_match(Line::COUNT.gt(1))
-        & Cart::LINES.at(7).dot(Line::COUNT).eq(1)
-        & Cart::NOTES.eq(odd_keys.clone());
+        & Cart::LINES.at(7).dot(Line::COUNT).eq(1);
     assert_eq!(
         shape(carts.count(filter)).await,
         "{filter: {shop: ?, saved.?.sku: {$regex: ?}, lines: {$elemMatch: {count: {$gt: ?}}}, \
-         lines.?.count: ?, notes: {$eq: ?}}}"
+         lines.?.count: ?}}"
     );
+    // These are sent as expressions, which name the keys.
+    let line = Line { sku: "secret".into(), count: 1 };
+    let saved = Cart::SAVED.eq(BTreeMap::from([("secret".to_owned(), line)]));
+    assert!(!shape(carts.count(Cart::NOTES.eq(&odd_keys) & saved)).await.contains("secret"));
+    let computed = start().compute(Cart::STATUS, Cart::NOTES.key("secret").unwrap_or("secret"));
+    assert!(!update(computed.set(Cart::NOTES.key("secret"), "secret")).await.contains("secret"));
     assert_eq!(shape(db.raw("carts").count(doc! { "secret": 1 })).await, "{filter: {?: ?}}");
     let many = Filter::any_of((0..5000).map(|total| Cart::TOTAL.lt(total)));
     assert!(shape(carts.exists(many)).await.len() < 2100);
@@ -212,7 +217,7 @@ fn queries_print_as_what_they_send() {
     let picked = Cart::LINES.filtered(Line::SKU.eq("tea")).dot(Line::COUNT);
     assert_eq!(
         Cart::update().inc(picked, 1).to_string(),
-        r#"{ "$inc": { "lines.$[e0].count": 1 } } with array filter { "e0.sku": "tea" }"#
+        r#"{ "$inc": { "lines.$[e0].count": 1 } } with array filter { "e0.sku": "tea" } only if { "$nor": [{ "lines": { "$elemMatch": { "sku": "tea", "count": { "$gt": 2147483646 } } } }] }"#
     );
     assert_eq!(
         Cart::update().dec(Cart::TOTAL, 3).to_string(),

@@ -132,7 +132,7 @@ pub async fn explain(call: Call<'_>, find: &Find) -> Result<Plan> {
             }
         }
     }
-    Ok(Plan { indexes: indexes.into_iter().map(str::to_owned).collect() })
+    Ok(Plan::new(indexes.into_iter().map(str::to_owned).collect()))
 }
 
 /// The fields that lead through the chosen plan. Others hold rejected plans, or users' values.

@@ -36,16 +36,16 @@ pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
     let validator = options.and_then(|options| part(options, "validator"));
     let validator = validator.filter(|validator| !validator.is_empty());
     let is_enforced = options.is_some_and(enforces_validator);
-    Ok(Some(Description {
-        lax_validator: validator.clone().filter(|_| !is_enforced),
-        needs_shard_key: call.deployment().await?.needs_shard_key(),
-        indexes: built.iter().map(|index| stored_index(index)).collect(),
-        settings: Settings {
-            validator: validator.filter(|_| is_enforced),
-            change_images: images.is_some_and(|images| flag(&images, "enabled")),
-            shard_key: shard_key(call).await?,
-        },
-    }))
+    let settings = Settings {
+        validator: validator.clone().filter(|_| is_enforced),
+        change_images: images.is_some_and(|images| flag(&images, "enabled")),
+        shard_key: shard_key(call).await?,
+    };
+    let indexes = built.iter().map(|index| stored_index(index)).collect();
+    let mut description = Description::new(indexes, settings);
+    description.lax_validator = validator.filter(|_| !is_enforced);
+    description.needs_shard_key = call.deployment().await?.needs_shard_key();
+    Ok(Some(description))
 }
 
 async fn list(call: Call<'_>, command: RawDocumentBuf) -> Result<Vec<RawDocumentBuf>> {

@@ -70,6 +70,7 @@ pub struct Request<'a> {
 /// A backend is free to ignore it. In the filter of a key, each path has either its value, or
 /// `{$eq: value}` with perhaps a `$type` beside it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Intent {
     /// Nothing is known.
     #[default]

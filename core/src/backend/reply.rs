@@ -8,6 +8,7 @@ use crate::error::{Error, ErrorKind, Result, WriteReport};
 
 /// A backend's answer. Each [`Operation`](super::Operation) names the one that it gives.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Reply {
     /// There is nothing to report.
     Done,
@@ -96,14 +97,23 @@ impl fmt::Debug for Cursor {
 }
 
 /// How a query would run.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Plan {
     /// The names of the indexes that serve it. Empty if it scans the collection.
     pub indexes: Vec<String>,
 }
 
+impl Plan {
+    /// A plan that uses these indexes.
+    pub fn new(indexes: Vec<String>) -> Self {
+        Self { indexes }
+    }
+}
+
 /// A stored collection.
 #[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Description {
     /// Its indexes that are fully built, `_id_` included.
     pub indexes: Vec<Index>,
@@ -115,4 +125,11 @@ pub struct Description {
     /// Whether a write to one document of a sharded collection must have the shard key in its
     /// filter, as on MongoDB 7.0.
     pub needs_shard_key: bool,
+}
+
+impl Description {
+    /// A collection with these indexes and settings, and nothing unusual.
+    pub fn new(indexes: Vec<Index>, settings: Settings) -> Self {
+        Self { indexes, settings, ..Self::default() }
+    }
 }

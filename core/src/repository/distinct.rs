@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use bson::{RawArray, RawBson, RawDocumentBuf, rawdoc};
+use bson::{RawBson, RawDocumentBuf, rawdoc};
 
 use super::{Count, Repository};
 use crate::{
@@ -49,9 +49,7 @@ impl<V> Distinct<V> {
         let is_scalar = matches!(way.shape(), Shape::Scalar(scalar) if *scalar != Scalar::Decimal);
         let defaults = |count| way.up_to(count).default();
         is_scalar
-            && (1..=way.steps.len())
-                .filter_map(defaults)
-                .all(|it| it.as_array().is_some_and(RawArray::is_empty))
+            && (1..=way.steps.len()).filter_map(defaults).all(|it| raw::is_empty_array(&it))
             && way.steps.iter().filter(|step| step.picks()).count() <= 1
             && query.collation.is_none()
             && call.joined.is_none()

@@ -11,6 +11,9 @@ use crate::{
     value::encode_value,
 };
 
+const NEEDS_STORED: &str = "an upsert cannot make a write that needs a stored document: `dec`, \
+                            `compute`, or a write through an `Option`, an array element or a map's entry";
+
 #[derive(Clone)]
 pub(crate) struct Statement {
     /// An insert has none, and an overwrite that has none goes by the document's `_id`.
@@ -149,13 +152,8 @@ impl Table {
         plan.once.iter().for_each(|id| edits.remember(id.clone(), ONCE_WINDOW));
         plan.guards = edits.guards(exact);
         let is_upsert = plan.reach == Reach::OneOrNew;
-        if is_upsert
-            && (edits.computes() || plan.guards.iter().any(|it| it.kind != GuardKind::Range))
-        {
-            return Err(Error::invalid(
-                "an upsert cannot make a write that needs a stored document: `dec`, `compute`, or a write \
-                 through an `Option`, an array element or a map's entry",
-            ));
+        if is_upsert && plan.guards.iter().any(|guard| guard.kind != GuardKind::Range) {
+            return Err(Error::invalid(NEEDS_STORED));
         }
         plan.needs_stored |= plan.guards.iter().any(|guard| guard.kind != GuardKind::Range);
         // A batch does not tell which write missed, a sorted write must not move on to the next
@@ -241,6 +239,7 @@ impl Statement {
                 "`once` needs an update or an upsert by key"
             }
             (_, Some(RawBson::Null)) => "`once` needs an id, and `None` or `()` is no id",
+            (Action::Update(edits), _) if is_upsert && edits.computes() => NEEDS_STORED,
             (Action::Update(edits), _) if edits.needs_upsert && !is_upsert => {
                 "`set_on_insert` would do nothing, because this update is not an upsert"
             }

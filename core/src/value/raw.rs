@@ -3,8 +3,8 @@
 use std::{cmp::Ordering, fmt};
 
 use bson::{
-    Bson, Decimal128, Document, RawArrayBuf, RawBson, RawBsonRef, RawDocument, RawDocumentBuf,
-    raw::CStr,
+    Bson, Decimal128, Document, RawArray, RawArrayBuf, RawBson, RawBsonRef, RawDocument,
+    RawDocumentBuf, raw::CStr,
 };
 
 use super::{check_bson, limits::MAX_COMMAND_DEPTH};
@@ -146,6 +146,10 @@ pub(crate) fn is_nan(value: &RawBson) -> bool {
         RawBson::Decimal128(number) => number.to_string().contains("NaN"),
         _ => false,
     }
+}
+
+pub(crate) fn is_empty_array(value: &RawBson) -> bool {
+    value.as_array().is_some_and(RawArray::is_empty)
 }
 
 pub(crate) fn decimal(text: &str) -> RawBson {

@@ -57,8 +57,8 @@ impl Token {
 macro_rules! token {
     ($type:ident, $name:literal) => {
         impl $type {
-            fn malformed() -> $crate::Error {
-                $crate::Error::invalid(concat!("the ", $name, " is malformed"))
+            fn malformed() -> $crate::error::Error {
+                $crate::error::Error::invalid(concat!("the ", $name, " is malformed"))
             }
         }
 
@@ -71,9 +71,9 @@ macro_rules! token {
         debug_as_display!([] $type);
 
         impl std::str::FromStr for $type {
-            type Err = $crate::Error;
+            type Err = $crate::error::Error;
 
-            fn from_str(text: &str) -> $crate::Result<Self> {
+            fn from_str(text: &str) -> $crate::error::Result<Self> {
                 $crate::value::Token::from_text(text).map(Self).ok_or_else(Self::malformed)
             }
         }

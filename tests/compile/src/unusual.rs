@@ -162,3 +162,22 @@ wide! {
     f184 F184, f185 F185, f186 F186, f187 F187, f188 F188, f189 F189, f190 F190, f191 F191,
     f192 F192, f193 F193, f194 F194, f195 F195, f196 F196, f197 F197, f198 F198, f199 F199,
 }
+
+#[test]
+fn an_alias_of_option_is_an_option() {
+    type Maybe = Option<String>;
+
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "people")]
+    struct Person {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        nickname: Maybe,
+        phone: Maybe,
+    }
+
+    let update = Person::update().unset(Person::NICKNAME);
+    assert_eq!(update.to_string(), r#"{ "$unset": { "nickname": "" } }"#);
+    let _compiles = |people: Repository<Person>| people.upsert(Person::by_id(1), update);
+}

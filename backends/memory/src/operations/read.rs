@@ -62,7 +62,7 @@ pub fn count(collection: Option<&Collection>, find: &Find, now: DateTime) -> Res
 pub fn explain(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<Plan> {
     let (query, (_, end)) = (Parsed::new(&find.query, now)?, window(find));
     query.projection(find.projection.as_ref())?;
-    Ok(Plan { indexes: collection.map(|it| query.selection(end).indexes(it)).unwrap_or_default() })
+    Ok(Plan::new(collection.map(|it| query.selection(end).indexes(it)).unwrap_or_default()))
 }
 
 pub fn distinct(

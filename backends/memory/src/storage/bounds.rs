@@ -54,7 +54,12 @@ impl FieldBounds {
                 found.narrow(bounds, has_arrays);
             }
         });
-        // A negation leaves most of an index, so it is worth using only to start an ordered walk.
+        // A missing field has the key of null.
+        let is_missing = |test: &Test| matches!(test, Test::Exists);
+        if !has_arrays && condition.negated_tests_of(&field.path).any(is_missing) {
+            found.narrow(Bounds::Points([encoder.key(Value::NULL)].into()), false);
+        }
+        // Any other negation leaves most of an index, so it only starts an ordered walk.
         let mut sorted = sort.into_iter().flat_map(|sort| &sort.pattern().fields);
         if !has_arrays && sorted.any(|sorted| sorted.path == field.path) {
             let tests = condition.negated_tests_of(&field.path);
@@ -113,11 +118,11 @@ struct Encoder<'a> {
 
 impl Encoder<'_> {
     fn bounds(&self, test: &Test) -> Option<Bounds> {
-        let point =
-            |value: &OwnedValue| self.is_usable(value.view()).then(|| self.key(value.view()));
         match test {
-            Test::Equal(value) => Some(Bounds::Points([point(value)?].into())),
+            Test::Equal(value) => self.points(value.view()).map(Bounds::Points),
             Test::In(members) if members.patterns.is_empty() => {
+                let point =
+                    |it: &OwnedValue| self.is_usable(it.view()).then(|| self.key(it.view()));
                 members.values.iter().map(point).collect::<Option<_>>().map(Bounds::Points)
             }
             Test::Compare(comparison, value) => {
@@ -134,6 +139,17 @@ impl Encoder<'_> {
                 })
             }
             _ => None,
+        }
+    }
+
+    /// The keys under which a field that equals this value is found.
+    fn points(&self, value: Value<'_>) -> Option<SmallVec<[Key; 1]>> {
+        match value.as_array() {
+            // The field is this array, or has it as an element.
+            Some(array) if self.has_arrays && self.orders(value) => {
+                Some(smallvec![self.key(array.values().next()?), self.key(value)])
+            }
+            _ => self.is_usable(value).then(|| [self.key(value)].into()),
         }
     }
 
@@ -161,8 +177,12 @@ impl Encoder<'_> {
 
     /// An index has the elements of an array, and not the array itself.
     fn is_usable(&self, value: Value<'_>) -> bool {
-        (self.agrees_on_text || !value.may_hold_text())
-            && !(self.has_arrays && value.kind == Kind::Array)
+        self.orders(value) && !(self.has_arrays && value.kind == Kind::Array)
+    }
+
+    /// Whether the index compares this value as the filter does.
+    fn orders(&self, value: Value<'_>) -> bool {
+        self.agrees_on_text || !value.may_hold_text()
     }
 
     fn key(&self, value: Value<'_>) -> Key {

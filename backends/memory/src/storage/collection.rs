@@ -140,7 +140,7 @@ impl Collection {
 
     pub fn describe(&self) -> Description {
         let indexes = self.indexes.iter().map(|index| index.definition.spec.clone()).collect();
-        Description { indexes, settings: self.rules.settings.clone(), ..Description::default() }
+        Description::new(indexes, self.rules.settings.clone())
     }
 
     /// The records that have outlived a TTL index, oldest first.

@@ -86,6 +86,14 @@ fn elements(array: Term) -> Term {
 }
 
 impl Way<'_> {
+    /// Whether format 1 knew that the value can be `None`, if it can.
+    pub(super) fn was_optional(self) -> bool {
+        self.field().is_none_or(|field| field.is_spelt_option)
+            || self
+                .parents()
+                .any(|(parent, step)| parent.shape().is_optional() || matches!(step, Step::Key(_)))
+    }
+
     /// The value as it decodes. It is never missing, and null only if it is `nullable`.
     pub(crate) fn decoded(self, subject: &str, nullable: bool) -> Term {
         let stored = match self.dotted() {
@@ -103,12 +111,8 @@ impl Way<'_> {
             }
         };
         let fallbacks = self.fallbacks().into_iter().map(|(place, value)| (place.missing(), value));
-        let was_nullable = self.field().is_none_or(|field| field.is_spelt_option)
-            || self
-                .parents()
-                .any(|(parent, step)| parent.shape().is_optional() || matches!(step, Step::Key(_)));
         let earlier =
-            with(format1::fallbacks(self, self.default(), true), nullable && was_nullable);
+            with(format1::fallbacks(self, self.default(), true), nullable && self.was_optional());
         with(fallbacks.collect(), nullable).replacing(earlier)
     }
 }

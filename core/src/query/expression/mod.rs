@@ -49,6 +49,8 @@ pub struct Expr<D, V, F = Natural, O = ByType> {
 pub struct Value {
     pub(crate) term: Term,
     pub(crate) nullable: bool,
+    /// Whether only an alias of `Option` makes it nullable, which format 1 did not see.
+    is_alias: bool,
     /// Set if it may be a computed number, which its type may not hold.
     width: Option<Width>,
     /// The same sum or product of whole numbers, before the check that it has not overflowed.
@@ -63,6 +65,7 @@ impl From<Term> for Value {
         Self {
             term,
             nullable: false,
+            is_alias: false,
             width: None,
             unchecked: None,
             shape: &UNKNOWN,
@@ -82,9 +85,14 @@ impl Value {
 
     /// The result of `pick`, which is one of the two values.
     fn either(self, other: Self, pick: impl FnOnce(Term, Term) -> Term) -> Self {
+        let is_alias = !self.was_nullable() && !other.was_nullable();
         let (nullable, width) = (self.nullable || other.nullable, self.width.or(other.width));
         let shape = if std::ptr::eq(self.shape, &UNKNOWN) { other.shape } else { self.shape };
-        Self { nullable, width, shape, ..pick(self.term, other.term).into() }
+        Self { nullable, is_alias, width, shape, ..pick(self.term, other.term).into() }
+    }
+
+    fn was_nullable(&self) -> bool {
+        self.nullable && !self.is_alias
     }
 
     pub(crate) fn is_computed(&self) -> bool {
@@ -139,6 +147,7 @@ impl<D, V, F, O> Expr<D, V, F, O> {
     fn compare(self, operator: &'static str, other: Value) -> Filter<D> {
         let (own, is_range) = (self.value, !matches!(operator, "$eq" | "$ne"));
         let has_none = is_range && (own.nullable || other.nullable);
+        let had_none = is_range && (own.was_nullable() || other.was_nullable());
         let has_nan = own.is_float() || other.is_float();
         let pair = [own.term, other.term];
         let both = |test: fn(&Term) -> Term, operator: &str| {
@@ -147,7 +156,7 @@ impl<D, V, F, O> Expr<D, V, F, O> {
                 Term::call("$and", [test(&a), test(&b), Term::call(operator, [a, b])])
             })
         };
-        let plain = |operator| match has_none {
+        let plain = |operator, has_none| match has_none {
             true => both(Term::is_present, operator),
             false => Term::call(operator, pair.clone()),
         };
@@ -155,14 +164,14 @@ impl<D, V, F, O> Expr<D, V, F, O> {
         let shape = if own.shape.has_one_form() { other.shape } else { own.shape };
         let exact = match operator {
             "$eq" | "$ne" if other.is_rounded => Term::word(operator == "$ne"),
-            _ if other.is_rounded => plain(past_rounding(operator)),
+            _ if other.is_rounded => plain(past_rounding(operator), has_none),
             "$eq" if has_nan => both(is_not_nan, "$eq"),
             "$ne" if has_nan => Term::call("$not", [both(is_not_nan, "$eq")]),
             "$eq" | "$ne" => Term::call(operator, pair.clone().map(|it| it.canonical(shape))),
             _ if has_nan => both(Term::is_above_nan, operator),
-            _ => plain(operator),
+            _ => plain(operator, has_none),
         };
-        Filter::new(Node::Expression(exact.replacing(plain(operator))))
+        Filter::new(Node::Expression(exact.replacing(plain(operator, had_none))))
     }
 }
 
@@ -255,6 +264,7 @@ pub trait Expression: Sized {
     {
         let next = next.into_value(&(Arc::new(encode_noting) as Encoder<_>));
         let text = |part: Value| match part.nullable {
+            true if part.is_alias => part.term.clone().or(Term::word("")).replacing(part.term),
             true => part.term.or(Term::word("")),
             false => part.term,
         };
@@ -313,10 +323,10 @@ pub trait Expression: Sized {
 type Calendar<E> = Expr<<E as Expression>::Document, <<E as Expression>::Value as Dated>::Text>;
 
 fn calendar<E: Expression<Value: Dated>>(date: E, format: &str, zone: &str) -> Calendar<E> {
-    let Value { term, nullable, .. } = date.expr().value;
+    let Value { term, nullable, is_alias, .. } = date.expr().value;
     let zone = Term::literal(Ok(zone.into()));
     let parts = [("date", term), ("format", Term::word(format)), ("timezone", zone)];
-    Expr::plain(Value { nullable, ..Term::object(parts).apply("$dateToString").into() })
+    Expr::plain(Value { nullable, is_alias, ..Term::object(parts).apply("$dateToString").into() })
 }
 
 impl<D, V: 'static, F, O> Expression for Expr<D, V, F, O> {
@@ -347,7 +357,10 @@ where
         let nullable = <M::MayLack as crate::check::Bool>::VALUE || (self.codec.none)().is_some();
         let (term, shape) = (self.way().decoded(ROOT, nullable), self.way().shape());
         let encode = <(M::MayLack, M::Presence)>::encoder(Arc::new(self.codec.encode));
-        Expr::new(Value { nullable, shape, ..term.into() }, encode)
+        Expr::new(
+            Value { nullable, is_alias: !self.way().was_optional(), shape, ..term.into() },
+            encode,
+        )
     }
 }
 

@@ -106,7 +106,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         V: List,
         M: Plain,
     {
-        self.pick(Step::Matched(Box::new(Node::Everything)))
+        self.pick(Step::Matched(None))
     }
 
     /// In an update, every element.

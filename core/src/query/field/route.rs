@@ -22,7 +22,7 @@ pub enum Step {
     Each,
     Filtered(Box<Node>),
     /// The first element that meets a condition, which planning takes from the write's filter.
-    Matched(Box<Node>),
+    Matched(Option<Box<Node>>),
     Invalid(Error),
 }
 

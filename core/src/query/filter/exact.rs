@@ -142,7 +142,9 @@ impl<'a> Exact<'a> {
         let (array, inner) = (way.up_to(at), self.through_arrays(way.after(at + 1), test, place));
         let test = match &way.steps[at] {
             Step::Filtered(picked) => self.some_element(array.shape(), picked.clone().and(inner)),
-            Step::Matched(picked) => inner.viewed(View::First(picked.clone())),
+            Step::Matched(Some(picked)) => inner.viewed(View::First(picked.clone())),
+            // An update that is printed has no filter yet, so no element is known to be the one.
+            Step::Matched(None) => self.some_element(array.shape(), inner.negated()).negated(),
             _ => self.some_element(array.shape(), inner),
         };
         place(array, test)

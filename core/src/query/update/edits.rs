@@ -171,7 +171,7 @@ impl Edits {
                     Step::Matched(_) if !filters.is_empty() => {
                         let (picked, is_clear) = matched_in(exact, array, filters)?;
                         self.needs_pipeline |= !is_clear || has_index;
-                        Step::Matched(picked.into())
+                        Step::Matched(Some(picked.into()))
                     }
                     _ => continue,
                 };

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, cmp::Ordering};
 
-use bson::{RawArray, RawBson, RawBsonRef, RawDocumentBuf, rawdoc};
+use bson::{RawBson, RawBsonRef, RawDocumentBuf, rawdoc};
 
 use super::{Edits, Operator, edits::Edit};
 use crate::{
@@ -50,7 +50,7 @@ impl Edit {
             && !matches!(self.operator, Operator::Clear(None) | Operator::Raw(..));
         let is_doubtful = |(parent, step): (Way<'_>, &Step)| match step {
             Step::Each | Step::Filtered(_) => parent.may_be_absent(),
-            Step::At(_) => parent.default().is_some_and(|it| !is_empty_array(&it)),
+            Step::At(_) => parent.default().is_some_and(|it| !raw::is_empty_array(&it)),
             _ => {
                 parent.default().is_some_and(|default| !parent.shape().is_empty_value(&default))
                     || stops_at_null && parent.may_be_absent()
@@ -75,15 +75,11 @@ impl Edit {
                 | Operator::PullAll(_)
                 | Operator::Pull(_) => {
                     way.shape().is_optional()
-                        || way.default().is_some_and(|it| !is_empty_array(&it))
+                        || way.default().is_some_and(|it| !raw::is_empty_array(&it))
                 }
                 _ => false,
             }
     }
-}
-
-fn is_empty_array(value: &RawBson) -> bool {
-    value.as_array().is_some_and(RawArray::is_empty)
 }
 
 impl Operator {

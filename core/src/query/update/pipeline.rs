@@ -113,7 +113,12 @@ fn by_name(branches: Vec<Branch<'_>>) -> Vec<(Dotted, Vec<Branch<'_>>)> {
 /// What the branches, which have all come to one place, make of the value that is stored there.
 fn updated(stored: Term, branches: Vec<Branch<'_>>) -> Term {
     let (first, place) = (branches[0], branches[0].place());
-    let decoded = match place.default().map(|default| Term::literal(Ok(default))) {
+    // An empty default is no different from a missing array, which then stays missing.
+    let decoded = match place
+        .default()
+        .filter(|it| !raw::is_empty_array(it))
+        .map(|default| Term::literal(Ok(default)))
+    {
         Some(default) => stored.has_type("missing").choose(default, stored.clone()),
         None => stored.clone(),
     };
@@ -154,7 +159,7 @@ fn with_elements(array: Term, branches: Vec<Branch<'_>>) -> Term {
         _ => Term::word(true),
     };
     let matched = branches.iter().find_map(|branch| match branch.next() {
-        Some((Step::Matched(picked), _)) => Some(picked.term_about(THIS)),
+        Some((Step::Matched(Some(picked)), _)) => Some(picked.term_about(THIS)),
         _ => None,
     });
     let groups =

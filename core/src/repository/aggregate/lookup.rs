@@ -3,7 +3,7 @@
 //! `localField` and `foreignField` let an index do the search. They also match an array by one element,
 //! and know no defaults, so where that matters they only find candidates, which an expression then tests.
 
-use bson::{RawArray, RawBson, RawDocumentBuf, rawdoc};
+use bson::{RawBson, RawDocumentBuf, rawdoc};
 
 use super::{
     join::{LEFT, RIGHT},
@@ -102,8 +102,8 @@ pub(super) fn lookup_stages(
             .map(|forms| Term::call("$concatArrays", [forms, missing]))
     };
     if let Some(candidates) = candidates {
-        let is_as_stored = is_plain
-            && own.fallbacks().iter().all(|(_, it)| it.as_array().is_some_and(RawArray::is_empty));
+        let is_as_stored =
+            is_plain && own.fallbacks().iter().all(|(_, it)| raw::is_empty_array(it));
         let local =
             if is_as_stored { raw::child(LEFT, &own.dotted()?) } else { CANDIDATES.to_owned() };
         row.extend((!is_as_stored).then_some((CANDIDATES, candidates)));
