@@ -4,8 +4,10 @@ use atomdoc::{Key, bson::doc, prelude::*};
 
 use crate::{Contents, Stage, Verdict, agree, dice::Dice, zoo::*};
 
+type Matches = fn(&Keyed, &Keyed) -> bool;
+
 /// A key of the wanted document, the same test in Rust, and what an upsert by it has to set.
-fn key_of(kind: usize, wanted: &Keyed) -> (Key<Keyed>, fn(&Keyed, &Keyed) -> bool, Update<Keyed>) {
+fn key_of(kind: usize, wanted: &Keyed) -> (Key<Keyed>, Matches, Update<Keyed>) {
     let start = Keyed::update().inc(Keyed::VISITS, 1).dynamic();
     let named = |it: Update<Keyed>| {
         it.set_on_insert(Keyed::NAME, &wanted.name).set_on_insert(Keyed::VARIANT, wanted.variant)

@@ -10,8 +10,8 @@ use crate::{
 };
 
 impl Database {
-    /// Opens the collection of `D`. Awaiting gives a [`Repository`], or [`Tenants`](crate::Tenants)
-    /// for a type with a tenant field.
+    /// Opens the collection of `D`. Awaiting gives a [`Repository`](crate::Repository), or
+    /// [`Tenants`](crate::Tenants) for a type with a tenant field.
     ///
     /// It creates the collection and the declared indexes that are missing, and never drops or
     /// alters anything. It fails if a declared unique key, TTL or invariant is not really

@@ -10,6 +10,7 @@ mod running;
 mod stages;
 mod stamps;
 mod statement;
+mod stepwise;
 mod tenant;
 mod whole;
 
