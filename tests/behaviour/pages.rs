@@ -16,7 +16,7 @@ struct Place {
 
 #[derive(Debug, Serialize, Deserialize, Document)]
 #[document(collection = "rows", index(rank, id), index(-score, name, id))]
-#[document(index(-anything, -id))]
+#[document(index(-anything, -id), index(name, id))]
 struct Row {
     #[serde(rename = "_id")]
     id: i32,
@@ -357,8 +357,9 @@ fn own_server_reads_only_a_pages_index_entries() {
         let db = atomdoc::connect(&cluster.url("pages")).await.unwrap();
         random_rows(&db, 5000, &mut Rng::with_seed(1)).await.unwrap()
     });
-    for sort in
-        [Row::ID.desc(), Row::RANK.asc(), Row::RANK.desc(), Row::SCORE.desc().then(Row::NAME.asc())]
+    let with_defaults =
+        [Row::NAME.asc(), Row::NAME.desc(), Row::SCORE.desc().then(Row::NAME.asc())];
+    for sort in [Row::ID.desc(), Row::RANK.asc(), Row::RANK.desc()].into_iter().chain(with_defaults)
     {
         let page = |size, cursor| {
             let page =

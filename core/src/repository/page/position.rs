@@ -1,4 +1,6 @@
-//! A place in a sort, and the filters for what lies beyond it.
+//! A place in a sort, and the filters for what lies on each side of one of its values.
+
+use std::cmp::Ordering;
 
 use bson::{RawBson, RawBsonRef, RawDocument, rawdoc};
 
@@ -13,10 +15,10 @@ const KINDS: [&str; 9] =
     ["null", "number", "string", "object", "binData", "objectId", "bool", "date", "timestamp"];
 
 /// The value of each of a sort's paths. A missing one is its default, or else null.
-pub(super) struct Position(Vec<Value>);
+pub(super) struct Position(pub(super) Vec<Value>);
 
-struct Value {
-    stored: RawBson,
+pub(super) struct Value {
+    pub(super) stored: RawBson,
     /// Its place in [`KINDS`].
     kind: usize,
 }
@@ -64,35 +66,12 @@ impl Position {
         let id = self.0.last().map(|id| &id.stored);
         matches!(id, Some(RawBson::String(_) | RawBson::Document(_)))
     }
-
-    /// Matches the rows that are at this position.
-    pub(super) fn at(&self, order: &Order) -> Node {
-        self.tied_in(&order.keys)
-    }
-
-    /// The rows after this position, as one filter for each path of the sort, the nearest first.
-    ///
-    /// Each is one range of an index. Given their `$or`, a server often reads the whole index.
-    pub(super) fn beyond(&self, order: &Order) -> Vec<Node> {
-        let ranges = order.keys.iter().zip(&self.0).enumerate().rev();
-        let ranges = ranges.filter_map(|(at, ((path, descending), value))| {
-            let range = if *descending { value.below(path)? } else { value.above(path) };
-            Some(self.tied_in(&order.keys[..at]).and(range))
-        });
-        ranges.collect()
-    }
-
-    fn tied_in(&self, keys: &[(Dotted, bool)]) -> Node {
-        let pairs = keys.iter().zip(&self.0);
-        let equal = pairs.map(|((path, _), value)| Node::equal(path.clone(), value.stored.clone()));
-        Node::All(equal.collect())
-    }
 }
 
 // `$gt` and `$lt` match only values of their operand's kind, and never NaN, while a sort goes on
 // through them all. So each range is the opposite one negated, less the kinds on the wrong side.
 impl Value {
-    fn new(value: RawBsonRef<'_>) -> Option<Self> {
+    pub(super) fn new(value: RawBsonRef<'_>) -> Option<Self> {
         use RawBsonRef::*;
         let kind = match value {
             Null => 0,
@@ -107,6 +86,20 @@ impl Value {
             _ => return None,
         };
         Some(Self { stored: value.into(), kind })
+    }
+
+    /// `None` if only the database can tell.
+    pub(super) fn compare(&self, other: &Self) -> Option<Ordering> {
+        let rank = |value: &Self| (value.kind, !raw::is_nan(&value.stored));
+        match rank(self).cmp(&rank(other)) {
+            Ordering::Equal => raw::order(&self.stored, &other.stored),
+            unequal => Some(unequal),
+        }
+    }
+
+    /// Matches the values that come later in this direction, if any can.
+    pub(super) fn after(&self, path: &Dotted, descending: bool) -> Option<Node> {
+        if descending { self.below(path) } else { Some(self.above(path)) }
     }
 
     fn above(&self, path: &Dotted) -> Node {

@@ -24,6 +24,15 @@ impl Table {
         order.render()
     }
 
+    /// Whether an index has the first key in which the query's matches can differ.
+    pub(crate) fn may_serve(&self, order: &Order, query: &Query) -> bool {
+        let conditions = Conditions::of(&query.filter);
+        let varying = order.keys.iter().find(|(path, _)| conditions.values(path) != Some(1));
+        varying.or(order.keys.first()).is_some_and(|(first, _)| {
+            self.schema.stored_indexes.iter().any(|index| paths(index).any(|path| path == *first))
+        })
+    }
+
     /// Drops the order's defaults if an index could serve it, and shows that no match needs them.
     pub(crate) async fn settle(
         &self,
@@ -31,17 +40,7 @@ impl Table {
         mut order: Order,
         query: &Query,
     ) -> Result<Order> {
-        if order.defaulted.is_empty() {
-            return Ok(order);
-        }
-        let conditions = Conditions::of(&query.filter);
-        let first = order
-            .keys
-            .iter()
-            .find(|(path, _)| conditions.values(path) != Some(1))
-            .unwrap_or(&order.keys[0]);
-        if !self.schema.stored_indexes.iter().any(|index| paths(index).any(|path| path == first.0))
-        {
+        if order.defaulted.is_empty() || !self.may_serve(&order, query) {
             return Ok(order);
         }
         for (at, (path, _)) in order.keys.iter().enumerate() {

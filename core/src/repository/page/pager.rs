@@ -1,0 +1,266 @@
+//! Reads the rows of one page, and makes its cursors.
+
+use std::collections::{HashSet, VecDeque};
+
+use bson::{RawBson, RawDocument, RawDocumentBuf, rawdoc};
+use futures_util::future::try_join;
+
+use super::{
+    Page, PageCursor,
+    position::Position,
+    spans::{Keys, Span},
+};
+use crate::{
+    backend::{self, Intent, Operation, Query},
+    database::Call,
+    error::{Error, Result},
+    query::{Node, Order, Selection},
+    repository::find::include,
+    table::{Table, by_computed_keys, order_of_keys},
+    value::{Token, raw},
+};
+
+/// Whether a page goes backward, and the position that it starts beyond, if not at one end.
+type Start = (bool, Option<Position>);
+
+pub(super) struct Pager<'a> {
+    table: &'a Table,
+    call: Call<'a>,
+    selection: &'a Selection,
+    /// The sort, ending in `_id`, and the same reversed.
+    orders: [Order; 2],
+    projection: Option<RawDocumentBuf>,
+    /// What a cursor must have been made for.
+    purpose: RawDocumentBuf,
+}
+
+/// How the rows are read in one direction.
+struct Walk {
+    keys: Keys,
+    /// The sort, if its keys have to be computed. `keys` then names the computed ones.
+    computed: Option<Order>,
+}
+
+impl Walk {
+    /// Computed keys are sorted anew for each span, so there they are one.
+    fn beyond(&self, from: Option<&Position>) -> Vec<Span> {
+        let Some(from) = from else { return self.keys.cut(Span::all(), None) };
+        let spans = self.keys.beyond(from);
+        match self.computed {
+            Some(_) => vec![Span::all().and(Node::any(spans.into_iter().map(|it| it.filter)))],
+            None => spans,
+        }
+    }
+
+    fn at(&self, position: &Position) -> Span {
+        self.keys.tied_with(position, position.0.len())
+    }
+}
+
+impl<'a> Pager<'a> {
+    pub(super) fn new(
+        table: &'a Table,
+        call: Call<'a>,
+        selection: &'a Selection,
+        mut order: Order,
+        mut projection: Option<RawDocumentBuf>,
+    ) -> Result<Self> {
+        match order.keys.iter().position(|(path, _)| path == "_id") {
+            Some(at) => order.keys.truncate(at + 1),
+            None => order.keys.push(("_id".into(), order.keys.last().is_some_and(|key| key.1))),
+        }
+        let mut reversed = order.clone();
+        reversed.keys.iter_mut().for_each(|(_, descending)| *descending = !*descending);
+        include(&mut projection, order.keys.iter().map(|(path, _)| &**path))?;
+        let purpose = rawdoc! {
+            "page": &*table.collection,
+            "sort": order.render()?.unwrap_or_default(),
+            "collation": selection.collation.clone().unwrap_or_default(),
+        };
+        Ok(Self { table, call, selection, orders: [order, reversed], projection, purpose })
+    }
+
+    /// Forward and backward. Keys are computed only where no ranges of an index give their order.
+    async fn walks(&self, from: Option<&Position>) -> Result<[Walk; 2]> {
+        let (order, query) = (&self.orders[0], self.table.query(self.selection)?);
+        let may_merge = query.collation.is_none() && self.table.may_serve(order, &query);
+        let merged = self.orders.each_ref().map(|order| Keys::with_defaults(order, from));
+        if let (true, [Some(forward), Some(backward)]) = (may_merge, merged) {
+            return Ok([forward, backward].map(|keys| Walk { keys, computed: None }));
+        }
+        let settled = self.table.settle(&self.call, order.clone(), &query).await?;
+        Ok(self.orders.clone().map(|order| match settled.defaulted.is_empty() {
+            true => Walk { keys: Keys::stored(order), computed: None },
+            false => Walk { keys: Keys::stored(order_of_keys(&order)), computed: Some(order) },
+        }))
+    }
+
+    pub(super) fn open(&self, cursor: &PageCursor) -> Result<Start> {
+        let start = cursor.0.open(self.purpose.as_bytes()).ok_or_else(|| {
+            Error::invalid("the page cursor is of another collection, sort or collation")
+        })?;
+        let backward = start.get_bool("b").map_err(|_| PageCursor::malformed())?;
+        let parse = |at| Position::parse(at, &self.orders[0]).ok_or_else(PageCursor::malformed);
+        Ok((backward, raw::get(start, "p")?.map(parse).transpose()?))
+    }
+
+    /// The cursor that goes on from a row or, with none, starts from one end.
+    fn cursor(&self, backward: bool, row: Option<&RawDocumentBuf>) -> Result<PageCursor> {
+        let mut start = rawdoc! { "b": backward };
+        if let Some(row) = row {
+            raw::put(&mut start, "p", self.position(row)?.values().as_raw_bson_ref())?;
+        }
+        let token = Token::new(self.purpose.as_bytes(), start);
+        token
+            .map(PageCursor)
+            .map_err(|error| error.context("a row's sort values do not fit a cursor"))
+    }
+
+    fn position(&self, row: &RawDocument) -> Result<Position> {
+        Position::of(row, &self.orders[0])
+    }
+
+    pub(super) async fn page(
+        &self,
+        (backward, from): Start,
+        size: usize,
+    ) -> Result<Page<RawDocumentBuf>> {
+        let (from, walks) = (from.as_ref(), self.walks(from.as_ref()).await?);
+        let (ahead, behind) = (&walks[usize::from(backward)], &walks[usize::from(!backward)]);
+        let passed = from.map(|it| [vec![behind.at(it)], behind.beyond(from)].concat());
+        let ((mut items, has_more), has_passed) =
+            try_join(self.rows(ahead, from, size), self.any(behind, passed.unwrap_or_default()))
+                .await?;
+        let onward = has_more.then(|| self.cursor(backward, items.last())).transpose()?;
+        let back = has_passed.then(|| self.cursor(!backward, items.first())).transpose()?;
+        if !backward {
+            return Ok(Page { items, next: onward, previous: back });
+        }
+        items.reverse();
+        Ok(Page { items, next: back, previous: onward })
+    }
+
+    /// The first `size` rows after a position, and whether there are more.
+    async fn rows(
+        &self,
+        walk: &Walk,
+        from: Option<&Position>,
+        size: usize,
+    ) -> Result<(Vec<RawDocumentBuf>, bool)> {
+        let (mut rows, mut spans) = (Vec::new(), VecDeque::from(walk.beyond(from)));
+        while let Some(span) = spans.pop_front().filter(|_| rows.len() <= size) {
+            let (first, rest) = self.first_of(walk, &span, size + 1 - rows.len()).await?;
+            rows.extend(first);
+            rest.into_iter().rev().for_each(|span| spans.push_front(span));
+        }
+        // A row that has no position could come again on a later page, so it is refused here.
+        let mut positions =
+            rows.iter().map(|row| self.position(row)).collect::<Result<Vec<_>>>()?;
+        if rows.len() <= size {
+            return Ok((rows, false));
+        }
+        rows.truncate(size);
+        let last = positions.swap_remove(size - 1);
+        if self.selection.collation.is_none() || !last.has_textual_id() {
+            return Ok((rows, true));
+        }
+        // Nothing can order rows whose ids collate alike, so they must stay on one page.
+        let id = |row: &RawDocument| {
+            Some(raw::single("", raw::get(row, "_id").ok()??).ok()?.into_bytes())
+        };
+        let known: HashSet<_> = rows.iter().map(|row| id(row)).collect();
+        let tied = self.fetch(walk, &walk.at(&last), None).await?;
+        rows.extend(tied.into_iter().filter(|row| !known.contains(&id(row))));
+        Ok((rows, self.any(walk, walk.beyond(Some(&last))).await?))
+    }
+
+    /// The first rows of a span, and the spans that are left of it if they are fewer than wanted.
+    ///
+    /// A later key that is missing misplaces a row only among its ties. So the ties that were read to
+    /// their end are sorted again by computed keys, and the last one is cut into spans of its own.
+    async fn first_of(
+        &self,
+        walk: &Walk,
+        span: &Span,
+        wanted: usize,
+    ) -> Result<(Vec<RawDocumentBuf>, Vec<Span>)> {
+        let (keys, limit) = (&walk.keys, Some(wanted as u64));
+        let rows = self.fetch(walk, span, limit).await?;
+        let defaulted = Vec::from_iter(keys.later_defaulted(span));
+        if defaulted.is_empty() {
+            return Ok((rows, Vec::new()));
+        }
+        let lacks_one = |row: &RawDocumentBuf| {
+            defaulted.iter().any(|path| raw::field_of((**row).into(), path).is_none())
+        };
+        let is_misplaced = rows.iter().any(lacks_one);
+        let Some(last) = rows.get(wanted - 1) else {
+            let rows = match is_misplaced {
+                true => self.sort_anew(&span.filter, &keys.order, &Node::Everything, limit).await?,
+                false => rows,
+            };
+            return Ok((rows, Vec::new()));
+        };
+        let last = self.position(last)?.0.swap_remove(span.tied);
+        let tie = keys.tie(span, &last);
+        let missing = defaulted.iter().map(|path| Node::equal((*path).to_owned(), RawBson::Null));
+        let lacking = vec![tie.and(Node::any(missing))];
+        if !is_misplaced && !self.any(walk, lacking).await? {
+            return Ok((rows, Vec::new()));
+        }
+        let (path, descending) = &keys.order.keys[span.tied];
+        let side = |descending| last.after(path, descending).map(|range| span.and(range));
+        let rows = match side(!descending) {
+            Some(it) => self.sort_anew(&it.filter, &keys.order, &Node::Everything, limit).await?,
+            None => Vec::new(),
+        };
+        Ok((rows, keys.cut(tie, None).into_iter().chain(side(*descending)).collect()))
+    }
+
+    async fn fetch(
+        &self,
+        walk: &Walk,
+        span: &Span,
+        limit: Option<u64>,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        if let Some(order) = &walk.computed {
+            return self.sort_anew(&Node::Everything, order, &span.filter, limit).await;
+        }
+        let mut order = walk.keys.order.clone();
+        order.keys.drain(..if span.merges { span.tied } else { 0 });
+        let query = self.table.query_with(self.selection, &span.filter)?;
+        let find = self.find(Query { sort: order.render()?, ..query }, limit);
+        self.call.documents(&Operation::Find(find), Intent::Other).await
+    }
+
+    /// Sorts the rows that match `stored` by computed keys, and gives those whose keys match `range`.
+    async fn sort_anew(
+        &self,
+        stored: &Node,
+        order: &Order,
+        range: &Node,
+        limit: Option<u64>,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let find = self.find(self.table.query_with(self.selection, stored)?, limit);
+        self.call.documents(&by_computed_keys(find, order, range)?, Intent::Other).await
+    }
+
+    fn find(&self, query: Query, limit: Option<u64>) -> backend::Find {
+        backend::Find { query, projection: self.projection.clone(), skip: 0, limit }
+    }
+
+    async fn any(&self, walk: &Walk, spans: Vec<Span>) -> Result<bool> {
+        for span in spans {
+            let exists = match walk.computed {
+                Some(_) => !self.fetch(walk, &span, Some(1)).await?.is_empty(),
+                None => {
+                    self.call.exists(self.table.query_with(self.selection, &span.filter)?).await?
+                }
+            };
+            if exists {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,111 @@
+//! Cuts the rows beyond a position into spans, each of which is one range of an index. Given their
+//! `$or`, a server often reads the whole index.
+//!
+//! An index holds a missing value first, where the sort wants it at its default. So a key that has a
+//! default gives three spans: before the default, at it or missing, and after it.
+
+use std::cmp::Ordering;
+
+use bson::RawBson;
+
+use super::position::{Position, Value};
+use crate::{
+    query::{Node, Order, Route},
+    shape::Shape,
+};
+
+/// Rows that follow each other in a sort.
+#[derive(Clone)]
+pub(super) struct Span {
+    pub(super) filter: Node,
+    /// How many of the sort's keys are the same in all of them. The next is stored in each.
+    pub(super) tied: usize,
+    /// Whether a tie is between stored and missing values, so that sorting by it would part them.
+    pub(super) merges: bool,
+}
+
+impl Span {
+    pub(super) fn all() -> Self {
+        Self { filter: Node::Everything, tied: 0, merges: false }
+    }
+
+    pub(super) fn and(&self, condition: Node) -> Self {
+        Self { filter: self.filter.clone().and(condition), ..*self }
+    }
+}
+
+/// A sort, with the default of each key that has one.
+pub(super) struct Keys {
+    pub(super) order: Order,
+    defaults: Vec<Option<Value>>,
+}
+
+impl Keys {
+    /// Takes each key as it is stored.
+    pub(super) fn stored(order: Order) -> Self {
+        Self { defaults: order.keys.iter().map(|_| None).collect(), order }
+    }
+
+    /// `None` unless null and missing both mean one default, whose place beside `from` is plain to see.
+    pub(super) fn with_defaults(order: &Order, from: Option<&Position>) -> Option<Self> {
+        let default = |at: usize, route: &Route| {
+            let way = route.way();
+            let is_plain = way.is_top_level() && matches!(way.shape(), Shape::Scalar(_));
+            let default = Value::new(way.default().filter(|_| is_plain)?.as_raw_bson_ref())?;
+            from.is_none_or(|from| from.0[at].compare(&default).is_some()).then_some(default)
+        };
+        let defaults = order.keys.iter().enumerate().map(|(at, (path, _))| {
+            let route = order.route_of(path).filter(|_| path != "_id");
+            route.map_or(Some(None), |route| default(at, route).map(Some))
+        });
+        Some(Self { order: order.clone(), defaults: defaults.collect::<Option<_>>()? })
+    }
+
+    /// The paths that have a default, after the one that orders this span.
+    pub(super) fn later_defaulted(&self, span: &Span) -> impl Iterator<Item = &str> {
+        let later = self.order.keys.iter().zip(&self.defaults).skip(span.tied + 1);
+        later.filter(|(_, default)| default.is_some()).map(|((path, _), _)| &**path)
+    }
+
+    /// The rows that tie with the position in its first `count` keys.
+    pub(super) fn tied_with(&self, position: &Position, count: usize) -> Span {
+        position.0[..count].iter().fold(Span::all(), |span, value| self.tie(&span, value))
+    }
+
+    /// The rows of the span that have this value in its next key.
+    pub(super) fn tie(&self, span: &Span, value: &Value) -> Span {
+        let default = self.defaults[span.tied].as_ref();
+        let merges = default.is_some_and(|it| value.compare(it) == Some(Ordering::Equal));
+        let values = [value.stored.clone()].into_iter().chain(merges.then_some(RawBson::Null));
+        let equal = Node::one_of(self.order.keys[span.tied].0.clone(), values.collect());
+        Span { tied: span.tied + 1, merges: span.merges || merges, ..span.and(equal) }
+    }
+
+    /// The rows after a position, the nearest first.
+    pub(super) fn beyond(&self, from: &Position) -> Vec<Span> {
+        let values = from.0.iter().enumerate().rev();
+        values.flat_map(|(at, value)| self.cut(self.tied_with(from, at), Some(value))).collect()
+    }
+
+    /// The rows of a tie in their order or, with a value of its next key, those after that.
+    pub(super) fn cut(&self, tie: Span, from: Option<&Value>) -> Vec<Span> {
+        let (path, descending) = &self.order.keys[tie.tied];
+        let after = |value: Option<&Value>| {
+            value.map_or(Some(Node::Everything), |value| value.after(path, *descending))
+        };
+        let Some(default) = &self.defaults[tie.tied] else {
+            return Vec::from_iter(after(from).map(|range| tie.and(range)));
+        };
+        let stored = |range: Option<Node>| {
+            let is_stored = Node::equal(path.clone(), RawBson::Null).negated();
+            Vec::from_iter(range.map(|range| tie.and(range.and(is_stored))))
+        };
+        let earlier = if *descending { Ordering::Greater } else { Ordering::Less };
+        if from.is_some_and(|from| from.compare(default) != Some(earlier)) {
+            return stored(after(from));
+        }
+        let before = after(from).zip(default.after(path, !descending)).map(|(a, b)| a.and(b));
+        let at = self.cut(self.tie(&tie, default), None);
+        [stored(before), at, stored(after(Some(default)))].concat()
+    }
+}
