@@ -96,6 +96,34 @@ async fn what_is_unknown_stays_with_its_element(db: Database) -> Result<()> {
 }
 
 #[atomdoc::test]
+async fn a_set_keeps_each_variant_that_reads_as_the_same_member(db: Database) -> Result<()> {
+    #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+    enum Flag {
+        Paid,
+        #[serde(other)]
+        Unknown,
+    }
+
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "orders")]
+    struct Order {
+        #[serde(rename = "_id")]
+        id: i32,
+        flags: HashSet<Flag>,
+        #[document(version)]
+        version: i64,
+    }
+
+    let order = doc! { "_id": 1, "version": 1, "flags": ["Refunded", "Disputed"] };
+    let orders = seeded::<Order>(&db, [order]).await?;
+    orders.modify(Order::by_id(1), |order| order.flags.extend([Flag::Paid])).await?;
+    let stored = stored(&orders).await?;
+    let flags = stored[0].get_array("flags").unwrap().iter().filter_map(|flag| flag.as_str());
+    assert_eq!(HashSet::from_iter(flags), HashSet::from(["Refunded", "Disputed", "Paid"]));
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn what_the_struct_cannot_have_read_is_not_a_change(db: Database) -> Result<()> {
     let old = doc! { "_id": 1, "version": 1, "hash": "h", "seen": Vec::from_iter(0..50) };
     let carts = seeded::<Cart>(&db, [old]).await?;

@@ -1,6 +1,6 @@
 //! Carries what the program has changed in a document over to the stored one.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use bson::{RawBson, RawBsonRef, RawDocumentBuf};
 use indexmap::IndexMap;
@@ -229,14 +229,24 @@ impl Merge<'_> {
             _ => origins(shape.item(), &read, &new, self.field.protects.then_some(self.protected))
                 .ok_or_else(|| self.error())?,
         };
-        let merged =
-            new.into_iter().zip(origins).enumerate().map(|(at, (new, origin))| match origin {
-                Some(origin) => self.value(
-                    shape.item_at(at),
-                    Versions { stored: stored[origin], read: read[origin], new },
-                ),
-                None => Ok(new.into()),
+        let merged = new.iter().zip(origins).enumerate().map(|(at, (&new, origin))| match origin {
+            Some(origin) => self.value(
+                shape.item_at(at),
+                Versions { stored: stored[origin], read: read[origin], new },
+            ),
+            None => Ok(new.into()),
+        });
+        let mut merged = merged.collect::<Result<Vec<_>>>()?;
+        // Elements that differ only in what the type does not know read as one member.
+        if let Shape::Set(item) = shape.present() {
+            let members = HashSet::<_>::from_iter(new.iter().map(|it| item.fingerprint(*it)));
+            let forms = merged.iter().map(|it| UNKNOWN.fingerprint(it.as_raw_bson_ref()));
+            let mut forms = HashSet::<_>::from_iter(forms);
+            let twins = stored.into_iter().filter(|it| {
+                members.contains(&item.fingerprint(*it)) && forms.insert(UNKNOWN.fingerprint(*it))
             });
-        merged.collect::<Result<Vec<_>>>().map(raw::array)
+            merged.extend(twins.map(RawBson::from));
+        }
+        Ok(raw::array(merged))
     }
 }
