@@ -9,7 +9,19 @@ use crate::value::{fingerprint, raw};
 
 impl Shape {
     pub(crate) fn same(&self, a: RawBsonRef<'_>, b: RawBsonRef<'_>) -> bool {
-        a == b || self.fingerprint(a) == self.fingerprint(b)
+        match (self.as_struct(), a, b) {
+            _ if a == b => true,
+            // Most fields of a changed struct still have their bytes, and need no fingerprint.
+            (Some(info), RawBsonRef::Document(_), RawBsonRef::Document(_))
+                if info.open().next().is_none() =>
+            {
+                info.named().all(|field| match [a, b].map(|it| raw::field_of(it, field.name)) {
+                    [Some(a), Some(b)] => field.shape.same(a, b),
+                    [a, b] => a == b || field.fingerprint(a) == field.fingerprint(b),
+                })
+            }
+            _ => self.fingerprint(a) == self.fingerprint(b),
+        }
     }
 
     /// Bytes that are equal for two stored values if those decode to equal ones.

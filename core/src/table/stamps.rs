@@ -39,7 +39,9 @@ impl Table {
             *document = raw::with_field(document, field.name, Some(stamp.as_raw_bson_ref()))?;
         }
         // An `_id` of another type may be stored as an `ObjectId`, and left out until it has one.
-        if raw::get(document, "_id")?.is_none()
+        let starts_with_id = document.as_bytes().get(5..9) == Some(b"_id\0");
+        if !starts_with_id
+            && raw::get(document, "_id")?.is_none()
             && let Some(Ok(id @ RawBson::ObjectId(_))) =
                 self.schema.field("_id").map(|it| it.coerce(self.database.new_id()))
         {

@@ -111,7 +111,9 @@ impl Edits {
                 };
                 add(GuardKind::Asked, way, exact.about(way, too_little));
             }
+            // MongoDB itself refuses to go past 64 bits.
             if let Some(Scalar::Whole(range)) = way.shape().scalar()
+                && (range.least, range.greatest, range.has_zero) != (i64::MIN, i64::MAX, true)
                 && let Some(leaving) = leaving(range, &edit.operator)
             {
                 add(GuardKind::Range, way, exact.about(way, leaving));
@@ -133,8 +135,7 @@ impl Edit {
     }
 }
 
-/// Matches a number that the operator would take out of the range. MongoDB itself refuses to go past
-/// 64 bits.
+/// Matches a number that the operator would take out of the range, while it stays in 64 bits.
 fn leaving(range: Range, operator: &Operator) -> Option<Node> {
     let whole = |it: &RawBson| raw::whole_number(it.as_raw_bson_ref()).map(i128::from);
     let (least, greatest) = (i128::from(range.least), i128::from(range.greatest));
