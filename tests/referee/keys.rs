@@ -1,4 +1,4 @@
-//! Gets and upserts by keys that have defaults, or are structs.
+//! Gets, inserts and upserts by keys that have defaults, or are structs.
 
 use atomdoc::{Key, bson::doc, prelude::*};
 
@@ -41,6 +41,14 @@ pub async fn step(stage: &Stage, contents: &mut Contents, dice: &mut Dice) -> Ve
     let keys = wanted.each_ref().map(|it| key_of(kind, it).0);
     let many = stage.keyed.get_many(keys.clone());
     agree(&keys, expected, if dice.any() { many.await? } else { many.limit(9).await? })?;
+
+    if (0..3).any(|kind| position(kind, &wanted[1]).is_some()) {
+        let inserted = match dice.any() {
+            true => stage.keyed.insert_one(&wanted[1]).await.map(drop),
+            false => stage.keyed.insert_many([&wanted[1]]).await.map(drop),
+        };
+        agree(&wanted[1], Err(ErrorKind::DuplicateKey), inserted.map_err(|it| it.kind()))?;
+    }
 
     let (key, _, update) = key_of(kind, &wanted[0]);
     match position(kind, &wanted[0]) {

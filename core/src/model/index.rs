@@ -17,7 +17,7 @@ pub struct IndexDeclaration {
     parts: Vec<IndexPart>,
     name: Option<&'static str>,
     unique: bool,
-    partial: Option<Node>,
+    pub(super) partial: Option<Node>,
     collation: Option<Collation>,
     expire_after: Option<Duration>,
 }

@@ -88,6 +88,8 @@ pub(crate) struct Schema {
     pub(crate) stored_indexes: Vec<Index>,
     /// The shard key, if a write to one document must have it in its filter.
     pub(crate) routing_key: Option<RawDocumentBuf>,
+    /// The fields of each unique key of which one value can be stored in several ways.
+    pub(crate) keys_of_several_forms: Vec<Vec<&'static FieldInfo>>,
     /// The few fields that the library keeps, which every write looks for.
     kept: Vec<&'static FieldInfo>,
 }
@@ -102,14 +104,14 @@ impl Schema {
             !matches!(field.role, Set | WriteOnce | Inc | SetInc)
         };
         let shard_key = Some(declared.shard_key).filter(|parts| !parts.is_empty());
+        let indexes: Vec<_> =
+            declared.indexes.iter().map(IndexDeclaration::render).collect::<Result<_>>()?;
+        let whole = indexes.iter().zip(&declared.indexes).filter(|(_, it)| it.partial.is_none());
         Ok(Self {
             describe: Some(D::DESCRIBE),
+            keys_of_several_forms: keys_of_several_forms(fields, whole.map(|(it, _)| &it.0)),
             kept: fields.iter().filter(is_kept).collect(),
-            indexes: declared
-                .indexes
-                .iter()
-                .map(IndexDeclaration::render)
-                .collect::<Result<_>>()?,
+            indexes,
             invariants: declared
                 .invariants
                 .into_iter()
@@ -168,4 +170,19 @@ fn check_field(field: &FieldInfo) -> Result<()> {
         _ => return Ok(()),
     };
     Err(Error::invalid(format!("`{}` {problem}", field.name)))
+}
+
+fn keys_of_several_forms<'a>(
+    fields: &'static [FieldInfo],
+    indexes: impl Iterator<Item = &'a Index>,
+) -> Vec<Vec<&'static FieldInfo>> {
+    // An index holds the elements of an array, whatever their order.
+    let field = |name: &str| fields.iter().find(|it| it.name == name && !it.shape.may_be_array());
+    let unique = indexes.filter(|index| index.unique);
+    let unique = unique.map(|it| raw::entries(&it.key).flatten().map(|it| field(it.0)).collect());
+    let has_several = |field: &&FieldInfo| {
+        !field.shape.has_one_form() || field.name != "_id" && field.non_null_default().is_some()
+    };
+    let keys = unique.chain([field("_id").map(|id| vec![id])]).flatten();
+    keys.filter(|key: &Vec<_>| key.iter().any(has_several)).collect()
 }

@@ -83,6 +83,12 @@ impl Table {
             }
             unsent.push_back(self.job(plan).map_err(in_write(at))?);
         }
+        let inserted = unsent.iter_mut().filter_map(|job| match job {
+            Job::Shared(Shared { write: Write::Insert(document), .. })
+            | Job::Alone(Planned::Create(document)) => Some(document),
+            _ => None,
+        });
+        self.take_stored_keys(call, inserted.collect()).await?;
         let mut batch = Batch { table: self, call, ordered, total, unsent, finished };
         let (sent, finished) = (batch.send().await, batch.finished);
         let first = finished.report.errors.first().map(|(at, error)| in_write(*at)(error.clone()));

@@ -12,6 +12,7 @@ mod stamps;
 mod statement;
 mod stepwise;
 mod tenant;
+mod twins;
 mod whole;
 
 use std::sync::Arc;

@@ -54,7 +54,12 @@ impl Done {
 }
 
 impl Table {
-    pub(crate) async fn run(&self, call: &Call<'_>, plan: Planned) -> Result<Done> {
+    pub(crate) async fn run(&self, call: &Call<'_>, mut plan: Planned) -> Result<Done> {
+        if let Planned::Insert(document) | Planned::Create(document) = &mut plan
+            && !self.schema.keys_of_several_forms.is_empty()
+        {
+            Box::pin(self.take_stored_keys(call, vec![document])).await?;
+        }
         match plan {
             Planned::Insert(document) => {
                 let given = self.number_in(&document);

@@ -84,6 +84,29 @@ async fn each_kind_of_key_equality_and_range(db: Database) -> Result<()> {
 }
 
 #[atomdoc::test]
+async fn an_insert_collides_with_a_key_that_is_stored_in_another_form(db: Database) -> Result<()> {
+    let ada =
+        doc! { "_id": { "floor": 0, "city": "Oslo" }, "name": "Ada", "home": { "city": "Oslo" } };
+    let people = seeded::<Person>(&db, [ada]).await?;
+    let ada = people.get(Person::by_id(oslo())).required().await?;
+    let floor = |floor| Place { floor, ..oslo() };
+    let bo = Person { id: floor(1), name: "Bo".into(), home: None, ..ada.clone() };
+    for (twin, index) in [
+        (Person { id: oslo(), ..bo.clone() }, "_id_"),
+        (Person { name: "Ada".into(), ..bo.clone() }, "name_1_role_1"),
+        (Person { home: Some(oslo()), ..bo.clone() }, "home_1"),
+    ] {
+        let error = fails(people.insert_one(&twin).await, ErrorKind::DuplicateKey);
+        assert_eq!(error.index(), Some(index));
+    }
+    let cy = Person { id: floor(2), name: "Cy".into(), ..bo.clone() };
+    let twin = Person { id: oslo(), name: "Di".into(), ..bo.clone() };
+    fails(people.insert_many([&bo, &twin, &cy]).unordered().await, ErrorKind::DuplicateKey);
+    assert_eq!(people.find(Filter::all()).sort(Person::NAME.asc()).await?, [ada, bo, cy]);
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn a_sort_is_computed_only_while_a_match_lacks_its_field(db: Database) -> Result<()> {
     let person = |rank: i32| doc! { "_id": { "city": "Rome", "floor": rank }, "name": rank.to_string(), "rank": rank };
     let people = seeded::<Person>(&db, [1, -1].map(person)).await?;
