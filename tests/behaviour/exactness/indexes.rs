@@ -107,6 +107,21 @@ async fn an_insert_collides_with_a_key_that_is_stored_in_another_form(db: Databa
 }
 
 #[atomdoc::test]
+async fn a_default_at_a_position_is_not_taken_from_a_stored_value(db: Database) -> Result<()> {
+    let ada = doc! { "_id": { "city": "Oslo" }, "name": "Ada", "stays": [{ "city": "Oslo", "floor": 7 }] };
+    let people = seeded::<Person>(&db, [ada]).await?;
+    assert_eq!(
+        people.count(Person::STAYS.eq(vec![oslo()]) | Person::STAYS.at(0).eq(oslo())).await?,
+        0
+    );
+    assert_eq!(
+        people.count(Person::STAYS.ne(vec![oslo()]) & Person::STAYS.at(0).ne(oslo())).await?,
+        1
+    );
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn a_sort_is_computed_only_while_a_match_lacks_its_field(db: Database) -> Result<()> {
     let person = |rank: i32| doc! { "_id": { "city": "Rome", "floor": rank }, "name": rank.to_string(), "rank": rank };
     let people = seeded::<Person>(&db, [1, -1].map(person)).await?;

@@ -239,10 +239,7 @@ fn beneath(parent: &Dotted, test: Node) -> Node {
     };
     let each = |members: Vec<Node>| members.into_iter().map(|it| beneath(parent, it)).collect();
     match test {
-        Node::Test { path, operator: "$eq", operand: RawBson::Null } => null_at(moved(path)),
-        Node::Test { path, operator, operand } => {
-            Node::Test { path: moved(path), operator, operand }
-        }
+        Node::Test { path, operator, operand } => test_at(moved(path), operator, operand),
         Node::Element { path, condition } => Node::Element { path: moved(path), condition },
         Node::Viewed { path, view, condition } => {
             Node::Viewed { path: moved(path), view, condition }
@@ -255,11 +252,21 @@ fn beneath(parent: &Dotted, test: Node) -> Node {
 }
 
 /// Beneath an index, null also matches if any other element lacks a field with that number as its name.
-fn null_at(path: Dotted) -> Node {
-    if !path.split('.').any(|part| part.parse::<u32>().is_ok()) {
-        return Node::equal(path, RawBson::Null);
+fn test_at(path: Dotted, operator: &'static str, operand: RawBson) -> Node {
+    let values = match operator {
+        _ if !path.split('.').any(|part| part.parse::<u32>().is_ok()) => Vec::new(),
+        "$eq" => vec![operand.as_raw_bson_ref()],
+        "$in" => raw::items_of(operand.as_raw_bson_ref()).collect(),
+        _ => Vec::new(),
+    };
+    if !values.contains(&RawBsonRef::Null) {
+        return Node::Test { path, operator, operand };
     }
-    Node::test(path.clone(), "$type", "null").or(Node::test(path, "$exists", false))
+    let others = values.into_iter().filter(|it| *it != RawBsonRef::Null).map(RawBson::from);
+    let others = Some(Vec::from_iter(others)).filter(|others| !others.is_empty());
+    let null =
+        Node::test(path.clone(), "$type", "null").or(Node::test(path.clone(), "$exists", false));
+    others.into_iter().map(|others| Node::one_of(path.clone(), others)).fold(null, Node::or)
 }
 
 /// The condition without its expressions. It matches at least as much if it is `wider`, and at most
