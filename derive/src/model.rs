@@ -205,7 +205,8 @@ impl Field {
         types::option_inner(&self.ty).is_some()
     }
 
-    /// Whether its type may be an alias of an `Option` that serde reads as `None` where it is missing.
+    /// Whether its type may be an alias of an `Option` that serde reads as `None` where it is
+    /// missing.
     pub fn may_be_option(&self) -> bool {
         types::may_be_alias(&self.ty) && !self.has_custom_decoder() && !self.serde.flatten
     }

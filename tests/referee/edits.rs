@@ -52,8 +52,8 @@ impl IntoOutcome for Outcome {
     }
 }
 
-/// `edit!(keeps field, [values] .operator(..) => |field| change)`, or `drops` for one that may lose what
-/// is unknown. The values are cloned for each use.
+/// `edit!(keeps field, [values] .operator(..) => |field| change)`, or `drops` for one that may lose
+/// what is unknown. The values are cloned for each use.
 macro_rules! edit {
     ($keeps:ident $field:ident, [$($value:ident),*] .$method:ident $arguments:tt => |$it:ident| $change:expr) => {
         Edit {

@@ -34,7 +34,8 @@ pub fn tree<T: 'static>(
     )
 }
 
-/// Equality tests of a field. `$get` gives an `Option`, which is `None` where the path leads nowhere.
+/// Equality tests of a field. `$get` gives an `Option`, which is `None` where the path leads
+/// nowhere.
 macro_rules! equal {
     ($dice:ident, $all:ident, $field:expr, $it:ident: $type:ty => $get:expr) => {{
         let get = move |$it: &$type| $get;

@@ -1,8 +1,8 @@
-//! Random typed calls, with Rust itself as the referee: each answer must be what the same closure gives
-//! on the decoded documents.
+//! Random typed calls, with Rust itself as the referee: each answer must be what the same closure
+//! gives on the decoded documents.
 //!
-//! `REFEREE_STEPS` sets the number of steps, and `REFEREE_SEED` the first seed. A failure is shrunk to
-//! the fewest documents and fields that still show it.
+//! `REFEREE_STEPS` sets the number of steps, and `REFEREE_SEED` the first seed. A failure is shrunk
+//! to the fewest documents and fields that still show it.
 
 #[macro_use]
 mod dice;

@@ -127,7 +127,8 @@ pub async fn whole_document(stage: &Stage, contents: &mut Contents, dice: &mut D
     check(stage, contents, shown, vec![expected], &edits).await
 }
 
-/// Every document decodes, the changed ones to what Rust made, and what the struct does not know is there.
+/// Every document decodes, the changed ones to what Rust made, and what the struct does not know is
+/// there.
 async fn check(
     stage: &Stage,
     contents: &mut Contents,

@@ -106,8 +106,8 @@ impl<P: Path> Path for Entry<P> {
     type NeedsParent = P::NeedsParent;
 }
 
-/// The array element that a filter is about. It counts as protected, so that `.dot(element())` is as
-/// protected as what comes before it.
+/// The array element that a filter is about. It counts as protected, so that `.dot(element())` is
+/// as protected as what comes before it.
 pub struct Itself;
 
 impl Declared for Itself {

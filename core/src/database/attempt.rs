@@ -34,7 +34,8 @@ pub(crate) struct Joinable {
     outer: Option<Arc<Joinable>>,
 }
 
-/// Ends the transaction for its calls when dropped, so that a stream which escapes holds no documents locked.
+/// Ends the transaction for its calls when dropped, so that a stream which escapes holds no
+/// documents locked.
 pub(super) struct Attempt {
     joined: Arc<Joinable>,
     queue: mpsc::UnboundedReceiver<Queued>,

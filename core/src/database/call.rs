@@ -200,7 +200,8 @@ impl<'a> Call<'a> {
         reply
     }
 
-    /// The server names a clause by its position, which another process may have changed since opening.
+    /// The server names a clause by its position, which another process may have changed since
+    /// opening.
     async fn settings(&self) -> Option<Settings> {
         let (collection, options) = (self.collection, &self.for_writing().options);
         let request = Request {

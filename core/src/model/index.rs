@@ -33,8 +33,8 @@ impl IndexPart {
         Self { route: field.route, direction: direction.into() }
     }
 
-    /// If the value may be `None`: the `$type` of every other value. Format 1 knew an `Option` only by
-    /// its spelling.
+    /// If the value may be `None`: the `$type` of every other value. Format 1 knew an `Option` only
+    /// by its spelling.
     fn present(&self, in_format_1: bool) -> Option<RawBson> {
         let way = self.route.way();
         let own =

@@ -157,8 +157,8 @@ impl<D, T> Find<D, T> {
         call.run(&Operation::Explain(find)).await?.into_plan()
     }
 
-    /// The find, and its order if that has to be computed. `None` for a limit of zero, which to MongoDB
-    /// would mean no limit.
+    /// The find, and its order if that has to be computed. `None` for a limit of zero, which to
+    /// MongoDB would mean no limit.
     async fn render(&self, call: &Call<'_>) -> Result<Option<(backend::Find, Option<Order>)>> {
         // The server adds the two, in a signed long.
         const MOST: u64 = i64::MAX as u64 / 2;

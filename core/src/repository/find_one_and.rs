@@ -60,7 +60,8 @@ impl<D: Model> Repository<D> {
         )
     }
 
-    /// As [`replace_one`](Self::replace_one). Awaiting gives the document as it is afterwards, or `None`.
+    /// As [`replace_one`](Self::replace_one). Awaiting gives the document as it is afterwards, or
+    /// `None`.
     pub fn find_one_and_replace<F: IntoFilter<D>>(
         &self,
         filter: F,

@@ -37,11 +37,12 @@ impl<D: Model> Repository<D> {
 
     /// Changes every document that matches. Awaiting gives [`Updated`].
     ///
-    /// It passes over the documents that hold too little for a `dec`. If a match lacks a parent that the
-    /// update writes into, or has a number that would leave its type, it fails with `PreconditionFailed`
-    /// and writes nothing.
+    /// It passes over the documents that hold too little for a `dec`. If a match lacks a parent
+    /// that the update writes into, or has a number that would leave its type, it fails with
+    /// `PreconditionFailed` and writes nothing.
     ///
-    /// Each document changes atomically, but not all together: after any other error some may be changed.
+    /// Each document changes atomically, but not all together: after any other error some may be
+    /// changed.
     pub fn update_many<E, S>(&self, filter: impl IntoFilter<D>, update: Update<E, S>) -> UpdateMany
     where
         E: SameDocument<D>,
@@ -77,8 +78,8 @@ impl<D: Model> Repository<D> {
     /// [`Upserted`].
     ///
     /// Write-once and `inc` fields only give a new document its values, so repeating an import
-    /// changes no count. The version and the timestamps are the library's. Stored fields that the struct
-    /// does not know are kept.
+    /// changes no count. The version and the timestamps are the library's. Stored fields that the
+    /// struct does not know are kept.
     pub fn upsert_document(&self, document: &D) -> UpsertDocument<D> {
         UpsertDocument {
             repository: self.clone(),
@@ -123,8 +124,8 @@ only_if!([D, Keyed] UpdateOne<D, Keyed>);
 impl<D, Keyed> UpdateOne<D, Keyed> {
     /// Makes the update safe to repeat, as after an unknown outcome. It needs a key.
     ///
-    /// The id is recorded on the document in the same atomic write. A repeat does nothing and reports
-    /// `already_applied`, for at least [`ONCE_RETENTION`](crate::ONCE_RETENTION).
+    /// The id is recorded on the document in the same atomic write. A repeat does nothing and
+    /// reports `already_applied`, for at least [`ONCE_RETENTION`](crate::ONCE_RETENTION).
     pub fn once(mut self, operation_id: impl Serialize) -> Self
     where
         Keyed: ByKey,

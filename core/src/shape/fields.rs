@@ -223,7 +223,8 @@ impl FieldInfo {
         }
     }
 
-    /// [`default`](Self::default), unless it is null, which MongoDB takes a missing field for anyway.
+    /// [`default`](Self::default), unless it is null, which MongoDB takes a missing field for
+    /// anyway.
     pub(crate) fn non_null_default(&self) -> Option<RawBson> {
         self.default().filter(|default| *default != RawBson::Null)
     }

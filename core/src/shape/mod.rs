@@ -140,7 +140,8 @@ impl Shape {
         )
     }
 
-    /// Whether it may be an array with this value as an element. MongoDB's equality matches that too.
+    /// Whether it may be an array with this value as an element. MongoDB's equality matches that
+    /// too.
     pub(crate) fn may_hold(&self, value: &RawBson) -> bool {
         let may_be = |item: &Self| match value {
             RawBson::Null => item.is_optional() || matches!(item, Self::Opaque(Outside::Unknown)),

@@ -75,8 +75,8 @@ impl FieldInfo {
         self.default().is_some_and(|default| default != none).then_some(none)
     }
 
-    /// Whether a flattened enum, or a flattened struct with no derive, reads the field of this name.
-    /// Only its `Deserialize` knows, so this looks whether such a field changes what it says.
+    /// Whether a flattened enum, or a flattened struct with no derive, reads the field of this
+    /// name. Only its `Deserialize` knows, so this looks whether such a field changes what it says.
     pub(crate) fn claims(&self, name: &str) -> bool {
         let outcome = |fields: &[(&str, RawBsonRef<'_>)]| {
             let document = raw::document(fields.iter().copied()).unwrap_or_default();

@@ -30,7 +30,8 @@ enum Job {
 struct Shared {
     write: Write,
     given: Option<GivenNumber>,
-    /// What to do instead if it collides, because the document has changed since it was read for it.
+    /// What to do instead if it collides, because the document has changed since it was read for
+    /// it.
     if_changed: Option<Box<Statement>>,
 }
 
@@ -128,8 +129,8 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// Draws the numbers of the creates that come before the next write with a number of its own, which
-    /// the counter passes only once it is stored.
+    /// Draws the numbers of the creates that come before the next write with a number of its own,
+    /// which the counter passes only once it is stored.
     async fn number_ahead(&mut self) -> Result<()> {
         let brings_none = |job: &Job| match job {
             Job::Shared(shared) => shared.given.is_none(),
@@ -197,8 +198,8 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// Sends a run, and then each upsert that may have lost a race. If that had stopped an ordered run,
-    /// what came after it is unsent again.
+    /// Sends a run, and then each upsert that may have lost a race. If that had stopped an ordered
+    /// run, what came after it is unsent again.
     async fn send_run(&mut self, report: &mut WriteReport) -> Result<()> {
         let (mut writes, mut notes, mut upserts) = (Vec::new(), Vec::new(), 0);
         while upserts < MAX_UPSERTS_IN_RUN

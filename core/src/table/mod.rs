@@ -138,7 +138,8 @@ impl Table {
         Ok(Selection::new(node))
     }
 
-    /// The fields that tell one document from another. Two shards can each have one with the same `_id`.
+    /// The fields that tell one document from another. Two shards can each have one with the same
+    /// `_id`.
     pub(crate) fn identity_fields(&self) -> Vec<String> {
         let shard_key = self.schema.shard_key.iter().flat_map(|key| raw::fields_of(key.into()));
         let others = shard_key.map(|(name, _)| name).filter(|name| *name != "_id");

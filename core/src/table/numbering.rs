@@ -175,8 +175,8 @@ impl Table {
         Some(GivenNumber { tenant, number: raw::whole_number(number)? })
     }
 
-    /// Notes the number that an upsert brings or, if it brings none, what it takes to render it again
-    /// with a drawn one.
+    /// Notes the number that an upsert brings or, if it brings none, what it takes to render it
+    /// again with a drawn one.
     pub(super) fn note_numbering(
         &self,
         edits: Edits,
@@ -198,9 +198,9 @@ impl Table {
         Ok(())
     }
 
-    /// Moves the counters past numbers that have been stored. That comes after the write, so that one
-    /// which is refused uses up nothing. A failure here must not make the write look failed, and does no
-    /// harm: a draw that meets a stored number catches up.
+    /// Moves the counters past numbers that have been stored. That comes after the write, so that
+    /// one which is refused uses up nothing. A failure here must not make the write look failed,
+    /// and does no harm: a draw that meets a stored number catches up.
     pub(super) async fn advance_counters(
         &self,
         call: &Call<'_>,

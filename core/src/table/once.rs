@@ -1,5 +1,5 @@
-//! The ids that `once` has applied. A document holds the newest. Before one leaves it, it is copied to a
-//! collection, which is looked at only for a document that holds all it can.
+//! The ids that `once` has applied. A document holds the newest. Before one leaves it, it is copied
+//! to a collection, which is looked at only for a document that holds all it can.
 
 use std::time::Duration;
 
@@ -36,8 +36,8 @@ pub(super) enum Recalled {
 
 /// Matches a document that the id can be applied to.
 ///
-/// Ids leave in the order in which they came. So while the anchor is there, the one that leaves next has
-/// been copied, and none that came since the anchor was read has left.
+/// Ids leave in the order in which they came. So while the anchor is there, the one that leaves
+/// next has been copied, and none that came since the anchor was read has left.
 pub(super) fn unapplied(id: &RawBson, anchor: Option<&RawBson>) -> Node {
     // Plain equality would also take a list of several ids for one id that is such a list.
     let holds = |id: &RawBson| Node::element(ONCE_FIELD.into(), Node::equal("", id.clone()));

@@ -29,7 +29,8 @@ pub(crate) struct Guarded {
     pub(crate) change: Option<Change>,
     pub(crate) returning: Option<Returning>,
     pub(crate) given: Option<GivenNumber>,
-    /// The edits and the guards that are part of them, if inserting needs a number from the counter.
+    /// The edits and the guards that are part of them, if inserting needs a number from the
+    /// counter.
     pub(crate) unnumbered: Option<Box<(Edits, Vec<Guard>)>>,
     /// Whether the change is a pipeline that has to be told if the document is new.
     pub(crate) marks_new: bool,
@@ -139,8 +140,8 @@ impl Guarded {
             && self.guards.iter().all(may_pass_over)
     }
 
-    /// Whether an upsert that misses the stored document collides with it. One that is stored in another
-    /// form than the key's would be duplicated instead.
+    /// Whether an upsert that misses the stored document collides with it. One that is stored in
+    /// another form than the key's would be duplicated instead.
     pub(crate) fn collides(&self, call: &Call<'_>) -> bool {
         self.reach == Reach::OneOrNew
             && self.is_direct()

@@ -1,4 +1,5 @@
-//! Writes that take more than one request, because they read first or must find out why they missed.
+//! Writes that take more than one request, because they read first or must find out why they
+//! missed.
 
 use std::slice;
 

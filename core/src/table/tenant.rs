@@ -14,8 +14,8 @@ use crate::{
 };
 
 impl Table {
-    /// Refuses a write that could reach past the tenant or change it. Its filter is confined when it
-    /// is rendered.
+    /// Refuses a write that could reach past the tenant or change it. Its filter is confined when
+    /// it is rendered.
     pub(super) fn confine(&self, write: &mut Statement) -> Result<()> {
         let Some(field) = self.schema.kept(FieldRole::Tenant) else { return Ok(()) };
         if write.reach == Reach::OneOrNew && !write.is_raw {

@@ -1,6 +1,7 @@
-//! A unique index compares keys as they are stored, so it would admit a second document whose key only
-//! decodes like the first one's: a struct in another order, or a default beside a missing field. An
-//! insert therefore takes the stored form of such a twin's key, and the database refuses it.
+//! A unique index compares keys as they are stored, so it would admit a second document whose key
+//! only decodes like the first one's: a struct in another order, or a default beside a missing
+//! field. An insert therefore takes the stored form of such a twin's key, and the database refuses
+//! it.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,5 @@
-//! Format 1 keeps opening. `stored.json` is what release 0.1.0 left on MongoDB 8.3 for the models beside it.
+//! Format 1 keeps opening. `stored.json` is what release 0.1.0 left on MongoDB 8.3 for the models
+//! beside it.
 
 mod models;
 

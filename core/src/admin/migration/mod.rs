@@ -40,10 +40,10 @@ pub struct Migrations {
     database: Database,
     collection: Cow<'static, str>,
     lease: Duration,
-    steps: Vec<Step>,
+    steps: Vec<Migration>,
 }
 
-struct Step {
+struct Migration {
     name: String,
     /// Does nothing until it is polled.
     work: BoxFuture<'static, Result<()>>,
@@ -64,7 +64,7 @@ impl Migrations {
     {
         let database = self.database.clone();
         let work = Box::pin(async move { migrate(database).await });
-        self.steps.push(Step { name: name.into(), work });
+        self.steps.push(Migration { name: name.into(), work });
         self
     }
 
@@ -157,9 +157,9 @@ fn count_done(declared: &[String], applied: &[String]) -> Result<usize> {
     }
 }
 
-async fn run_steps(ledger: &Ledger, steps: impl Iterator<Item = Step>) -> Result<Vec<String>> {
+async fn run_steps(ledger: &Ledger, steps: impl Iterator<Item = Migration>) -> Result<Vec<String>> {
     let mut done = Vec::new();
-    for Step { name, work } in steps {
+    for Migration { name, work } in steps {
         let span = tracing::info_span!(target: "atomdoc", "migration", migration.name = name);
         let in_step = |error: Error| error.context(&format!("the migration `{name}`"));
         work.instrument(span).await.map_err(in_step)?;

@@ -10,8 +10,8 @@ use crate::{
 };
 
 impl Term {
-    /// A struct gets its declared order and its defaults, and loses the fields that it does not know.
-    /// Sets and maps are sorted. The result decodes as the value does.
+    /// A struct gets its declared order and its defaults, and loses the fields that it does not
+    /// know. Sets and maps are sorted. The result decodes as the value does.
     pub(crate) fn canonical(self, shape: &Shape) -> Self {
         self.canonical_inside(shape, &[])
     }

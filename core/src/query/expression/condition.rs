@@ -60,7 +60,8 @@ impl Node {
 }
 
 impl View {
-    /// It never fails, because MongoDB may evaluate it on documents that the rest of a filter excludes.
+    /// It never fails, because MongoDB may evaluate it on documents that the rest of a filter
+    /// excludes.
     fn of(&self, value: Term) -> Term {
         let document = || value.has_type("object").choose(value.clone(), Term::NULL);
         match self {
@@ -79,8 +80,8 @@ impl View {
     }
 }
 
-/// An operand that is an array whatever the value is. A `$cond` around the operator would not do, because
-/// MongoDB works out both its branches for a constant.
+/// An operand that is an array whatever the value is. A `$cond` around the operator would not do,
+/// because MongoDB works out both its branches for a constant.
 fn elements(array: Term) -> Term {
     array.is_array().choose(array, Term::list([]))
 }
@@ -179,8 +180,8 @@ fn test(value: Term, operator: &str, operand: &RawBson) -> Term {
     }
 }
 
-/// The second test is always true. It stops the server from answering from an index alone, which would
-/// turn a missing field into null.
+/// The second test is always true. It stops the server from answering from an index alone, which
+/// would turn a missing field into null.
 fn is_missing(value: &Term) -> Term {
     Term::call("$and", [value.has_type("missing"), Term::path(UNINDEXED_FIELD).apply("$type")])
 }

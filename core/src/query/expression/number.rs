@@ -223,7 +223,8 @@ impl<D, N: Number> Expr<D, N> {
             if !width.is_whole() || matches!(operator, "$divide" | "$mod") {
                 return step.into();
             }
-            // Once a step has overflowed, every later one is a double, so one check serves them all.
+            // Once a step has overflowed, every later one is a double, so one check serves them
+            // all.
             let long = |it: Value| it.unchecked.unwrap_or_else(|| it.term.apply("$toLong"));
             let unchecked = Term::call(operator, [left, right].map(long));
             let term = width.without_overflow(unchecked.clone()).replacing(step);

@@ -143,8 +143,8 @@ impl Term {
         Self::object([("input", self), ("sortBy", Self::word(by))]).apply("$sortArray")
     }
 
-    /// This number after a conversion, which fails the operation if `fails` holds. No operator raises
-    /// an error, but converting text does, and the error quotes it.
+    /// This number after a conversion, which fails the operation if `fails` holds. No operator
+    /// raises an error, but converting text does, and the error quotes it.
     pub(crate) fn checked(self, fails: Self, complaint: &str, conversion: &str) -> Self {
         fails.choose(Self::word(complaint), self).apply(conversion)
     }

@@ -13,7 +13,8 @@ impl<D, V, M> Field<D, V, M> {
         predicate.map(|predicate| Node::field(self.route.clone(), predicate)).into()
     }
 
-    /// Encodes operands. One that holds a date finer than a millisecond equals nothing that is stored.
+    /// Encodes operands. One that holds a date finer than a millisecond equals nothing that is
+    /// stored.
     pub(super) fn operands(
         &self,
         operands: impl IntoIterator<Item = impl Fits<V, M>>,
@@ -139,7 +140,8 @@ impl<D, V, M: Path> Field<D, V, M> {
         Filter::new(self.test(Ok(Predicate::Exists)))
     }
 
-    /// Sorts from the least value up. `None` comes first, and a missing field counts as its default.
+    /// Sorts from the least value up. `None` comes first, and a missing field counts as its
+    /// default.
     pub fn asc(self) -> Sort<D>
     where
         M: Comparable<V>,

@@ -207,7 +207,8 @@ impl<'a> Way<'a> {
         self.field().filter(|field| !field.is_flattened)?.non_null_default()
     }
 
-    /// Each place on the way that can be missing and stand for a default, with what the value then is.
+    /// Each place on the way that can be missing and stand for a default, with what the value then
+    /// is.
     pub(crate) fn fallbacks(self) -> Vec<(Self, RawBson)> {
         let fallback = |count| {
             let (missing, rest) = (self.up_to(count), self.after(count));

@@ -19,7 +19,8 @@ const MOST_BYTES_OF_FORMS: usize = 8 << 20;
 const MOST_FORMS: usize = 120;
 
 impl Exact<'_> {
-    /// Matches where the value is one of these. `seeks_index` adds what an index needs to serve that.
+    /// Matches where the value is one of these. `seeks_index` adds what an index needs to serve
+    /// that.
     pub(super) fn one_of(self, way: Way<'_>, values: &[RawBson], seeks_index: bool) -> Node {
         let shape = way.shape();
         if way.field().is_some_and(|field| field.is_flattened) {
@@ -68,8 +69,8 @@ impl Exact<'_> {
         self.about(way, Node::all([equal].into_iter().chain(cover).chain(index_type)))
     }
 
-    /// A struct that is an `_id` is listed in each form that it can have, so that the index finds it
-    /// at once.
+    /// A struct that is an `_id` is listed in each form that it can have, so that the index finds
+    /// it at once.
     pub(super) fn key(self, way: Way<'_>, values: &[RawBson]) -> Node {
         if way.field().is_none_or(|field| field.name != "_id") {
             return self.one_of(way, values, true);
@@ -224,8 +225,8 @@ fn holds_nan(value: &RawBson) -> bool {
 }
 
 /// Documents order by their first field's type, name and value, then by their second's, and so on.
-/// So those that start as this one does, and then have another value in its next field, lie together.
-/// The ranges hold all other documents.
+/// So those that start as this one does, and then have another value in its next field, lie
+/// together. The ranges hold all other documents.
 fn ranges_around(info: &StructInfo, value: &RawDocument) -> Result<Vec<Node>> {
     let with = |start: &RawDocumentBuf, name: &str, value: RawBsonRef<'_>| {
         let mut longer = start.clone();
@@ -259,8 +260,8 @@ fn ranges_around(info: &StructInfo, value: &RawDocument) -> Result<Vec<Node>> {
     Ok(ranges)
 }
 
-/// Every way to store the value: in each order, and with or without each field that has its default.
-/// `None` if there are too many.
+/// Every way to store the value: in each order, and with or without each field that has its
+/// default. `None` if there are too many.
 fn forms(shape: &Shape, value: RawBsonRef<'_>) -> Option<Vec<RawBson>> {
     let Some(info) = shape.as_struct().filter(|_| value != RawBsonRef::Null) else {
         return (shape.has_one_form() || value == RawBsonRef::Null).then(|| vec![value.into()]);

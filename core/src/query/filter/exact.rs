@@ -1,7 +1,8 @@
-//! Lowers a test of a decoded value to tests of what is stored, which match just the same documents.
+//! Lowers a test of a decoded value to tests of what is stored, which match just the same
+//! documents.
 //!
-//! Each test is first made *about the value*, with paths that start from it. It is then moved to the
-//! value's place, and applied to each default that could stand in for the value.
+//! Each test is first made *about the value*, with paths that start from it. It is then moved to
+//! the value's place, and applied to each default that could stand in for the value.
 
 use std::borrow::Cow;
 
@@ -18,7 +19,8 @@ use crate::{
 /// What the lowering has to know about the operation.
 #[derive(Clone, Copy)]
 pub(crate) struct Exact<'a> {
-    /// Whether a collation may make different texts equal, so that only the database can compare them.
+    /// Whether a collation may make different texts equal, so that only the database can compare
+    /// them.
     pub(crate) is_collated: bool,
     pub(crate) indexes: &'a [Index],
 }
@@ -251,7 +253,8 @@ fn beneath(parent: &Dotted, test: Node) -> Node {
     }
 }
 
-/// Beneath an index, null also matches if any other element lacks a field with that number as its name.
+/// Beneath an index, null also matches if any other element lacks a field with that number as its
+/// name.
 fn test_at(path: Dotted, operator: &'static str, operand: RawBson) -> Node {
     let values = match operator {
         _ if !path.split('.').any(|part| part.parse::<u32>().is_ok()) => Vec::new(),

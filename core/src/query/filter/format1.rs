@@ -1,7 +1,8 @@
 //! Filters as format 1 rendered them, byte for byte.
 //!
-//! Stored validators and partial indexes have these forms, and they still count as declared. A partial
-//! index also gets one today if its exact form has an operator that such an index cannot have.
+//! Stored validators and partial indexes have these forms, and they still count as declared. A
+//! partial index also gets one today if its exact form has an operator that such an index cannot
+//! have.
 
 use bson::RawBson;
 

@@ -14,8 +14,8 @@ pub(crate) type Dotted = Cow<'static, str>;
 
 /// A filter as a tree, so that no condition can overwrite another.
 ///
-/// [`Node::Field`] is about a value as it decodes, and [`Exact`](super::Exact) lowers it to the other
-/// variants, which are about what is stored.
+/// [`Node::Field`] is about a value as it decodes, and [`Exact`](super::Exact) lowers it to the
+/// other variants, which are about what is stored.
 #[derive(Clone)]
 #[doc(hidden)]
 pub enum Node {
@@ -109,7 +109,8 @@ impl Node {
         Self::Field(Box::new((route, predicate)))
     }
 
-    /// A top-level field's part of a key. Mostly that is plain equality, which backends can combine.
+    /// A top-level field's part of a key. Mostly that is plain equality, which backends can
+    /// combine.
     pub(crate) fn key_part(field: &FieldInfo, value: RawBson) -> Self {
         let index_type = field.index_type();
         if value == RawBson::Null && index_type.is_some() {

@@ -166,8 +166,8 @@ impl<T: Serialize> Push<T> {
         self
     }
 
-    /// Sorts the array by fields of its elements, or by [`element()`](crate::element). Elements that
-    /// tie keep their order.
+    /// Sorts the array by fields of its elements, or by [`element()`](crate::element). Elements
+    /// that tie keep their order.
     #[doc(alias = "$sort")]
     pub fn sort(mut self, sort: impl IntoSort<T>) -> Self {
         self.addition.order.extend(sort.into_sort().order);

@@ -26,8 +26,8 @@ pub(crate) struct Edits {
     pub(crate) provided: Vec<&'static str>,
     /// Whether they are for an upsert, as they must be once `set_on_insert` has been called.
     pub(crate) needs_upsert: bool,
-    /// Whether they come from a whole document, so that they may repeat its key and count as a change
-    /// even if they are empty.
+    /// Whether they come from a whole document, so that they may repeat its key and count as a
+    /// change even if they are empty.
     pub(crate) is_whole: bool,
     /// Set if operators would be wrong for a reason that no single edit shows.
     pub(crate) needs_pipeline: bool,
@@ -158,7 +158,8 @@ impl Edits {
         self.problem.clone().map_or(Ok(()), Err)
     }
 
-    /// Lowers the conditions on elements, and gives each `matched()` its own from the write's filters.
+    /// Lowers the conditions on elements, and gives each `matched()` its own from the write's
+    /// filters.
     pub(crate) fn lower(&mut self, exact: Exact<'_>, filters: &[&Node]) -> Result<()> {
         let has_index = self.list.iter().any(|edit| edit.has_step(|it| matches!(it, Step::At(_))));
         for edit in &mut self.list {
@@ -204,8 +205,8 @@ impl Edits {
         self.render_pipeline(refusals).map(Change::Pipeline)
     }
 
-    /// A raw operator keeps an update from being a pipeline, and [`guards`](Self::guards) then asks for
-    /// the stored forms that operators are right for.
+    /// A raw operator keeps an update from being a pipeline, and [`guards`](Self::guards) then asks
+    /// for the stored forms that operators are right for.
     pub(crate) fn takes_pipeline(&self, exact: Exact<'_>) -> bool {
         self.needs_pipeline
             || self.list.iter().any(|edit| !edit.has_operator(exact))
@@ -217,8 +218,8 @@ impl Edits {
     }
 }
 
-/// The condition that the filters put on the elements of an array, and whether `$` is sure to stand for
-/// the first that meets it. MongoDB takes that position from whichever array it matched last.
+/// The condition that the filters put on the elements of an array, and whether `$` is sure to stand
+/// for the first that meets it. MongoDB takes that position from whichever array it matched last.
 fn matched_in(exact: Exact<'_>, array: Way<'_>, filters: &[&Node]) -> Result<(Node, bool)> {
     let path = array.dotted()?;
     if array.steps.iter().any(Step::picks) {

@@ -1,4 +1,5 @@
-//! An update as a pipeline, which can start from a default, pass over `None` and compare as Rust does.
+//! An update as a pipeline, which can start from a default, pass over `None` and compare as Rust
+//! does.
 
 use std::collections::HashSet;
 
@@ -17,8 +18,8 @@ use crate::{
     value::raw,
 };
 
-/// An upsert asks for this field to be null. A stored document lacks it, which matches, and a new one
-/// gets it from the filter. Nothing else tells a pipeline which of the two it is given.
+/// An upsert asks for this field to be null. A stored document lacks it, which matches, and a new
+/// one gets it from the filter. Nothing else tells a pipeline which of the two it is given.
 pub(crate) const NEW_FIELD: &str = "_atomdoc_new";
 
 /// An edit, and how many of its steps have been taken.

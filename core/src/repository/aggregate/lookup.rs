@@ -1,7 +1,8 @@
 //! The stages that find a row's documents in another collection.
 //!
-//! `localField` and `foreignField` let an index do the search. They also match an array by one element,
-//! and know no defaults, so where that matters they only find candidates, which an expression then tests.
+//! `localField` and `foreignField` let an index do the search. They also match an array by one
+//! element, and know no defaults, so where that matters they only find candidates, which an
+//! expression then tests.
 
 use bson::{RawBson, RawDocumentBuf, rawdoc};
 

@@ -134,7 +134,8 @@ impl<T, R, W: Written> Group<T, R, W> {
         self.accumulate(field, value.stored().apply(operator), |one| one)
     }
 
-    /// A sum or an average. MongoDB's own leaves out what is no number, and rounds without saying so.
+    /// A sum or an average. MongoDB's own leaves out what is no number, and rounds without saying
+    /// so.
     fn summarize<V, M, Next>(
         mut self,
         field: Field<R, V, M>,

@@ -2,7 +2,7 @@
 
 mod pager;
 mod position;
-mod spans;
+mod stretches;
 
 use pager::Pager;
 use serde::{Deserialize, Serialize};

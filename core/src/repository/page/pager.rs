@@ -8,7 +8,7 @@ use futures_util::future::try_join;
 use super::{
     Page, PageCursor,
     position::Position,
-    spans::{Keys, Span},
+    stretches::{Keys, Stretch},
 };
 use crate::{
     backend::{self, Intent, Operation, Query},
@@ -42,17 +42,19 @@ struct Walk {
 }
 
 impl Walk {
-    /// Computed keys are sorted anew for each span, so there they are one.
-    fn beyond(&self, from: Option<&Position>) -> Vec<Span> {
-        let Some(from) = from else { return self.keys.cut(Span::all(), None) };
-        let spans = self.keys.beyond(from);
+    /// Computed keys are sorted anew for each stretch, so there they are one.
+    fn beyond(&self, from: Option<&Position>) -> Vec<Stretch> {
+        let Some(from) = from else { return self.keys.cut(Stretch::all(), None) };
+        let stretches = self.keys.beyond(from);
         match self.computed {
-            Some(_) => vec![Span::all().and(Node::any(spans.into_iter().map(|it| it.filter)))],
-            None => spans,
+            Some(_) => {
+                vec![Stretch::all().and(Node::any(stretches.into_iter().map(|it| it.filter)))]
+            }
+            None => stretches,
         }
     }
 
-    fn at(&self, position: &Position) -> Span {
+    fn at(&self, position: &Position) -> Stretch {
         self.keys.tied_with(position, position.0.len())
     }
 }
@@ -147,11 +149,11 @@ impl<'a> Pager<'a> {
         from: Option<&Position>,
         size: usize,
     ) -> Result<(Vec<RawDocumentBuf>, bool)> {
-        let (mut rows, mut spans) = (Vec::new(), VecDeque::from(walk.beyond(from)));
-        while let Some(span) = spans.pop_front().filter(|_| rows.len() <= size) {
-            let (first, rest) = self.first_of(walk, &span, size + 1 - rows.len()).await?;
+        let (mut rows, mut stretches) = (Vec::new(), VecDeque::from(walk.beyond(from)));
+        while let Some(stretch) = stretches.pop_front().filter(|_| rows.len() <= size) {
+            let (first, rest) = self.first_of(walk, &stretch, size + 1 - rows.len()).await?;
             rows.extend(first);
-            rest.into_iter().rev().for_each(|span| spans.push_front(span));
+            rest.into_iter().rev().for_each(|stretch| stretches.push_front(stretch));
         }
         // A row that has no position could come again on a later page, so it is refused here.
         let mut positions =
@@ -174,19 +176,21 @@ impl<'a> Pager<'a> {
         Ok((rows, self.any(walk, walk.beyond(Some(&last))).await?))
     }
 
-    /// The first rows of a span, and the spans that are left of it if they are fewer than wanted.
+    /// The first rows of a stretch, and the stretches that are left of it if they are fewer than
+    /// wanted.
     ///
-    /// A later key that is missing misplaces a row only among its ties. So the ties that were read to
-    /// their end are sorted again by computed keys, and the last one is cut into spans of its own.
+    /// A later key that is missing misplaces a row only among its ties. So the ties that were read
+    /// to their end are sorted again by computed keys, and the last one is cut into stretches of
+    /// its own.
     async fn first_of(
         &self,
         walk: &Walk,
-        span: &Span,
+        stretch: &Stretch,
         wanted: usize,
-    ) -> Result<(Vec<RawDocumentBuf>, Vec<Span>)> {
+    ) -> Result<(Vec<RawDocumentBuf>, Vec<Stretch>)> {
         let (keys, limit) = (&walk.keys, Some(wanted as u64));
-        let rows = self.fetch(walk, span, limit).await?;
-        let defaulted = Vec::from_iter(keys.later_defaulted(span));
+        let rows = self.fetch(walk, stretch, limit).await?;
+        let defaulted = Vec::from_iter(keys.later_defaulted(stretch));
         if defaulted.is_empty() {
             return Ok((rows, Vec::new()));
         }
@@ -196,20 +200,22 @@ impl<'a> Pager<'a> {
         let is_misplaced = rows.iter().any(lacks_one);
         let Some(last) = rows.get(wanted - 1) else {
             let rows = match is_misplaced {
-                true => self.sort_anew(&span.filter, &keys.order, &Node::Everything, limit).await?,
+                true => {
+                    self.sort_anew(&stretch.filter, &keys.order, &Node::Everything, limit).await?
+                }
                 false => rows,
             };
             return Ok((rows, Vec::new()));
         };
-        let last = self.position(last)?.0.swap_remove(span.tied);
-        let tie = keys.tie(span, &last);
+        let last = self.position(last)?.0.swap_remove(stretch.tied);
+        let tie = keys.tie(stretch, &last);
         let missing = defaulted.iter().map(|path| Node::equal((*path).to_owned(), RawBson::Null));
         let lacking = vec![tie.and(Node::any(missing))];
         if !is_misplaced && !self.any(walk, lacking).await? {
             return Ok((rows, Vec::new()));
         }
-        let (path, descending) = &keys.order.keys[span.tied];
-        let side = |descending| last.after(path, descending).map(|range| span.and(range));
+        let (path, descending) = &keys.order.keys[stretch.tied];
+        let side = |descending| last.after(path, descending).map(|range| stretch.and(range));
         let rows = match side(!descending) {
             Some(it) => self.sort_anew(&it.filter, &keys.order, &Node::Everything, limit).await?,
             None => Vec::new(),
@@ -220,20 +226,21 @@ impl<'a> Pager<'a> {
     async fn fetch(
         &self,
         walk: &Walk,
-        span: &Span,
+        stretch: &Stretch,
         limit: Option<u64>,
     ) -> Result<Vec<RawDocumentBuf>> {
         if let Some(order) = &walk.computed {
-            return self.sort_anew(&Node::Everything, order, &span.filter, limit).await;
+            return self.sort_anew(&Node::Everything, order, &stretch.filter, limit).await;
         }
         let mut order = walk.keys.order.clone();
-        order.keys.drain(..if span.merges { span.tied } else { 0 });
-        let query = self.table.query_with(self.selection, &span.filter)?;
+        order.keys.drain(..if stretch.merges { stretch.tied } else { 0 });
+        let query = self.table.query_with(self.selection, &stretch.filter)?;
         let find = self.find(Query { sort: order.render()?, ..query }, limit);
         self.call.documents(&Operation::Find(find), Intent::Other).await
     }
 
-    /// Sorts the rows that match `stored` by computed keys, and gives those whose keys match `range`.
+    /// Sorts the rows that match `stored` by computed keys, and gives those whose keys match
+    /// `range`.
     async fn sort_anew(
         &self,
         stored: &Node,
@@ -249,12 +256,14 @@ impl<'a> Pager<'a> {
         backend::Find { query, projection: self.projection.clone(), skip: 0, limit }
     }
 
-    async fn any(&self, walk: &Walk, spans: Vec<Span>) -> Result<bool> {
-        for span in spans {
+    async fn any(&self, walk: &Walk, stretches: Vec<Stretch>) -> Result<bool> {
+        for stretch in stretches {
             let exists = match walk.computed {
-                Some(_) => !self.fetch(walk, &span, Some(1)).await?.is_empty(),
+                Some(_) => !self.fetch(walk, &stretch, Some(1)).await?.is_empty(),
                 None => {
-                    self.call.exists(self.table.query_with(self.selection, &span.filter)?).await?
+                    self.call
+                        .exists(self.table.query_with(self.selection, &stretch.filter)?)
+                        .await?
                 }
             };
             if exists {

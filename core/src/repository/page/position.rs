@@ -15,9 +15,9 @@ const KINDS: [&str; 9] =
     ["null", "number", "string", "object", "binData", "objectId", "bool", "date", "timestamp"];
 
 /// The value of each of a sort's paths. A missing one is its default, or else null.
-pub(super) struct Position(pub(super) Vec<Value>);
+pub(super) struct Position(pub(super) Vec<SortValue>);
 
-pub(super) struct Value {
+pub(super) struct SortValue {
     pub(super) stored: RawBson,
     /// Its place in [`KINDS`].
     kind: usize,
@@ -32,7 +32,7 @@ impl Position {
                 .filter(|_| stored.is_none())
                 .and_then(|it| it.way().within(row.to_owned().into()));
             let value = stored.or(default.as_ref().map(RawBson::as_raw_bson_ref));
-            Value::new(value.unwrap_or(RawBsonRef::Null)).ok_or_else(|| {
+            SortValue::new(value.unwrap_or(RawBsonRef::Null)).ok_or_else(|| {
                 Error::invalid(format!(
                     "pages cannot be sorted by `{path}`, which holds an array or another value \
                      that has no single place in an order"
@@ -51,7 +51,7 @@ impl Position {
             let default = way
                 .filter(|it| it.is_top_level() && *value == Some(RawBsonRef::Null))
                 .and_then(Way::default);
-            Value::new(default.as_ref().map(RawBson::as_raw_bson_ref).or(*value)?)
+            SortValue::new(default.as_ref().map(RawBson::as_raw_bson_ref).or(*value)?)
         };
         let position = values.iter().zip(&order.keys).map(value).collect::<Option<_>>()?;
         (values.len() == order.keys.len()).then_some(Self(position))
@@ -70,7 +70,7 @@ impl Position {
 
 // `$gt` and `$lt` match only values of their operand's kind, and never NaN, while a sort goes on
 // through them all. So each range is the opposite one negated, less the kinds on the wrong side.
-impl Value {
+impl SortValue {
     pub(super) fn new(value: RawBsonRef<'_>) -> Option<Self> {
         use RawBsonRef::*;
         let kind = match value {

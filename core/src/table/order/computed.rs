@@ -1,5 +1,5 @@
-//! Sorts by a field that has a default. MongoDB puts a missing value first, so where one is stored the
-//! sort goes by a computed key, which no index serves.
+//! Sorts by a field that has a default. MongoDB puts a missing value first, so where one is stored
+//! the sort goes by a computed key, which no index serves.
 
 use bson::{RawBson, RawDocumentBuf, rawdoc};
 

@@ -56,8 +56,8 @@ impl KeyOrder {
         self.kinds.iter().flatten().map(|field| field.name)
     }
 
-    /// Each document with the position of the first key that names it. It gives `None` if one equals its
-    /// key only by the server's rules, as the decimal `1.0` equals `1.00`.
+    /// Each document with the position of the first key that names it. It gives `None` if one
+    /// equals its key only by the server's rules, as the decimal `1.0` equals `1.00`.
     pub(crate) fn place(
         &self,
         documents: Vec<RawDocumentBuf>,

@@ -8,8 +8,8 @@ use crate::{
     value::raw,
 };
 
-/// Whether setting the leaves of this value could lose what is stored and the struct does not know, or
-/// get past a role.
+/// Whether setting the leaves of this value could lose what is stored and the struct does not know,
+/// or get past a role.
 pub(super) fn needs_stored(field: &FieldInfo, value: Option<RawBsonRef<'_>>) -> bool {
     match (field.shape.as_struct(), value) {
         _ if !field.is_settable() => false,

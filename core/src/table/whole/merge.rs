@@ -153,7 +153,8 @@ impl Merge<'_> {
         if self.protected == Protected::Refuse { Err(self.error()) } else { Ok(()) }
     }
 
-    /// Whether the field's protected values are inside a type with no derive, so that all of it is protected.
+    /// Whether the field's protected values are inside a type with no derive, so that all of it is
+    /// protected.
     fn is_hidden(self) -> bool {
         self.field.protects && !self.field.shape.any(&|shape| matches!(shape, Shape::Struct(_)))
     }
@@ -175,7 +176,8 @@ impl Merge<'_> {
             (Shape::Map { values, .. }, RawBsonRef::Document(_), _, RawBsonRef::Document(_)) => {
                 self.entries(values, versions)?.into()
             }
-            // Inside a type with no derive, other names mean another variant, to which nothing stored belongs.
+            // Inside a type with no derive, other names mean another variant, to which nothing
+            // stored belongs.
             (_, RawBsonRef::Document(_), RawBsonRef::Document(_), RawBsonRef::Document(_))
                 if names(read) == names(new) =>
             {

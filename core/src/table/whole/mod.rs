@@ -1,5 +1,5 @@
-//! Writes that are given a whole document. They keep what the struct does not know, and what its roles
-//! protect.
+//! Writes that are given a whole document. They keep what the struct does not know, and what its
+//! roles protect.
 
 mod leaves;
 mod merge;

@@ -126,7 +126,8 @@ impl Table {
         Ok(self.schema.kept(FieldRole::Version).map(|version| same("_id").and(same(version.name))))
     }
 
-    /// The first of the writes, each with its stored document. It stops before a second write to one document.
+    /// The first of the writes, each with its stored document. It stops before a second write to
+    /// one document.
     pub(crate) async fn read_for(
         &self,
         call: &Call<'_>,

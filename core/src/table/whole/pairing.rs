@@ -1,4 +1,5 @@
-//! Tells which element of a list each element of its new version came from. Rust keeps no such record.
+//! Tells which element of a list each element of its new version came from. Rust keeps no such
+//! record.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -22,8 +23,8 @@ struct Pairing<'a> {
 
 /// For each new element, the position of the old one that it came from, if any.
 ///
-/// Elements that are `protected` are told apart by those fields. It gives `None` if one of them loses its
-/// match while another appears, which cannot be told from a change to it.
+/// Elements that are `protected` are told apart by those fields. It gives `None` if one of them
+/// loses its match while another appears, which cannot be told from a change to it.
 pub(super) fn origins<'a>(
     item: &Shape,
     old: &'a [RawBsonRef<'a>],

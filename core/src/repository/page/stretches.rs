@@ -1,14 +1,14 @@
-//! Cuts the rows beyond a position into spans, each of which is one range of an index. Given their
-//! `$or`, a server often reads the whole index.
+//! Cuts the rows beyond a position into stretches, each of which is one range of an index. Given
+//! their `$or`, a server often reads the whole index.
 //!
-//! An index holds a missing value first, where the sort wants it at its default. So a key that has a
-//! default gives three spans: before the default, at it or missing, and after it.
+//! An index holds a missing value first, where the sort wants it at its default. So a key that has
+//! a default gives three stretches: before the default, at it or missing, and after it.
 
 use std::cmp::Ordering;
 
 use bson::RawBson;
 
-use super::position::{Position, Value};
+use super::position::{Position, SortValue};
 use crate::{
     query::{Node, Order, Route},
     shape::Shape,
@@ -16,7 +16,7 @@ use crate::{
 
 /// Rows that follow each other in a sort.
 #[derive(Clone)]
-pub(super) struct Span {
+pub(super) struct Stretch {
     pub(super) filter: Node,
     /// How many of the sort's keys are the same in all of them. The next is stored in each.
     pub(super) tied: usize,
@@ -24,7 +24,7 @@ pub(super) struct Span {
     pub(super) merges: bool,
 }
 
-impl Span {
+impl Stretch {
     pub(super) fn all() -> Self {
         Self { filter: Node::Everything, tied: 0, merges: false }
     }
@@ -37,7 +37,7 @@ impl Span {
 /// A sort, with the default of each key that has one.
 pub(super) struct Keys {
     pub(super) order: Order,
-    defaults: Vec<Option<Value>>,
+    defaults: Vec<Option<SortValue>>,
 }
 
 impl Keys {
@@ -46,12 +46,13 @@ impl Keys {
         Self { defaults: order.keys.iter().map(|_| None).collect(), order }
     }
 
-    /// `None` unless null and missing both mean one default, whose place beside `from` is plain to see.
+    /// `None` unless null and missing both mean one default, whose place beside `from` is plain to
+    /// see.
     pub(super) fn with_defaults(order: &Order, from: Option<&Position>) -> Option<Self> {
         let default = |at: usize, route: &Route| {
             let way = route.way();
             let is_plain = way.is_top_level() && matches!(way.shape(), Shape::Scalar(_));
-            let default = Value::new(way.default().filter(|_| is_plain)?.as_raw_bson_ref())?;
+            let default = SortValue::new(way.default().filter(|_| is_plain)?.as_raw_bson_ref())?;
             from.is_none_or(|from| from.0[at].compare(&default).is_some()).then_some(default)
         };
         let defaults = order.keys.iter().enumerate().map(|(at, (path, _))| {
@@ -61,36 +62,36 @@ impl Keys {
         Some(Self { order: order.clone(), defaults: defaults.collect::<Option<_>>()? })
     }
 
-    /// The paths that have a default, after the one that orders this span.
-    pub(super) fn later_defaulted(&self, span: &Span) -> impl Iterator<Item = &str> {
-        let later = self.order.keys.iter().zip(&self.defaults).skip(span.tied + 1);
+    /// The paths that have a default, after the one that orders this stretch.
+    pub(super) fn later_defaulted(&self, stretch: &Stretch) -> impl Iterator<Item = &str> {
+        let later = self.order.keys.iter().zip(&self.defaults).skip(stretch.tied + 1);
         later.filter(|(_, default)| default.is_some()).map(|((path, _), _)| &**path)
     }
 
     /// The rows that tie with the position in its first `count` keys.
-    pub(super) fn tied_with(&self, position: &Position, count: usize) -> Span {
-        position.0[..count].iter().fold(Span::all(), |span, value| self.tie(&span, value))
+    pub(super) fn tied_with(&self, position: &Position, count: usize) -> Stretch {
+        position.0[..count].iter().fold(Stretch::all(), |stretch, value| self.tie(&stretch, value))
     }
 
-    /// The rows of the span that have this value in its next key.
-    pub(super) fn tie(&self, span: &Span, value: &Value) -> Span {
-        let default = self.defaults[span.tied].as_ref();
+    /// The rows of the stretch that have this value in its next key.
+    pub(super) fn tie(&self, stretch: &Stretch, value: &SortValue) -> Stretch {
+        let default = self.defaults[stretch.tied].as_ref();
         let merges = default.is_some_and(|it| value.compare(it) == Some(Ordering::Equal));
         let values = [value.stored.clone()].into_iter().chain(merges.then_some(RawBson::Null));
-        let equal = Node::one_of(self.order.keys[span.tied].0.clone(), values.collect());
-        Span { tied: span.tied + 1, merges: span.merges || merges, ..span.and(equal) }
+        let equal = Node::one_of(self.order.keys[stretch.tied].0.clone(), values.collect());
+        Stretch { tied: stretch.tied + 1, merges: stretch.merges || merges, ..stretch.and(equal) }
     }
 
     /// The rows after a position, the nearest first.
-    pub(super) fn beyond(&self, from: &Position) -> Vec<Span> {
+    pub(super) fn beyond(&self, from: &Position) -> Vec<Stretch> {
         let values = from.0.iter().enumerate().rev();
         values.flat_map(|(at, value)| self.cut(self.tied_with(from, at), Some(value))).collect()
     }
 
     /// The rows of a tie in their order or, with a value of its next key, those after that.
-    pub(super) fn cut(&self, tie: Span, from: Option<&Value>) -> Vec<Span> {
+    pub(super) fn cut(&self, tie: Stretch, from: Option<&SortValue>) -> Vec<Stretch> {
         let (path, descending) = &self.order.keys[tie.tied];
-        let after = |value: Option<&Value>| {
+        let after = |value: Option<&SortValue>| {
             value.map_or(Some(Node::Everything), |value| value.after(path, *descending))
         };
         let Some(default) = &self.defaults[tie.tied] else {
