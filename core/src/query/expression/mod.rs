@@ -100,9 +100,11 @@ impl Value {
     }
 
     pub(crate) fn is_float(&self) -> bool {
+        let term = self.term.bson.as_ref().ok();
+        let literal = term.and_then(|it| raw::field_of(it.as_raw_bson_ref(), "$literal"));
         self.shape.is_float()
             || self.width.as_ref().is_some_and(Width::is_float)
-            || matches!(&self.term.bson, Ok(it) if raw::field_of(it.as_raw_bson_ref(), "$literal").is_some_and(|it| it.as_f64().is_some()))
+            || literal.is_some_and(|it| it.as_f64().is_some())
     }
 }
 

@@ -22,6 +22,8 @@ pub(crate) struct Order {
     pub(crate) keys: Vec<(Dotted, bool)>,
     /// The paths at which a missing value stands for a default, so that MongoDB misplaces it.
     pub(crate) defaulted: Vec<(Dotted, Route)>,
+    /// The paths of a raw sort that go by a `$meta` value, such as a text score, and its name.
+    metadata: Vec<(Dotted, String)>,
     problem: Option<Error>,
 }
 
@@ -36,7 +38,7 @@ impl Order {
 
     fn new(keys: Result<Vec<(Dotted, bool)>>) -> Self {
         let problem = keys.as_ref().err().cloned();
-        Self { keys: keys.unwrap_or_default(), defaulted: Vec::new(), problem }
+        Self { keys: keys.unwrap_or_default(), problem, ..Self::default() }
     }
 
     pub(crate) fn route_of(&self, path: &str) -> Option<&Route> {
@@ -54,6 +56,8 @@ impl Order {
     pub(crate) fn extend(&mut self, later: Self) {
         self.problem = self.problem.take().or(later.problem);
         self.defaulted.extend(later.defaulted);
+        let metadata = later.metadata.into_iter().filter(|(path, _)| !self.has(path));
+        self.metadata.extend(Vec::from_iter(metadata));
         for key in later.keys {
             // Sorting by a path again cannot break any tie, and MongoDB refuses it.
             if !self.has(&key.0) {
@@ -83,7 +87,10 @@ impl Order {
         }
         let mut document = RawDocumentBuf::new();
         for (path, descending) in &self.keys {
-            raw::put(&mut document, path, if *descending { -1 } else { 1 })?;
+            match self.metadata.iter().find(|(own, _)| own == path) {
+                Some((_, name)) => raw::put(&mut document, path, &raw::single("$meta", &**name)?)?,
+                None => raw::put(&mut document, path, if *descending { -1 } else { 1 })?,
+            }
         }
         Ok(Some(document))
     }
@@ -122,14 +129,22 @@ impl<D> IntoSort<D> for Sort<D> {
 #[diagnostic::do_not_recommend]
 impl IntoSort<Self> for bson::Document {
     fn into_sort(self) -> Sort<Self> {
-        let key = |(path, direction): (String, bson::Bson)| match direction
-            .as_i64()
-            .or(direction.as_i32().map(i64::from))
-        {
-            Some(direction @ (1 | -1)) => Ok((path.into(), direction < 0)),
-            _ => Err(Error::invalid(format!("the direction of `{path}` must be 1 or -1"))),
+        let mut metadata = Vec::new();
+        let key = |(path, direction): (String, bson::Bson)| {
+            let meta = direction.as_document().filter(|it| it.len() == 1);
+            if let Some(name) = meta.and_then(|it| it.get_str("$meta").ok()) {
+                metadata.push((path.clone().into(), name.to_owned()));
+                return Ok((path.into(), true));
+            }
+            match direction.as_i64().or(direction.as_i32().map(i64::from)) {
+                Some(direction @ (1 | -1)) => Ok((path.into(), direction < 0)),
+                _ => Err(Error::invalid(format!(
+                    "the direction of `{path}` must be 1, -1 or a `$meta`"
+                ))),
+            }
         };
-        Sort::new(Order::new(self.into_iter().map(key).collect()))
+        let order = Order::new(self.into_iter().map(key).collect());
+        Sort::new(Order { metadata, ..order })
     }
 }
 
