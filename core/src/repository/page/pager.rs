@@ -84,7 +84,12 @@ impl<'a> Pager<'a> {
 
     /// Forward and backward. Keys are computed only where no ranges of an index give their order.
     async fn walks(&self, from: Option<&Position>) -> Result<[Walk; 2]> {
-        let (order, query) = (&self.orders[0], self.table.query(self.selection)?);
+        let stored = |order| Walk { keys: Keys::stored(order), computed: None };
+        let order = &self.orders[0];
+        if order.defaulted.is_empty() {
+            return Ok(self.orders.clone().map(stored));
+        }
+        let query = self.table.query(self.selection)?;
         let may_merge = query.collation.is_none() && self.table.may_serve(order, &query);
         let merged = self.orders.each_ref().map(|order| Keys::with_defaults(order, from));
         if let (true, [Some(forward), Some(backward)]) = (may_merge, merged) {
@@ -92,7 +97,7 @@ impl<'a> Pager<'a> {
         }
         let settled = self.table.settle(&self.call, order.clone(), &query).await?;
         Ok(self.orders.clone().map(|order| match settled.defaulted.is_empty() {
-            true => Walk { keys: Keys::stored(order), computed: None },
+            true => stored(order),
             false => Walk { keys: Keys::stored(order_of_keys(&order)), computed: Some(order) },
         }))
     }
