@@ -9,7 +9,7 @@ pub mod testing;
 pub use atomdoc_core::*;
 #[cfg(feature = "testing")]
 pub use atomdoc_derive::test;
-pub use atomdoc_derive::{Document, Embedded, Projection};
+pub use atomdoc_derive::{Document, Embedded, Patch, Projection};
 pub use atomdoc_memory as memory;
 #[cfg(feature = "mongodb")]
 pub use atomdoc_mongodb as mongodb;
@@ -23,10 +23,10 @@ pub use connect::{Driver, from_driver};
 /// It leaves out `Error` and `Result`, which would shadow an application's own.
 pub mod prelude {
     pub use atomdoc_core::{
-        Collation, Database, ErrorKind, Expr, Expression, Filter, Group, Joined, Model, Project,
-        Push, Ref, Repository, Tenants, Update, element, left, right,
+        Collation, Database, Embedded, ErrorKind, Expr, Expression, Filter, Group, Joined, Model,
+        Patch, Project, Push, Ref, Repository, Tenants, Update, element, left, right,
     };
-    pub use atomdoc_derive::{Document, Embedded, Projection};
+    pub use atomdoc_derive::{Document, Embedded, Patch, Projection};
     pub use bson::{DateTime, oid::ObjectId};
     pub use serde::{Deserialize, Serialize};
 }

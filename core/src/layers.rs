@@ -2,7 +2,8 @@
 
 use std::{fs, path::Path};
 
-const LAYERS: [&str; 11] = [
+const LAYERS: [&str; 12] = [
+    "logic",
     "error",
     "value",
     "backend",

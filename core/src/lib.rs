@@ -17,6 +17,8 @@ mod database;
 mod error;
 #[cfg(test)]
 mod layers;
+#[allow(missing_docs, reason = "applications never name these types")]
+mod logic;
 mod model;
 mod query;
 mod repository;
@@ -30,23 +32,34 @@ pub use backend::{Combining, Options, ReadConcern, ReadPreference, WriteConcern}
 pub use check::{Numeric, Operand, Ordered, Text};
 pub use database::{Counter, Database};
 pub use error::{Error, ErrorKind, Result};
-pub use model::{Embedded, Model, New, Projection, Ref, Tenanted, Versioned, Watched};
+pub use model::{
+    Embedded, Model, New, Projection, Ref, Replaceable, Tenanted, Unprotected, Versioned, Watched,
+};
 pub use query::{
-    Collation, Expr, Expression, Field, Filter, IntoFilter, IntoKey, IntoSort, Key, Push, Sort,
-    Update, element,
+    Collation, Expr, Expression, Field, Filter, IntoFilter, IntoKey, IntoSort, IntoVariant, Key,
+    Patch, Push, Sort, Update, Variant, element,
 };
 pub use repository::{
     BulkOutcome, Change, Changes, Deleted, Event, Group, Joined, Modification, Page, PageCursor,
     Project, Raw, RawUpdate, Repository, ResumeToken, Stream, Tenants, Updated, Upserted, left,
     right,
 };
+#[cfg(feature = "decimal")]
+pub use shape::with::decimal;
+#[cfg(feature = "uuid")]
+pub use shape::with::uuid;
+pub use shape::with::{date, object_id};
 pub use table::{ONCE_RETENTION, ONCE_WINDOW};
-pub use value::date;
 
-/// How compiler errors spell a composed path: `Dot<Order_address, Address_city>` is
-/// `Order::ADDRESS.dot(Address::CITY)`.
+/// The parts of a path's type. Compiler errors spell a path so, and so does a constant that holds one.
+///
+/// `Order::ADDRESS.dot(Address::CITY)` is a `Field<Order, String, Dot<Order_address, Address_city>>`.
+/// The derives declare `Order_address` and `Address_city` beside their structs. Write `_` for the
+/// marker, and the compiler's error says what to put there.
 pub mod marker {
-    pub use crate::check::{Any, At, Dot, Element, Entry, Inside, Itself, Positional};
+    pub use crate::check::{
+        Any, At, Dot, Element, Entry, Filtered, InEnum, Inside, Itself, Positional, Side, Snapshot,
+    };
 }
 
 /// The builders that calls return. Options are chained on them, and `.await` runs them.

@@ -3,19 +3,29 @@
 pub use bson::{RawBson, RawBsonRef, RawDocument};
 pub use serde;
 
-use crate::{Error, Field, Result};
+use crate::{Error, Field, Result, query::Lift};
 pub use crate::{
     check::*,
-    model::{Declaration, Identified, IndexDeclaration, IndexPart},
+    model::{
+        Declaration, EmbeddedStruct, IdField, Identified, ImplicitId, IndexDeclaration, IndexPart,
+        key_by_id,
+    },
+    query::{Part, Patching, PlainPart, Route, patched},
     shape::*,
     value::{decode_value, encode_noting},
 };
 
-pub fn must_tally<D, V: Tally, M>(_: Field<D, V, M>) {}
+pub fn must_tally<D, V, M: Path>(_: Field<D, V, M>)
+where
+    (M::Form, M::Order): Tallies<V, M>,
+{
+}
 
-pub fn must_count<D, V: Counted, M>(_: Field<D, V, M>) {}
+pub fn must_count<D, V: Counted, M: Path>(_: Field<D, V, M>) {}
 
 pub fn must_read_when_missing<D, V, M: Path<Presence: ReadsWhenMissing<M>>>(_: Field<D, V, M>) {}
+
+pub fn must_be_embedded_struct<T: EmbeddedStruct>() {}
 
 pub fn must_not_be_array<A: NotAnArray<M>, M>() {}
 
@@ -32,15 +42,28 @@ pub trait Counted {}
 impl<T: Numeric> Counted for T {}
 
 /// Reads a projection's field. As a method, it has the field's type settled before it meets `P`.
-pub struct Projected<D, V, M>(pub Field<D, V, M>);
+pub struct Projected<D, V, M: Path>(pub Field<D, V, M>);
 
-impl<D, V, M> Projected<D, V, M> {
-    pub fn path(self) -> (String, bool) {
-        (self.0.to_string(), self.0.way().default().is_some())
+type Lifted<V, M> = <(<M as Path>::MayLack, <M as Path>::Presence) as Lift<V>>::Value;
+
+impl<D, V, M: Path> Projected<D, V, M>
+where
+    (M::MayLack, M::Presence): Lift<V>,
+{
+    pub fn route(self) -> Route {
+        self.0.route()
     }
 
-    pub fn read<P: Projects<V, M>>(self, document: &RawDocument) -> Result<P> {
-        self.0.read(document).map(P::same)
+    /// A field that only some variants have reads as an `Option`.
+    pub fn read<P: Projects<Lifted<V, M>, M>>(self, document: &RawDocument) -> Result<P> {
+        let slot = self.0.slot();
+        let mut conditions = slot.way().steps.iter().filter_map(|step| step.condition());
+        let has_it = conditions.all(|variants| variants.include(document.into()));
+        let value = has_it.then(|| slot.read(document)).transpose()?;
+        let lifted = <(M::MayLack, M::Presence)>::lift(value, slot.codec.none);
+        lifted
+            .map(P::same)
+            .ok_or_else(|| Error::decode(&slot.to_string(), &"it is missing", document))
     }
 }
 
@@ -55,6 +78,26 @@ pub trait Projects<V, F> {
 impl<V, F> Projects<V, F> for V {
     fn same(value: V) -> V {
         value
+    }
+}
+
+/// The value of a `generate` function, as the type of the field `F`.
+pub fn generated<V, F, T: Generates<V, F>>(value: T) -> V {
+    value.convert()
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{V}`, but its `generate` function gives a `{Self}`",
+    note = "it must give the field's type, or one that converts to it with `Into`"
+)]
+pub trait Generates<V, F> {
+    fn convert(self) -> V;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Into<V>, V, F> Generates<V, F> for T {
+    fn convert(self) -> V {
+        self.into()
     }
 }
 

@@ -14,13 +14,13 @@ use model::Kind;
 use proc_macro::TokenStream;
 use syn::{DeriveInput, parse_macro_input};
 
-/// Gives a struct its collection, field constants, keys and typed updates.
+/// Gives a struct or a tagged enum its collection, field constants, keys and typed updates.
 #[proc_macro_derive(Document, attributes(document))]
 pub fn derive_document(input: TokenStream) -> TokenStream {
     derive(&parse_macro_input!(input), Kind::Document)
 }
 
-/// Gives a struct that is stored inside documents its field constants.
+/// Gives a struct, an enum or a newtype that is stored inside documents its constants.
 #[proc_macro_derive(Embedded, attributes(document))]
 pub fn derive_embedded(input: TokenStream) -> TokenStream {
     derive(&parse_macro_input!(input), Kind::Embedded)
@@ -32,10 +32,21 @@ pub fn derive_embedded(input: TokenStream) -> TokenStream {
 /// it has there, and is decoded by the serde attributes that it has there.
 #[proc_macro_derive(Projection, attributes(projection))]
 pub fn derive_projection(input: TokenStream) -> TokenStream {
-    let projection = parse::projection(&parse_macro_input!(input));
-    projection
-        .map_or_else(syn::Error::into_compile_error, |parsed| emit::projection(&parsed))
-        .into()
+    let input = parse_macro_input!(input);
+    expand(|errors| Some(emit::projection(&parse::projection(&input, errors)?)))
+}
+
+/// Makes a struct the body of a request that changes some fields, for `Update::patch`. It also
+/// implements `Deserialize`.
+///
+/// `#[patch(of = User)]` names the document. Each field has the name that it has there, and its type
+/// inside an `Option`. A field that the body lacks is kept. Null clears an `Option`, and is an error
+/// elsewhere. Serde's `rename`, `rename_all`, `alias`, `with` and `deny_unknown_fields` say how the body
+/// is read.
+#[proc_macro_derive(Patch, attributes(patch, serde))]
+pub fn derive_patch(input: TokenStream) -> TokenStream {
+    let input = parse_macro_input!(input);
+    expand(|errors| Some(emit::patch(&parse::patch(&input, errors)?)))
 }
 
 /// Runs an `async fn name(db: Database)` as two tests, each in a database of its own.
@@ -50,13 +61,17 @@ pub fn test(arguments: TokenStream, function: TokenStream) -> TokenStream {
 }
 
 fn derive(input: &DeriveInput, kind: Kind) -> TokenStream {
-    let mut errors = Errors::default();
-    let model = parse::model(input, kind, &mut errors);
     // Emitting in spite of errors keeps one typo from failing every use of the type as well.
-    let mut output = model.map_or_else(Default::default, |mut model| {
-        check::model(&mut model, &mut errors);
-        emit::model(&model)
-    });
+    expand(|errors| {
+        let mut model = parse::model(input, kind, errors)?;
+        check::model(&mut model, errors);
+        Some(emit::model(&model))
+    })
+}
+
+fn expand(emit: impl FnOnce(&mut Errors) -> Option<proc_macro2::TokenStream>) -> TokenStream {
+    let mut errors = Errors::default();
+    let mut output = emit(&mut errors).unwrap_or_default();
     output.extend(errors.0.into_iter().map(syn::Error::into_compile_error));
     output.into()
 }

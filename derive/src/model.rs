@@ -1,7 +1,10 @@
-//! A struct as its serde and atomdoc attributes describe it.
+//! A type as its serde and atomdoc attributes describe it.
 
-use proc_macro2::Span;
-use syn::{Attribute, Expr, ExprPath, Ident, LitStr, Path, Type, Visibility};
+use heck::ToSnakeCase;
+use proc_macro2::{Span, TokenStream};
+use syn::{
+    Attribute, Expr, ExprPath, Generics, Ident, LitStr, Path, Type, Visibility, ext::IdentExt,
+};
 
 use crate::types;
 
@@ -15,22 +18,65 @@ pub struct Model {
     pub kind: Kind,
     pub ident: Ident,
     pub vis: Visibility,
+    pub generics: Generics,
+    pub attributes: Vec<Attribute>,
     pub krate: Path,
-    pub collection: Option<LitStr>,
+    pub collection: Option<Expr>,
     /// What the user says about the struct for `create`.
     pub new: Option<New>,
     pub rename_all: Option<String>,
     pub watch: bool,
     pub denies_unknown_fields: bool,
-    /// The fields that are stored.
+    pub layout: Layout,
+    /// Whether it has variants that are never stored, which the layout leaves out.
+    pub skips_variants: bool,
+    /// The fields that are stored. Each has a constant, which several variants can share.
     pub fields: Vec<Field>,
-    /// The fields that serde does not write.
-    pub skipped: Vec<(Ident, Default)>,
-    /// The stored names of those among them that serde reads.
-    pub unwritten: Vec<String>,
     pub indexes: Vec<Index>,
     pub invariants: Vec<(Ident, Expr)>,
     pub shard_key: Vec<ShardPart>,
+}
+
+pub enum Layout {
+    Struct(Body),
+    /// Stored as its one field is.
+    Newtype,
+    Enum(Tagging, Vec<Variant>),
+    /// No path leads into it. Its fields only tell whether it holds anything protected.
+    Leaf,
+}
+
+/// The named fields of a struct or of a variant.
+#[derive(Default)]
+pub struct Body {
+    /// Their positions in [`Model::fields`].
+    pub fields: Vec<usize>,
+    /// The fields that serde does not write.
+    pub skipped: Vec<(Ident, Default)>,
+    /// The stored names that are taken although no field is written under them.
+    pub unwritten: Vec<String>,
+}
+
+pub enum Tagging {
+    External,
+    Internal { tag: String },
+    Adjacent { tag: String, content: String },
+}
+
+pub struct Variant {
+    pub ident: Ident,
+    pub attributes: Vec<Attribute>,
+    pub stored: String,
+    pub content: Content,
+}
+
+pub enum Content {
+    Unit,
+    /// `#[serde(other)]`.
+    Other,
+    /// Its position in [`Model::fields`]. That of a tuple variant is a tuple.
+    Newtype(usize),
+    Fields(Body),
 }
 
 #[derive(Default)]
@@ -41,6 +87,12 @@ pub struct New {
 
 pub struct Field {
     pub ident: Ident,
+    /// What its constant, its marker and its keys are named after.
+    pub name: String,
+    /// The variants that have it.
+    pub variants: Vec<usize>,
+    /// Whether it is all that a newtype or a newtype variant holds.
+    pub is_content: bool,
     pub vis: Visibility,
     pub attributes: Vec<Attribute>,
     /// With the struct's name in place of `Self`.
@@ -50,7 +102,7 @@ pub struct Field {
     pub role: Role,
     pub role_span: Span,
     pub order: Option<Order>,
-    pub ttl_seconds: Option<u64>,
+    pub generate: Option<Expr>,
     pub counter: Option<LitStr>,
     pub per_tenant: Option<Span>,
 }
@@ -105,6 +157,9 @@ pub struct Index {
     pub name: Option<LitStr>,
     pub partial: Option<Expr>,
     pub collation: Option<Expr>,
+    pub ttl_seconds: Option<u64>,
+    /// The variants that it covers. With none, that is every document.
+    pub variants: Vec<usize>,
 }
 
 pub struct IndexPart {
@@ -113,7 +168,10 @@ pub struct IndexPart {
 }
 
 pub enum Target {
-    Field(Ident),
+    /// A field's name as it was written. `check` turns it into one of the others.
+    Name(Ident),
+    /// A position in [`Model::fields`].
+    Field(usize),
     /// A path built from constants, such as `Self::ADDRESS.dot(Address::CITY)`.
     Path(Box<Expr>),
 }
@@ -128,6 +186,25 @@ pub struct Projection {
     pub krate: Path,
     pub of: Type,
     pub fields: Vec<(Ident, Type)>,
+}
+
+pub struct Patch {
+    pub ident: Ident,
+    pub krate: Path,
+    pub of: Type,
+    /// The serde options of the struct that say how a body is read.
+    pub options: Vec<TokenStream>,
+    pub fields: Vec<PatchField>,
+}
+
+pub struct PatchField {
+    pub ident: Ident,
+    /// Without the `Option` that says whether the body has it.
+    pub ty: Type,
+    /// Its name in the body.
+    pub name: String,
+    pub options: Vec<TokenStream>,
+    pub reader: Option<TokenStream>,
 }
 
 impl Role {
@@ -158,6 +235,33 @@ impl Model {
         self.fields.iter().find(|field| field.ident == *ident)
     }
 
+    pub fn variants(&self) -> &[Variant] {
+        if let Layout::Enum(_, variants) = &self.layout { variants } else { &[] }
+    }
+
+    pub fn tag(&self) -> Option<&str> {
+        match &self.layout {
+            Layout::Enum(Tagging::Internal { tag } | Tagging::Adjacent { tag, .. }, _) => Some(tag),
+            _ => None,
+        }
+    }
+
+    /// What the tag's constant is named after, unless that name is taken.
+    pub fn tag_name(&self) -> Option<String> {
+        let name = self.tag()?.to_snake_case();
+        let variants = self.variants().iter().map(Variant::name);
+        let mut taken = self.fields.iter().map(|field| field.name.to_lowercase()).chain(variants);
+        (name.starts_with(char::is_alphabetic) && !taken.any(|it| it == name)).then_some(name)
+    }
+
+    /// Whether every value has the field. Even a document of an unknown variant has its `_id`, and
+    /// the fields that the library keeps.
+    pub fn is_common(&self, field: &Field) -> bool {
+        field.variants.len() == self.variants().len()
+            || self.is_id(field)
+            || field.role.kept_name().is_some()
+    }
+
     pub fn with_role(&self, role: Role) -> Option<&Field> {
         self.fields.iter().find(|field| field.role == role)
     }
@@ -172,14 +276,34 @@ impl Model {
 
     /// Whether the library makes the field's value in a new document.
     pub fn generates(&self, field: &Field) -> bool {
-        let is_object_id = !field.is_custom() && types::is_named(field.inner_type(), &["ObjectId"]);
-        field.role.kept_name().is_some() || self.is_id(field) && is_object_id
+        let is_ours = |module: &ExprPath| {
+            let names = Vec::from_iter(module.path.segments.iter().map(|it| &it.ident));
+            matches!(names[..], [krate, name] if name == "object_id" && self.krate.segments.last().is_some_and(|it| it.ident == *krate))
+        };
+        let is_object_id = match &field.serde.with {
+            Some(module) => is_ours(module),
+            None => !field.is_custom() && types::is_named(field.inner_type(), &["ObjectId"]),
+        };
+        field.role.kept_name().is_some()
+            || field.generate.is_some()
+            || self.is_id(field) && is_object_id
     }
 
     /// Whether an upsert has to be given the field.
     pub fn requires(&self, field: &Field) -> bool {
-        let has_start = field.serde.default.is_some() || field.is_option() && !self.is_id(field);
-        !(has_start || field.role.counts() || self.generates(field))
+        let has_start = match self.is_id(field) {
+            // It may be stored as an `ObjectId`, which only the running program can tell.
+            true => {
+                field.is_custom()
+                    && (field.serde.skip_serializing_if.is_some()
+                        || field.with_is_named(&["object_id"]))
+            }
+            false => field.is_option() || field.is_content,
+        };
+        !(has_start
+            || field.serde.default.is_some()
+            || field.role.counts()
+            || self.generates(field))
     }
 
     /// Whether an index makes `_id` unique across the whole collection.
@@ -191,7 +315,7 @@ impl Model {
 
     /// The fields of the key constructor that an index gives, if it gives one.
     pub fn key_fields(&self, index: &Index) -> Option<Vec<&Field>> {
-        let fields = index.parts.iter().map(|part| self.field(part.target.field()?));
+        let fields = index.parts.iter().map(|part| Some(&self.fields[part.target.field()?]));
         let mut fields = fields.collect::<Option<Vec<_>>>()?;
         fields.retain(|field| field.role != Role::Tenant);
         let names_one = index.unique && index.partial.is_none() && !fields.is_empty();
@@ -200,7 +324,26 @@ impl Model {
     }
 }
 
+impl Variant {
+    /// What its constant is named after.
+    pub fn name(&self) -> String {
+        self.ident.unraw().to_string().to_snake_case()
+    }
+}
+
+impl Index {
+    pub fn new(span: Span, unique: bool, parts: Vec<IndexPart>) -> Self {
+        let (name, partial, collation, ttl_seconds) = (None, None, None, None);
+        Self { span, unique, parts, name, partial, collation, ttl_seconds, variants: Vec::new() }
+    }
+}
+
 impl Field {
+    pub fn with_is_named(&self, names: &[&str]) -> bool {
+        let last = self.serde.with.as_ref().and_then(|module| module.path.segments.last());
+        last.is_some_and(|last| names.iter().any(|name| last.ident == name))
+    }
+
     pub fn is_option(&self) -> bool {
         types::option_inner(&self.ty).is_some()
     }
@@ -237,7 +380,14 @@ impl Field {
 }
 
 impl Target {
-    pub fn field(&self) -> Option<&Ident> {
-        if let Self::Field(ident) = self { Some(ident) } else { None }
+    pub fn field(&self) -> Option<usize> {
+        if let Self::Field(at) = self { Some(*at) } else { None }
     }
+}
+
+/// A field's name without `r#` or leading underscores, so that `_id` gives `ID`.
+pub fn bare(field: &Ident) -> String {
+    let name = field.unraw().to_string();
+    let trimmed = name.trim_start_matches('_');
+    if trimmed.starts_with(char::is_alphabetic) { trimmed.to_owned() } else { name }
 }

@@ -1,9 +1,12 @@
 //! What the spelling of a type gives away. Where a wrong guess would be unsound, the emitted code
 //! asks the compiler instead.
 
-use proc_macro2::{Group, TokenStream, TokenTree};
+use proc_macro2::TokenTree;
 use quote::ToTokens;
-use syn::{GenericArgument, Ident, PathArguments, PathSegment, Type};
+use syn::{
+    GenericArgument, Ident, PathArguments, PathSegment, Type,
+    visit_mut::{VisitMut, visit_type_mut},
+};
 
 fn last_segment(ty: &Type) -> Option<&PathSegment> {
     match ty {
@@ -33,7 +36,7 @@ pub fn option_inner(ty: &Type) -> Option<&Type> {
 }
 
 pub fn is_list(ty: &Type) -> bool {
-    argument_of(ty, &["Vec", "VecDeque", "HashSet", "BTreeSet"]).is_some()
+    argument_of(ty, &["Vec", "VecDeque", "HashSet", "BTreeSet", "IndexSet"]).is_some()
 }
 
 pub fn is_map(ty: &Type) -> bool {
@@ -58,6 +61,20 @@ pub fn may_be_alias(ty: &Type) -> bool {
     option_inner(ty).is_none() && !is_primitive(ty) && !is_list(ty) && !is_map(ty)
 }
 
+/// The type inside any options and pointers.
+pub fn unwrapped(ty: &Type) -> &Type {
+    argument_of(ty, &["Option", "Box", "Arc", "Rc"]).map_or(ty, unwrapped)
+}
+
+/// Whether one of the names is written anywhere in the tokens.
+pub fn names_any(tokens: &impl ToTokens, names: &[&Ident]) -> bool {
+    tokens.to_token_stream().into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => names.contains(&&ident),
+        TokenTree::Group(group) => names_any(&group.stream(), names),
+        _ => false,
+    })
+}
+
 /// The type, and each type that is written inside it, as `Wallet` is in `SmallVec<[Wallet; 4]>`.
 pub fn mentioned(ty: &Type) -> Vec<&Type> {
     let inner: Vec<&Type> = match ty {
@@ -80,25 +97,29 @@ pub fn mentioned(ty: &Type) -> Vec<&Type> {
             _ => Vec::new(),
         },
     };
-    // An `Option` or a list protects just what its items do.
-    let own = (!is_leaf(ty) && option_inner(ty).is_none() && !is_list(ty)).then_some(ty);
+    // A standard container protects just what its items do.
+    let is_container = matches!(ty, Type::Tuple(_) | Type::Array(_))
+        || is_list(ty)
+        || argument_of(ty, &["Option", "Box", "Arc", "Rc", "HashMap", "BTreeMap", "IndexMap"])
+            .is_some();
+    let own = (!is_leaf(ty) && !is_container).then_some(ty);
     own.into_iter().chain(inner.into_iter().flat_map(mentioned)).collect()
 }
 
-/// The type as it must be spelt outside the struct.
-pub fn without_self(ty: &Type, name: &Ident) -> Type {
-    fn replace(tokens: TokenStream, name: &Ident) -> TokenStream {
-        let replace_one = |token| match token {
-            TokenTree::Ident(ident) if ident == "Self" => name.clone().into(),
-            TokenTree::Group(group) => {
-                Group::new(group.delimiter(), replace(group.stream(), name)).into()
+/// The type, with each type of this name inside it replaced.
+pub fn replaced(ty: &Type, name: &str, with: &Type) -> Type {
+    struct Replace<'a>(&'a str, &'a Type);
+
+    impl VisitMut for Replace<'_> {
+        fn visit_type_mut(&mut self, ty: &mut Type) {
+            match is_named(ty, &[self.0]) {
+                true => *ty = self.1.clone(),
+                false => visit_type_mut(self, ty),
             }
-            other => other,
-        };
-        tokens.into_iter().map(replace_one).collect()
+        }
     }
-    if last_segment(ty).is_some_and(|segment| segment.arguments.is_empty()) {
-        return ty.clone();
-    }
-    syn::parse2(replace(ty.to_token_stream(), name)).unwrap_or_else(|_| ty.clone())
+
+    let mut ty = ty.clone();
+    Replace(name, with).visit_type_mut(&mut ty);
+    ty
 }

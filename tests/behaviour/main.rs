@@ -18,6 +18,7 @@ mod key_order;
 mod kit;
 mod large_documents;
 mod migrations;
+mod models;
 mod nesting;
 mod observability;
 #[cfg(feature = "mongodb")]

@@ -5,6 +5,8 @@ use std::{
     hash::Hash,
 };
 
+use indexmap::{IndexMap, IndexSet};
+
 pub struct Dice {
     rng: fastrand::Rng,
     /// How deep filters nest.
@@ -109,5 +111,7 @@ collections!(
     [T: Random] Vec<T>: T,
     [T: Random + Ord] BTreeSet<T>: T,
     [T: Random + Eq + Hash] HashSet<T>: T,
+    [T: Random + Eq + Hash] IndexSet<T>: T,
+    [K: Random + Eq + Hash, T: Random] IndexMap<K, T>: (K, T),
     [T: Random] BTreeMap<String, T>: (String, T)
 );

@@ -4,7 +4,7 @@ use std::{num::NonZeroI32, sync::Arc};
 
 use atomdoc::prelude::*;
 
-use crate::{dice::Dice, filters, zoo::*};
+use crate::{dice::Dice, enums, filters, values, zoo::*};
 
 /// Why Rust would not make a change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,7 +15,7 @@ pub enum Refusal {
     TooLittle,
 }
 
-type Outcome = Result<(), Refusal>;
+pub type Outcome = Result<(), Refusal>;
 type Apply = Arc<dyn Fn(&mut Zoo) -> Outcome + Send + Sync>;
 
 pub struct Edit {
@@ -30,7 +30,7 @@ pub struct Edit {
 }
 
 /// What the closure of an edit gives: nothing, or `None` if the change is impossible.
-trait IntoOutcome {
+pub trait IntoOutcome {
     fn outcome(self) -> Outcome;
 }
 
@@ -63,11 +63,11 @@ macro_rules! edit {
             add: {
                 $(let $value = $value.clone();)*
                 Box::new(move |update| {
-                    $(let $value = $value.clone();)*
+                    $(#[allow(unused_variables)] let $value = $value.clone();)*
                     update.$method $arguments
                 })
             },
-            apply: Arc::new(move |zoo| {
+            apply: std::sync::Arc::new(move |zoo| {
                 $(#[allow(unused_variables)] let $value = $value.clone();)*
                 let $it = &mut zoo.$field;
                 $change.outcome()
@@ -85,7 +85,7 @@ fn insert<T: PartialEq>(list: &mut Vec<T>, new: T) {
 }
 
 pub fn random(dice: &mut Dice, all: &[Zoo]) -> Edit {
-    pick!(dice: scalar(dice), array(dice, all), elements(dice, all), nested(dice))
+    pick!(dice: scalar(dice), array(dice, all), elements(dice, all), nested(dice), enums::edit(dice, all), enums::edit(dice, all), values::edit(dice))
 }
 
 fn scalar(dice: &mut Dice) -> Edit {

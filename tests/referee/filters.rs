@@ -7,7 +7,7 @@ use std::{
 
 use atomdoc::prelude::*;
 
-use crate::{dice::Dice, zoo::*};
+use crate::{dice::Dice, enums, values, zoo::*};
 
 pub type Holds<T> = Arc<dyn Fn(&T) -> bool + Send + Sync>;
 pub type Test<T> = (Filter<T>, Holds<T>);
@@ -125,7 +125,7 @@ pub fn zoo(dice: &mut Dice, all: &[Zoo]) -> Test<Zoo> {
     tree(
         dice,
         depth,
-        &|dice| pick!(dice: scalar(dice, all), array(dice, all), nested(dice, all), expression(dice, all)),
+        &|dice| pick!(dice: scalar(dice, all), array(dice, all), nested(dice, all), expression(dice, all), enums::filter(dice, all), enums::filter(dice, all), values::filter(dice, all)),
     )
 }
 
@@ -206,7 +206,7 @@ fn nested(dice: &mut Dice, all: &[Zoo]) -> Test<Zoo> {
 fn expression(dice: &mut Dice, all: &[Zoo]) -> Test<Zoo> {
     let (bound, real, size) = (dice.any::<i64>(), dice.any::<f64>(), dice.below(3));
     let limits = dice.near(all.iter().map(|it| it.limits.clone()));
-    let (condition, holds) = pick!(dice: scalar(dice, all), array(dice, all), nested(dice, all));
+    let (condition, holds) = pick!(dice: scalar(dice, all), array(dice, all), nested(dice, all), enums::filter(dice, all));
     pick!(dice:
         test(Expr::when(condition, Zoo::ID, -1).eq(Zoo::ID), move |it| holds(it)),
         test(Expr::when(condition, Zoo::ID, -1).ne(Zoo::ID), move |it| !holds(it)),

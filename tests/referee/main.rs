@@ -6,11 +6,16 @@
 
 #[macro_use]
 mod dice;
+#[macro_use]
 mod edits;
+#[macro_use]
 mod filters;
+mod enums;
 mod keys;
+mod kinds;
 mod reads;
 mod stored;
+mod values;
 mod writes;
 mod zoo;
 
@@ -21,6 +26,7 @@ use atomdoc::{
     prelude::*,
 };
 use dice::Dice;
+use kinds::Lined;
 use zoo::{Indexed, Keyed, Zoo};
 
 /// The first difference from Rust, or an error that Rust would not have had.
@@ -32,13 +38,15 @@ const STEPS_IN_ROUND: u64 = 25;
 struct Stage {
     zoo: Repository<Zoo>,
     keyed: Repository<Keyed>,
+    kinds: Repository<Lined>,
 }
 
-/// What both collections hold.
+/// What the collections hold.
 #[derive(Clone)]
 struct Contents {
     zoo: Vec<Document>,
     keyed: Vec<Document>,
+    kinds: Vec<Document>,
 }
 
 fn agree<T: PartialEq + Debug>(what: impl Debug, rust: T, database: T) -> Verdict {
@@ -53,10 +61,10 @@ async fn the_database_does_what_the_rust_would_do(db: Database) -> Verdict {
     let setting = |name, default| env::var(name).map_or(Ok(default), |it| it.parse::<u64>());
     let (first, steps) = (setting("REFEREE_SEED", 0)?, setting("REFEREE_STEPS", 3_000)?);
     db.repository::<Indexed>().await?;
-    let keyed = db.repository::<Keyed>().await?;
+    let (keyed, kinds) = (db.repository::<Keyed>().await?, db.repository::<Lined>().await?);
     let stages = [
-        Stage { zoo: db.repository::<Zoo>().await?, keyed: keyed.clone() },
-        Stage { zoo: db.repository::<Zoo>().collection(Indexed::COLLECTION).await?, keyed },
+        Stage { zoo: db.repository::<Zoo>().await?, keyed: keyed.clone(), kinds: kinds.clone() },
+        Stage { zoo: db.repository::<Zoo>().collection(Indexed::COLLECTION).await?, keyed, kinds },
     ];
     for seed in first..first + steps.div_ceil(STEPS_IN_ROUND) {
         let (stage, mut dice) = (&stages[seed as usize % 2], Dice::new(seed, 0));
@@ -76,9 +84,11 @@ async fn the_database_does_what_the_rust_would_do(db: Database) -> Verdict {
 
 impl Stage {
     async fn fill(&self, contents: &Contents) -> atomdoc::Result<()> {
-        for (raw, documents) in
-            [(self.zoo.raw(), &contents.zoo), (self.keyed.raw(), &contents.keyed)]
-        {
+        for (raw, documents) in [
+            (self.zoo.raw(), &contents.zoo),
+            (self.keyed.raw(), &contents.keyed),
+            (self.kinds.raw(), &contents.kinds),
+        ] {
             raw.delete_many(doc! {}).await?;
             raw.insert_many(documents.iter().cloned()).await?;
         }
@@ -88,12 +98,13 @@ impl Stage {
     /// Runs the step of a seed and a depth of filters, and keeps `contents` up to date.
     async fn step(&self, contents: &mut Contents, (seed, depth): (u64, usize)) -> Verdict {
         let dice = &mut Dice::new(seed, depth);
-        match dice.below(20) {
+        match dice.below(21) {
             0..=5 => reads::filter(self, contents, dice).await?,
             6 | 7 => reads::sort(self, contents, dice).await?,
             8 => reads::group(self, contents, dice).await?,
             9 => reads::join(self, contents, dice).await?,
             10 => keys::step(self, contents, dice).await?,
+            20 => kinds::step(self, contents, dice).await?,
             11..=17 => writes::update(self, contents, dice).await?,
             _ => writes::whole_document(self, contents, dice).await?,
         }
@@ -118,7 +129,12 @@ async fn shrink(
                 continue 'smaller;
             }
         }
-        let documents = contents.zoo.iter().chain(&contents.keyed).map(|it| format!("\n  {it}"));
+        let documents = contents
+            .zoo
+            .iter()
+            .chain(&contents.keyed)
+            .chain(&contents.kinds)
+            .map(|it| format!("\n  {it}"));
         return Ok(format!("{fault}\nstored:{}", String::from_iter(documents)));
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use atomdoc::{Sort, prelude::*};
 
-use crate::{Contents, Stage, Verdict, agree, dice::Dice, filters, zoo::*};
+use crate::{Contents, Stage, Verdict, agree, dice::Dice, enums::*, filters, zoo::*};
 
 #[derive(Projection)]
 #[projection(of = Zoo)]
@@ -71,6 +71,11 @@ pub fn order(dice: &mut Dice) -> (Sort<Zoo>, Compare) {
             by!(Zoo::QUOTA, it => it.quota),
             by!(Zoo::ROLE, it => it.role.clone()),
             by!(Zoo::CAP, it => it.cap),
+            by!(Zoo::PRICE, it => it.price),
+            by!(Zoo::EXTERNAL.dot(External::AT), it => it.external.get(State::at)),
+            by!(Zoo::INTERNAL.dot(Internal::AT), it => it.internal.get(State::at)),
+            by!(Zoo::INTERNAL.dot(Internal::TEXT), it => it.internal.get(State::text)),
+            by!(Zoo::ADJACENT.dot(Adjacent::NOTE), it => it.adjacent.as_ref().and_then(|it| it.get(State::note)).flatten()),
             by!(Zoo::NICKNAME, it => it.nickname.clone()),
             by!(Zoo::LIMITS.dot(Limits::CAP), it => it.limits.cap),
             by!(Zoo::BEST.dot(Line::RANK), it => it.best.as_ref().map(|it| it.rank)),
@@ -175,6 +180,13 @@ pub async fn group(stage: &Stage, contents: &Contents, dice: &mut Dice) -> Verdi
         by!(Limits, Zoo::LIMITS, it => it.limits.clone()),
         by!(Vec<Line>, Zoo::LINES, it => it.lines.clone()),
         by!(Option<Line>, Zoo::BEST, it => it.best.clone()),
+        by!(External, Zoo::EXTERNAL, it => it.external.clone()),
+        by!(Vec<Internal>, Zoo::INTERNALS, it => it.internals.clone()),
+        by!(Option<Adjacent>, Zoo::ADJACENT, it => it.adjacent.clone()),
+        by!(Option<String>, Zoo::EXTERNAL.dot(External::NOTE), it => it.external.get(State::note).flatten()),
+        elements!(Zoo::INTERNAL.dot(Internal::AT), it => it.internal.get(State::at)),
+        elements!(Zoo::EXTERNALS.any().dot(External::AT), it => it.externals.iter().filter_map(|it| it.get(State::at))),
+        elements!(Zoo::DEVICES.any(), it => it.devices.clone()),
         elements!(Zoo::NUMBERS.any(), it => it.numbers.clone()),
         elements!(Zoo::GRID.any(), it => it.grid.clone()),
         elements!(Zoo::SLOTS.any(), it => it.slots.clone().unwrap_or_default()),
@@ -209,6 +221,8 @@ pub async fn join(stage: &Stage, contents: &Contents, dice: &mut Dice) -> Verdic
         on!(zoo in all, (Zoo::SORTED, Zoo::SORTED), own, it => own.sorted == it.sorted),
         on!(zoo in all, (Zoo::LIMITS, Zoo::LIMITS), own, it => own.limits == it.limits),
         on!(zoo in all, (Zoo::ID, Zoo::FRIENDS), own, it => it.friends.contains(&Ref::new(own.id))),
+        on!(zoo in all, (Zoo::EXTERNAL.dot(External::AT), Zoo::INTERNAL.dot(Internal::AT)), own, it => own.external.get(State::at).is_some_and(|at| it.internal.get(State::at) == Some(at))),
+        on!(zoo in all, (Zoo::INTERNAL.dot(Internal::AT), Zoo::EXTERNAL.dot(External::AT)), own, it => own.internal.get(State::at).is_some_and(|at| it.external.get(State::at) == Some(at))),
         on!(keyed in keyed, (Zoo::ROLE, Keyed::NAME), own, it => own.role == it.name),
         on!(keyed in keyed, Zoo::HOME, own, it => own.home == Some(Ref::to(*it))),
         {

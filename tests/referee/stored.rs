@@ -9,11 +9,12 @@ use serde::de::DeserializeOwned;
 use crate::{
     Contents,
     dice::Dice,
-    zoo::{Keyed, Zoo},
+    kinds::Lined,
+    zoo::{Keyed, Line, Zoo},
 };
 
 /// A field that no struct here knows.
-const UNKNOWN: &str = "from_a_newer_version";
+pub const UNKNOWN: &str = "from_a_newer_version";
 
 pub fn decode<T: DeserializeOwned>(stored: &Document) -> bson::error::Result<T> {
     bson::deserialize_from_slice(RawDocumentBuf::try_from(stored)?.as_bytes())
@@ -37,23 +38,28 @@ pub fn unknown_parts(value: &Bson) -> Vec<&Bson> {
 }
 
 /// Changes the value, or one inside it, in a way that may leave its meaning as it is.
-fn mutate(value: &mut Bson, dice: &mut Dice) {
+fn mutate(name: &str, value: &mut Bson, dice: &mut Dice) {
     match value {
         Bson::Document(fields) if !fields.is_empty() => {
             let name = fields.keys().nth(dice.below(fields.len())).cloned().unwrap_or_default();
-            match dice.below(5) {
+            match dice.below(6) {
                 0 => _ = fields.remove(&name),
+                // Another variant has a field of this name.
+                3 if fields.contains_key("kind") => {
+                    _ = fields.entry("at").or_insert(dice.any::<i64>().into())
+                }
                 1 => _ = fields.insert(UNKNOWN, dice.seed().to_string()),
                 2 => *fields = shuffled(fields.clone(), dice).into_iter().collect(),
-                _ => fields.get_mut(&name).into_iter().for_each(|inner| mutate(inner, dice)),
+                _ => fields.get_mut(&name).into_iter().for_each(|inner| mutate(&name, inner, dice)),
             }
         }
         Bson::Array(items) if !items.is_empty() => {
             let at = dice.below(items.len());
             match dice.below(6) {
-                0 => items.push(items[at].clone()),
+                // bson reads a tuple from a longer array too, which no version of it would store.
+                0 if !["ip", "pair", "owner"].contains(&name) => items.push(items[at].clone()),
                 1 => dice.shuffle(items),
-                _ => mutate(&mut items[at], dice),
+                _ => mutate("", &mut items[at], dice),
             }
         }
         Bson::String(variant) if variant == "Unknown" => *variant = "Refunded".into(),
@@ -81,7 +87,7 @@ fn disguise(
         }
         for _ in 0..dice.below(5) {
             let mut value = stored.get(&name).cloned().unwrap_or_default();
-            mutate(&mut value, dice);
+            mutate(&name, &mut value, dice);
             if is_same(&name, Some(&value)) {
                 stored.insert(&name, value);
             }
@@ -110,14 +116,21 @@ impl Contents {
             let read =
                 |name: &str, value: Option<&Bson>| decode::<Zoo>(&with(&blank, name, value)).ok();
             disguise(stored.clone(), dice, |name, value| {
-                // bson reads a tuple from a longer array too, which no version of it would store.
-                let length = |value: Option<&Bson>| value?.as_array().map(Vec::len);
-                let grows =
-                    ["ip", "pair"].contains(&name) && length(value) > length(stored.get(name));
-                name != UNKNOWN && !grows && read(name, value) == read(name, stored.get(name))
+                name != UNKNOWN && read(name, value) == read(name, stored.get(name))
             })
         });
-        let mut contents = Self { zoo: zoo.collect(), keyed: Vec::new() };
+        let mut contents = Self { zoo: zoo.collect(), keyed: Vec::new(), kinds: Vec::new() };
+        for code in 0..5 {
+            let mut new = dice.any::<Lined>();
+            *new.common().0 = code;
+            let mut stored = encode(&new);
+            stored.insert(UNKNOWN, code);
+            stored.entry("held").or_insert(encode(&dice.any::<Line>()).into());
+            contents.kinds.push(disguise(stored.clone(), dice, |name, value| {
+                name != UNKNOWN
+                    && decode::<Lined>(&with(&stored, name, value)).is_ok_and(|it| it == new)
+            }));
+        }
         for new in Vec::from_iter((0..6).map(|_| dice.any::<Keyed>())) {
             let clashes = |it: &Keyed| {
                 it.id == new.id
@@ -144,6 +157,10 @@ impl Contents {
         self.keyed.iter().map(|it| decode(it).expect("it was seen to decode")).collect()
     }
 
+    pub fn kinds(&self) -> Vec<Lined> {
+        self.kinds.iter().map(|it| decode(it).expect("it was seen to decode")).collect()
+    }
+
     /// The same without one document, or without one field.
     pub fn smaller(&self) -> impl Iterator<Item = Self> {
         let change = |change: &dyn Fn(&mut Self)| {
@@ -158,6 +175,7 @@ impl Contents {
                 stored.keys().filter(|name| decode::<Zoo>(&with(stored, name, None)).is_ok());
             optional.map(move |name| change(&|it| _ = it.zoo[at].remove(name)))
         });
-        zoo.chain(keyed).chain(fields)
+        let kinds = (0..self.kinds.len()).map(move |at| change(&|it| _ = it.kinds.remove(at)));
+        zoo.chain(keyed).chain(kinds).chain(fields)
     }
 }

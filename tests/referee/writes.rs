@@ -103,8 +103,13 @@ pub async fn whole_document(stage: &Stage, contents: &mut Contents, dice: &mut D
     let Some(old) = all.get(place).or(all.first()) else { return Ok(()) };
     let Ok(mut expected) = edited(old, &edits) else { return Ok(()) };
     let mut new = Zoo { version: old.version, ..expected.clone() };
-    let changes_balance =
-        old.wallets.iter().zip(&new.wallets).any(|(old, new)| old.balance != new.balance);
+    let balances =
+        |zoo: &Zoo| Vec::from_iter(zoo.clone().balances().into_iter().map(|it| it.copied()));
+    let stored = balances(old);
+    let changes_balance = stored
+        .iter()
+        .zip(balances(&new))
+        .any(|(old, new)| old.zip(new).is_some_and(|(a, b)| a != b));
     if verb == 0 && new.comparable() == old.comparable() {
         expected.version = old.version;
     }
@@ -123,7 +128,12 @@ pub async fn whole_document(stage: &Stage, contents: &mut Contents, dice: &mut D
         return check(stage, contents, shown, Vec::new(), &edits).await;
     }
     result.map_err(|error| format!("{shown}: {error}"))?;
-    expected.wallets.iter_mut().zip(&old.wallets).for_each(|(new, old)| new.balance = old.balance);
+    expected
+        .balances()
+        .into_iter()
+        .zip(stored)
+        .filter_map(|(new, old)| new.zip(old))
+        .for_each(|(new, old)| *new = old);
     check(stage, contents, shown, vec![expected], &edits).await
 }
 
@@ -153,6 +163,8 @@ async fn check(
             )
             .into());
         }
+        agree(&shown, Vec::from_iter(expected.prices.keys()), found.prices.keys().collect())?;
+        agree(&shown, expected.devices.as_slice(), found.devices.as_slice())?;
         // An `f32` is stored as Rust would store it.
         agree(
             &shown,

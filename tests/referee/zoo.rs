@@ -8,14 +8,20 @@ use std::{
 };
 
 use atomdoc::prelude::*;
+use indexmap::{IndexMap, IndexSet};
+use rust_decimal::Decimal;
+use uuid::Uuid;
 
-use crate::dice::{Dice, Random};
+use crate::{
+    dice::{Dice, Random},
+    enums::*,
+};
 
 fn is_zero(number: &i64) -> bool {
     *number == 0
 }
 
-fn ten() -> i64 {
+pub fn ten() -> i64 {
     10
 }
 
@@ -27,7 +33,7 @@ fn member() -> String {
     "member".into()
 }
 
-fn ones() -> Vec<i64> {
+pub fn ones() -> Vec<i64> {
     vec![1, 1]
 }
 
@@ -124,6 +130,29 @@ pub struct Nonzero(pub NonZeroI32);
 
 impl atomdoc::Numeric for Nonzero {}
 
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Embedded)]
+pub struct Wrapped<T> {
+    #[serde(default)]
+    pub value: T,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Embedded)]
+pub struct Purse(pub Vec<Wallet>);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Year {
+    Last,
+    This,
+    Next,
+}
+
+/// The text of an `ObjectId`.
+pub struct Hex(pub String);
+
+fn one_and_a_half() -> Decimal {
+    Decimal::new(150, 2)
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Document)]
 #[document(collection = "zoo")]
 pub struct Zoo {
@@ -195,12 +224,38 @@ pub struct Zoo {
     #[serde(default)]
     pub friends: Vec<Ref<Zoo>>,
     pub home: Option<Ref<Keyed>>,
+    #[serde(default)]
+    pub external: External,
+    #[serde(default)]
+    pub internal: Internal,
+    pub adjacent: Option<Adjacent>,
+    pub flat: Option<Flat>,
+    #[serde(default)]
+    pub externals: Vec<External>,
+    #[serde(default)]
+    pub internals: Vec<Internal>,
+    #[serde(default)]
+    pub boxed: Box<Wrapped<Adjacent>>,
+    #[serde(default)]
+    pub purse: Purse,
+    pub snapshot: Option<Keyed>,
+    #[serde(default = "one_and_a_half", with = "atomdoc::decimal")]
+    #[document(set, inc)]
+    pub price: Decimal,
+    #[serde(default, with = "atomdoc::decimal")]
+    #[document(set, inc)]
+    pub prices: IndexMap<Year, Decimal>,
+    #[serde(default, with = "atomdoc::uuid")]
+    pub devices: IndexSet<Uuid>,
+    #[serde(default, with = "atomdoc::object_id")]
+    pub hex: Option<String>,
 }
 
 /// Only its indexes matter. Half the rounds keep the zoo in its collection.
 #[derive(Serialize, Deserialize, Document)]
 #[document(collection = "indexed_zoo", index(role, quota, id), index(Self::LINES.any().dot(Line::SKU)))]
-#[document(index(Self::LIMITS.dot(Limits::CAP)))]
+#[document(index(Self::LIMITS.dot(Limits::CAP)), index(Self::EXTERNAL.dot(External::AT)))]
+#[document(index(Self::INTERNAL.dot(Internal::KIND), Self::INTERNAL.dot(Internal::AT)))]
 pub struct Indexed {
     #[serde(rename = "_id")]
     id: i64,
@@ -225,6 +280,12 @@ pub struct Indexed {
     sorted: BTreeSet<i64>,
     #[document(index)]
     ip: Ipv4Addr,
+    external: External,
+    #[document(index)]
+    internal: Internal,
+    #[document(index)]
+    #[serde(with = "atomdoc::decimal")]
+    price: Decimal,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Embedded)]
@@ -260,6 +321,14 @@ random!(To, dice: Self::One(dice.any()), Self::Many(dice.any()));
 random!(Ipv4Addr, dice: Self::LOCALHOST, [1, 0, 0, 127].into(), [10, 0, 0, 1].into());
 random!(Nonzero, dice: Self(NonZeroI32::new(dice.any()).unwrap_or(NonZeroI32::MAX)));
 random!(SystemTime, dice: epoch(), epoch() + Duration::from_millis(1), epoch() - Duration::from_millis(1));
+random!(Box<Wrapped<Adjacent>>, dice: Self::new(Wrapped { value: dice.any() }));
+random!(Purse, dice: Self(dice.any()));
+random!(Year, dice: Self::Last, Self::This, Self::Next);
+random!(Hex, dice: Self(["0", "9", "a"][dice.below(3)].repeat(24)));
+random!(Uuid, dice: Self::nil(), Self::max(), Self::from_u128(1 << 120), Self::from_u128(255));
+random!(Decimal, dice:
+    Self::ZERO, one_and_a_half(), Self::new(-225, 2), Self::TEN, Self::MAX, Self::new(1, 28), Self::ONE / Self::from(3)
+);
 random!(Ref<Zoo>, dice: Self::new(dice.below(10) as i64));
 random!(Ref<Keyed>, dice: Self::new(dice.any()));
 random!(Limits, dice:
@@ -275,7 +344,9 @@ impl Random for Zoo {
         }
         often!(bare quota small single double nonzero role nickname cap at status to ip numbers slots);
         often!(grid sorted statuses counts tables lines stored_lines gaps by_name line_set best pair);
-        often!(limits open wallets friends home);
+        often!(limits open wallets friends home external internal adjacent flat externals internals);
+        often!(boxed purse snapshot price prices devices);
+        zoo.hex = dice.any::<Option<Hex>>().map(|it| it.0);
         zoo
     }
 }

@@ -6,9 +6,10 @@ use std::{
 };
 
 use bson::{Bson, DateTime, Decimal128, Timestamp, oid::ObjectId};
+use indexmap::{IndexMap, IndexSet};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::path::{Inside, Path};
+use super::{Inside, Natural, Path};
 
 /// A type whose stored form orders as its values do, so that ranges and sorts mean what they say.
 ///
@@ -23,11 +24,16 @@ pub trait Numeric {}
 /// A type that is stored as a string, so that it has the text filters.
 ///
 /// A newtype opts in with `impl atomdoc::Text for Email {}`.
+pub trait Text {}
+
 #[diagnostic::on_unimplemented(
-    message = "this field is a `{Self}`, not text",
+    message = "`{F}` is a `{Self}`, not text",
     note = "for a newtype around a `String`, add `impl atomdoc::Text for YourType {{}}`"
 )]
-pub trait Text {}
+pub trait IsText<F> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Text, F> IsText<F> for T {}
 
 macro_rules! mark {
     ($kind:ident: $($type:ty),*) => { $(impl $kind for $type {})* };
@@ -35,123 +41,135 @@ macro_rules! mark {
 
 mark!(Numeric: i32, i64, u32, u64, isize, usize, f32, f64, Decimal128);
 mark!(Ordered: i8, i16, u8, u16, bool, char, String, ObjectId, DateTime, Timestamp, bson::Uuid);
-mark!(Text: String);
+mark!(Ordered: Box<str>, Arc<str>);
+mark!(Text: String, Box<str>, Arc<str>, Arc<String>);
 
 impl<T: Numeric> Ordered for T {}
 impl<T: Ordered> Ordered for Option<T> {}
+impl<T: Ordered> Ordered for Arc<T> {}
 impl<T: Text> Text for Option<T> {}
 
-/// The type of an `inc` field: a number, or a map or a `Vec` of them.
-#[diagnostic::on_unimplemented(
-    message = "an `inc` field cannot be a `{Self}`",
-    label = "not a 32-bit, 64-bit or decimal number, or a map or a `Vec` of them",
-    note = "for a newtype around such a number, add `impl atomdoc::Numeric for YourType {{}}`"
-)]
-pub trait Tally {}
+/// A type that the form `F` stores as a number, or as a map or a list of them.
+pub trait Tally<F> {}
 
-#[diagnostic::do_not_recommend]
-impl<T: Numeric> Tally for T {}
-#[diagnostic::do_not_recommend]
-impl<T: Tally> Tally for Vec<T> {}
-#[diagnostic::do_not_recommend]
-impl<K, T: Tally> Tally for BTreeMap<K, T> {}
-#[diagnostic::do_not_recommend]
-impl<K, T: Tally, S> Tally for HashMap<K, T, S> {}
+impl<T: Numeric> Tally<Natural> for T {}
+#[cfg(feature = "decimal")]
+impl Tally<super::Custom<{ crate::shape::with::DECIMAL }>> for rust_decimal::Decimal {}
+impl<F, T: Tally<F>> Tally<F> for Vec<T> {}
+impl<F, T: Tally<F>> Tally<F> for VecDeque<T> {}
+impl<F, K, T: Tally<F>> Tally<F> for BTreeMap<K, T> {}
+impl<F, K, T: Tally<F>, S> Tally<F> for HashMap<K, T, S> {}
+impl<F, K, T: Tally<F>, S> Tally<F> for IndexMap<K, T, S> {}
 
-/// An embedded struct, perhaps optional or boxed.
+// `F` is the field that has the type, for the error message.
+
+/// A type with our derive, perhaps optional or boxed.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` has no fields that a path can reach",
-    note = "add `#[derive(Embedded)]` to the struct; for an array, pick elements first, as with \
-            `.any()` or `.matched()`"
+    message = "`{F}` is a `{Self}`, which has no fields or variants that a path can reach",
+    note = "add `#[derive(Embedded)]` to the type; an untagged enum can only be compared or set whole",
+    note = "for an array, pick elements first, as with `.any()` or `.matched()`"
 )]
-#[doc(hidden)]
-pub trait Nested {
+pub trait Nested<F> {
     type Struct;
-    type Through<M: Path>: Path;
+    type Through<M: Path>: Path<Links = M::Links>;
 }
 
 /// A type that is stored as an array.
-#[diagnostic::on_unimplemented(message = "this field is a `{Self}`, not an array")]
-pub trait List {
-    type Item: Serialize + DeserializeOwned + 'static;
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{Self}`, not an array",
+    note = "for the array in a newtype, derive `Embedded` and go through `.dot(YourType::INNER)`"
+)]
+pub trait List<F> {
+    type Item: 'static;
 }
 
 /// A type that is stored as a document with keys of the user's choice.
-#[diagnostic::on_unimplemented(message = "this field is a `{Self}`, not a map")]
-pub trait Map {
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{Self}`, not a map",
+    note = "the field of a struct is reached with `.dot(..)`"
+)]
+pub trait Map<F> {
     type Key: Serialize + DeserializeOwned;
-    type Value: Serialize + DeserializeOwned + 'static;
-    type Through<M: Path>: Path;
+    type Value: 'static;
+    type Through<M: Path>: Path<Links = M::Links>;
 }
 
 /// An array whose elements have positions.
 #[diagnostic::on_unimplemented(
-    message = "a `{Self}` has no positions",
+    message = "`{F}` is a `{Self}`, which has no positions",
     note = "reach the elements of a set with `.any()`, `.each()` or `.filtered(..)`, and change it \
             with `add_to_set` and `pull`"
 )]
-pub trait Sequence {}
+pub trait Sequence<F> {}
 
 /// An array that has a first and a last element, which MongoDB can find.
 #[diagnostic::on_unimplemented(
-    message = "a `{Self}` has no first or last element that MongoDB could find",
+    message = "`{F}` is a `{Self}`, which has no first or last element that MongoDB could find",
     note = "use `pull`, or a `Vec`, or a `BTreeSet` of a type that is `atomdoc::Ordered`"
 )]
-pub trait HasEnds {}
+pub trait HasEnds<F> {}
 
-impl<T> Sequence for Vec<T> {}
-impl<T> Sequence for VecDeque<T> {}
 #[diagnostic::do_not_recommend]
-impl<T: Sequence> Sequence for Option<T> {}
+impl<T: Ordered, F> HasEnds<F> for BTreeSet<T> {}
 
-impl<T> HasEnds for Vec<T> {}
-impl<T> HasEnds for VecDeque<T> {}
 #[diagnostic::do_not_recommend]
-impl<T: Ordered> HasEnds for BTreeSet<T> {}
-#[diagnostic::do_not_recommend]
-impl<T: HasEnds> HasEnds for Option<T> {}
-
-impl<T: Nested> Nested for Option<T> {
-    type Struct = T::Struct;
-    type Through<M: Path> = Inside<M>;
-}
-
-impl<T: List> List for Option<T> {
-    type Item = T::Item;
-}
-
-impl<T: Map> Map for Option<T> {
-    type Key = T::Key;
-    type Value = T::Value;
-    type Through<M: Path> = Inside<M>;
-}
-
-impl Map for bson::Document {
+impl<F> Map<F> for bson::Document {
     type Key = String;
     type Value = Bson;
     type Through<M: Path> = M;
 }
 
-macro_rules! pointers {
-    ($($type:ty),*) => {$(
-        impl<T: Nested> Nested for $type {
+/// Types that are stored as the value inside them is. `$inside` is the path to that value.
+macro_rules! wrappers {
+    ($($type:ty: $inside:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: Nested<F>, F> Nested<F> for $type {
             type Struct = T::Struct;
-            type Through<M: Path> = T::Through<M>;
+            type Through<M: Path> = T::Through<$inside>;
         }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: List<F>, F> List<F> for $type {
+            type Item = T::Item;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Map<F>, F> Map<F> for $type {
+            type Key = T::Key;
+            type Value = T::Value;
+            type Through<M: Path> = T::Through<$inside>;
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Sequence<F>, F> Sequence<F> for $type {}
+        #[diagnostic::do_not_recommend]
+        impl<T: HasEnds<F>, F> HasEnds<F> for $type {}
     )*};
 }
 
 macro_rules! lists {
     ($([$($generics:tt)*] $type:ty),*) => {$(
-        impl<T: Serialize + DeserializeOwned + 'static, $($generics)*> List for $type {
+        #[diagnostic::do_not_recommend]
+        impl<T: 'static, F, $($generics)*> List<F> for $type {
             type Item = T;
         }
     )*};
 }
 
+macro_rules! sequences {
+    ($($type:ty),*) => {$(
+        lists!([] $type);
+        #[diagnostic::do_not_recommend]
+        impl<T, F> Sequence<F> for $type {}
+        #[diagnostic::do_not_recommend]
+        impl<T, F> HasEnds<F> for $type {}
+    )*};
+}
+
 macro_rules! maps {
     ($([$($generics:tt)*] $type:ty),*) => {$(
-        impl<K: Serialize + DeserializeOwned, T: Serialize + DeserializeOwned + 'static, $($generics)*> Map for $type {
+        #[diagnostic::do_not_recommend]
+        impl<K: Serialize + DeserializeOwned, T: 'static, F, $($generics)*> Map<F> for $type {
             type Key = K;
             type Value = T;
             type Through<M: Path> = M;
@@ -159,6 +177,7 @@ macro_rules! maps {
     )*};
 }
 
-pointers!(Box<T>, Arc<T>);
-lists!([] Vec<T>, [] VecDeque<T>, [] BTreeSet<T>, [S] HashSet<T, S>);
-maps!([] BTreeMap<K, T>, [S] HashMap<K, T, S>);
+wrappers!(Option<T>: Inside<M>, Box<T>: M, Arc<T>: M);
+sequences!(Vec<T>, VecDeque<T>, Box<[T]>, Arc<[T]>);
+lists!([] BTreeSet<T>, [S] HashSet<T, S>, [S] IndexSet<T, S>);
+maps!([] BTreeMap<K, T>, [S] HashMap<K, T, S>, [S] IndexMap<K, T, S>);

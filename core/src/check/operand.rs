@@ -35,19 +35,25 @@ impl<T: Clone> Operand<Option<T>> for &T {
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl Operand<String> for &str {
-    fn lend<R>(self, to: impl FnOnce(&String) -> R) -> R {
-        to(&self.to_owned())
-    }
+macro_rules! texts {
+    ($($text:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Operand<$text> for &str {
+            fn lend<R>(self, to: impl FnOnce(&$text) -> R) -> R {
+                to(&self.into())
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl Operand<Option<$text>> for &str {
+            fn lend<R>(self, to: impl FnOnce(&Option<$text>) -> R) -> R {
+                to(&Some(self.into()))
+            }
+        }
+    )*};
 }
 
-#[diagnostic::do_not_recommend]
-impl Operand<Option<String>> for &str {
-    fn lend<R>(self, to: impl FnOnce(&Option<String>) -> R) -> R {
-        to(&Some(self.to_owned()))
-    }
-}
+texts!(String, Box<str>, std::sync::Arc<str>);
 
 /// An [`Operand<V>`], under a name that lets the error message mention the field `F`.
 #[diagnostic::on_unimplemented(

@@ -1,7 +1,10 @@
 //! One trait for each mistake, whose message is the error that the user reads. The traits at the
 //! end bundle them for method signatures.
 
+use std::marker::PhantomData;
+
 use super::*;
+use crate::shape::Codec;
 
 /// Declares a rule and the types that obey it.
 macro_rules! rule {
@@ -29,18 +32,23 @@ rule!(SameDocument<D>
 rule!(NotKept<F>
     "`{F}` is kept by the library, so it cannot be written by hand"
     "this holds for `version`, `created_at`, `updated_at`, `auto_increment` and `tenant` fields"
-    => Set, WriteOnce, Inc, SetInc);
+    => Set, WriteOnce, Inc, SetInc, Tag, NoRoles);
+
+rule!(NotTag<F>
+    "`{F}` is the tag of an enum, so it cannot be written alone"
+    "set the whole enum, which also replaces the variant's fields"
+    => Set, WriteOnce, Inc, SetInc, Kept, NoRoles);
 
 rule!(NotWriteOnce<F>
     "`{F}` is write-once, so an update cannot change it"
     "`_id` and `#[document(set_on_insert)]` fields get their value at creation: use \
      `.set_on_insert(..)` in an upsert"
-    => Set, Inc, SetInc, Kept);
+    => Set, Inc, SetInc, Kept, Tag, NoRoles);
 
 rule!(NotCounter<F>
     "`{F}` is an `inc` field, so it cannot be overwritten"
     "use `.inc(..)` or `.dec(..)`, or declare it `#[document(set, inc)]` to allow both"
-    => Set, WriteOnce, SetInc, Kept);
+    => Set, WriteOnce, SetInc, Kept, Tag, NoRoles);
 
 rule!(Counts<F>
     "`{F}` is not declared `inc`, so it cannot be incremented or decremented"
@@ -54,7 +62,8 @@ rule!(Multiplies<F>
 
 rule!(ProtectsNothing<F>
     "`{F}` holds a write-once or `inc` field, so it cannot be overwritten whole"
-    "write its fields one by one with `.dot(..)`, use `push` and `pull` for an array, or use `save`"
+    "write its fields one by one with `.dot(..)`, use `push` and `pull` for an array, or use `save`; \
+     in generic code, add the bound `atomdoc::Unprotected`"
     => No);
 
 rule!(NotFlattened<F>
@@ -128,8 +137,8 @@ rule!(NothingOnInsert
 
 rule!(NothingOnStored
     "an upsert cannot make this write to `{Self}`, because it needs a stored document"
-    "`dec`, `compute`, and writes through an `Option`, an array element or a map's entry, belong \
-     in `update_one`"
+    "`dec`, `compute`, and writes through an `Option`, an enum, an array element or a map's entry, \
+     belong in `update_one`"
     => Nothing);
 
 rule!(Provided<F>
@@ -165,71 +174,42 @@ rule!(Replaceable<F>
     "use `upsert_document`, `save` or an update, which respect each field's role"
     => Set, SetInc, No);
 
-#[diagnostic::on_unimplemented(
-    message = "`{F}` is not stored in a form that orders: for a date, add `#[serde(with = \
-               \"atomdoc::date\")]`",
-    label = "`{V}` is not known to order in MongoDB",
-    note = "serde stores a bare chrono, time or jiff value as a string or an array, which MongoDB \
-            does not order by time",
-    note = "if the stored form does order, add `#[document(ordered)]` to the field, or `impl \
-            atomdoc::Ordered` for a newtype"
-)]
-pub trait Orders<V, F> {}
-#[diagnostic::do_not_recommend]
-impl<V: Ordered, F> Orders<V, F> for ByType {}
-#[diagnostic::do_not_recommend]
-impl<V, F> Orders<V, F> for DeclaredOrdered {}
-#[diagnostic::do_not_recommend]
-impl<V, F> Orders<V, F> for Date {}
-
-#[diagnostic::on_unimplemented(
-    message = "`{F}` is not stored as a date: use `bson::DateTime`, or add `#[serde(with = \
-               \"atomdoc::date\")]`",
-    label = "`{V}` is not stored as a BSON date",
-    note = "if another `with` module stores a BSON date, add `#[document(date)]` to the field"
-)]
-pub trait StoresDate<V, F> {}
-#[diagnostic::do_not_recommend]
-impl<F> StoresDate<bson::DateTime, F> for ByType {}
-#[diagnostic::do_not_recommend]
-impl<F> StoresDate<Option<bson::DateTime>, F> for ByType {}
-#[diagnostic::do_not_recommend]
-impl<V, F> StoresDate<V, F> for Date {}
-
-#[diagnostic::on_unimplemented(
-    message = "`{F}` is a `{V}`, which MongoDB cannot add to",
-    label = "not a 32-bit, 64-bit or decimal number",
-    note = "for a newtype around such a number, add `impl atomdoc::Numeric for YourType {{}}`"
-)]
-pub trait StoresNumber<V, F> {}
-#[diagnostic::do_not_recommend]
-impl<V: Numeric, F> StoresNumber<V, F> for Natural {}
-// The derive allows `inc` on such a field only beside `ordered`, and the operand is checked.
-#[diagnostic::do_not_recommend]
-impl<V, F, const MODULE: u64> StoresNumber<V, F> for Custom<MODULE> {}
-
 /// A path that a filter can test.
 pub trait Filterable: Path {}
 impl<M: Path> Filterable for M where <M::Place as Place>::Reads: ForReading<M> {}
 
 /// A path whose values, of type `V`, order.
 pub trait Comparable<V>: Path {}
-impl<M: Path, V> Comparable<V> for M where M::Order: Orders<V, M> {}
+impl<M: Path, V> Comparable<V> for M where M::Advice: Advises<M::Order, V, M> {}
 
 /// A path that is stored as its type says, so that text and array operators fit it.
 pub trait Plain: Path {}
 impl<M: Path> Plain for M where M::Form: StoredAsIs<M> {}
 
+/// A path to a list or a map whose parts, of type `V`, can be reached one by one.
+pub trait Opens<V>: Path {
+    const CODEC: Codec<V>;
+}
+impl<M: Path, V> Opens<V> for M
+where
+    M::Form: Encodes<V, M>,
+{
+    const CODEC: Codec<V> = M::Form::CODEC;
+}
+
 /// A path that an update can change by other means than `inc`.
 pub trait Changeable: Path {}
-impl<M: Path> Changeable for M where M::Role: NotKept<M> + NotWriteOnce<M> + NotCounter<M> {}
+impl<M: Path> Changeable for M where
+    M::Role: NotKept<M> + NotTag<M> + NotWriteOnce<M> + NotCounter<M>
+{
+}
 
-/// A path whose whole value an update can replace.
+/// A path whose whole value an update can replace. An enum can always take another variant.
 pub trait Settable: Path {}
 impl<M: Changeable> Settable for M
 where
-    M::Protects: ProtectsNothing<M>,
-    M::Form: NotFlattened<M>,
+    And<M::Protects, Not<M::IsEnum>>: ProtectsNothing<M>,
+    <M::Form as Form>::Whole<M::IsEnum>: NotFlattened<M>,
 {
 }
 
@@ -279,6 +259,16 @@ impl<Key, W> AllProvided<Key, W> for () {}
 impl<Key, W, A: AllProvided<Key, W>, B: AllProvided<Key, W>> AllProvided<Key, W> for (A, B) {}
 impl<Key: Written, W: Written, M: Path> AllProvided<Key, W> for (M,) where
     Or<Or<ProvidedBy<M, Key>, ProvidedBy<M, W>>, <M::Presence as Presence>::IsOption>: Provided<M>
+{
+}
+
+/// The required `Fields` of a variant, which count once a path beneath its `Number` is written.
+pub struct InVariant<Number, Fields>(PhantomData<(Number, Fields)>);
+
+type IsUntouched<N, W> = <<N as Digits>::Below<W> as Written>::IsEmpty;
+
+impl<Key: Written, W: Written, N: Digits, Fields> AllProvided<Key, W> for InVariant<N, Fields> where
+    <And<IsUntouched<N, Key>, IsUntouched<N, W>> as Bool>::Either<(), Fields>: AllProvided<Key, W>
 {
 }
 

@@ -59,6 +59,9 @@ pub trait Written {
     type ClashBeneath;
     /// Whether a new document is sure to get a value here.
     type Provided: Bool;
+    type IsEmpty: Bool;
+    /// Whether the compiler knows the paths at all.
+    type IsTracked: Bool;
 }
 
 pub struct Empty;
@@ -78,6 +81,8 @@ impl Written for Empty {
     type ClashHere = Free;
     type ClashBeneath = Free;
     type Provided = No;
+    type IsEmpty = Yes;
+    type IsTracked = Yes;
 }
 
 impl<L: Written, R: Written> Written for Fork<L, R> {
@@ -86,6 +91,8 @@ impl<L: Written, R: Written> Written for Fork<L, R> {
     type ClashHere = Overlap;
     type ClashBeneath = Free;
     type Provided = No;
+    type IsEmpty = No;
+    type IsTracked = Yes;
 }
 
 impl<P: Bool> Written for Whole<P> {
@@ -94,6 +101,8 @@ impl<P: Bool> Written for Whole<P> {
     type ClashHere = Twice;
     type ClashBeneath = Overlap;
     type Provided = P;
+    type IsEmpty = No;
+    type IsTracked = Yes;
 }
 
 impl Written for Covered {
@@ -102,6 +111,8 @@ impl Written for Covered {
     type ClashHere = Overlap;
     type ClashBeneath = Overlap;
     type Provided = No;
+    type IsEmpty = No;
+    type IsTracked = Yes;
 }
 
 impl Written for Dynamic {
@@ -110,6 +121,8 @@ impl Written for Dynamic {
     type ClashHere = Free;
     type ClashBeneath = Free;
     type Provided = Yes;
+    type IsEmpty = Yes;
+    type IsTracked = No;
 }
 
 /// What the compiler knows about an [`Update`](crate::Update) so far.
@@ -121,6 +134,8 @@ pub trait State {
     /// The first write that needs a stored document, which an upsert cannot use.
     type OnStored: Mention;
     type After<M: Path, Provided: Bool, OnInsert: Mention, OnStored: Mention>: State;
+    /// After writes whose paths are checked only before sending.
+    type Begun: State;
 }
 
 /// An update with no operator yet.
@@ -135,6 +150,7 @@ impl State for Start {
     type OnInsert = Nothing;
     type OnStored = Nothing;
     type After<M: Path, P: Bool, A: Mention, B: Mention> = Chain<Add<M, Empty, P>, A, B>;
+    type Begun = Chain<Empty, Nothing, Nothing>;
 }
 
 impl<W: Written, X: Mention, Y: Mention> State for Chain<W, X, Y> {
@@ -143,6 +159,7 @@ impl<W: Written, X: Mention, Y: Mention> State for Chain<W, X, Y> {
     type OnInsert = X;
     type OnStored = Y;
     type After<M: Path, P: Bool, A: Mention, B: Mention> = Chain<Add<M, W, P>, X::Or<A>, Y::Or<B>>;
+    type Begun = Self;
 }
 
 impl State for Dynamic {
@@ -151,6 +168,7 @@ impl State for Dynamic {
     type OnInsert = Nothing;
     type OnStored = Nothing;
     type After<M: Path, P: Bool, A: Mention, B: Mention> = Dynamic;
+    type Begun = Self;
 }
 
 type IfNeedsParent<M> = <<M as Path>::NeedsParent as Bool>::Then<M>;

@@ -4,7 +4,7 @@ use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 
 use crate::{
     backend::{Change, IMAGES, Operation, Query, Write},
-    shape::{FieldInfo, Shape, StructInfo, UNKNOWN},
+    shape::{FieldInfo, Shape, StructInfo},
     value::raw,
 };
 
@@ -15,10 +15,10 @@ const LITERALS: [&str; 12] = [
     "$eq", "$ne", "$gt", "$gte", "$lt", "$lte", "$in", "$nin", "$all", "$literal", "$each", "$type",
 ];
 
-/// `fields` are those that the collection's type declares.
-pub(super) fn outline(operation: &Operation, fields: &'static [FieldInfo]) -> Option<String> {
+/// `root` is the shape of the collection's documents.
+pub(super) fn outline(operation: &Operation, root: &Shape) -> Option<String> {
     let watches = matches!(operation, Operation::Watch { .. });
-    let mut outline = Outline { text: String::new(), root: fields, watches };
+    let mut outline = Outline { text: String::new(), root, watches };
     match operation {
         Operation::Find(find) | Operation::Count(find) | Operation::Explain(find) => {
             outline.query(&find.query, None)
@@ -37,9 +37,9 @@ pub(super) fn outline(operation: &Operation, fields: &'static [FieldInfo]) -> Op
     Some(format!("{{{}}}", outline.text))
 }
 
-struct Outline {
+struct Outline<'a> {
     text: String,
-    root: &'static [FieldInfo],
+    root: &'a Shape,
     watches: bool,
 }
 
@@ -52,7 +52,7 @@ enum Names {
     Written,
 }
 
-impl Outline {
+impl<'a> Outline<'a> {
     fn query(&mut self, query: &Query, change: Option<&Change>) {
         self.part("filter", &query.filter, Names::Tested);
         query.sort.iter().for_each(|sort| self.part("sort", sort, Names::Tested));
@@ -80,38 +80,32 @@ impl Outline {
         });
     }
 
-    /// `fields` are those that a path in the value starts from.
-    fn value(&mut self, value: RawBsonRef<'_>, fields: &'static [FieldInfo], names: Names) {
+    /// `start` is the shape that a path in the value starts from.
+    fn value(&mut self, value: RawBsonRef<'_>, start: &'a Shape, names: Names) {
         match value {
             RawBsonRef::Document(document) => {
                 self.list("{", "}", raw::entries(document).flatten(), |this, (name, value)| {
-                    this.entry(name, value, fields, names)
+                    this.entry(name, value, start, names)
                 })
             }
             RawBsonRef::Array(array) => {
                 self.list("[", "]", raw::elements(array).flatten(), |this, value| {
-                    this.value(value, fields, names)
+                    this.value(value, start, names)
                 })
             }
             _ => self.text.push('?'),
         }
     }
 
-    fn entry(
-        &mut self,
-        name: &str,
-        value: RawBsonRef<'_>,
-        fields: &'static [FieldInfo],
-        names: Names,
-    ) {
+    fn entry(&mut self, name: &str, value: RawBsonRef<'_>, start: &'a Shape, names: Names) {
         if name.starts_with('$') {
             self.text.extend(["\"", name, "\": "]);
             return match LITERALS.contains(&name) {
                 true => self.text.push('?'),
-                false => self.value(value, fields, names),
+                false => self.value(value, start, names),
             };
         }
-        let inside = self.path(name, fields);
+        let inside = self.path(name, start);
         let first = value.as_document().and_then(|document| raw::entries(document).next());
         match first {
             Some(Ok((first, _))) if first.starts_with('$') && names == Names::Tested => {
@@ -121,34 +115,26 @@ impl Outline {
         }
     }
 
-    /// Writes a path, and gives the fields of the struct that it leads to. A part is shown only if
+    /// Writes a path, and gives the shape that it leads to. A part is shown only if
     /// it is a field at that place, because a map's key may happen to be a field's name elsewhere.
-    fn path(&mut self, path: &str, start: &'static [FieldInfo]) -> &'static [FieldInfo] {
+    fn path(&mut self, path: &str, start: &'a Shape) -> &'a Shape {
         let (mut shown, mut parts) = (Vec::new(), path.split('.').peekable());
         shown.extend(parts.next_if(|part| self.watches && IMAGES.contains(part)));
-        let follow = |fields: &'static [FieldInfo], part| {
-            let field = fields.iter().find(|field| !field.is_flattened && field.name == part);
-            (field.is_some(), field.map_or(&UNKNOWN, |field| &field.shape))
-        };
-        let (mut shape, mut is_first) = (&UNKNOWN, true);
-        for part in parts {
-            let is_shown;
-            (is_shown, shape) = match element_of(shape) {
-                _ if std::mem::take(&mut is_first) => {
-                    let (is_field, shape) = follow(start, part);
-                    (is_field || start.is_empty() && part == "_id", shape)
-                }
-                shape if part.starts_with('$') => (true, shape),
-                Shape::Struct(describe) if part.parse::<u32>().is_err() => {
-                    follow(describe().stored(), part)
-                }
-                Shape::Map { values, .. } => (false, &**values),
-                shape => (false, shape),
+        let mut shape = start;
+        for (at, part) in parts.enumerate() {
+            let (parent, is_shown) =
+                (element_of(shape), part.starts_with('$') || at == 0 && part == "_id");
+            let field = named(parent, part);
+            shape = match field {
+                Some(field) => &field.shape,
+                None if is_shown || part.parse::<u32>().is_ok() && !parent.is_map() => parent,
+                None => parent.item(),
             };
-            shown.push(if is_shown { part } else { "?" });
+            let is_known = field.is_some() || is_shown && !parent.is_map();
+            shown.push(if is_known { part } else { "?" });
         }
         self.text.extend(["\"", &shown.join("."), "\": "]);
-        element_of(shape).as_struct().map_or(&[], StructInfo::stored)
+        element_of(shape)
     }
 
     fn list<T>(
@@ -171,10 +157,16 @@ impl Outline {
     }
 }
 
+/// The field of this name, also in an enum that is flattened into the struct.
+fn named(shape: &Shape, name: &str) -> Option<&'static FieldInfo> {
+    let mut flattened = shape.structs().flat_map(StructInfo::open_enums);
+    shape.field(name).or_else(|| flattened.find_map(|inner| named(inner, name)))
+}
+
 /// A path goes through options and arrays without naming them.
 fn element_of(shape: &Shape) -> &Shape {
-    match shape {
-        Shape::Optional(inner) | Shape::List(inner) | Shape::Set(inner) => element_of(inner),
+    match shape.present() {
+        Shape::List(inner) | Shape::Set(inner) => element_of(inner),
         other => other,
     }
 }

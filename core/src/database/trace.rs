@@ -7,6 +7,7 @@ use super::{Call, outline::outline};
 use crate::{
     backend::{Operation, Reply},
     error::Result,
+    shape::UNKNOWN,
 };
 
 pub(super) fn span(call: &Call<'_>, operation: &Operation) -> Span {
@@ -21,7 +22,7 @@ pub(super) fn span(call: &Call<'_>, operation: &Operation) -> Span {
         db.collection.name = Some(call.collection).filter(|name| !name.is_empty()),
         db.operation.name = operation.name(),
         db.operation.batch.size = batch_size(operation),
-        db.query.text = outline(operation, call.schema.map_or(&[], |schema| schema.fields())),
+        db.query.text = outline(operation, call.schema.and_then(|it| it.shape.as_ref()).unwrap_or(&UNKNOWN)),
         db.response.status_code = field::Empty,
         error.r#type = field::Empty,
     )

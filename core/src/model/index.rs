@@ -2,26 +2,31 @@ use std::time::Duration;
 
 use bson::{RawBson, RawBsonRef, RawDocumentBuf};
 
+use super::UniqueKey;
 use crate::{
     backend::Index,
     check::{Path, StoresDate},
     error::{Error, Result},
     query::{Collation, Exact, Field, IntoFilter, Node, Route, Step, Way, format1},
-    shape::{FieldInfo, Outside, Shape, any_but_null},
+    shape::{FieldInfo, Outside, Shape, Variants, any_but_null},
     value::raw,
 };
 
 /// An index as the derive declares it.
+#[derive(Clone)]
 #[doc(hidden)]
 pub struct IndexDeclaration {
     parts: Vec<IndexPart>,
     name: Option<&'static str>,
     unique: bool,
-    pub(super) partial: Option<Node>,
+    partial: Option<Node>,
+    /// The variants of the document that it covers, unless that is all of them.
+    variants: Option<Variants>,
     collation: Option<Collation>,
     expire_after: Option<Duration>,
 }
 
+#[derive(Clone)]
 #[doc(hidden)]
 pub struct IndexPart {
     route: Route,
@@ -29,8 +34,8 @@ pub struct IndexPart {
 }
 
 impl IndexPart {
-    pub fn new<D, V, M>(field: Field<D, V, M>, direction: impl Into<RawBson>) -> Self {
-        Self { route: field.route, direction: direction.into() }
+    pub fn new<D, V, M: Path>(field: Field<D, V, M>, direction: impl Into<RawBson>) -> Self {
+        Self { route: field.route(), direction: direction.into() }
     }
 
     /// If the value may be `None`: the `$type` of every other value. Format 1 knew an `Option` only
@@ -45,13 +50,11 @@ impl IndexPart {
                 (parent.default(), matches!(parent.steps.last(), Some(Step::Key(_))));
             is_in_default = !step.enters_array() && (is_in_default || default.is_some());
             let needs_siblings = |field: &FieldInfo| {
-                field.place.0()
-                    .fields
-                    .iter()
-                    .any(|it| it.name != field.name && !it.may_be_missing())
+                let mut siblings = field.owner.iter().flat_map(|owner| &owner().fields);
+                siblings.any(|it| it.name != field.name && !it.may_be_missing())
             };
             match step.field() {
-                _ if step.enters_array() => false,
+                _ if step.enters_array() || step.condition().is_some() => false,
                 _ if parent.shape().is_optional() => true,
                 Some(field) => is_entry || is_in_default && needs_siblings(field),
                 None => default.is_some_and(|it| !parent.shape().is_empty_value(&it)),
@@ -72,7 +75,15 @@ impl IndexPart {
 
 impl IndexDeclaration {
     pub fn new(parts: Vec<IndexPart>, unique: bool) -> Self {
-        Self { parts, name: None, unique, partial: None, collation: None, expire_after: None }
+        Self {
+            parts,
+            name: None,
+            unique,
+            partial: None,
+            variants: None,
+            collation: None,
+            expire_after: None,
+        }
     }
 
     pub fn expiring<D, V, M: Path>(field: Field<D, V, M>, seconds: u64) -> Self
@@ -91,8 +102,48 @@ impl IndexDeclaration {
         Self { partial: Some(filter.into_filter().selection.into_node()), ..self }
     }
 
+    pub fn among(self, variants: Variants) -> Self {
+        Self { variants: Some(variants), ..self }
+    }
+
     pub fn collation(self, collation: Collation) -> Self {
         Self { collation: Some(collation), ..self }
+    }
+
+    /// One index for each path that its fields can have. An externally tagged enum gives each
+    /// variant its own.
+    pub(super) fn split(self) -> Result<Vec<Self>> {
+        let Some(at) = self.parts.iter().position(|part| part.route.way().forks()) else {
+            return Ok(vec![self]);
+        };
+        let way = self.parts[at].route.way();
+        if self.unique
+            || self.name.is_some()
+            || self.parts[at + 1..].iter().any(|it| it.route.way().forks())
+        {
+            return Err(Error::invalid(format!(
+                "`{}` has another path in each variant, so no one index can hold it; give the enum a \
+                 `#[serde(tag = \"…\")]`",
+                way.field().map_or("", |field| field.name)
+            )));
+        }
+        let branch = |route| {
+            let mut branch = self.clone();
+            branch.parts[at].route = route;
+            branch
+        };
+        Ok(way.branches().into_iter().map(branch).collect())
+    }
+
+    /// The key that it enforces, if that is made of the document's own fields.
+    pub(super) fn unique_key(&self) -> Option<UniqueKey> {
+        let field = |part: &IndexPart| {
+            let way = part.route.way();
+            way.field().filter(|_| way.steps.iter().rev().skip(1).all(Step::is_silent))
+        };
+        let fields = self.parts.iter().map(field).collect::<Option<_>>()?;
+        (self.unique && self.partial.is_none())
+            .then_some(UniqueKey { variants: self.variants, fields })
     }
 
     /// The index, and the partial filter that format 1 gave it.
@@ -101,10 +152,13 @@ impl IndexDeclaration {
         let word = |(path, direction): (&str, RawBsonRef<'_>)| {
             format!("{path}_{}", direction.as_i32().unwrap_or(1))
         };
-        let words = Vec::from_iter(raw::fields_of((&key).into()).map(word));
+        let variants = self.variants.into_iter().flat_map(Variants::each);
+        let variants = variants.map(|one| one.first().name.to_owned());
+        let words = Vec::from_iter(variants.chain(raw::fields_of((&key).into()).map(word)));
         let name = self.name.map_or_else(|| words.join("_"), str::to_owned);
         let in_index = |error: Error| error.context(&format!("the filter of the index `{name}`"));
         self.check_is_not_per_element()?;
+        self.check_can_leave_out_variants()?;
         let earlier = self.filter(true).map_err(in_index)?;
         let index = Index {
             key,
@@ -136,7 +190,37 @@ impl IndexDeclaration {
         let present = self.parts.iter().filter(|_| self.unique).filter_map(|part| {
             Some(Node::test(part.route.way().dotted().ok()?, "$type", part.present(in_format_1)?))
         });
-        declared.into_iter().chain(present).reduce(Node::and).map(|node| node.render()).transpose()
+        // A variant without the field would collide on null too, or expire by a field of its own.
+        let is_rule = self.unique || self.expire_after.is_some();
+        let implied = self.parts.iter().filter(|_| is_rule).filter_map(|part| {
+            let way = part.route.way();
+            let is_covered = self.variants.is_some() && matches!(way.steps, [Step::Variant(_), _]);
+            way.in_variants().filter(|_| !is_covered)
+        });
+        let variants = self.variants.map(Node::variant_in).into_iter().chain(implied);
+        let all = declared.into_iter().chain(variants).chain(present);
+        all.reduce(Node::and).map(|node| node.render()).transpose()
+    }
+
+    fn check_can_leave_out_variants(&self) -> Result<()> {
+        let is_in_array = |way: &Way<'_>| {
+            let array = way.steps.iter().position(Step::picks);
+            array.is_some_and(|at| way.after(at).is_conditional())
+        };
+        match self
+            .parts
+            .iter()
+            .map(|part| part.route.way())
+            .find(is_in_array)
+            .filter(|_| self.unique)
+        {
+            Some(way) => Err(Error::invalid(format!(
+                "a unique index cannot leave out the elements whose variant has no `{}`, and those \
+                 would collide; keep the values in a list of their own",
+                way.label()
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// The compiler refuses the types of this kind that it knows.

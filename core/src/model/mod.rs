@@ -1,25 +1,28 @@
 //! The traits that the derives implement, and what they tell the library about a type.
 
+mod id;
 mod index;
 mod reference;
 mod schema;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
+pub use id::{IdField, ImplicitId, key_by_id};
 pub use index::{IndexDeclaration, IndexPart};
 pub use reference::{Identified, Ref, Refers};
 pub use schema::Declaration;
-pub(crate) use schema::{Schema, clauses};
-use serde::{Deserializer, Serialize, Serializer, de::DeserializeOwned};
+pub(crate) use schema::{Schema, UniqueKey, clauses};
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     check::{
-        AllProvided, EnforcedKey, HasOperator, KeyFields, NothingOnStored, Start, State, Unwritten,
+        AllProvided, AllReplaceable, And, Bool, EnforcedKey, HasOperator, KeyFields, No,
+        NothingOnStored, Start, State, Unwritten, Written,
     },
     error::{Error, Result},
-    query::{Dotted, Edits, Key, UNINDEXED_FIELD, Update},
-    shape::{Describe, ONCE_FIELD, Shape, StructInfo},
+    query::{Dotted, Edits, Key, Route, UNINDEXED_FIELD, Update},
+    shape::{ONCE_FIELD, Shape, Shaped},
     value::{Notes, decode_document, encode_document, raw},
 };
 
@@ -28,14 +31,15 @@ use crate::{
     message = "`{Self}` is not a document type",
     note = "add `#[derive(Document)]` and `#[document(collection = \"…\")]` to it"
 )]
-pub trait Model: Serialize + DeserializeOwned + Send + 'static {
-    /// The type of `_id`, without any `Option` around it.
+pub trait Model: Shaped + Serialize + DeserializeOwned + Send + 'static {
+    /// The type of `_id`, without any `Option` around it. It is `ObjectId` if the type has no such
+    /// field.
     type Id: Send + 'static;
 
     /// What [`Database::repository`](crate::Database::repository) gives: a
     /// [`Repository`](crate::Repository), or [`Tenants`](crate::Tenants) if there is a tenant
     /// field.
-    type Handle: From<Opened> + Send;
+    type Handle: From<Opened> + Clone + Send + Sync + 'static;
 
     /// The name of the collection.
     const COLLECTION: &'static str;
@@ -44,6 +48,9 @@ pub trait Model: Serialize + DeserializeOwned + Send + 'static {
     fn update() -> Update<Self, Start> {
         Update::new(Edits::default())
     }
+
+    /// The key of the document with this `_id`, for code that is generic over the document type.
+    fn key(id: Self::Id) -> Key<Self>;
 
     /// The fields that an upsert must provide.
     #[doc(hidden)]
@@ -58,37 +65,61 @@ pub trait Model: Serialize + DeserializeOwned + Send + 'static {
     const SEES_UNKNOWN_FIELDS: bool;
 
     #[doc(hidden)]
-    const DESCRIBE: Describe;
-
-    #[doc(hidden)]
     fn declaration() -> Declaration;
 
     #[doc(hidden)]
-    fn decode_id(stored: RawBsonRef<'_>) -> Result<Self::Id>;
-
-    #[doc(hidden)]
-    fn id_key(id: Self::Id) -> Key<Self>;
-
-    /// The marker of the `_id` field.
-    #[doc(hidden)]
-    type IdField;
-
-    /// Serializes an id by the serde attributes of `_id`.
-    #[doc(hidden)]
-    fn serialize_id<S: Serializer>(id: &Self::Id, serializer: S) -> Result<S::Ok, S::Error>;
-
-    #[doc(hidden)]
-    fn deserialize_id<'de, S: Deserializer<'de>>(deserializer: S) -> Result<Self::Id, S::Error>;
+    type IdField: IdField<Id = Self::Id>;
 }
 
 /// An open collection on its way into a [`Model::Handle`], whose type this folder cannot name.
 pub struct Opened(pub(crate) Arc<dyn std::any::Any + Send + Sync>);
 
-/// A struct that is stored inside documents. `#[derive(Embedded)]` implements it.
-pub trait Embedded {
+/// A type that can be the argument of a generic document or embedded type, as `P` is in `Job<P>`.
+///
+/// That is any type with `#[derive(Embedded)]` or `#[derive(Document)]`, the common scalars, and
+/// the standard containers of these. [`leaf!`](crate::leaf) adds any other.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a type argument of a generic document",
+    label = "its stored form is not known",
+    note = "add `#[derive(Embedded)]` to it or, to keep its inside unknown, `atomdoc::leaf!(YourType);`",
+    note = "in generic code, add the bound `{Self}: atomdoc::Embedded`"
+)]
+pub trait Embedded: Shaped + Serialize + DeserializeOwned + Send + 'static {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Shaped + Serialize + DeserializeOwned + Send + 'static> Embedded for T {}
+
+/// An [`Embedded`] type without write-once or `inc` fields. Generic code needs this bound to set
+/// such a value whole.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` holds a write-once or `inc` field, so it cannot be overwritten whole"
+)]
+pub trait Unprotected: Embedded<Protects = No> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Embedded<Protects = No>> Unprotected for T {}
+
+/// A document type with nothing protected. Generic code needs this bound for
+/// [`replace_one`](crate::Repository::replace_one).
+pub trait Replaceable: Model<Protected: AllReplaceable> {}
+
+impl<D: Model<Protected: AllReplaceable>> Replaceable for D {}
+
+/// A struct with named fields that derives `Embedded`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a struct with named fields that derives `Embedded`",
+    note = "the row of a pipeline, and what a newtype variant of a document holds, must be one"
+)]
+#[doc(hidden)]
+pub trait EmbeddedStruct {
     /// The fields that a pipeline's stage must give a value.
-    #[doc(hidden)]
     type Fields;
+    type IdField: IdField;
+}
+
+impl<T: EmbeddedStruct> EmbeddedStruct for Box<T> {
+    type Fields = T::Fields;
+    type IdField = T::IdField;
 }
 
 /// Some of the fields of `D`, for `.select::<P>()`. `#[derive(Projection)]` implements it.
@@ -97,10 +128,8 @@ pub trait Embedded {
     note = "add `#[derive(Projection)]` and `#[projection(of = {D})]` to it"
 )]
 pub trait Projection<D>: Sized + Send + 'static {
-    /// The stored names to fetch, each with whether it has a default other than `None`. An empty
-    /// one, of a flattened field, needs the whole document.
     #[doc(hidden)]
-    fn paths() -> Vec<(String, bool)>;
+    fn routes() -> Vec<Route>;
 
     #[doc(hidden)]
     fn read(document: &RawDocument) -> Result<Self>;
@@ -135,9 +164,11 @@ pub trait Tenanted: Model {
 pub trait Watched: Model {}
 
 /// A `D` without the fields that the library keeps, for [`create`](crate::Repository::create).
-/// The derive emits one, such as `NewUser` for `User`, if there are such fields.
+/// The derive emits one, such as `NewUser` for `User`, if there are such fields, or if the type is
+/// declared `#[document(new)]`.
 #[diagnostic::on_unimplemented(
     message = "`create` takes the `New…` struct that the derive emits for `{D}`, not `{Self}`",
+    note = "if `{D}` has none, add `#[document(new)]` to it",
     note = "to store a whole `{D}` as it is, use `insert_one`"
 )]
 pub trait New<D> {
@@ -164,16 +195,19 @@ impl<T> Reader<T> {
     where
         T: Projection<D>,
     {
-        let fields = T::paths();
+        let routes = T::routes();
         let unindexed =
-            fields.iter().any(|(_, has_default)| *has_default).then_some(UNINDEXED_FIELD);
-        let paths = fields.into_iter().map(|(path, _)| Dotted::from(path));
-        let paths: Vec<_> = paths.chain(unindexed.map(Dotted::from)).collect();
+            routes.iter().any(|it| it.way().default().is_some()).then_some(UNINDEXED_FIELD);
+        let paths = routes.iter().flat_map(|route| route.way().paths_read()).map(Dotted::from);
+        let mut paths = Vec::from_iter(paths.chain(unindexed.map(Dotted::from)));
+        let mut seen = HashSet::new();
+        paths.retain(|path| seen.insert(path.clone()));
         Self { projection: projection(&paths), decode: T::read }
     }
 }
 
-/// Asks for these paths, and leaves `_id` out unless it is one of them.
+/// Asks for these paths, and leaves `_id` out unless it is one of them. An empty path, that of a
+/// flattened field, needs the whole document.
 pub(crate) fn projection(paths: &[Dotted]) -> Option<RawDocumentBuf> {
     let mut projection = RawDocumentBuf::new();
     for path in paths {
@@ -189,30 +223,70 @@ pub(crate) fn projection(paths: &[Dotted]) -> Option<RawDocumentBuf> {
 pub(crate) fn encode_model<D: Model>(document: &D) -> Result<RawDocumentBuf> {
     let notes = Notes::default();
     let encoded = encode_document(document, &notes)?;
-    if D::SEES_UNKNOWN_FIELDS && raw::get(&encoded, ONCE_FIELD)?.is_some() {
-        return Err(raw::not_a_key(ONCE_FIELD));
+    let shape = D::shape();
+    for name in hidden_fields::<D>() {
+        raw::get(&encoded, name)?.map_or(Ok(()), |_| Err(raw::not_a_key(name)))?;
+    }
+    if shape.reads_as_other((&encoded).into()) {
+        return Err(Error::invalid(
+            "the `#[serde(other)]` variant stands for a document that this program does not know, so \
+             it cannot be stored",
+        ));
     }
     let read = |stored: RawBsonRef<'_>, again: Option<&Notes>| {
         let Some(stored) = stored.as_document() else { return Ok(()) };
         let document = decode_document::<D>(stored)?;
         again.map_or(Ok(()), |notes| encode_document(&document, notes).map(drop))
     };
-    match StructInfo::care(D::DESCRIBE).apply(
-        &Shape::Struct(D::DESCRIBE),
-        (encoded.into(), &notes),
-        read,
-    )? {
+    match shape.care().apply(&shape, (encoded.into(), &notes), read)? {
         RawBson::Document(document) => Ok(document),
         _ => Err(Error::invalid("a document must be stored as a BSON document")),
     }
 }
 
-pub(crate) fn decode_model<D: Model>(document: &RawDocument) -> Result<D> {
-    if D::SEES_UNKNOWN_FIELDS && raw::get(document, ONCE_FIELD)?.is_some() {
-        return decode_document(&raw::with_field(document, ONCE_FIELD, None)?);
+/// The stored fields that the type does not declare, and would trip over.
+pub(crate) fn hidden_fields<D: Model>() -> &'static [&'static str] {
+    match D::SEES_UNKNOWN_FIELDS {
+        false => &[],
+        true if D::shape().field("_id").is_some() => &[ONCE_FIELD],
+        true => &[ONCE_FIELD, "_id"],
     }
-    decode_document(document)
 }
+
+pub(crate) fn decode_model<D: Model>(document: &RawDocument) -> Result<D> {
+    let hidden = hidden_fields::<D>();
+    let decoded = match hidden.iter().all(|name| raw::field_of(document.into(), name).is_none()) {
+        true => decode_document(document),
+        false => {
+            let shown = raw::fields_of(document.into()).filter(|(name, _)| !hidden.contains(name));
+            decode_document(&raw::document(shown)?)
+        }
+    };
+    decoded.map_err(|error| naming_unknown_variant(error, &D::shape(), document))
+}
+
+/// Other stored values stay out of messages, but a variant's name is part of some program's source.
+#[cold]
+fn naming_unknown_variant(error: Error, shape: &Shape, document: &RawDocument) -> Error {
+    let Some(name) = shape.unknown_variant(document.into()) else { return error };
+    let id = raw::field_of(document.into(), "_id").and_then(|id| bson::Bson::try_from(id).ok());
+    let reason = format!(
+        "the document with the `_id` {:.80} has the unknown variant `{name:.80}`; add that to the enum, \
+         or one with `#[serde(other)]`",
+        id.unwrap_or_default().to_string()
+    );
+    Error::decode(error.path().unwrap_or_default(), &reason, document)
+}
+
+pub(crate) fn decode_id<D: Model>(stored: &RawBson) -> Result<D::Id> {
+    D::IdField::decode(stored.as_raw_bson_ref())
+}
+
+/// The required fields, unless the key or the update is checked only before sending.
+type ToProvide<K, S, Required> = <And<
+    <<S as State>::Paths as Written>::IsTracked,
+    <<K as KeyFields>::Paths as Written>::IsTracked,
+> as Bool>::Either<Required, ()>;
 
 /// An update that makes a whole `D` together with the key `K`.
 pub trait Upserts<D, K>: State {}
@@ -221,6 +295,6 @@ where
     S::Started: HasOperator,
     S::OnStored: NothingOnStored,
     K::Enforced: EnforcedKey,
-    D::Required: AllProvided<K::Paths, S::Paths>,
+    ToProvide<K, S, D::Required>: AllProvided<K::Paths, S::Paths>,
 {
 }

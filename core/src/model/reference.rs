@@ -4,15 +4,17 @@ use std::{
     cmp::Ordering,
     collections::{BTreeSet, HashSet, VecDeque},
     fmt,
-    hash::{Hash, Hasher},
+    hash::{Hash, Hasher, RandomState},
 };
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Model;
+use super::{IdField, Model};
 use crate::{
-    check::{Comparable, Dynamic, Ordered, Yes},
+    check::{Comparable, Dynamic, No, Ordered, Yes},
     query::{Filter, IntoFilter, IntoKey, Key},
+    shape::{Depth, Shape, Shaped},
 };
 
 /// The id of a document of type `D`. It is stored, and written in JSON, exactly as that
@@ -49,7 +51,7 @@ impl<D: Model> Ref<D> {
 }
 
 #[diagnostic::on_unimplemented(
-    message = "the `_id` of `{Self}` is an `Option`, so a document may have no id to refer to",
+    message = "a `{Self}` may have no `_id` field, or `None` in it, so there is no id to refer to",
     note = "use `Ref::new(id)`"
 )]
 #[doc(hidden)]
@@ -81,9 +83,19 @@ macro_rules! holders {
 }
 
 holders!(0 => Option<R>);
-holders!(1 => Vec<R>, VecDeque<R>, BTreeSet<R>, HashSet<R>);
+holders!(1 => Vec<R>, VecDeque<R>, BTreeSet<R>, HashSet<R>, IndexSet<R, RandomState>);
 
 impl<D: Model<IdField: Comparable<D::Id>>> Ordered for Ref<D> {}
+
+impl<D: Model> Shaped for Ref<D> {
+    type Inspect<N: Depth> = No;
+    type Protects = No;
+    type IsEnum = No;
+
+    fn shape() -> Shape {
+        Shape::of_leaf::<Self>()
+    }
+}
 
 macro_rules! keys {
     ($($reference:ty $(where $bound:ident)? => $id:expr;)*) => {$(
@@ -92,7 +104,7 @@ macro_rules! keys {
             type Fields = Dynamic;
 
             fn into_key(self) -> Key<D> {
-                D::id_key($id(self))
+                D::key($id(self))
             }
         }
 
@@ -114,13 +126,13 @@ keys! {
 
 impl<D: Model> Serialize for Ref<D> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        D::serialize_id(&self.0, serializer)
+        D::IdField::serialize(&self.0, serializer)
     }
 }
 
 impl<'de, D: Model> Deserialize<'de> for Ref<D> {
     fn deserialize<S: Deserializer<'de>>(deserializer: S) -> Result<Self, S::Error> {
-        D::deserialize_id(deserializer).map(Self)
+        D::IdField::deserialize(deserializer).map(Self)
     }
 }
 

@@ -1,14 +1,14 @@
-use std::{collections::HashSet, sync::OnceLock};
+use std::{any::TypeId, collections::HashSet, sync::OnceLock};
 
-use bson::{RawBsonRef, RawDocumentBuf};
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 use parking_lot::Mutex;
 
-use super::{IndexDeclaration, IndexPart, Model};
+use super::{ImplicitId, IndexDeclaration, IndexPart, Model};
 use crate::{
     backend::{Index, Settings},
     error::{Error, Result},
     query::{Exact, IntoFilter, Node, format1, without_conversions},
-    shape::{Describe, FieldInfo, FieldRole, Shape},
+    shape::{FieldInfo, FieldRole, Scalar, Shape, StructInfo, Variants},
     value::raw,
 };
 
@@ -69,10 +69,36 @@ pub(crate) fn clauses(settings: &Settings) -> Vec<RawDocumentBuf> {
     }
 }
 
+/// Fields of the document itself that no two documents share.
+#[derive(Clone)]
+pub(crate) struct UniqueKey {
+    /// The variants for which that holds, unless it is all of them.
+    pub(crate) variants: Option<Variants>,
+    pub(crate) fields: Vec<&'static FieldInfo>,
+}
+
+impl UniqueKey {
+    fn has_several_forms(&self) -> bool {
+        let has_several = |field: &&FieldInfo| {
+            !field.shape.has_one_form() || field.name != "_id" && field.non_null_default().is_some()
+        };
+        // An index holds the elements of an array, whatever their order.
+        self.fields.iter().all(|it| !it.shape.may_be_array()) && self.fields.iter().any(has_several)
+    }
+
+    fn never_changes(&self) -> bool {
+        let is_fixed = |field: &&FieldInfo| {
+            use FieldRole::{AutoIncrement, Tenant, WriteOnce};
+            matches!(field.role, WriteOnce | AutoIncrement | Tenant) && field.none().is_none()
+        };
+        self.variants.is_none() && self.fields.iter().all(is_fixed)
+    }
+}
+
 /// A declaration, rendered. An untyped collection has the empty one.
 #[derive(Default)]
 pub(crate) struct Schema {
-    pub(crate) describe: Option<Describe>,
+    pub(crate) shape: Option<Shape>,
     /// Each index, with the partial filter that format 1 gave it.
     pub(crate) indexes: Vec<(Index, Option<RawDocumentBuf>)>,
     pub(crate) invariants: Vec<Invariant>,
@@ -88,29 +114,37 @@ pub(crate) struct Schema {
     pub(crate) stored_indexes: Vec<Index>,
     /// The shard key, if a write to one document must have it in its filter.
     pub(crate) routing_key: Option<RawDocumentBuf>,
-    /// The fields of each unique key of which one value can be stored in several ways.
-    pub(crate) keys_of_several_forms: Vec<Vec<&'static FieldInfo>>,
+    /// The unique keys of which one value can be stored in several ways.
+    pub(crate) keys_of_several_forms: Vec<UniqueKey>,
+    /// If the type has no `_id`: a unique key that never changes, and so names a whole document.
+    pub(crate) natural_key: Option<UniqueKey>,
     /// The few fields that the library keeps, which every write looks for.
     kept: Vec<&'static FieldInfo>,
 }
 
 impl Schema {
     pub(crate) fn of<D: Model>() -> Result<Self> {
-        let (fields, declared) = (D::DESCRIBE().stored(), D::declaration());
+        let (shape, declared) = (D::shape(), D::declaration());
         // This describes each nested struct now, so that a default which varies is seen to.
-        Shape::Struct(D::DESCRIBE).all_fields().into_iter().try_for_each(check_field)?;
+        shape.all_fields().into_iter().try_for_each(check_field)?;
+        check_id::<D>(&shape)?;
         let is_kept = |field: &&FieldInfo| {
-            use FieldRole::{Inc, Set, SetInc, WriteOnce};
-            !matches!(field.role, Set | WriteOnce | Inc | SetInc)
+            use FieldRole::{Inc, Set, SetInc, Tag, WriteOnce};
+            !matches!(field.role, Set | WriteOnce | Inc | SetInc | Tag)
         };
+        // The derive has made sure that all variants keep the same fields.
+        let kept = shape.structs().map(|info| Vec::from_iter(info.fields.iter().filter(is_kept)));
         let shard_key = Some(declared.shard_key).filter(|parts| !parts.is_empty());
-        let indexes: Vec<_> =
-            declared.indexes.iter().map(IndexDeclaration::render).collect::<Result<_>>()?;
-        let whole = indexes.iter().zip(&declared.indexes).filter(|(_, it)| it.partial.is_none());
+        let split = declared.indexes.into_iter().map(IndexDeclaration::split);
+        let declarations = split.collect::<Result<Vec<_>>>()?.concat();
+        let indexes = declarations.iter().map(IndexDeclaration::render).collect::<Result<_>>()?;
+        let id = shape.field("_id").map(|id| UniqueKey { variants: None, fields: vec![id] });
+        let keys = || declarations.iter().filter_map(IndexDeclaration::unique_key);
         Ok(Self {
-            describe: Some(D::DESCRIBE),
-            keys_of_several_forms: keys_of_several_forms(fields, whole.map(|(it, _)| &it.0)),
-            kept: fields.iter().filter(is_kept).collect(),
+            natural_key: keys().find(UniqueKey::never_changes).filter(|_| id.is_none()),
+            keys_of_several_forms: keys().chain(id).filter(UniqueKey::has_several_forms).collect(),
+            kept: kept.max_by_key(Vec::len).unwrap_or_default(),
+            shape: Some(shape),
             indexes,
             invariants: declared
                 .invariants
@@ -125,13 +159,14 @@ impl Schema {
         })
     }
 
-    /// The top-level fields as they are stored.
-    pub(crate) fn fields(&self) -> &'static [FieldInfo] {
-        self.describe.map_or(&[], |describe| describe().stored())
+    pub(crate) fn field(&self, name: &str) -> Option<&'static FieldInfo> {
+        self.shape.as_ref()?.field(name)
     }
 
-    pub(crate) fn field(&self, name: &str) -> Option<&'static FieldInfo> {
-        self.describe?().field(name)
+    /// The struct that a document is stored as. For an enum that is its variant's.
+    pub(crate) fn struct_of(&self, document: &RawDocument) -> Result<&'static StructInfo> {
+        let info = self.shape.as_ref().and_then(|shape| shape.struct_of(document.into()));
+        info.ok_or_else(|| Error::invalid("the document is of no variant that its type has"))
     }
 
     /// The field that the library keeps in this role.
@@ -167,22 +202,34 @@ fn check_field(field: &FieldInfo) -> Result<()> {
         _ if field.is_flattened && field.shape.is_optional() => {
             "cannot be both flattened and an `Option`"
         }
+        _ if field.is_flattened && field.shape.as_enum().is_some_and(|it| it.tag.is_none()) => {
+            "is flattened, so its enum needs a `#[serde(tag = \"…\")]`, or no derive of atomdoc's"
+        }
         _ => return Ok(()),
     };
     Err(Error::invalid(format!("`{}` {problem}", field.name)))
 }
 
-fn keys_of_several_forms<'a>(
-    fields: &'static [FieldInfo],
-    indexes: impl Iterator<Item = &'a Index>,
-) -> Vec<Vec<&'static FieldInfo>> {
-    // An index holds the elements of an array, whatever their order.
-    let field = |name: &str| fields.iter().find(|it| it.name == name && !it.shape.may_be_array());
-    let unique = indexes.filter(|index| index.unique);
-    let unique = unique.map(|it| raw::entries(&it.key).flatten().map(|it| field(it.0)).collect());
-    let has_several = |field: &&FieldInfo| {
-        !field.shape.has_one_form() || field.name != "_id" && field.non_null_default().is_some()
+/// The derive cannot see an `_id` inside a flattened struct or a newtype variant.
+fn check_id<D: Model>(shape: &Shape) -> Result<()> {
+    let known =
+        shape.as_enum().into_iter().flat_map(|info| &info.variants).filter(|it| !it.is_other);
+    let ids = Vec::from_iter(
+        shape.as_struct().into_iter().chain(known.map(|it| &it.stored)).map(|it| it.field("_id")),
+    );
+    let is_implicit = TypeId::of::<D::IdField>() == TypeId::of::<ImplicitId>();
+    let fits = |id: &Option<&FieldInfo>| match (id, ids[0]) {
+        (Some(id), Some(first)) => {
+            id.type_id == first.type_id
+                && (!is_implicit || id.shape.scalar() == Some(Scalar::ObjectId))
+        }
+        (id, first) => id.is_none() && first.is_none(),
     };
-    let keys = unique.chain([field("_id").map(|id| vec![id])]).flatten();
-    keys.filter(|key: &Vec<_>| key.iter().any(has_several)).collect()
+    match ids.iter().all(fits) {
+        true => Ok(()),
+        false => Err(Error::invalid(
+            "`_id` must be of one type in every variant, and only an `ObjectId` can be inside a \
+             flattened struct; make it a field of the document itself",
+        )),
+    }
 }

@@ -6,10 +6,12 @@ mod filter;
 pub(crate) mod stage;
 mod update;
 
-pub use expression::{Alike, Arithmetic, Expr, Expression, Fills, Number, OneValue, Value};
+pub use expression::{
+    Alike, Arithmetic, AsNumber, Expr, Expression, Fills, Lift, Number, NumberOf, OneValue, Value,
+};
 pub(crate) use expression::{ROOT, THIS, Term, UNINDEXED_FIELD, Width, without_conversions};
-pub use field::{Field, Route, Step, element};
-pub(crate) use field::{Way, exactly};
+pub use field::{Field, IntoVariant, Route, Step, Variant, element};
+pub(crate) use field::{NO_ID, Slot, Way, exactly};
 pub use filter::{
     Collation, Filter, IntoFilter, IntoKey, IntoSort, Key, Node, Operands, Predicate, Sort,
 };
@@ -18,4 +20,4 @@ pub(crate) use filter::{
 };
 pub(crate) use stage::LARGEST_COUNT;
 pub(crate) use update::{Edits, Guard, GuardKind, NEW_FIELD, Operator};
-pub use update::{Push, Update};
+pub use update::{Part, Patch, Patching, PlainPart, Push, Update, patched};

@@ -10,8 +10,8 @@ use crate::{
     check::{Filterable, NotFlattened, NotIndexed, Place, SameDocument},
     database::Call,
     error::Result,
-    query::{Field, IntoFilter, ROOT, Step, Term},
-    shape::{Scalar, Shape},
+    query::{Field, IntoFilter, ROOT, Slot, Step, Term},
+    shape::Shape,
     value::raw,
 };
 
@@ -29,7 +29,7 @@ impl<D> Repository<D> {
         M::Form: NotFlattened<M>,
         <M::Place as Place>::Indexes: NotIndexed<M>,
     {
-        Distinct { count: self.count(filter), field: field.erased() }
+        Distinct { count: self.count(filter), field: Slot::new(field.route(), field.slot().codec) }
     }
 }
 
@@ -37,7 +37,7 @@ impl<D> Repository<D> {
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Distinct<V> {
     count: Count,
-    field: Field<(), V, ()>,
+    field: Slot<V, ()>,
 }
 
 impl<V> Distinct<V> {
@@ -46,9 +46,10 @@ impl<V> Distinct<V> {
     /// shards it also sees orphaned documents, and cannot run in a transaction.
     fn suits_command(&self, call: &Call<'_>, query: &Query) -> bool {
         let way = self.field.way();
-        let is_scalar = matches!(way.shape(), Shape::Scalar(scalar) if *scalar != Scalar::Decimal);
+        let is_scalar = matches!(way.shape(), Shape::Scalar(scalar) if !scalar.is_decimal());
         let defaults = |count| way.up_to(count).default();
         is_scalar
+            && !way.is_conditional()
             && (1..=way.steps.len()).filter_map(defaults).all(|it| raw::is_empty_array(&it))
             && way.steps.iter().filter(|step| step.picks()).count() <= 1
             && query.collation.is_none()

@@ -6,7 +6,7 @@ use super::Repository;
 use crate::{
     backend::Options,
     error::Result,
-    model::{Model, New, decode_model, encode_model},
+    model::{Model, New, decode_id, decode_model, encode_model},
     table::{Action, Statement, id_of},
 };
 
@@ -74,7 +74,7 @@ action!([D: Model] InsertOne<D> => D::Id, |action| {
     let table = &action.repository.table;
     let call = table.call(action.options);
     let plan = table.plan(Statement::of_document(Action::Insert, action.document))?;
-    let id = D::decode_id(id_of(plan.document()?)?.as_raw_bson_ref())?;
+    let id = decode_id::<D>(&id_of(plan.document()?)?)?;
     table.run(&call, plan).await.map(|_| id)
 });
 
@@ -98,7 +98,7 @@ action!([D: Model] InsertMany<D> => Vec<D::Id>, |action| {
     let table = &action.repository.table;
     let writes = action.documents.into_iter().map(|it| Statement::of_document(Action::Insert, it));
     let done = table.run_batch(&table.call(action.options), writes, action.ordered).await?;
-    done.inserted.iter().map(|(_, id)| D::decode_id(id.as_raw_bson_ref())).collect()
+    done.inserted.iter().map(|(_, id)| decode_id::<D>(id)).collect()
 });
 
 /// A call of [`Repository::create`].

@@ -9,7 +9,7 @@ use bson::RawDocument;
 use super::{Find, Repository};
 use crate::{
     error::Result,
-    model::{Model, Reader, Ref, decode_model},
+    model::{Model, Reader, Ref, decode_id, decode_model},
     query::Selection,
     table::id_of,
     value::encode_value,
@@ -31,7 +31,7 @@ impl<D: Model<Id: Eq + Hash>> Repository<D> {
 }
 
 fn entry<D: Model>(document: &RawDocument) -> Result<(Ref<D>, D)> {
-    Ok((Ref::new(D::decode_id(id_of(document)?.as_raw_bson_ref())?), decode_model(document)?))
+    Ok((Ref::new(decode_id::<D>(&id_of(document)?)?), decode_model(document)?))
 }
 
 /// A call of [`Repository::load`].

@@ -1,6 +1,6 @@
 use crate::{
     error::{Error, Result},
-    model::Model,
+    model::{Model, decode_id},
     table::Done,
 };
 
@@ -91,5 +91,5 @@ pub struct BulkOutcome<Id> {
 }
 
 pub(super) fn typed_ids<D: Model>(ids: &[(usize, bson::RawBson)]) -> Result<Vec<(usize, D::Id)>> {
-    ids.iter().map(|(at, id)| Ok((*at, D::decode_id(id.as_raw_bson_ref())?))).collect()
+    ids.iter().map(|(at, id)| Ok((*at, decode_id::<D>(id)?))).collect()
 }

@@ -10,7 +10,6 @@ use crate::{
     error::{Error, ErrorKind, Result},
     model::{Model, Versioned, decode_model, encode_model},
     query::{IntoFilter, IntoKey, Selection},
-    shape::Shape,
     table::Table,
 };
 
@@ -132,7 +131,7 @@ where
                 let old = encode_model(&document)?;
                 (self.change)(&mut document).into_result()?;
                 let new = encode_model(&document)?;
-                if Shape::Struct(D::DESCRIBE).same((&old).into(), (&new).into()) {
+                if D::shape().same((&old).into(), (&new).into()) {
                     return Ok(document);
                 }
                 if table.version_of(&old)? != table.version_of(&new)? {

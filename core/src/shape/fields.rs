@@ -7,7 +7,7 @@ use std::{
 
 use bson::{DateTime, RawArrayBuf, RawBson, RawBsonRef, RawDocumentBuf, oid::ObjectId};
 
-use super::{Codec, Missing, Scalar, Shape, readable::Care};
+use super::{Codec, Missing, Shape, readable::Care};
 use crate::{error::Result, value::raw};
 
 /// Gives a struct's description. It is a function, so that a struct can hold itself.
@@ -26,8 +26,9 @@ pub struct StructInfo {
 pub struct FieldInfo {
     /// The stored name, or the Rust name of a flattened field.
     pub(crate) name: &'static str,
-    /// The struct that declares it, and its position there.
-    pub(crate) place: (Describe, usize),
+    /// The struct that declares it.
+    pub(crate) owner: Option<Describe>,
+    pub(crate) type_id: TypeId,
     pub(crate) role: FieldRole,
     pub(crate) shape: Shape,
     pub(crate) missing: Missing,
@@ -39,6 +40,8 @@ pub struct FieldInfo {
     pub(crate) is_in_unique_index: bool,
     /// Whether its type is written `Option<..>`. Format 1 took no other type for one.
     pub(crate) is_spelt_option: bool,
+    /// Makes its value in a new document.
+    pub(crate) generate: Option<fn() -> Result<RawBson>>,
     /// The `$type` that a unique index asks for to leave `None` out, if it is one alias.
     type_alias: Option<&'static str>,
     /// The default when the struct was first described, to tell whether it varies.
@@ -60,6 +63,8 @@ pub enum FieldRole {
     UpdatedAt,
     AutoIncrement,
     Tenant,
+    /// The name of an enum's variant.
+    Tag,
 }
 
 /// A value, and whether serde leaves its field out.
@@ -96,7 +101,12 @@ impl<V> Values for Codec<V> {
 }
 
 impl StructInfo {
-    pub fn new(fields: Vec<FieldInfo>, unwritten: &'static [&'static str]) -> Self {
+    pub fn new(
+        own: Describe,
+        mut fields: Vec<FieldInfo>,
+        unwritten: &'static [&'static str],
+    ) -> Self {
+        fields.iter_mut().for_each(|field| field.owner = Some(own));
         Self { fields, unwritten, stored: OnceLock::new(), care: OnceLock::new() }
     }
 
@@ -105,9 +115,20 @@ impl StructInfo {
     pub(crate) fn stored(&self) -> &[FieldInfo] {
         let expand = |field: &FieldInfo| match &field.shape {
             Shape::Struct(describe) if field.is_flattened => {
-                let role = |own| if field.is_settable() { own } else { field.role };
+                // One that protects nothing may be a snapshot, whose roles do not count.
+                let role = |own| match own {
+                    _ if !field.is_settable() => field.role,
+                    _ if field.protects || own == FieldRole::SetInc => own,
+                    _ => FieldRole::Set,
+                };
                 let inner = describe().stored().iter().cloned();
-                inner.map(|inner| FieldInfo { role: role(inner.role), ..inner }).collect()
+                inner
+                    .map(|it| FieldInfo {
+                        role: role(it.role),
+                        protects: it.protects && field.protects,
+                        ..it
+                    })
+                    .collect()
             }
             _ => vec![field.clone()],
         };
@@ -126,6 +147,22 @@ impl StructInfo {
 
     pub(crate) fn field(&self, name: &str) -> Option<&FieldInfo> {
         self.named().find(|field| field.name == name)
+    }
+
+    /// The enums that are flattened into it.
+    pub(crate) fn open_enums(&self) -> impl Iterator<Item = &Shape> {
+        self.open().map(|field| &field.shape).filter(|shape| shape.as_enum().is_some())
+    }
+
+    /// The flattened field that takes the names which no field and no enum's variant has.
+    pub(crate) fn open_rest(&self) -> Option<&FieldInfo> {
+        let others = || self.open().filter(|field| field.shape.as_enum().is_none());
+        others().find(|field| field.shape.is_map()).or_else(|| others().next())
+    }
+
+    /// Whether it has a write-once or `inc` field, however deep.
+    pub(crate) fn protects(&self) -> bool {
+        self.fields.iter().any(|it| it.protects || !it.is_settable() && it.role != FieldRole::Tag)
     }
 
     /// The names that no key of a flattened field can have.
@@ -149,14 +186,15 @@ pub(crate) const ONCE_FIELD: &str = "_atomdoc_once";
 impl FieldInfo {
     pub(crate) fn new<V: 'static>(
         name: &'static str,
-        place: (Describe, usize),
         role: FieldRole,
         shape: Shape,
         codec: Codec<V>,
     ) -> Self {
         Self {
             name,
-            place,
+            owner: None,
+            type_id: TypeId::of::<V>(),
+            generate: None,
             role,
             shape,
             missing: codec.missing,
@@ -188,9 +226,18 @@ impl FieldInfo {
         Self { is_spelt_option: true, ..self }
     }
 
-    /// For a field that is stored through `with`, whose shape so far is what that asks for.
+    pub fn generated(self, generate: fn() -> Result<RawBson>) -> Self {
+        Self { generate: Some(generate), ..self }
+    }
+
+    /// Whether two variants declare it alike, so that it is one field in both.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        (self.name, self.role, self.type_id) == (other.name, other.role, other.type_id)
+    }
+
+    /// For a field that is stored through `with`.
     pub fn custom(self) -> Self {
-        let shape = self.shape.clone().tried(&|value| self.coerce(value));
+        let shape = self.shape.clone();
         let is_null = self.none().is_some_and(|none| none.value == RawBson::Null);
         let shape =
             if is_null && !shape.is_optional() { Shape::Optional(shape.into()) } else { shape };
@@ -240,11 +287,11 @@ impl FieldInfo {
     /// a counter.
     pub(crate) fn initial(&self) -> Option<Encoded> {
         self.values.default().or_else(|| self.none()).or_else(|| {
-            let zero = match &self.shape {
+            let zero = match self.shape.present() {
                 _ if !matches!(self.role, FieldRole::Inc | FieldRole::SetInc) => return None,
                 Shape::List(_) => RawArrayBuf::new().into(),
                 Shape::Map { .. } => RawDocumentBuf::new().into(),
-                Shape::Scalar(Scalar::Decimal) => raw::decimal("0"),
+                Shape::Scalar(scalar) if scalar.is_decimal() => raw::decimal("0"),
                 _ => RawBson::Int32(0),
             };
             self.encoded(zero.as_raw_bson_ref()).ok()

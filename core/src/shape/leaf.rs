@@ -2,20 +2,20 @@
 
 use std::cell::Cell;
 
-use bson::{DateTime, RawArrayBuf, RawBson, RawBsonRef};
+use bson::{DateTime, RawArrayBuf, RawBson, RawBsonRef, oid::ObjectId};
 use serde::{
     Deserializer, Serialize,
     de::{DeserializeOwned, Error as _, Visitor, value::Error as Refusal},
 };
 
-use super::{Outside, Range, Scalar, Shape, UNKNOWN};
+use super::{Codec, Outside, Range, Scalar, Shape, UNKNOWN};
 use crate::{
     error::Result,
     value::{decode_value, encode_value, raw},
 };
 
 /// Decodes a value as some type, and encodes it again.
-pub(super) type Coerce<'a> = &'a dyn Fn(RawBsonRef<'_>) -> Result<RawBson>;
+type Coerce<'a> = &'a dyn Fn(RawBsonRef<'_>) -> Result<RawBson>;
 
 /// What a type first asks a deserializer for. That stops it, so it never makes a value.
 pub fn expected<T: DeserializeOwned>() -> Shape {
@@ -30,12 +30,17 @@ pub(super) fn none<T: DeserializeOwned>() -> Option<T> {
 }
 
 impl Shape {
-    pub(crate) fn of_leaf<T: Serialize + DeserializeOwned>() -> Self {
+    pub fn of_leaf<T: Serialize + DeserializeOwned>() -> Self {
         expected::<T>().tried(&|value| encode_value(&decode_value::<T>(value)?))
     }
 
+    /// The shape of a value that is stored through `with`, from what its reader asks for.
+    pub fn of_codec<V>(self, codec: Codec<V>) -> Self {
+        self.tried(&|value| codec.encode(&(codec.decode)(value)?))
+    }
+
     /// Narrows what a type asks for to what it accepts.
-    pub(super) fn tried(self, coerce: Coerce<'_>) -> Self {
+    fn tried(self, coerce: Coerce<'_>) -> Self {
         let stored = |value: &RawBson| coerce(value.as_raw_bson_ref()).ok();
         match self {
             Self::Optional(inner) => Self::Optional(inner.tried(coerce).into()),
@@ -46,14 +51,23 @@ impl Shape {
                 let other = stored(&"\0".into()).and_then(|name| Some(name.as_str()?.to_owned()));
                 Self::Enum { names, other }
             }
+            // A module that reads an `ObjectId` into another type asks for its bytes.
+            Self::Scalar(Scalar::Other) => {
+                let id = RawBson::from(ObjectId::from_bytes([0; 12]));
+                Self::Scalar(if stored(&id) == Some(id) { Scalar::ObjectId } else { Scalar::Other })
+            }
             // BSON's own types ask for anything, and then refuse what they are not.
             Self::Opaque(Outside::Unknown) => {
                 let survives = |value: &RawBson| stored(value).as_ref() == Some(value);
                 let uuid = bson::Binary::from_uuid(bson::Uuid::from_bytes([0; 16]));
                 if survives(&RawArrayBuf::new().into()) {
                     self
-                } else if survives(&raw::decimal("1")) {
+                } else if survives(&raw::decimal("1E+40")) {
                     Self::Scalar(Scalar::Decimal)
+                } else if survives(&raw::decimal("1")) {
+                    Self::Scalar(Scalar::ShortDecimal)
+                } else if survives(&ObjectId::from_bytes([0; 12]).into()) {
+                    Self::Scalar(Scalar::ObjectId)
                 } else if survives(&DateTime::from_millis(0).into()) || survives(&uuid.into()) {
                     Self::Scalar(Scalar::Other)
                 } else {

@@ -4,21 +4,26 @@
 mod codec;
 mod fields;
 mod leaf;
+mod per_type;
 mod probe;
 mod readable;
 mod same;
 mod shaped;
+mod variants;
+pub mod with;
 
-use std::slice;
+use std::{any::TypeId, cell::RefCell, slice};
 
-use bson::RawBson;
+use bson::{RawBson, RawBsonRef};
 pub use codec::Codec;
 pub(crate) use codec::Missing;
 pub use fields::{Describe, FieldInfo, FieldRole, StructInfo};
 pub(crate) use fields::{Encoded, ONCE_FIELD, any_but_null};
 pub use leaf::expected;
+pub use per_type::PerType;
 pub use probe::*;
 pub use shaped::*;
+pub use variants::{Content, EnumInfo, Enumerated, Tagging, VariantInfo, Variants};
 
 /// The stored form of a value.
 #[derive(Clone)]
@@ -37,7 +42,10 @@ pub enum Shape {
         has_text_keys: bool,
     },
     Struct(Describe),
-    /// An externally tagged enum: a variant's name, or a document of one field with that name.
+    /// An enum with our derive.
+    Variants(fn() -> &'static EnumInfo),
+    /// An externally tagged enum without it: a variant's name, or a document of one field with that
+    /// name.
     Enum {
         names: &'static [&'static str],
         /// The variant that any other name reads as.
@@ -45,6 +53,16 @@ pub enum Shape {
     },
     /// A type with no derive of ours, of which only the outside is known.
     Opaque(Outside),
+    Marked(Mark, Box<Shape>),
+}
+
+/// What matters about a value only when it is overwritten.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mark {
+    /// A map or a set that keeps its order, although equality ignores it.
+    KeepsOrder,
+    /// A newtype that gives its value a protected role, or a leaf that holds one.
+    Protected,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,7 +72,16 @@ pub enum Scalar {
     Single,
     Double,
     Decimal,
+    /// A decimal of at most 96 bits and 28 places, as those of rust_decimal are.
+    ShortDecimal,
+    ObjectId,
     Other,
+}
+
+impl Scalar {
+    pub(crate) fn is_decimal(self) -> bool {
+        matches!(self, Self::Decimal | Self::ShortDecimal)
+    }
 }
 
 /// The values of a type of whole numbers.
@@ -80,11 +107,43 @@ pub(crate) static UNKNOWN: Shape = Shape::Opaque(Outside::Unknown);
 impl Shape {
     /// The shape of a value that is not `None`.
     pub(crate) fn present(&self) -> &Self {
-        if let Self::Optional(inner) = self { inner.present() } else { self }
+        if let Self::Optional(inner) | Self::Marked(_, inner) = self {
+            inner.present()
+        } else {
+            self
+        }
     }
 
     pub(crate) fn is_optional(&self) -> bool {
-        matches!(self, Self::Optional(_))
+        if let Self::Marked(_, inner) = self {
+            inner.is_optional()
+        } else {
+            matches!(self, Self::Optional(_))
+        }
+    }
+
+    pub(crate) fn is_marked(&self, mark: Mark) -> bool {
+        match self {
+            Self::Marked(own, _) if *own == mark => true,
+            Self::Optional(inner) | Self::Marked(_, inner) => inner.is_marked(mark),
+            _ => false,
+        }
+    }
+
+    /// The shape of the newtype `T`, which is that of its value. Inside itself it is unknown.
+    pub fn of_newtype<T: 'static>(inner: fn() -> Self) -> Self {
+        thread_local!(static AROUND: RefCell<Vec<TypeId>> = const { RefCell::new(Vec::new()) });
+        if AROUND.with_borrow(|around| around.contains(&TypeId::of::<T>())) {
+            return UNKNOWN.clone();
+        }
+        AROUND.with_borrow_mut(|around| around.push(TypeId::of::<T>()));
+        let shape = inner();
+        AROUND.with_borrow_mut(Vec::pop);
+        shape
+    }
+
+    pub fn protected_if(self, is_protected: bool) -> Self {
+        if is_protected { Self::Marked(Mark::Protected, self.into()) } else { self }
     }
 
     pub(crate) fn scalar(&self) -> Option<Scalar> {
@@ -97,6 +156,50 @@ impl Shape {
 
     pub(crate) fn as_struct(&self) -> Option<&'static StructInfo> {
         if let Self::Struct(describe) = self.present() { Some(describe()) } else { None }
+    }
+
+    pub(crate) fn as_enum(&self) -> Option<&'static EnumInfo> {
+        if let Self::Variants(describe) = self.present() { Some(describe()) } else { None }
+    }
+
+    pub(crate) fn is_map(&self) -> bool {
+        matches!(self.present(), Self::Map { .. })
+    }
+
+    /// The struct that a document of this shape is stored as. For an enum that is its variant's.
+    pub(crate) fn struct_of(&self, value: RawBsonRef<'_>) -> Option<&'static StructInfo> {
+        value.as_document()?;
+        self.as_struct().or_else(|| Some(&self.as_enum()?.variant_of(value)?.stored))
+    }
+
+    /// Whether the value reads as an enum's `#[serde(other)]` variant, whatever name is stored.
+    pub(crate) fn reads_as_other(&self, value: RawBsonRef<'_>) -> bool {
+        match (self.present(), value.as_str()) {
+            (Self::Variants(describe), _) => {
+                describe().variant_of(value).is_some_and(|it| it.is_other)
+            }
+            (Self::Enum { names, other: Some(other) }, Some(name)) => {
+                name == other || !names.contains(&name)
+            }
+            _ => false,
+        }
+    }
+
+    /// Each struct that a value of this shape can be stored as.
+    pub(crate) fn structs(&self) -> impl Iterator<Item = &'static StructInfo> + use<> {
+        let variants = self.as_enum().into_iter().flat_map(|info| &info.variants);
+        self.as_struct().into_iter().chain(variants.map(|variant| &variant.stored))
+    }
+
+    /// The named fields of a struct or a variant, with those of the enums that are flattened into it.
+    pub(crate) fn fields_in(&self, value: RawBsonRef<'_>) -> Vec<&'static FieldInfo> {
+        let Some(info) = self.struct_of(value) else { return Vec::new() };
+        info.named().chain(info.open_enums().flat_map(|shape| shape.fields_in(value))).collect()
+    }
+
+    /// The field of this name, in the first variant that has one.
+    pub(crate) fn field(&self, name: &str) -> Option<&'static FieldInfo> {
+        self.structs().find_map(|info| info.field(name))
     }
 
     /// The shape of each element of a list or a set, or of each value of a map.
@@ -118,7 +221,7 @@ impl Shape {
     fn children(&self) -> &[Self] {
         match self {
             Self::Optional(inner) | Self::List(inner) | Self::Set(inner) => slice::from_ref(inner),
-            Self::Map { values, .. } => slice::from_ref(values),
+            Self::Map { values: inner, .. } | Self::Marked(_, inner) => slice::from_ref(inner),
             Self::Tuple(items) => items,
             _ => &[],
         }
@@ -158,6 +261,9 @@ impl Shape {
         match self {
             Self::Set(_) | Self::Map { .. } | Self::Struct(_) => false,
             Self::Enum { other, .. } => other.is_none(),
+            Self::Variants(describe) => {
+                describe().variants.iter().all(|variant| variant.is_text() && !variant.is_other)
+            }
             _ => self.children().iter().all(Self::has_one_form),
         }
     }
@@ -172,8 +278,7 @@ impl Shape {
         let (mut unread, mut fields) = (vec![self], Vec::<&FieldInfo>::new());
         while let Some(shape) = unread.pop() {
             unread.extend(shape.children());
-            let Self::Struct(describe) = shape else { continue };
-            for field in &describe().fields {
+            for field in shape.structs().flat_map(|info| &info.fields) {
                 if !fields.iter().any(|known| std::ptr::eq(*known, field)) {
                     fields.push(field);
                     unread.push(&field.shape);

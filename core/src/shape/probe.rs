@@ -9,13 +9,16 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{
     Shape, UNKNOWN,
     shaped::{Container, Deep, Depth, Shaped, Verdict},
+    with::Through,
 };
+use crate::logic::Bool;
 
 pub struct Probe<T, N = Deep>(PhantomData<(T, N)>);
 
 pub trait Unshaped<T> {
     const PROTECTS: bool = false;
     const IS_OPTION: bool = false;
+    const IS_ENUM: bool = false;
     /// Whether it is one value that serde stores as an array.
     const IS_ARRAY: bool = false;
 
@@ -28,6 +31,10 @@ impl<T, N> Unshaped<T> for Probe<T, N> {}
 
 impl<T: Shaped, N: Depth> Probe<T, N> {
     pub const PROTECTS: bool = <N::Inspect<T> as Verdict>::PROTECTS;
+}
+
+impl<T: Shaped> Probe<T> {
+    pub const IS_ENUM: bool = T::IsEnum::VALUE;
 }
 
 impl<T> Probe<Option<T>> {
@@ -105,3 +112,20 @@ impl<T> Unknown for Peeled<T> {
         self.around(UNKNOWN.clone())
     }
 }
+
+/// The shape of a `T` that is stored through the `with` module of this number, if that is ours.
+pub struct InModule<T, const MODULE: u64>(PhantomData<T>);
+
+impl<T: Through<MODULE>, const MODULE: u64> InModule<T, MODULE> {
+    pub fn shape_or(_: Shape) -> Shape {
+        T::shape()
+    }
+}
+
+pub trait InOtherModule {
+    fn shape_or(learnt: Shape) -> Shape {
+        learnt
+    }
+}
+
+impl<T, const MODULE: u64> InOtherModule for InModule<T, MODULE> {}

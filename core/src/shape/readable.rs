@@ -2,7 +2,7 @@
 
 use bson::{RawBson, RawBsonRef, RawDocumentBuf};
 
-use super::{Describe, FieldInfo, Shape, StructInfo};
+use super::{FieldInfo, Shape};
 use crate::{
     error::{Error, ErrorKind, Result},
     value::{Notes, raw},
@@ -23,7 +23,7 @@ impl Care {
     fn of(shape: &Shape) -> Self {
         let is_doubtful = |shape: &Shape| match shape {
             Shape::Map { has_text_keys, .. } => !has_text_keys,
-            other => matches!(other, Shape::Enum { .. } | Shape::Opaque(_)),
+            other => matches!(other, Shape::Variants(_) | Shape::Enum { .. } | Shape::Opaque(_)),
         };
         let fields = shape.all_fields();
         let has_flattened = fields.iter().any(|field| field.is_flattened);
@@ -56,12 +56,6 @@ impl Care {
             }
             _ => Ok(value),
         }
-    }
-}
-
-impl StructInfo {
-    pub(crate) fn care(describe: Describe) -> Care {
-        *describe().care.get_or_init(|| Care::of(&Shape::Struct(describe)))
     }
 }
 
@@ -99,6 +93,13 @@ impl FieldInfo {
 }
 
 impl Shape {
+    /// That of a whole document.
+    pub(crate) fn care(&self) -> Care {
+        let known =
+            self.as_struct().map(|info| &info.care).or(self.as_enum().map(|info| &info.care));
+        known.map_or_else(|| Care::of(self), |known| *known.get_or_init(|| Care::of(self)))
+    }
+
     /// Whether the value has a part that only decoding can vouch for. A scalar is none.
     fn is_in_doubt(&self, value: RawBsonRef<'_>) -> bool {
         match self.present() {
@@ -128,12 +129,13 @@ impl Shape {
             return items.collect::<Result<Vec<_>>>().map(raw::array);
         }
         let RawBsonRef::Document(_) = value else { return Ok(value.into()) };
-        let (info, mut document) = (self.as_struct(), RawDocumentBuf::new());
+        let (fields, mut document) = (self.fields_in(value), RawDocumentBuf::new());
         for (name, inner) in raw::fields_of(value) {
-            let shape = info.and_then(|info| info.field(name)).map_or(self.item(), |it| &it.shape);
+            let shape =
+                fields.iter().find(|it| it.name == name).map_or(self.item(), |it| &it.shape);
             raw::put(&mut document, name, shape.with_nones(inner)?.as_raw_bson_ref())?;
         }
-        for field in info.into_iter().flat_map(StructInfo::named) {
+        for field in fields {
             if let (None, Some(none)) = (raw::field_of(value, field.name), field.lost_none()) {
                 raw::put(&mut document, field.name, none.as_raw_bson_ref())?;
             }

@@ -4,10 +4,20 @@ use std::collections::BTreeSet;
 
 use bson::{RawBson, RawBsonRef, RawDocumentBuf};
 
-use super::{FieldInfo, Scalar, Shape, UNKNOWN};
+use super::{FieldInfo, Mark, Scalar, Shape, UNKNOWN};
 use crate::value::{fingerprint, raw};
 
+type Members = indexmap::IndexSet<Vec<u8>, std::hash::RandomState>;
+
+/// Whether the order of a map or a set that keeps one tells two values apart.
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Counts,
+    Ignored,
+}
+
 impl Shape {
+    /// Whether a program could not tell the two apart.
     pub(crate) fn same(&self, a: RawBsonRef<'_>, b: RawBsonRef<'_>) -> bool {
         match (self.as_struct(), a, b) {
             _ if a == b => true,
@@ -20,30 +30,51 @@ impl Shape {
                     [a, b] => a == b || field.fingerprint(a) == field.fingerprint(b),
                 })
             }
-            _ => self.fingerprint(a) == self.fingerprint(b),
+            _ => self.bytes(a, Order::Counts) == self.bytes(b, Order::Counts),
         }
     }
 
     /// Bytes that are equal for two stored values if those decode to equal ones.
     pub(crate) fn fingerprint(&self, value: RawBsonRef<'_>) -> Vec<u8> {
+        self.bytes(value, Order::Ignored)
+    }
+
+    fn bytes(&self, value: RawBsonRef<'_>, order: Order) -> Vec<u8> {
+        let arranged = |parts: &mut dyn Iterator<Item = Vec<u8>>| {
+            let keeps_order = order == Order::Counts && self.is_marked(Mark::KeepsOrder);
+            if keeps_order {
+                Members::from_iter(parts).into_iter().collect()
+            } else {
+                sorted(parts)
+            }
+        };
         let entries = |shape: &Self, entries: Vec<(&str, RawBsonRef<'_>)>| {
             let entry = |(name, value): (&str, _)| {
-                joined(b'e', vec![name.as_bytes().to_vec(), shape.fingerprint(value)])
+                joined(b'e', vec![name.as_bytes().to_vec(), shape.bytes(value, order)])
             };
-            joined(b'm', sorted(entries.into_iter().map(entry)))
+            joined(b'm', arranged(&mut entries.into_iter().map(entry)))
         };
         let items =
-            || raw::items_of(value).enumerate().map(|(at, it)| self.item_at(at).fingerprint(it));
+            || raw::items_of(value).enumerate().map(|(at, it)| self.item_at(at).bytes(it, order));
+        if let Some(variant) = self.as_enum().and_then(|info| info.variant_of(value)) {
+            let has_fields = !variant.is_other && !variant.is_text();
+            let fields = has_fields.then(|| variant.shape.bytes(value, order));
+            return joined(
+                b'v',
+                [variant.name.as_bytes().to_vec()].into_iter().chain(fields).collect(),
+            );
+        }
         match (self.present(), value) {
             (Self::Struct(describe), RawBsonRef::Document(_)) => {
                 let info = describe();
                 let named =
-                    info.named().map(|field| field.fingerprint(raw::field_of(value, field.name)));
-                let rest = info.open().take(1).map(|it| entries(it.shape.item(), info.rest(value)));
-                joined(b's', named.chain(rest).collect())
+                    info.named().map(|field| field.bytes(raw::field_of(value, field.name), order));
+                let enums = info.open_enums().map(|shape| shape.bytes(value, order));
+                let rest = info.open_rest().map(|it| entries(it.shape.item(), info.rest(value)));
+                joined(b's', named.chain(enums).chain(rest).collect())
             }
             (_, RawBsonRef::Document(_)) => entries(self.item(), raw::fields_of(value).collect()),
-            (Self::Set(_), RawBsonRef::Array(_)) => joined(b'a', sorted(items())),
+            (Self::Set(_), RawBsonRef::Array(_)) => joined(b'a', arranged(&mut items())),
             (_, RawBsonRef::Array(_)) => joined(b'a', items().collect()),
             (Self::Enum { names, other: Some(other) }, RawBsonRef::String(name))
                 if !names.contains(&name) =>
@@ -72,10 +103,14 @@ impl Shape {
 impl FieldInfo {
     /// The fingerprint of the field's stored value or, if it is missing, of its default.
     pub(crate) fn fingerprint(&self, stored: Option<RawBsonRef<'_>>) -> Vec<u8> {
+        self.bytes(stored, Order::Ignored)
+    }
+
+    fn bytes(&self, stored: Option<RawBsonRef<'_>>, order: Order) -> Vec<u8> {
         match stored {
-            Some(value) => self.shape.fingerprint(value),
+            Some(value) => self.shape.bytes(value, order),
             None => {
-                self.shape.fingerprint(self.default().unwrap_or(RawBson::Null).as_raw_bson_ref())
+                self.shape.bytes(self.default().unwrap_or(RawBson::Null).as_raw_bson_ref(), order)
             }
         }
     }

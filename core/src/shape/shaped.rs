@@ -11,11 +11,22 @@ use std::{
 use bson::{Bson, DateTime, Decimal128, Document, oid::ObjectId};
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Shape, UNKNOWN};
+use super::{Mark, Shape, UNKNOWN};
+use crate::logic::{Bool, Is, No, Or};
 
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a type argument of a generic document",
+    label = "its stored form is not known",
+    note = "add `#[derive(Embedded)]` to it or, to keep its inside unknown, `atomdoc::leaf!(YourType);`",
+    note = "in generic code, add the bound `{Self}: atomdoc::Embedded`"
+)]
 pub trait Shaped {
     /// Looks for protected fields inside the type, `N` structs deep.
     type Inspect<N: Depth>: Verdict;
+    /// What that finds, as a type. Generic code cannot turn a constant into one.
+    type Protects: Bool;
+    /// Whether it is an enum with our derive, perhaps optional or boxed.
+    type IsEnum: Bool;
 
     fn shape() -> Shape;
 }
@@ -42,35 +53,81 @@ pub struct Above<N>(PhantomData<N>);
 type Four<N> = Above<Above<Above<Above<N>>>>;
 pub type Deep = Four<Four<Four<Four<Bottom>>>>;
 
-impl Verdict for Bottom {
-    const PROTECTS: bool = false;
+impl<const PROTECTS: bool> Verdict for Is<PROTECTS> {
+    const PROTECTS: bool = PROTECTS;
 }
 
 impl Depth for Bottom {
-    type Inspect<T: Shaped> = Bottom;
+    type Inspect<T: Shaped> = No;
 }
 
 impl<N: Depth> Depth for Above<N> {
     type Inspect<T: Shaped> = T::Inspect<N>;
 }
 
-macro_rules! leaves {
-    ($($type:ty),*) => {$(
-        impl Shaped for $type {
-            type Inspect<N: Depth> = Bottom;
+/// Lets a type of yours without a derive of ours be the argument of a generic document.
+///
+/// Such a value can be compared and set whole.
+///
+/// ```
+/// #[derive(serde::Serialize, serde::Deserialize)]
+/// struct Colour(u8, u8, u8);
+///
+/// # use atomdoc_core as atomdoc;
+/// atomdoc::leaf!(Colour);
+/// ```
+#[macro_export]
+macro_rules! leaf {
+    ($($type:ty),* $(,)?) => {$(
+        impl $crate::__private::Shaped for $type {
+            type Inspect<N: $crate::__private::Depth> = $crate::__private::No;
+            type Protects = $crate::__private::No;
+            type IsEnum = $crate::__private::No;
 
-            fn shape() -> Shape {
-                Shape::of_leaf::<Self>()
+            fn shape() -> $crate::__private::Shape {
+                $crate::__private::Shape::of_leaf::<Self>()
             }
         }
     )*};
 }
 
-leaves!(bool, char, String, f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
-leaves!(ObjectId, DateTime, Decimal128, bson::Uuid, Bson);
+leaf!(
+    (),
+    bool,
+    char,
+    String,
+    Box<str>,
+    f32,
+    f64,
+    i8,
+    i16,
+    i32,
+    i64,
+    isize,
+    u8,
+    u16,
+    u32,
+    u64,
+    usize
+);
+leaf!(ObjectId, DateTime, Decimal128, bson::Uuid, bson::Binary, Bson, serde_json::Value);
+#[cfg(feature = "uuid")]
+leaf!(uuid::Uuid);
+
+impl<T> Shaped for PhantomData<T> {
+    type Inspect<N: Depth> = No;
+    type Protects = No;
+    type IsEnum = No;
+
+    fn shape() -> Shape {
+        UNKNOWN.clone()
+    }
+}
 
 impl Shaped for Document {
-    type Inspect<N: Depth> = Bottom;
+    type Inspect<N: Depth> = No;
+    type Protects = No;
+    type IsEnum = No;
 
     fn shape() -> Shape {
         // A key such as `$oid` makes it read as another type.
@@ -79,7 +136,7 @@ impl Shaped for Document {
 }
 
 macro_rules! containers {
-    ($around:expr => $([$($generics:tt)*] $type:ty),*) => {$(
+    ($around:expr, $is_enum:ty => $([$($generics:tt)*] $type:ty),*) => {$(
         impl<T, $($generics)*> Container for $type {
             type Inner = T;
 
@@ -90,6 +147,8 @@ macro_rules! containers {
 
         impl<T: Shaped, $($generics)*> Shaped for $type {
             type Inspect<N: Depth> = T::Inspect<N>;
+            type Protects = T::Protects;
+            type IsEnum = $is_enum;
 
             fn shape() -> Shape {
                 Self::around(T::shape())
@@ -98,17 +157,27 @@ macro_rules! containers {
     )*};
 }
 
-containers!(|inner: Box<Shape>| *inner => [] Box<T>, [] Arc<T>, [] Rc<T>);
-containers!(Shape::Optional => [] Option<T>);
-containers!(Shape::List => [] Vec<T>, [] VecDeque<T>, [] LinkedList<T>, [] BinaryHeap<T>);
-containers!(Shape::List => [] Box<[T]>, [] Arc<[T]>);
-containers!(Shape::Set => [] BTreeSet<T>, [S] HashSet<T, S>, [S] IndexSet<T, S>);
-containers!(|item: Box<Shape>| Shape::Tuple(vec![*item; LENGTH]) => [const LENGTH: usize] [T; LENGTH]);
-containers!(map::<K> => [K: 'static] BTreeMap<K, T>, [K: 'static, S] HashMap<K, T, S>);
-containers!(map::<K> => [K: 'static, S] IndexMap<K, T, S>);
+containers!(|inner: Box<Shape>| *inner, T::IsEnum => [] Box<T>, [] Arc<T>, [] Rc<T>);
+containers!(Shape::Optional, T::IsEnum => [] Option<T>);
+containers!(Shape::List, No => [] Vec<T>, [] VecDeque<T>, [] LinkedList<T>, [] BinaryHeap<T>);
+containers!(Shape::List, No => [] Box<[T]>, [] Arc<[T]>);
+containers!(Shape::Set, No => [] BTreeSet<T>, [S] HashSet<T, S>);
+containers!(|item| in_order(Shape::Set(item)), No => [S] IndexSet<T, S>);
+containers!(|item: Box<Shape>| Shape::Tuple(vec![*item; LENGTH]), No => [const LENGTH: usize] [T; LENGTH]);
+containers!(map::<K>, No => [K: 'static] BTreeMap<K, T>, [K: 'static, S] HashMap<K, T, S>);
+containers!(|values| in_order(map::<K>(values)), No => [K: 'static, S] IndexMap<K, T, S>);
+
+fn in_order(shape: Shape) -> Shape {
+    Shape::Marked(Mark::KeepsOrder, shape.into())
+}
 
 fn map<K: 'static>(values: Box<Shape>) -> Shape {
     Shape::Map { values, has_text_keys: TypeId::of::<K>() == TypeId::of::<String>() }
+}
+
+macro_rules! any_protects {
+    () => { No };
+    ($first:ident $($rest:ident)*) => { Or<$first::Protects, any_protects!($($rest)*)> };
 }
 
 macro_rules! tuples {
@@ -120,6 +189,8 @@ macro_rules! tuples {
 
         impl<$first: Shaped, $($rest: Shaped),*> Shaped for ($first, $($rest),*) {
             type Inspect<N: Depth> = ($first::Inspect<N>, $($rest::Inspect<N>),*);
+            type Protects = any_protects!($first $($rest)*);
+            type IsEnum = No;
 
             fn shape() -> Shape {
                 Shape::Tuple(vec![$first::shape(), $($rest::shape()),*])

@@ -32,6 +32,7 @@ use crate::{
     error::{Error, Result},
     model::Schema,
     query::{Exact, KeyKind, Node, Predicate, Route, Selection, render_all},
+    shape::FieldRole,
     value::raw,
 };
 
@@ -119,10 +120,34 @@ impl Table {
         selection
     }
 
+    /// The key that a whole document has: its `_id` or, if its type has none, its natural key.
+    pub(crate) fn key_of(&self, document: &RawDocument) -> Result<Selection> {
+        if self.schema.field("_id").is_some() || raw::get(document, "_id")?.is_some() {
+            return id_of(document).map(|id| self.id_key(id));
+        }
+        let key = self.schema.natural_key.as_ref().ok_or_else(|| {
+            Error::invalid(
+                "this type has no `_id`, so nothing tells which document is meant; declare a field \
+                 `#[document(unique, set_on_insert)]`, or use `modify` or `upsert_document(..).by(key)`",
+            )
+        })?;
+        let own = key
+            .fields
+            .iter()
+            .filter(|field| field.role != FieldRole::Tenant || self.tenant.is_none());
+        let parts = own.map(|field| {
+            let value = raw::field_of(document.into(), field.name).map(Into::into);
+            Node::key_part(field, value.or_else(|| field.default()).unwrap_or(RawBson::Null))
+        });
+        let mut selection = Selection::new(Node::all(parts));
+        selection.key = Some(KeyKind::Unique);
+        Ok(selection)
+    }
+
     /// Names a document that was read: by its `_id`, and by its shard key, without which another
     /// shard's document could answer to that `_id`.
     pub(crate) fn identity(&self, document: &RawDocument) -> Result<Selection> {
-        let by_id = self.id_key(id_of(document)?);
+        let by_id = self.key_of(document)?;
         let Some(shard_key) = &self.schema.shard_key else { return Ok(by_id) };
         let mut node = by_id.node;
         for (name, _) in raw::entries(shard_key).flatten() {

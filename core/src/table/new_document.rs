@@ -2,11 +2,13 @@
 
 use std::collections::HashSet;
 
+use bson::{RawBson, RawDocument};
+
 use super::{Action, Reach, Statement, Table};
 use crate::{
     error::{Error, Result},
-    query::KeyKind,
-    shape::{Encoded, FieldRole},
+    query::{Edits, Exact, KeyKind, Node, Selection},
+    shape::{Encoded, FieldInfo, FieldRole, Shape, StructInfo, VariantInfo, Variants},
     value::raw,
 };
 
@@ -27,7 +29,8 @@ impl Table {
         let stamps = self.initial_stamps(*write.time.get_or_insert_with(|| self.now()))?;
         let written = Vec::from_iter(edits.list.iter().map(|edit| (edit.path(), edit.provides())));
         let provided: HashSet<_> = written.iter().filter(|it| it.1).map(|it| &*it.0).collect();
-        for field in self.schema.fields() {
+        let info = self.struct_to_create(&write.target, edits)?;
+        for field in info.stored() {
             let name = field.name;
             let is_provided =
                 provided.contains(name) && !field.is_flattened || edits.provided.contains(&name);
@@ -47,8 +50,8 @@ impl Table {
                     Some(Encoded { value: value.clone(), ..written })
                 }
                 None if field.role == FieldRole::AutoIncrement => continue,
-                None => match raw::get(&stamps, name)? {
-                    Some(stamp) => Some(Encoded { value: stamp.into(), is_omitted: false }),
+                None => match self.made(field, &stamps, edits)? {
+                    Some(value) => Some(Encoded { value, is_omitted: false }),
                     None => field.initial().filter(|_| {
                         field.may_be_missing() || !written.contains(&(name.into(), false))
                     }),
@@ -63,6 +66,63 @@ impl Table {
                 edits.initial.push((if field.is_flattened { "" } else { name }, initial.value));
             }
         }
+        if info.field("_id").is_none()
+            && !provided.contains("_id")
+            && write.target.key == Some(KeyKind::Unique)
+        {
+            edits.initial.extend(self.new_id()?.map(|id| ("_id", id)));
+        }
         Ok(())
+    }
+
+    /// The value that the library makes for a field of a new document, if any.
+    fn made(
+        &self,
+        field: &FieldInfo,
+        stamps: &RawDocument,
+        edits: &Edits,
+    ) -> Result<Option<RawBson>> {
+        match (field.generate, raw::get(stamps, field.name)?) {
+            (Some(generate), _) => generate().map(Some),
+            (_, Some(stamp)) => Ok(Some(stamp.into())),
+            _ if field.role == FieldRole::Tag => Ok(edits.variant.map(|it| it.first().name.into())),
+            _ if field.name == "_id" && !field.may_be_missing() => self.new_id(),
+            _ => Ok(None),
+        }
+    }
+
+    /// For an enum, that is the one variant which has the key and each field that is written. A
+    /// stored document must then have it too.
+    fn struct_to_create(&self, key: &Selection, edits: &mut Edits) -> Result<&'static StructInfo> {
+        let describe = match &self.schema.shape {
+            Some(Shape::Struct(describe)) => return Ok(describe()),
+            Some(Shape::Variants(describe)) => *describe,
+            _ => return Err(Error::invalid("only a typed upsert is completed")),
+        };
+        let (info, mut tests) = (describe(), Vec::new());
+        key.node.conjuncts(&mut tests);
+        tests.retain(|test| matches!(test, Node::Test { path, .. } if Some(&**path) == info.tag));
+        let has_key = |variant: &VariantInfo| {
+            let tagged =
+                raw::single(info.tag.unwrap_or_default(), variant.name).unwrap_or_default();
+            tests
+                .iter()
+                .all(|it| Exact::UNCOLLATED.verdict(it, Some((&tagged).into())) == Some(true))
+        };
+        let fitting =
+            info.variants.iter().filter(|it| !it.is_other && has_key(it) && edits.suit(it));
+        match Vec::from_iter(fitting)[..] {
+            [variant] => {
+                edits.variant = Some(Variants::one(describe, variant));
+                Ok(&variant.stored)
+            }
+            [] => {
+                Err(Error::invalid("no one variant has the key and all the fields of this upsert"))
+            }
+            [first, second, ..] => Err(Error::invalid(format!(
+                "this upsert could create a `{}` or a `{}`; say which with `.variant(..)`",
+                first.name, second.name
+            ))),
+        }
     }
 }

@@ -146,6 +146,7 @@ impl Guarded {
         self.reach == Reach::OneOrNew
             && self.is_direct()
             && self.target.node.is_lowered()
+            && !self.guards.iter().any(|guard| guard.failing.needs_expression())
             && call.joined.is_none()
     }
 

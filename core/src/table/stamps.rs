@@ -1,6 +1,6 @@
 //! The values that the library gives to the fields that it keeps.
 
-use bson::{RawBson, RawBsonRef, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDocumentBuf, spec::ElementType};
 
 use super::{Action, Statement, Table, id_of};
 use crate::{
@@ -13,11 +13,18 @@ use crate::{
 impl Table {
     /// Gives a whole document the `_id` and the timestamps that it lacks.
     pub(super) fn fill_id_and_timestamps(&self, write: &mut Statement) -> Result<()> {
-        let (Action::Insert(document) | Action::Overwrite(document) | Action::Replace(document)) =
-            &mut write.action
+        let names_itself =
+            matches!(write.action, Action::Overwrite(_)) && write.target.key.is_none();
+        let (Action::Insert(document)
+        | Action::Create(document)
+        | Action::Overwrite(document)
+        | Action::Replace(document)) = &mut write.action
         else {
             return Ok(());
         };
+        if names_itself && self.schema.field("_id").is_none() {
+            write.target = self.key_of(document)?;
+        }
         // A document without an `_id` takes the key's.
         if let Some((_, id)) = write.target.node.equalities().find(|(name, _)| *name == "_id")
             && id_of(document).is_err()
@@ -30,7 +37,6 @@ impl Table {
                     .is_none_or(|it| it == RawBsonRef::Null)
             };
             let stamp: RawBson = match field.role {
-                FieldRole::GeneratedId if lacks() => self.database.new_id().into(),
                 FieldRole::CreatedAt | FieldRole::UpdatedAt if lacks() => {
                     (*write.time.get_or_insert_with(|| self.now())).into()
                 }
@@ -38,16 +44,29 @@ impl Table {
             };
             *document = raw::with_field(document, field.name, Some(stamp.as_raw_bson_ref()))?;
         }
-        // An `_id` of another type may be stored as an `ObjectId`, and left out until it has one.
-        let starts_with_id = document.as_bytes().get(5..9) == Some(b"_id\0");
+        let starts_with_id = matches!(document.as_bytes().get(4..9), Some([kind, name @ ..]) if name == b"_id\0" && *kind != ElementType::Null as u8);
         if !starts_with_id
-            && raw::get(document, "_id")?.is_none()
-            && let Some(Ok(id @ RawBson::ObjectId(_))) =
-                self.schema.field("_id").map(|it| it.coerce(self.database.new_id()))
+            && id_of(document).is_err()
+            && let Some(id) = self.new_id()?
         {
             *document = raw::with_field(document, "_id", Some(id.as_raw_bson_ref()))?;
         }
         Ok(())
+    }
+
+    /// An `_id` for a new document, if the library can make one. A type of any name may be stored as
+    /// an `ObjectId`.
+    pub(super) fn new_id(&self) -> Result<Option<RawBson>> {
+        let Some(field) = self.schema.field("_id") else {
+            return Ok(Some(self.database.new_id().into()));
+        };
+        match field.generate {
+            Some(generate) => generate().map(Some),
+            None => Ok(field
+                .coerce(self.database.new_id())
+                .ok()
+                .filter(|id| id.as_object_id().is_some())),
+        }
     }
 
     /// Makes a change to a stored document raise its version and refresh its `updated_at`.

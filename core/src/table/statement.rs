@@ -7,12 +7,12 @@ use super::{ONCE_WINDOW, Table, running::Guarded, whole::Stored};
 use crate::{
     backend::{Change, Write},
     error::{Error, Result},
-    query::{Edits, GuardKind, Node, Order, Selection},
+    query::{Edits, GuardKind, NO_ID, Node, Order, Selection},
     value::encode_value,
 };
 
 const NEEDS_STORED: &str = "an upsert cannot make a write that needs a stored document: `dec`, \
-                            `compute`, or a write through an `Option`, an array element or a map's entry";
+                            `compute`, or a write through an `Option`, an enum, an array element or a map's entry";
 
 #[derive(Clone)]
 pub(crate) struct Statement {
@@ -151,20 +151,25 @@ impl Table {
         )?;
         plan.once.iter().for_each(|id| edits.remember(id.clone(), ONCE_WINDOW));
         plan.guards = edits.guards(exact);
+        plan.guards.retain(|guard| !guard.is_implied_by(&plan.target.node));
         let is_upsert = plan.reach == Reach::OneOrNew;
-        if is_upsert && plan.guards.iter().any(|guard| guard.kind != GuardKind::Range) {
+        if is_upsert && plan.guards.iter().any(|guard| guard.kind.needs_stored()) {
             return Err(Error::invalid(NEEDS_STORED));
         }
-        plan.needs_stored |= plan.guards.iter().any(|guard| guard.kind != GuardKind::Range);
+        plan.needs_stored |= plan.guards.iter().any(|guard| guard.kind.needs_stored());
         // A batch does not tell which write missed, a sorted write must not move on to the next
-        // document, and no filter sees a new one. There the update itself has to fail.
+        // document, and an upsert's filter takes no expression and sees no new document. There the
+        // update itself has to fail.
         let is_sorted = plan.returning.as_ref().is_some_and(|it| !it.order.keys.is_empty());
         let can_fail = plan.reach != Reach::Many && !edits.has_raw();
         let refusals = Vec::from_iter(plan.guards.extract_if(.., |guard| match guard.kind {
             GuardKind::Range => {
-                can_fail && (is_sorted || is_batched || is_upsert && guard.may_refuse_new(exact))
+                let needs_pipeline =
+                    || guard.failing.needs_expression() || guard.may_refuse_new(exact);
+                can_fail && (is_sorted || is_batched || is_upsert && needs_pipeline())
             }
-            GuardKind::Parent => can_fail && is_sorted,
+            GuardKind::Variant => can_fail && (is_sorted || is_batched),
+            GuardKind::Parent | GuardKind::Protected => can_fail && is_sorted,
             GuardKind::Asked => false,
         }));
         let change = edits.render(exact, &refusals)?;
@@ -232,6 +237,9 @@ impl Statement {
         let problem = match (&self.action, &self.once) {
             _ if self.only_if.as_ref().is_some_and(Node::came_out_empty) => {
                 "the filter of `only_if` came out empty"
+            }
+            _ if is_upsert && self.target.node.equalities().any(|(_, value)| *value == NO_ID) => {
+                "the key of this upsert is no `ObjectId`, so it cannot be stored"
             }
             (action, Some(_))
                 if self.target.key.is_none() || !matches!(action, Action::Update(_)) =>

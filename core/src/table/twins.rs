@@ -12,7 +12,7 @@ use crate::{
     backend::{Find, Intent, Operation},
     database::Call,
     error::Result,
-    model::projection,
+    model::{UniqueKey, projection},
     query::{Dotted, Node, Selection},
     shape::FieldInfo,
     value::raw,
@@ -27,14 +27,20 @@ impl Table {
         call: &Call<'_>,
         mut documents: Vec<&mut RawDocumentBuf>,
     ) -> Result<()> {
-        for key in &self.schema.keys_of_several_forms {
+        for UniqueKey { variants, fields: key } in &self.schema.keys_of_several_forms {
+            let is_covered =
+                |it: &RawDocument| variants.is_none_or(|variants| variants.include(it.into()));
+            let mut documents = Vec::from_iter(documents.iter_mut().filter(|it| is_covered(it)));
             let paths = Vec::from_iter(key.iter().map(|field| Dotted::from(field.name)));
             for documents in documents.chunks_mut(KEYS_IN_REQUEST) {
                 let wanted = Vec::from_iter(documents.iter().filter_map(|it| twins_of(key, it)));
                 if wanted.is_empty() {
                     continue;
                 }
-                let query = self.query(&Selection::any_key(wanted))?;
+                let query = self.query_with(
+                    &Selection::any_key(wanted),
+                    &variants.map_or(Node::Everything, Node::variant_in),
+                )?;
                 let find = Operation::Find(Find { projection: projection(&paths), ..query.into() });
                 let twins = call.for_writing().documents(&find, Intent::Other).await?;
                 let twins =
@@ -43,7 +49,7 @@ impl Table {
                     let Some(twin) = twins.get(&fingerprints(key, document)) else { continue };
                     for field in key {
                         let stored = raw::get(twin, field.name)?;
-                        **document = raw::with_field(document, field.name, stored)?;
+                        ***document = raw::with_field(document, field.name, stored)?;
                     }
                 }
             }
@@ -53,7 +59,7 @@ impl Table {
 }
 
 /// Selects the documents with this one's key, if that can be stored in another form.
-fn twins_of(key: &[&FieldInfo], document: &RawDocument) -> Option<Selection> {
+fn twins_of(key: &[&'static FieldInfo], document: &RawDocument) -> Option<Selection> {
     let (mut parts, mut has_other_form) = (Vec::new(), false);
     for field in key {
         let stored = raw::field_of(document.into(), field.name);

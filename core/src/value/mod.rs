@@ -1,7 +1,7 @@
 //! Raw BSON: its limits, and how Rust values become it and come back.
 
-pub mod date;
 mod fingerprint;
+mod keys;
 mod limits;
 mod noting;
 mod quick;
@@ -14,6 +14,7 @@ pub use limits::{
     MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson,
 };
 pub use noting::Notes;
+pub(crate) use noting::ROUNDED;
 pub(crate) use serde::{decode_document, decode_flattened, encode_document, encode_key};
 pub(crate) use token::{Token, token};
 

@@ -5,10 +5,10 @@ use std::cell::Cell;
 
 use serde::{Serialize, Serializer, ser};
 
-use super::limits::MAX_COMMAND_DEPTH;
+use super::{keys, limits::MAX_COMMAND_DEPTH};
 
 /// The name of the newtype that wraps a date which had to be rounded down.
-pub(super) const ROUNDED: &str = "atomdoc::Rounded";
+pub(crate) const ROUNDED: &str = "atomdoc::Rounded";
 
 /// What encoding a value has met.
 #[derive(Default)]
@@ -19,6 +19,8 @@ pub struct Notes {
     pub(crate) is_rounded: Cell<bool>,
     /// How many names were the keys of maps, as opposed to the names of fields.
     pub(crate) keys: Cell<usize>,
+    /// Whether keys are turned into text first. That is slower, so it waits until bson refuses one.
+    pub(super) spells_keys: Cell<bool>,
 }
 
 /// A value, a serializer, or one of a serializer's helpers, and how many levels are around it.
@@ -196,6 +198,9 @@ impl<S: ser::SerializeMap> ser::SerializeMap for Counted<'_, S> {
         // which no map can have as the type of its keys.
         let is_sized = size_of::<&T>() == size_of::<usize>();
         self.notes.keys.update(|keys| keys + usize::from(is_sized));
+        if let Some(text) = self.notes.spells_keys.get().then(|| keys::spell(key)).flatten() {
+            return self.inner.serialize_key(&text);
+        }
         let key = self.beneath(key);
         self.inner.serialize_key(&key)
     }

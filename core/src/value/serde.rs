@@ -11,6 +11,7 @@ use serde::{
 
 use super::{
     Notes, check_bson,
+    keys::{Key, WithKeys},
     limits::MAX_COMMAND_DEPTH,
     noting::Counted,
     quick,
@@ -30,6 +31,10 @@ pub(crate) fn encode_document<T: Serialize>(value: &T, notes: &Notes) -> Result<
     let encoded = bson::serialize_to_buffer(&Counted::new(value, notes), &mut bytes);
     if notes.is_too_deep.get() {
         return Err(too_deep());
+    }
+    if encoded.is_err() && notes.keys.get() > 0 && !notes.spells_keys.replace(true) {
+        notes.keys.set(0);
+        return encode_document(value, notes);
     }
     let document = encoded
         .and_then(|()| RawDocumentBuf::from_bytes(bytes))
@@ -126,12 +131,10 @@ pub(crate) fn encode_key<K: Serialize + DeserializeOwned>(key: &K) -> Result<Str
     }
     let document = encode_document(&OneEntry(key), &Notes::default())?;
     let name = entries(&document).next().transpose()?.map_or("", |(name, _)| name);
-    // This is how bson reads a key.
-    match K::deserialize(BorrowedStrDeserializer::<de::value::Error>::new(name)) {
+    match K::deserialize(Key(BorrowedStrDeserializer::<de::value::Error>::new(name))) {
         Ok(_) => Ok(name.to_owned()),
         Err(_) => Err(Error::invalid(format!(
-            "a `{}` cannot be read back as the key of a map; for a newtype, add \
-             `#[serde(transparent)]`",
+            "a `{}` cannot be read back as the key of a map",
             std::any::type_name::<K>()
         ))),
     }
@@ -153,7 +156,8 @@ pub(crate) fn decode_document<T: DeserializeOwned>(document: &RawDocument) -> Re
         if let Some(value) = quick::decode(PhantomData, document.as_bytes()) {
             return Ok(value);
         }
-        bson::deserialize_from_slice(document.as_bytes()).map_err(|error| {
+        let deserializer = RawDeserializer::new(document.as_bytes());
+        deserializer.and_then(|it| T::deserialize(WithKeys(it))).map_err(|error| {
             Error::decode(&failing_path::<T>(document), &without_value(error.to_string()), document)
         })
     })
@@ -182,7 +186,7 @@ fn failing_path<T: DeserializeOwned>(document: &RawDocument) -> String {
     let Ok(deserializer) = RawDeserializer::new(document.as_bytes()) else {
         return String::new();
     };
-    let Err(error) = serde_path_to_error::deserialize::<_, T>(deserializer) else {
+    let Err(error) = serde_path_to_error::deserialize::<_, T>(WithKeys(deserializer)) else {
         return String::new();
     };
     let parent = error.path().iter().next().map(|_| error.path().to_string());

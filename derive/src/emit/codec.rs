@@ -4,6 +4,7 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::Ident;
 
+use super::{constant, generics::name_of, markers};
 use crate::{
     model::{Default, Field, Model},
     types,
@@ -11,7 +12,7 @@ use crate::{
 
 pub fn emit(model: &Model, field: &Field) -> TokenStream {
     let (serde, ty) = (&field.serde, &field.ty);
-    let mut codec = match (encoder(field), decoder(model, field)) {
+    let mut codec = match (encoder(model, field), decoder(model, field)) {
         (None, None) if serde.flatten => quote!(<__private::Codec<#ty>>::FLATTENED),
         (None, None) => quote!(<__private::Codec<#ty>>::PLAIN),
         (encode, decode) => {
@@ -28,7 +29,7 @@ pub fn emit(model: &Model, field: &Field) -> TokenStream {
         codec.extend(quote!(.never_none()));
     }
     if let Some(default) = &serde.default {
-        let value = default_value(&model.ident, &field.ident, default);
+        let value = default_value(model, &field.ident, default);
         codec.extend(match default {
             Default::Trait | Default::Container(None) => quote!(.or_default(|| #value)),
             _ => quote!(.or_else(|| #value)),
@@ -38,22 +39,29 @@ pub fn emit(model: &Model, field: &Field) -> TokenStream {
 }
 
 /// What the field's reader asks for or, if its type decides how it is stored, that type's shape.
-pub fn shape(field: &Field) -> TokenStream {
-    let ty = &field.ty;
-    match reader(field) {
-        Some(reader) if field.is_custom() => quote!({ #reader __private::expected::<__With>() }),
-        None if field.is_custom() && !field.serde.skip_deserializing => {
-            quote!(__private::expected::<#ty>())
+pub fn shape(model: &Model, field: &Field) -> TokenStream {
+    let (ty, (_, arguments, _)) = (&field.ty, model.generics.split_for_impl());
+    let expected = match reader(model, field) {
+        _ if !field.is_custom() && types::is_leaf(ty) => {
+            return quote!(__private::whole::<#ty>().shape());
         }
-        None if field.is_custom() => {
-            quote!(__private::expected::<__private::serde::de::IgnoredAny>())
+        _ if !field.is_custom() => {
+            return quote!(__private::whole::<#ty>().peel().peel().peel().shape());
         }
-        _ if types::is_leaf(ty) => quote!(__private::whole::<#ty>().shape()),
-        _ => quote!(__private::whole::<#ty>().peel().peel().peel().shape()),
+        Some(reader) => quote!({ #reader __private::expected::<__With #arguments>() }),
+        None if !field.serde.skip_deserializing => quote!(__private::expected::<#ty>()),
+        None => quote!(__private::expected::<__private::serde::de::IgnoredAny>()),
+    };
+    let (constant, module) = (constant(field), markers::module(field));
+    let learnt = quote!(Self::#constant.learn(#expected));
+    match field.with_is_named(&markers::OUR_MODULES) {
+        true => quote!(<__private::InModule<#ty, #module>>::shape_or(#learnt)),
+        false => learnt,
     }
 }
 
-pub fn default_value(owner: &Ident, field: &Ident, default: &Default) -> TokenStream {
+pub fn default_value(model: &Model, field: &Ident, default: &Default) -> TokenStream {
+    let owner = model.ty();
     match default {
         Default::Trait => quote!(::core::default::Default::default()),
         Default::Function(function) => quote!(#function()),
@@ -72,12 +80,14 @@ pub fn deserialize_with(Field { serde, .. }: &Field) -> Option<TokenStream> {
     function.or_else(|| serde.with.as_ref().map(|module| quote!(#module::deserialize)))
 }
 
-fn encoder(field: &Field) -> Option<TokenStream> {
-    let (function, ty) = (serialize_with(field)?, &field.ty);
+fn encoder(model: &Model, field: &Field) -> Option<TokenStream> {
+    let (function, ty, owner) = (serialize_with(field)?, &field.ty, model.ty());
+    let (parameters, bounds) = model.impl_with(quote!('__a,));
+    let arguments = model.generics.params.iter().map(name_of);
     Some(quote! {
         |value, notes| {
-            struct __With<'a>(&'a #ty);
-            impl __private::serde::Serialize for __With<'_> {
+            struct __With #parameters(&'__a #ty, ::core::marker::PhantomData<#owner>) #bounds;
+            impl #parameters __private::serde::Serialize for __With<'__a, #(#arguments),*> #bounds {
                 fn serialize<__S: __private::serde::Serializer>(
                     &self,
                     __serializer: __S,
@@ -85,31 +95,35 @@ fn encoder(field: &Field) -> Option<TokenStream> {
                     #function(self.0, __serializer)
                 }
             }
-            __private::encode_noting(&__With(value), notes)
+            __private::encode_noting(&__With(value, ::core::marker::PhantomData::<#owner>), notes)
         }
     })
 }
 
 fn decoder(model: &Model, field: &Field) -> Option<TokenStream> {
     if let Some(default) = field.serde.default.as_ref().filter(|_| field.serde.skip_deserializing) {
-        let value = default_value(&model.ident, &field.ident, default);
+        let value = default_value(model, &field.ident, default);
         return Some(quote!(|_| ::core::result::Result::Ok(#value)));
     }
-    let reader = reader(field)?;
-    Some(quote!(|stored| { #reader __private::decode_value::<__With>(stored).map(|with| with.0) }))
+    let (reader, (_, arguments, _)) = (reader(model, field)?, model.generics.split_for_impl());
+    Some(
+        quote!(|stored| { #reader __private::decode_value::<__With #arguments>(stored).map(|with| with.0) }),
+    )
 }
 
 /// Declares `__With`, which deserializes through the field's function.
-fn reader(field: &Field) -> Option<TokenStream> {
-    let (function, ty) =
-        (deserialize_with(field).filter(|_| !field.serde.skip_deserializing)?, &field.ty);
+fn reader(model: &Model, field: &Field) -> Option<TokenStream> {
+    let function = deserialize_with(field).filter(|_| !field.serde.skip_deserializing)?;
+    let (ty, owner, (_, arguments, _)) = (&field.ty, model.ty(), model.generics.split_for_impl());
+    let (parameters, bounds) = model.impl_with(quote!());
+    let (with_lifetime, _) = model.impl_with(quote!('__de,));
     Some(quote! {
-        struct __With(#ty);
-        impl<'de> __private::serde::Deserialize<'de> for __With {
-            fn deserialize<__D: __private::serde::Deserializer<'de>>(
+        struct __With #parameters(#ty, ::core::marker::PhantomData<#owner>) #bounds;
+        impl #with_lifetime __private::serde::Deserialize<'__de> for __With #arguments #bounds {
+            fn deserialize<__D: __private::serde::Deserializer<'__de>>(
                 __deserializer: __D,
             ) -> ::core::result::Result<Self, __D::Error> {
-                #function(__deserializer).map(__With)
+                #function(__deserializer).map(|value| __With(value, ::core::marker::PhantomData))
             }
         }
     })

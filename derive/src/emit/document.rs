@@ -1,54 +1,75 @@
 //! The impls of `Model` and of the traits that its roles bring.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{ext::IdentExt, spanned::Spanned};
 
-use super::{constant, marker, reference, tree};
+use super::{constant, field_tree, id, keys, markers, tree, variants};
 use crate::model::{Field, Index, Model, Role, Target};
 
-pub fn emit(model: &Model, id: &Field) -> TokenStream {
-    let ident = &model.ident;
-    let collection = model.collection.as_ref().map(|name| name.value()).unwrap_or_default();
-    let (id_type, id_constant) = (id.inner_type(), constant(&id.ident));
-    let unwrap_id = id.is_option().then(|| quote!(.and_then(__private::some_id)));
+pub fn emit(model: &Model) -> TokenStream {
+    let (ty, id_field) = (model.ty(), id::marker_of(model));
+    let collection = model.collection.as_ref().map_or_else(|| quote!(""), |name| quote!(#name));
+    let (id_type, key) = match model.id() {
+        Some(id) => (id.inner_type().to_token_stream(), quote!(Self::by_id(id).dynamic())),
+        None => {
+            let fields = keys::unnamed_id(model);
+            (
+                quote!(<#id_field as __private::IdField>::Id),
+                quote!(__private::key_by_id::<Self, #fields>(&id)),
+            )
+        }
+    };
     let handle =
         if model.with_role(Role::Tenant).is_some() { quote!(Tenants) } else { quote!(Repository) };
-    let required = model.fields.iter().filter(|field| model.requires(field));
-    let required = tree(&Vec::from_iter(required.map(|field| marker(model, field))));
     let sees_unknown =
         model.denies_unknown_fields || model.fields.iter().any(|field| field.serde.flatten);
-    let (protected, declaration) = (protected(model), declaration(model));
-    let (versioned, tenanted) = (versioned(model), tenanted(model));
-    let (id_items, identified) = reference::emit(model, id);
-    let watched = model.watch.then(|| quote!(impl __atomdoc::Watched for #ident {}));
+    let (required, protected, declaration) =
+        (required(model), protected(model), declaration(model));
+    let contents = id::contents(model).map(
+        |Field { ty, .. }| quote_spanned!(ty.span()=> __private::must_be_embedded_struct::<#ty>();),
+    );
+    let (versioned, tenanted, identified) = (versioned(model), tenanted(model), identified(model));
+    let watched =
+        model.watch.then(|| model.implement(quote!(__atomdoc::Watched for #ty))).into_iter();
+    let implementation = model.implement(quote!(__atomdoc::Model for #ty));
     quote! {
-        impl __atomdoc::Model for #ident {
+        #implementation {
             type Id = #id_type;
+            type IdField = #id_field;
             type Handle = __atomdoc::#handle<Self>;
             type Required = #required;
             type Protected = #protected;
             const COLLECTION: &'static str = #collection;
             const SEES_UNKNOWN_FIELDS: bool = #sees_unknown;
-            const DESCRIBE: __private::Describe = Self::__atomdoc_describe;
 
             fn declaration() -> __private::Declaration {
+                #(#contents)*
                 #declaration
             }
 
-            fn decode_id(stored: __private::RawBsonRef<'_>) -> __atomdoc::Result<Self::Id> {
-                Self::#id_constant.decode(::core::option::Option::Some(stored)) #unwrap_id
+            fn key(id: Self::Id) -> __atomdoc::Key<Self> {
+                #key
             }
-
-            fn id_key(id: Self::Id) -> __atomdoc::Key<Self> {
-                Self::by_id(id).dynamic()
-            }
-
-            #id_items
         }
 
-        #versioned #tenanted #watched #identified
+        #versioned #tenanted #identified #(#watched {})*
     }
+}
+
+/// The fields that an upsert must give. Those of a variant count once it writes one of them.
+fn required(model: &Model) -> TokenStream {
+    let required = || model.fields.iter().filter(|field| model.requires(field));
+    let common = field_tree(model, required().filter(|field| model.is_common(field)));
+    let own = (0..model.variants().len()).map(|at| {
+        let fields = field_tree(
+            model,
+            required().filter(|it| !model.is_common(it) && it.variants.contains(&at)),
+        );
+        let number = markers::variant_number(model, at, markers::private("End"));
+        quote!(__private::InVariant<#number, #fields>)
+    });
+    tree(&Vec::from_iter([common].into_iter().chain(own)))
 }
 
 /// The first field that a replacement may not overwrite or, if there is none, those that might
@@ -62,25 +83,23 @@ fn protected(model: &Model) -> TokenStream {
         Some(protected) => vec![protected],
         None => fields().filter(|field| !field.suspects().is_empty()).collect(),
     };
-    tree(&Vec::from_iter(suspects.into_iter().map(|field| marker(model, field))))
+    field_tree(model, suspects)
 }
 
 fn declaration(model: &Model) -> TokenStream {
-    let expiring = model.fields.iter().filter_map(|field| {
-        let (seconds, constant) = (field.ttl_seconds?, constant(&field.ident));
-        Some(quote_spanned! {field.ty.span()=>
-            __private::IndexDeclaration::expiring(Self::#constant, #seconds)
-        })
-    });
-    let indexes = model.indexes.iter().map(index).chain(expiring);
+    let (expiring, others): (Vec<_>, Vec<_>) =
+        model.indexes.iter().partition(|it| it.ttl_seconds.is_some());
+    let indexes = others.into_iter().chain(expiring).map(|it| index(model, it));
     let invariants = model.invariants.iter().map(|(name, filter)| {
         let name = name.unraw().to_string();
         quote_spanned!(filter.span()=> __private::Declaration::invariant::<Self>(#name, #filter))
     });
-    let shard_key = model.shard_key.iter().map(|part| {
-        let (constant, kind) =
-            (constant(&part.field), if part.hashed { quote!("hashed") } else { quote!(1) });
-        quote!(__private::IndexPart::new::<Self, _, _>(Self::#constant, #kind))
+    let shard_key = model.shard_key.iter().filter_map(|part| {
+        let (constant, kind) = (
+            constant(model.field(&part.field)?),
+            if part.hashed { quote!("hashed") } else { quote!(1) },
+        );
+        Some(quote!(__private::IndexPart::new::<Self, _, _>(Self::#constant, #kind)))
     });
     let numbered = model.with_role(Role::AutoIncrement);
     let counter = match numbered.and_then(|field| field.counter.as_ref()) {
@@ -101,38 +120,54 @@ fn declaration(model: &Model) -> TokenStream {
     }
 }
 
-fn index(index: &Index) -> TokenStream {
+fn index(model: &Model, index: &Index) -> TokenStream {
+    let path = |target: &Target| match target {
+        Target::Field(at) => {
+            let constant = constant(&model.fields[*at]);
+            quote_spanned!(index.span=> Self::#constant)
+        }
+        Target::Name(name) => quote!(#name),
+        Target::Path(path) => quote!(#path),
+    };
     let parts = index.parts.iter().map(|part| {
-        let direction = if part.descending { -1 } else { 1 };
-        let field = match &part.target {
-            Target::Field(field) => {
-                let constant = constant(field);
-                quote!(Self::#constant)
-            }
-            Target::Path(path) => quote!(#path),
-        };
+        let (field, direction) = (path(&part.target), if part.descending { -1 } else { 1 });
         quote!(__private::IndexPart::new::<Self, _, _>(#field, #direction))
     });
-    let unique = index.unique;
+    let (unique, first) = (index.unique, path(&index.parts[0].target));
+    let start = match index.ttl_seconds {
+        Some(seconds) => {
+            quote_spanned!(index.span=> __private::IndexDeclaration::expiring(#first, #seconds))
+        }
+        None => quote!(__private::IndexDeclaration::new(::std::vec![#(#parts),*], #unique)),
+    };
     let name = index.name.as_ref().map(|name| quote!(.name(#name)));
     let partial = index.partial.as_ref().map(|filter| quote!(.partial::<Self>(#filter)));
     let collation = index.collation.as_ref().map(|collation| quote!(.collation(#collation)));
-    quote! {
-        __private::IndexDeclaration::new(::std::vec![#(#parts),*], #unique)
-            #name #partial #collation
+    let among = (!index.variants.is_empty()).then(|| variants::among(&index.variants)).into_iter();
+    quote!(#start #name #partial #collation #(.among(#among))*)
+}
+
+/// A pattern that binds the field as `__field`, in each variant that has it.
+fn binding(model: &Model, field: &Field) -> TokenStream {
+    let name = &field.ident;
+    let variants = field.variants.iter().map(|at| &model.variants()[*at].ident);
+    match field.variants[..] {
+        [] => quote!(Self { #name: __field, .. }),
+        _ => quote!(#(Self::#variants { #name: __field, .. })|*),
     }
 }
 
 fn versioned(model: &Model) -> Option<TokenStream> {
-    let ident = &model.ident;
     let stamped =
         [model.with_role(Role::Version)?].into_iter().chain(model.with_role(Role::UpdatedAt));
-    let (fields, constants): (Vec<_>, Vec<_>) =
-        stamped.map(|field| (&field.ident, constant(&field.ident))).unzip();
+    let (bindings, constants): (Vec<_>, Vec<_>) =
+        stamped.map(|field| (binding(model, field), constant(field))).unzip();
+    let ty = model.ty();
+    let implementation = model.implement(quote!(__atomdoc::Versioned for #ty));
     Some(quote! {
-        impl __atomdoc::Versioned for #ident {
+        #implementation {
             fn refresh(&mut self, stamps: &__private::RawDocument) -> __atomdoc::Result<()> {
-                #(self.#fields = Self::#constants.read(stamps)?;)*
+                #(if let #bindings = self { *__field = Self::#constants.read(stamps)?; })*
                 ::core::result::Result::Ok(())
             }
         }
@@ -140,14 +175,32 @@ fn versioned(model: &Model) -> Option<TokenStream> {
 }
 
 fn tenanted(model: &Model) -> Option<TokenStream> {
-    let (ident, field) = (&model.ident, model.with_role(Role::Tenant)?);
-    let (ty, constant) = (&field.ty, constant(&field.ident));
+    let (owner, field) = (model.ty(), model.with_role(Role::Tenant)?);
+    let (ty, constant) = (&field.ty, constant(field));
+    let implementation = model.implement(quote!(__atomdoc::Tenanted for #owner));
     Some(quote! {
-        impl __atomdoc::Tenanted for #ident {
+        #implementation {
             type Tenant = #ty;
 
             fn encode_tenant(tenant: &#ty) -> __atomdoc::Result<__private::RawBson> {
                 Self::#constant.encode(tenant)
+            }
+        }
+    })
+}
+
+/// If every value of the type has an id.
+fn identified(model: &Model) -> Option<TokenStream> {
+    let has_it = |id: &&Field| {
+        !id.is_option() && id.variants.len() == model.variants().len() && !model.skips_variants
+    };
+    let (ty, binding) = (model.ty(), binding(model, model.id().filter(has_it)?));
+    let implementation = model.implement(quote!(__private::Identified for #ty));
+    Some(quote! {
+        #implementation {
+            fn stored_id(&self) -> &Self::Id {
+                let (#binding) = self;
+                __field
             }
         }
     })

@@ -1,39 +1,100 @@
-//! The impls that let paths and probes reach into an embedded struct.
+//! The impls that let paths and probes reach into a type where it is stored inside another.
 
 use proc_macro2::TokenStream;
 use quote::quote;
+use syn::{ext::IdentExt, parse_quote};
 
-use super::{marker, tree};
-use crate::model::Model;
+use super::{codec, field_tree, id, markers};
+use crate::{
+    model::{Kind, Layout, Model},
+    types,
+};
 
 pub fn emit(model: &Model) -> TokenStream {
-    let ident = &model.ident;
-    let protects = model.fields.iter().any(|field| !field.role.is_settable());
-    let inner = model.fields.iter().filter(|_| !protects).flat_map(|field| field.suspects());
-    let needed = model.fields.iter().filter(|field| field.serde.default.is_none());
-    let needed = tree(&Vec::from_iter(needed.map(|field| marker(model, field))));
+    let (ty, is_enum) = (model.ty(), matches!(model.layout, Layout::Enum(..)));
+    let shape = match &model.layout {
+        Layout::Struct(_) => quote!(Struct(Self::__atomdoc_describe)),
+        Layout::Enum(..) => quote!(Variants(<Self as __private::Enumerated>::info)),
+        Layout::Newtype => {
+            let (inner, is_protected) = (codec::shape(model, &model.fields[0]), has_roles(model));
+            quote!(of_newtype::<Self>(|| #inner).protected_if(#is_protected))
+        }
+        Layout::Leaf => quote!(of_leaf::<Self>().protected_if(<__private::Probe<Self>>::PROTECTS)),
+    };
+    let (protection, verdict) = protection(model);
+    let (shaped, nested, row) =
+        (model.implement(quote!(__private::Shaped for #ty)), nested(model), row(model));
     quote! {
-        pub struct __Inspect<__N>(__N);
+        #verdict #nested #row
 
-        impl<__N: __private::Depth> __private::Verdict for __Inspect<__N> {
-            const PROTECTS: bool = #protects #(|| <__private::Probe<#inner, __N>>::PROTECTS)*;
-        }
-
-        impl __atomdoc::Embedded for #ident {
-            type Fields = #needed;
-        }
-
-        impl __private::Nested for #ident {
-            type Struct = Self;
-            type Through<__M: __private::Path> = __M;
-        }
-
-        impl __private::Shaped for #ident {
-            type Inspect<__N: __private::Depth> = __Inspect<__N>;
+        #shaped {
+            #protection
+            type IsEnum = __private::Is<#is_enum>;
 
             fn shape() -> __private::Shape {
-                __private::Shape::Struct(Self::__atomdoc_describe)
+                __private::Shape::#shape
             }
         }
     }
+}
+
+fn has_roles(model: &Model) -> bool {
+    model.fields.iter().any(|field| !field.role.is_settable())
+}
+
+/// The items of `Shaped` that tell whether the type holds protected fields, and what they need.
+fn protection(model: &Model) -> (TokenStream, Option<TokenStream>) {
+    let suspects =
+        Vec::from_iter(model.fields.iter().flat_map(|field| markers::suspects(model, field)));
+    let items = |inspect, protects| quote!(type Inspect<__N: __private::Depth> = #inspect; type Protects = #protects;);
+    // A document inside another is a snapshot, which has no roles.
+    if model.kind == Kind::Document || suspects.is_empty() || has_roles(model) {
+        let protects = model.kind == Kind::Embedded && has_roles(model);
+        return (items(quote!(__private::Is<#protects>), quote!(__private::Is<#protects>)), None);
+    }
+    let (ty, (parameters, bounds)) = (model.ty(), model.impl_with(quote!(__N: __private::Depth,)));
+    let verdict = quote! {
+        pub struct __Inspect<__T, __N>(__T, __N);
+
+        impl #parameters __private::Verdict for __Inspect<#ty, __N> #bounds {
+            const PROTECTS: bool = #(<__private::Probe<#suspects, __N>>::PROTECTS)||*;
+        }
+    };
+    // Unlike the constant, the type has no depth at which it stops, so it must not ask itself.
+    let own = model.ident.unraw().to_string();
+    let others = suspects.iter().map(|it| {
+        if model.varies(it) { types::replaced(it, &own, &parse_quote!(())) } else { it.clone() }
+    });
+    (items(quote!(__Inspect<Self, __N>), markers::protects(model, others.collect())), Some(verdict))
+}
+
+fn nested(model: &Model) -> Option<TokenStream> {
+    let through = match model.layout {
+        Layout::Leaf => return None,
+        Layout::Enum(..) => quote!(__private::InEnum<__M>),
+        _ => quote!(__M),
+    };
+    let through =
+        if model.kind == Kind::Document { quote!(__private::Snapshot<#through>) } else { through };
+    let (ty, (parameters, bounds)) = (model.ty(), model.impl_with(quote!(__F,)));
+    Some(quote! {
+        impl #parameters __private::Nested<__F> for #ty #bounds {
+            type Struct = Self;
+            type Through<__M: __private::Path> = #through;
+        }
+    })
+}
+
+fn row(model: &Model) -> Option<TokenStream> {
+    let (Kind::Embedded, Layout::Struct(_)) = (model.kind, &model.layout) else { return None };
+    let needed =
+        field_tree(model, model.fields.iter().filter(|field| field.serde.default.is_none()));
+    let (ty, id) = (model.ty(), id::marker_of(model));
+    let implementation = model.implement(quote!(__private::EmbeddedStruct for #ty));
+    Some(quote! {
+        #implementation {
+            type Fields = #needed;
+            type IdField = #id;
+        }
+    })
 }

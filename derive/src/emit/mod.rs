@@ -1,49 +1,55 @@
-//! Emits a checked model. Everything but the `New…` struct is inside an anonymous constant, which
-//! binds the crate as `__atomdoc` and its hidden module as `__private`.
+//! Emits a checked model. Everything but the markers and the `New…` type is inside an anonymous
+//! constant, which binds the crate as `__atomdoc` and its hidden module as `__private`.
 
 mod codec;
 mod creation;
 mod document;
 mod embedded;
 mod fields;
+mod generics;
+mod id;
 mod keys;
-mod reference;
+mod markers;
+mod patch;
+mod variants;
 
-use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
-use syn::{Ident, Path, ext::IdentExt, spanned::Spanned};
+use markers::marker;
+pub use patch::patch;
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::{Ident, Path, spanned::Spanned};
 
-use crate::model::{Field, Kind, Model, Projection};
+use crate::model::{Field, Kind, Layout, Model, Projection, bare};
 
 pub fn model(model: &Model) -> TokenStream {
-    let fields = fields::emit(model);
-    match (model.kind, model.id()) {
-        (Kind::Embedded, _) => scoped(&model.krate, &[fields, embedded::emit(model)]),
-        (Kind::Document, None) => scoped(&model.krate, &[fields]),
-        (Kind::Document, Some(id)) => {
-            let (new_struct, new_impl) = creation::emit(model);
-            let scoped = scoped(
-                &model.krate,
-                &[fields, keys::emit(model, id), document::emit(model, id), new_impl],
-            );
-            quote!(#new_struct #scoped)
-        }
+    if let Layout::Leaf = model.layout {
+        return scoped(&model.krate, &[embedded::emit(model)]);
     }
+    let mut outside = markers::declarations(model);
+    let mut items =
+        vec![fields::emit(model), variants::emit(model), embedded::emit(model), id::emit(model)];
+    if model.kind == Kind::Document && !matches!(model.layout, Layout::Newtype) {
+        let (new_type, new_impl) = creation::emit(model);
+        outside.extend(new_type);
+        items.extend([keys::emit(model), document::emit(model), new_impl]);
+    }
+    outside.extend(scoped(&model.krate, &items));
+    outside
 }
 
 pub fn projection(projection: &Projection) -> TokenStream {
     let Projection { ident, krate, of, fields } = projection;
-    let constants = fields.iter().map(|(name, _)| constant(name));
+    let constants = fields.iter().map(|(name, _)| constant_for(name));
     let reads = fields.iter().map(|(name, ty)| {
-        let constant = constant(name);
+        let constant = constant_for(name);
         quote_spanned! {ty.span()=>
             #name: __private::Projected(<#of>::#constant).read::<#ty>(document)?
         }
     });
     let implementation = quote! {
         impl __atomdoc::Projection<#of> for #ident {
-            fn paths() -> ::std::vec::Vec<(::std::string::String, bool)> {
-                ::std::vec![#(__private::Projected(<#of>::#constants).path()),*]
+            fn routes() -> ::std::vec::Vec<__private::Route> {
+                ::std::vec![#(__private::Projected(<#of>::#constants).route()),*]
             }
 
             fn read(document: &__private::RawDocument) -> __atomdoc::Result<Self> {
@@ -60,41 +66,40 @@ fn scoped(krate: &Path, items: &[TokenStream]) -> TokenStream {
             dead_code, deprecated, missing_debug_implementations, missing_docs,
             non_camel_case_types, non_snake_case, private_bounds, private_interfaces,
             unnameable_types, unreachable_pub, unused_imports, unused_mut, unused_qualifications,
-            unused_variables, clippy::all, clippy::pedantic, clippy::nursery
+            unused_parens, unused_variables, unreachable_patterns, irrefutable_let_patterns, clippy::all, clippy::pedantic, clippy::nursery
         )]
         const _: () = {
             use #krate as __atomdoc;
-            use __atomdoc::__private::{self, Leaf as _, Unknown as _, Unshaped as _};
+            use __atomdoc::__private::{self, InOtherModule as _, Leaf as _, PlainPart as _, Unknown as _, Unshaped as _};
             #(#items)*
         };
     }
 }
 
-/// A field's name without `r#` or leading underscores, so that `_id` gives `ID`.
-fn bare(field: &Ident) -> String {
-    let name = field.unraw().to_string();
-    let trimmed = name.trim_start_matches('_');
-    if trimmed.starts_with(char::is_alphabetic) { trimmed.to_owned() } else { name }
+fn constant(field: &Field) -> Ident {
+    Ident::new(&field.name.to_uppercase(), field.ident.span())
 }
 
-fn constant(field: &Ident) -> Ident {
+/// The constant of another type's field of this name.
+fn constant_for(field: &Ident) -> Ident {
     Ident::new(&bare(field).to_uppercase(), field.span())
 }
 
-/// The type that stands for a field in error messages, such as `User_email`.
-fn marker(model: &Model, field: &Field) -> Ident {
-    format_ident!("{}_{}", model.ident, bare(&field.ident), span = Span::call_site())
-}
-
-/// Markers as a balanced tree of pairs, because a list would overflow the recursion limit.
-fn tree(markers: &[Ident]) -> TokenStream {
-    match markers {
+/// Types as a balanced tree of pairs, because a list would overflow the recursion limit.
+fn tree(types: &[TokenStream]) -> TokenStream {
+    match types {
         [] => quote!(()),
-        [only] => quote!((#only,)),
+        [only] => only.clone(),
         _ => {
-            let (left, right) = markers.split_at(markers.len() / 2);
+            let (left, right) = types.split_at(types.len() / 2);
             let (left, right) = (tree(left), tree(right));
             quote!((#left, #right))
         }
     }
+}
+
+/// The markers of these fields as the leaves of a [`tree`].
+fn field_tree<'a>(model: &Model, fields: impl IntoIterator<Item = &'a Field>) -> TokenStream {
+    let markers = fields.into_iter().map(|field| marker(model, field));
+    tree(&Vec::from_iter(markers.map(|marker| quote!((#marker,)))))
 }

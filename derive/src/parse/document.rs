@@ -6,19 +6,20 @@ use syn::{
 };
 
 use super::{index, name_of, value};
-use crate::model::{Field, Kind, Model, New, Order, Role, ShardPart};
+use crate::model::{Field, Index, IndexPart, Kind, Model, New, Order, Role, ShardPart, Target};
 
 const ON_STRUCTS: &str =
     "`collection`, `unique`, `index`, `invariant`, `shard_key`, `watch`, `new` or `crate`";
 const ON_FIELDS: &str = "`set`, `set_on_insert`, `inc`, `unique`, `index`, `ttl`, `ordered`, \
-     `date`, `version`, `created_at`, `updated_at`, `auto_increment`, `per_tenant` or `tenant`";
+     `date`, `generate`, `version`, `created_at`, `updated_at`, `auto_increment`, `per_tenant` or `tenant`";
 
 pub fn container_item(model: &mut Model, item: &ParseNestedMeta<'_>) -> syn::Result<()> {
     match name_of(item).as_str() {
         "crate" => model.krate = value(item)?,
         _ if model.kind == Kind::Embedded => {
-            return Err(item
-                .error("an embedded struct takes only `crate`; declare the rest on the document"));
+            return Err(
+                item.error("an embedded type takes only `crate`; declare the rest on the document")
+            );
         }
         "collection" => set_once(&mut model.collection, item.value()?.parse()?, item)?,
         "new" => set_once(&mut model.new, new_struct(item)?, item)?,
@@ -49,6 +50,9 @@ pub fn container_item(model: &mut Model, item: &ParseNestedMeta<'_>) -> syn::Res
 
 fn new_struct(item: &ParseNestedMeta<'_>) -> syn::Result<New> {
     let mut new = New::default();
+    if !item.input.peek(syn::token::Paren) {
+        return Ok(new);
+    }
     item.parse_nested_meta(|option| match name_of(&option).as_str() {
         "name" => set_once(&mut new.name, value(&option)?, &option),
         "derive" => option.parse_nested_meta(|derive| {
@@ -78,21 +82,22 @@ pub struct FieldReader<'a> {
     field: &'a mut Field,
     model: &'a mut Model,
     has_role: bool,
+    ttl_seconds: Option<u64>,
 }
 
 impl<'a> FieldReader<'a> {
     pub fn new(field: &'a mut Field, model: &'a mut Model) -> Self {
-        Self { field, model, has_role: false }
+        Self { field, model, has_role: false, ttl_seconds: None }
     }
 
     pub fn item(&mut self, item: &ParseNestedMeta<'_>) -> syn::Result<()> {
         let name = name_of(item);
         let kept = Role::KEPT.iter().find(|(kept, _)| *kept == name).map(|(_, role)| *role);
-        let of_documents =
-            kept.is_some() || ["unique", "index", "ttl", "per_tenant"].contains(&name.as_str());
+        let of_documents = kept.is_some()
+            || ["unique", "index", "ttl", "per_tenant", "generate"].contains(&name.as_str());
         if of_documents && self.model.kind == Kind::Embedded {
             return Err(item.error(format!(
-                "`{name}` belongs on a field of the document, not of an embedded struct"
+                "`{name}` belongs on a field of the document, not of an embedded type"
             )));
         }
         match (name.as_str(), kept) {
@@ -107,13 +112,16 @@ impl<'a> FieldReader<'a> {
             }
             ("per_tenant", _) => self.field.per_tenant = Some(item.path.span()),
             ("unique" | "index", _) => {
-                self.model.indexes.push(index::index(
-                    item,
-                    name == "unique",
-                    Some(&self.field.ident),
-                )?);
+                self.index(index::index(item, name == "unique", Some(&self.field.ident))?);
             }
-            ("ttl", _) => set_once(&mut self.field.ttl_seconds, seconds(item)?, item)?,
+            ("ttl", _) => {
+                let part =
+                    IndexPart { target: Target::Name(self.field.ident.clone()), descending: false };
+                let index = Index::new(self.field.ty.span(), false, vec![part]);
+                set_once(&mut self.ttl_seconds, seconds(item)?, item)?;
+                self.index(Index { ttl_seconds: self.ttl_seconds, ..index });
+            }
+            ("generate", _) => set_once(&mut self.field.generate, value(item)?, item)?,
             ("ordered", _) => set_once(&mut self.field.order, Order::Ordered, item)?,
             ("date", _) => set_once(&mut self.field.order, Order::Date, item)?,
             _ => {
@@ -123,6 +131,10 @@ impl<'a> FieldReader<'a> {
             }
         }
         Ok(())
+    }
+
+    fn index(&mut self, index: Index) {
+        self.model.indexes.push(Index { variants: self.field.variants.clone(), ..index });
     }
 
     fn role(&mut self, role: Role, item: &ParseNestedMeta<'_>) -> syn::Result<()> {

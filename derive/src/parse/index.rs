@@ -13,16 +13,9 @@ pub fn index(
     field: Option<&Ident>,
 ) -> syn::Result<Index> {
     let parts =
-        field.map(|field| IndexPart { target: Target::Field(field.clone()), descending: false });
+        field.map(|field| IndexPart { target: Target::Name(field.clone()), descending: false });
     let span = item.path.span();
-    let mut index = Index {
-        span,
-        unique,
-        parts: Vec::from_iter(parts),
-        name: None,
-        partial: None,
-        collation: None,
-    };
+    let mut index = Index::new(span, unique, Vec::from_iter(parts));
     if item.input.peek(syn::token::Paren) {
         let list;
         parenthesized!(list in item.input);
@@ -72,7 +65,7 @@ fn part(input: ParseStream<'_>) -> syn::Result<IndexPart> {
     let expression: Expr = input.parse()?;
     let target = match &expression {
         Expr::Path(path) if path.path.segments.len() == 1 => {
-            Target::Field(path.path.require_ident()?.clone())
+            Target::Name(path.path.require_ident()?.clone())
         }
         _ => Target::Path(Box::new(expression)),
     };

@@ -1,140 +1,110 @@
 //! Reads attributes into a model. Rules that span several attributes are in `check`.
 
 mod document;
+mod fields;
 mod index;
 mod serde;
+mod variants;
+mod views;
 
+use proc_macro2::Span;
 use syn::{
-    Attribute, Data, DataStruct, DeriveInput, Fields, FieldsNamed, Ident, LitStr, Path,
-    ext::IdentExt, meta::ParseNestedMeta, parse::Parse, parse_quote,
+    Attribute, Data, DeriveInput, Fields, Ident, LitStr, meta::ParseNestedMeta, parse::Parse,
+    parse_quote, spanned::Spanned,
 };
+pub use views::{patch, projection};
 
 use crate::{
     Errors,
-    model::{Default, Field, Kind, Model, Projection, Role},
-    types,
+    model::{Kind, Layout, Model},
 };
 
 pub fn model(input: &DeriveInput, kind: Kind, errors: &mut Errors) -> Option<Model> {
-    let fields = errors.keep(named_fields(input))?;
+    if let Some(lifetime) = input.generics.lifetimes().next() {
+        errors.add(
+            lifetime.span(),
+            "a stored type cannot borrow; give it owned fields, such as `String`",
+        );
+        return None;
+    }
     let container = serde::container(&input.attrs, errors);
     let mut model = Model {
         kind,
         ident: input.ident.clone(),
         vis: input.vis.clone(),
+        generics: input.generics.clone(),
+        attributes: input.attrs.clone(),
         krate: parse_quote!(::atomdoc),
         collection: None,
         new: None,
         rename_all: container.rename_all.clone(),
         watch: false,
         denies_unknown_fields: container.denies_unknown_fields,
+        layout: Layout::Leaf,
+        skips_variants: false,
         fields: Vec::new(),
-        skipped: Vec::new(),
-        unwritten: Vec::new(),
         indexes: Vec::new(),
         invariants: Vec::new(),
         shard_key: Vec::new(),
     };
-    for field in &fields.named {
-        add_field(&mut model, field, &container, errors);
-    }
+    model.layout = match &input.data {
+        Data::Struct(data) => struct_layout(&mut model, &data.fields, &container, errors),
+        Data::Enum(data) => variants::layout(&mut model, data, &container, errors),
+        Data::Union(_) => {
+            errors.add(input.ident.span(), "this derive takes a struct or an enum");
+            return None;
+        }
+    };
     each_item(&input.attrs, "document", errors, |item| document::container_item(&mut model, &item));
     Some(model)
 }
 
-fn add_field(
+fn struct_layout(
     model: &mut Model,
-    input: &syn::Field,
+    fields: &Fields,
     container: &serde::Container,
     errors: &mut Errors,
-) {
-    let Some(ident) = input.ident.clone() else { return };
-    let mut serde = serde::field(&input.attrs, errors);
-    let is_option = types::option_inner(&input.ty).is_some();
-    let implied = serde.skip_deserializing || serde.flatten && types::is_map(&input.ty);
-    let inherited = container.default.clone().filter(|_| !serde.flatten).map(Default::Container);
-    serde.default = serde.default.take().or(inherited).or(implied.then_some(Default::Trait));
-    let name = ident.unraw().to_string();
-    let stored = serde.rename.as_ref().map_or_else(|| container.rename(&name), LitStr::value);
-    if let Some(span) = serde.skip_serializing {
-        if serde.default.is_none() && !is_option {
-            errors.add(
-                span,
-                "a field that is never stored needs `default`, or no document would decode",
-            );
-        }
-        for attribute in
-            input.attrs.iter().filter(|attribute| attribute.path().is_ident("document"))
-        {
-            errors.0.push(syn::Error::new_spanned(
-                attribute,
-                "this field is skipped, so it is not stored",
-            ));
-        }
-        model.unwritten.extend((!serde.skip_deserializing).then_some(stored));
-        model.skipped.push((ident, serde.default.unwrap_or(Default::Trait)));
-        return;
-    }
-    let mut field = Field {
-        stored,
-        role: Role::Set,
-        role_span: ident.span(),
-        ident,
-        vis: input.vis.clone(),
-        attributes: input.attrs.clone(),
-        ty: types::without_self(&input.ty, &model.ident),
-        serde,
-        order: None,
-        ttl_seconds: None,
-        counter: None,
-        per_tenant: None,
+) -> Layout {
+    let scope = fields::Scope {
+        variant: None,
+        rename_all: container.rename_all.as_deref(),
+        default: container.default.clone(),
     };
-    let mut reader = document::FieldReader::new(&mut field, model);
-    each_item(&input.attrs, "document", errors, |item| reader.item(&item));
-    model.fields.push(field);
-}
-
-pub fn projection(input: &DeriveInput) -> syn::Result<Projection> {
-    let (mut of, mut krate): (_, Path) = (None, parse_quote!(::atomdoc));
-    for attribute in input.attrs.iter().filter(|attribute| attribute.path().is_ident("projection"))
-    {
-        attribute.parse_nested_meta(|item| {
-            match name_of(&item).as_str() {
-                "of" => of = Some(value(&item)?),
-                "crate" => krate = value(&item)?,
-                _ => return Err(item.error("expected `of = Document` or `crate = path`")),
+    let is_named = matches!(fields, Fields::Named(_));
+    if is_named && (container.transparent.is_none() || model.kind == Kind::Document) {
+        let tag = container.tag.as_ref().map(|tag| (tag.span(), "tag".to_owned()));
+        let transparent = container.transparent.map(|span| (span, "transparent".to_owned()));
+        if let Some((span, name)) = container.hidden_by.clone().or(tag).or(transparent) {
+            refuse_attribute(span, &name, errors);
+        }
+        return Layout::Struct(fields::body(model, fields, &scope, errors));
+    }
+    if model.kind == Kind::Document {
+        errors
+            .add(model.ident.span(), "a document is a struct with named fields, or a tagged enum");
+    }
+    fields::body(model, fields, &scope, errors);
+    model.fields.retain(|field| !crate::types::is_named(&field.ty, &["PhantomData"]));
+    match &mut model.fields[..] {
+        [inner]
+            if container.hidden_by.is_none()
+                && (fields.len() == 1 || container.transparent.is_some()) =>
+        {
+            inner.make_content();
+            if !is_named {
+                inner.name = "inner".to_owned();
             }
-            Ok(())
-        })?;
+            Layout::Newtype
+        }
+        _ => Layout::Leaf,
     }
-    let unnamed =
-        || syn::Error::new(input.ident.span(), "name the document: `#[projection(of = User)]`");
-    let fields = named_fields(input)?
-        .named
-        .iter()
-        .filter_map(|field| Some((field.ident.clone()?, field.ty.clone())));
-    Ok(Projection {
-        ident: input.ident.clone(),
-        krate,
-        of: of.ok_or_else(unnamed)?,
-        fields: fields.collect(),
-    })
 }
 
-fn named_fields(input: &DeriveInput) -> syn::Result<&FieldsNamed> {
-    if !input.generics.params.is_empty() {
-        let message =
-            "this derive does not take generics, because each field's stored form must be known";
-        return Err(syn::Error::new_spanned(&input.generics, message));
-    }
-    match &input.data {
-        Data::Struct(DataStruct { fields: Fields::Named(fields), .. }) => Ok(fields),
-        _ => Err(syn::Error::new(
-            input.ident.span(),
-            "this derive takes a struct with named fields; an enum or a newtype can be a field \
-             without it",
-        )),
-    }
+fn refuse_attribute(span: Span, name: &str, errors: &mut Errors) {
+    errors.add(
+        span,
+        format!("`serde({name})` changes what is stored, so atomdoc's field paths would be wrong"),
+    );
 }
 
 /// Reads each item of each `#[name(..)]`.

@@ -1,7 +1,8 @@
 //! The serde attributes that decide where and how a field is stored. serde reports its own errors,
 //! so what is not understood here is passed over, unless it would make paths wrong.
 
-use proc_macro2::TokenTree;
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::quote;
 use syn::{Attribute, ExprPath, LitStr, Token, meta::ParseNestedMeta, spanned::Spanned};
 
 use super::{each_item, name_of, value};
@@ -13,9 +14,15 @@ use crate::{
 #[derive(Default)]
 pub struct Container {
     pub rename_all: Option<String>,
+    pub rename_all_fields: Option<String>,
     /// `Some(None)` is the struct's `Default`.
     pub default: Option<Option<ExprPath>>,
     pub denies_unknown_fields: bool,
+    pub tag: Option<LitStr>,
+    pub content: Option<LitStr>,
+    pub transparent: Option<Span>,
+    /// An attribute that hides the stored form, and its name.
+    pub hidden_by: Option<(Span, String)>,
 }
 
 pub fn container(attributes: &[Attribute], errors: &mut Errors) -> Container {
@@ -23,19 +30,62 @@ pub fn container(attributes: &[Attribute], errors: &mut Errors) -> Container {
     each_item(attributes, "serde", errors, |item| {
         match name_of(&item).as_str() {
             "rename_all" => container.rename_all = Some(one_name(&item)?.value()),
+            "rename_all_fields" => container.rename_all_fields = Some(one_name(&item)?.value()),
             "default" => container.default = Some(default_function(&item)?),
             "deny_unknown_fields" => container.denies_unknown_fields = true,
-            name @ ("transparent" | "tag" | "from" | "try_from" | "into" | "remote") => {
-                return Err(item.error(format!(
-                    "`serde({name})` changes what is stored, so atomdoc's field paths would be \
-                     wrong"
-                )));
+            "tag" => container.tag = Some(item.value()?.parse()?),
+            "content" => container.content = Some(item.value()?.parse()?),
+            "transparent" => container.transparent = Some(item.path.span()),
+            name @ ("untagged" | "from" | "try_from" | "into" | "remote") => {
+                container.hidden_by = Some((item.path.span(), name.to_owned()));
+                pass_over(&item)?;
             }
             _ => pass_over(&item)?,
         }
         Ok(())
     });
     container
+}
+
+#[derive(Default)]
+pub struct SerdeVariant {
+    pub rename: Option<LitStr>,
+    pub rename_all: Option<String>,
+    pub is_other: bool,
+    /// Whether serde neither writes nor reads it.
+    pub is_skipped: bool,
+    /// An attribute that no path could follow, and its name.
+    pub refused: Option<(Span, String)>,
+}
+
+pub fn variant(attributes: &[Attribute], errors: &mut Errors) -> SerdeVariant {
+    let mut variant = SerdeVariant::default();
+    each_item(attributes, "serde", errors, |item| {
+        match name_of(&item).as_str() {
+            "rename" => variant.rename = Some(one_name(&item)?),
+            "rename_all" => variant.rename_all = Some(one_name(&item)?.value()),
+            "other" => variant.is_other = true,
+            "skip" => variant.is_skipped = true,
+            name @ ("alias" | "untagged" | "with" | "serialize_with" | "deserialize_with") => {
+                variant.refused = Some((item.path.span(), name.to_owned()));
+                pass_over(&item)?;
+            }
+            _ => pass_over(&item)?,
+        }
+        Ok(())
+    });
+    variant
+}
+
+/// The items of these names, as they were written.
+pub fn options(attributes: &[Attribute], names: &[&str], errors: &mut Errors) -> Vec<TokenStream> {
+    let mut options = Vec::new();
+    each_item(attributes, "serde", errors, |item| {
+        let (path, rest) = (&item.path, rest_of(&item)?);
+        options.extend(names.contains(&&*name_of(&item)).then(|| quote!(#path #rest)));
+        Ok(())
+    });
+    options
 }
 
 pub fn field(attributes: &[Attribute], errors: &mut Errors) -> SerdeField {
@@ -87,26 +137,46 @@ fn one_name(item: &ParseNestedMeta<'_>) -> syn::Result<LitStr> {
 }
 
 fn pass_over(item: &ParseNestedMeta<'_>) -> syn::Result<()> {
-    while !item.input.is_empty() && !item.input.peek(Token![,]) {
-        item.input.parse::<TokenTree>()?;
-    }
-    Ok(())
+    rest_of(item).map(drop)
 }
 
-impl Container {
-    /// The stored name of a field, by `rename_all`.
-    pub fn rename(&self, field: &str) -> String {
-        let pascal = || -> String {
-            field.split('_').map(|word| with_first(word, char::to_ascii_uppercase)).collect()
-        };
-        match self.rename_all.as_deref() {
-            Some("UPPERCASE" | "SCREAMING_SNAKE_CASE") => field.to_ascii_uppercase(),
-            Some("PascalCase") => pascal(),
-            Some("camelCase") => with_first(&pascal(), char::to_ascii_lowercase),
-            Some("kebab-case") => field.replace('_', "-"),
-            Some("SCREAMING-KEBAB-CASE") => field.to_ascii_uppercase().replace('_', "-"),
-            _ => field.to_owned(),
-        }
+fn rest_of(item: &ParseNestedMeta<'_>) -> syn::Result<TokenStream> {
+    let mut rest = TokenStream::new();
+    while !item.input.is_empty() && !item.input.peek(Token![,]) {
+        rest.extend([item.input.parse::<TokenTree>()?]);
+    }
+    Ok(rest)
+}
+
+/// The stored name of a field, by a `rename_all` rule.
+pub fn rename_field(rule: Option<&str>, field: &str) -> String {
+    let pascal = || -> String {
+        field.split('_').map(|word| with_first(word, char::to_ascii_uppercase)).collect()
+    };
+    match rule {
+        Some("UPPERCASE" | "SCREAMING_SNAKE_CASE") => field.to_ascii_uppercase(),
+        Some("PascalCase") => pascal(),
+        Some("camelCase") => with_first(&pascal(), char::to_ascii_lowercase),
+        Some("kebab-case") => field.replace('_', "-"),
+        Some("SCREAMING-KEBAB-CASE") => field.to_ascii_uppercase().replace('_', "-"),
+        _ => field.to_owned(),
+    }
+}
+
+/// The stored name of a variant. To serde every capital starts a word, also in `HTTPError`.
+pub fn rename_variant(rule: Option<&str>, variant: &str) -> String {
+    let letters = variant.char_indices().flat_map(|(at, letter)| {
+        (at > 0 && letter.is_uppercase())
+            .then_some('_')
+            .into_iter()
+            .chain([letter.to_ascii_lowercase()])
+    });
+    match rule {
+        None | Some("PascalCase") => variant.to_owned(),
+        Some("lowercase") => variant.to_ascii_lowercase(),
+        Some("UPPERCASE") => variant.to_ascii_uppercase(),
+        Some("camelCase") => with_first(variant, char::to_ascii_lowercase),
+        _ => rename_field(rule, &String::from_iter(letters)),
     }
 }
 

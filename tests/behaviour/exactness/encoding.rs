@@ -16,8 +16,9 @@ enum Event {
     Logout,
 }
 
+/// No text stands for it, so it is no key.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Name(String);
+struct Name(String, String);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Embedded)]
 struct Labels {
@@ -57,7 +58,7 @@ async fn through_any_write(db: Database) -> Result<()> {
         |key: &str| Labels { rest: [(key.into(), "admin".into())].into(), ..Labels::default() };
     for log in [
         Log { events: vec![login.clone()], ..Log::default() },
-        Log { by_name: [(Name("a".into()), 1)].into(), ..Log::default() },
+        Log { by_name: [(Name("a".into(), "b".into()), 1)].into(), ..Log::default() },
         Log { details: details.clone(), ..Log::default() },
         Log { labels: posing("role"), ..Log::default() },
         Log { labels: posing("secret"), ..Log::default() },
@@ -72,7 +73,7 @@ async fn through_any_write(db: Database) -> Result<()> {
         update().push(Log::EVENTS, &login),
         update().push_with(Log::EVENTS, Push::each([&login]).slice(9)),
         update().set(Log::EVENTS.at(0), &login),
-        update().set(Log::BY_NAME.key(Name("a".into())), 1),
+        update().set(Log::BY_NAME.key(Name("a".into(), "b".into())), 1),
         update().set(Log::DETAILS, &details),
         update().set(Log::DETAILS.key("a"), atomdoc::bson::Bson::from(details)),
         update().set(Log::LABELS, posing("role")),

@@ -79,6 +79,31 @@ pub mod hostile {
         version: i32,
     }
 
+    /// A public enum of documents.
+    #[derive(Debug, ::serde::Serialize, ::serde::Deserialize, ::atomdoc::Document)]
+    #[document(collection = "keys", new(derive(Debug, ::serde::Deserialize)))]
+    #[serde(tag = "@type", rename_all = "kebab-case")]
+    pub enum Key<T, const PARTS: usize> {
+        /// One kind.
+        HTTPBasic {
+            /// Its id.
+            #[serde(rename = "_id")]
+            #[document(generate = bson::oid::ObjectId::new)]
+            id: bson::oid::ObjectId,
+            /// What it holds.
+            #[document(unique)]
+            r#ref: T,
+        },
+    }
+
+    /// A public patch.
+    #[derive(Debug, ::atomdoc::Patch)]
+    #[patch(of = Vault)]
+    pub struct VaultPatch {
+        /// The vault's name.
+        pub name: ::std::option::Option<String>,
+    }
+
     /// A public projection.
     #[derive(Debug, ::atomdoc::Projection)]
     #[projection(of = Vault)]
@@ -180,4 +205,46 @@ fn an_alias_of_option_is_an_option() {
     let update = Person::update().unset(Person::NICKNAME);
     assert_eq!(update.to_string(), r#"{ "$unset": { "nickname": "" } }"#);
     let _compiles = |people: Repository<Person>| people.upsert(Person::by_id(1), update);
+}
+
+#[test]
+fn a_variant_is_named_as_serde_names_it() {
+    type Key = hostile::Key<String, 2>;
+    assert_eq!(Filter::is(Key::HTTP_BASIC).to_string(), r#"{ "@type": "h-t-t-p-basic" }"#);
+    assert_eq!(Key::TYPE.to_string(), "@type");
+}
+
+#[test]
+fn generic_types_that_hold_themselves_and_associated_types() {
+    trait Kind {
+        type Info;
+    }
+
+    impl Kind for i32 {
+        type Info = Comment;
+    }
+
+    #[derive(Serialize, Deserialize, Embedded)]
+    enum Expression<T> {
+        Value(T),
+        Sum(Vec<Self>),
+        Not { of: Box<Expression<T>> },
+    }
+
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "rules")]
+    struct Rule<K>
+    where
+        K: Kind,
+    {
+        when: Expression<K>,
+        info: K::Info,
+    }
+
+    let update = Rule::<i32>::update()
+        .set(Rule::<i32>::INFO.dot(Comment::TEXT), "a")
+        .set(Rule::<i32>::WHEN, Expression::Sum(Vec::new()));
+    assert_eq!(update.to_string(), r#"{ "$set": { "info.text": "a", "when": { "Sum": [] } } }"#);
+    let not_one = Rule::<i32>::WHEN.dot(Expression::OF).eq(Box::new(Expression::Value(1)));
+    assert!(not_one.to_string().contains(r#""when.Not.of.Value": 1"#), "{not_one}");
 }

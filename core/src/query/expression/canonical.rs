@@ -4,7 +4,7 @@ use bson::rawdoc;
 
 use super::{Term, condition::THIS};
 use crate::{
-    query::field::Route,
+    query::{field::Route, filter::Node},
     shape::{Shape, StructInfo},
     value::raw,
 };
@@ -29,7 +29,7 @@ impl Term {
         let this = |shape| Self::word(THIS).canonical_inside(shape, around);
         // An expression cannot call itself, so a struct inside itself stays as it is stored.
         let recurs = |info: &StructInfo| around.iter().any(|outer| std::ptr::eq(*outer, info));
-        if shape.has_one_form() || shape.as_struct().is_some_and(recurs) {
+        if shape.has_one_form() || shape.structs().any(recurs) {
             return self;
         }
         self.bind("value", |value| match shape.present() {
@@ -41,6 +41,24 @@ impl Term {
                 let is_other =
                     Self::call("$and", [value.has_type("string"), Self::call("$not", [known])]);
                 is_other.choose(Self::literal(Ok(other.clone().unwrap_or_default().into())), value)
+            }
+            Shape::Variants(describe) => {
+                let info = describe();
+                let cases =
+                    info.variants.iter().filter(|it| it.is_other || !it.is_text()).map(|variant| {
+                        let name = Self::literal(Ok(variant.name.into()));
+                        let form = match info.tag {
+                            _ if !variant.is_other => {
+                                value.clone().canonical_inside(&variant.shape, around)
+                            }
+                            Some(tag) => Self::object([(tag, name)]),
+                            None => name,
+                        };
+                        let is_it = Node::variant_among(info, |other| other.name == variant.name);
+                        Self::object([("case", is_it.term_about("$$value")), ("then", form)])
+                    });
+                Self::object([("branches", Self::list(cases)), ("default", value.clone())])
+                    .apply("$switch")
             }
             Shape::List(item) => value.is_array().choose(value.clone().map(this(item)), value),
             Shape::Set(item) => {
@@ -61,10 +79,12 @@ impl Term {
                         Route::to(field).way().decoded("$$value", field.shape.is_optional());
                     (field.name, stored.canonical_inside(&field.shape, &around))
                 }));
-                let rest = info.open().next().map(|open| {
+                let enums = info.open_enums().map(|it| value.clone().canonical_inside(it, &around));
+                let rest = info.open_rest().map(|open| {
                     value.clone().sorted_entries(open.shape.item(), &info.taken_names(), &around)
                 });
-                let whole = Self::call("$mergeObjects", [named].into_iter().chain(rest));
+                let whole =
+                    Self::call("$mergeObjects", [named].into_iter().chain(enums).chain(rest));
                 value.has_type("object").choose(whole, value)
             }
             map => {

@@ -2,7 +2,7 @@
 
 use bson::{RawBson, RawBsonRef};
 
-use super::Term;
+use super::{Term, decimal::is_short_decimal};
 use crate::{
     error::Error,
     query::{
@@ -73,6 +73,10 @@ impl View {
             }
             Self::Entries(taken) => document().entries_without(taken),
             Self::Distinct(shape) => value.is_array().choose(value.canonical(shape), Term::NULL),
+            Self::IsExact { operator, operand } => {
+                let number = value.has_type("number").choose(value, Term::word(0));
+                is_short_decimal(operator, number, Term::literal(Ok(operand.clone())))
+            }
             Self::First(condition) => {
                 elements(value).filter(condition.term_about(THIS)).apply("$first")
             }
@@ -97,10 +101,19 @@ impl Way<'_> {
 
     /// The value as it decodes. It is never missing, and null only if it is `nullable`.
     pub(crate) fn decoded(self, subject: &str, nullable: bool) -> Term {
+        if self.forks() {
+            let branches = self.branches();
+            let each = branches.iter().map(|branch| self.along(branch).decoded(subject, true));
+            return Term::call("$ifNull", each);
+        }
         let stored = match self.dotted() {
             Ok(path) if self.steps.iter().any(Step::enters_array) => reach(subject, &path),
             Ok(path) => Term::reach(subject, &path),
             Err(error) => Term::new(Err(error)),
+        };
+        let stored = match self.in_variants() {
+            Some(has_it) => has_it.term_about(subject).choose(stored, Term::NULL),
+            None => stored,
         };
         let with = |fallbacks: Vec<(Node, RawBson)>, nullable: bool| match &fallbacks[..] {
             [(_, default)] if !nullable => stored.clone().or(Term::literal(Ok(default.clone()))),

@@ -2,6 +2,7 @@
 
 mod canonical;
 mod condition;
+mod decimal;
 mod number;
 mod rules;
 mod term;
@@ -13,15 +14,17 @@ use bson::{Bson, RawBson, doc};
 pub(crate) use condition::{ROOT, THIS, UNINDEXED_FIELD};
 pub(crate) use number::Width;
 pub use number::{Arithmetic, Number};
-pub use rules::{Alike, Computable, Fills, OneValue};
-use rules::{Argument, Dated, Lift, Reach};
+pub use rules::{Alike, AsNumber, Computable, Fills, Lift, NumberOf, OneValue};
+use rules::{Argument, Dated};
 use serde::Serialize;
 pub(crate) use term::Term;
 pub(crate) use validator::without_conversions;
 
 use super::{Field, Filter, IntoFilter, Node, filter::past_rounding};
 use crate::{
-    check::{ByType, List, Natural, Orders, StoredAsIs, StoresDate, Text, ThroughNoArray},
+    check::{
+        Bool, ByType, IsText, List, Natural, Orders, Path, StoredAsIs, StoresDate, ThroughNoArray,
+    },
     error::Result,
     shape::{Shape, UNKNOWN},
     value::{Notes, encode_noting, raw},
@@ -248,8 +251,7 @@ pub trait Expression: Sized {
     #[doc(alias = "$convert")]
     fn cast<N: Number>(self) -> Expr<Self::Document, N>
     where
-        Self::Value: Number,
-        Self::Form: StoredAsIs<Self::Name>,
+        Self::Form: AsNumber<Self::Value, Self::Name, Number: Number>,
     {
         Expr::number(|_| self.expr().value.term)
     }
@@ -261,7 +263,7 @@ pub trait Expression: Sized {
         next: impl Argument<Self::Document, Option<String>, (Natural, ByType), How>,
     ) -> Expr<Self::Document, String>
     where
-        Self::Value: Text,
+        Self::Value: IsText<Self::Name>,
         Self::Form: StoredAsIs<Self::Name>,
     {
         let next = next.into_value(&(Arc::new(encode_noting) as Encoder<_>));
@@ -277,7 +279,7 @@ pub trait Expression: Sized {
     #[doc(alias = "$size")]
     fn length(self) -> Expr<Self::Document, u32>
     where
-        Self::Value: List,
+        Self::Value: List<Self::Name>,
         Self::Form: StoredAsIs<Self::Name>,
     {
         let Value { term, shape, .. } = self.expr().value;
@@ -343,7 +345,7 @@ impl<D, V: 'static, F, O> Expression for Expr<D, V, F, O> {
     }
 }
 
-impl<D, V: 'static, M: Reach> Expression for Field<D, V, M>
+impl<D, V: 'static, M: Path> Expression for Field<D, V, M>
 where
     M::Place: ThroughNoArray<M>,
     M::Form: OneValue<M>,
@@ -356,13 +358,11 @@ where
     type Name = M;
 
     fn expr(self) -> Expr<D, Self::Value, M::Form, M::Order> {
-        let nullable = <M::MayLack as crate::check::Bool>::VALUE || (self.codec.none)().is_some();
-        let (term, shape) = (self.way().decoded(ROOT, nullable), self.way().shape());
-        let encode = <(M::MayLack, M::Presence)>::encoder(Arc::new(self.codec.encode));
-        Expr::new(
-            Value { nullable, is_alias: !self.way().was_optional(), shape, ..term.into() },
-            encode,
-        )
+        let slot = self.slot();
+        let (way, nullable) = (slot.way(), M::MayLack::VALUE || (slot.codec.none)().is_some());
+        let (term, shape) = (way.decoded(ROOT, nullable), way.shape());
+        let encode = <(M::MayLack, M::Presence)>::encoder(Arc::new(slot.codec.encode));
+        Expr::new(Value { nullable, is_alias: !way.was_optional(), shape, ..term.into() }, encode)
     }
 }
 

@@ -5,9 +5,9 @@ use std::{borrow::Cow, ops};
 use bson::Decimal128;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Expr, Expression, Term, Value};
+use super::{AsNumber, Expr, Expression, NumberOf, Term, Value};
 use crate::{
-    check::{Numeric, SameDocument, StoredAsIs},
+    check::{Numeric, Path, SameDocument, StoredAsIs},
     error::{Error, Result},
     query::field::Field,
     shape::{Scalar, Shape},
@@ -86,7 +86,8 @@ impl Width {
     }
 
     pub(crate) fn new(name: impl Into<Cow<'static, str>>, shape: &Shape) -> Option<Self> {
-        let scalar = shape.scalar().filter(|scalar| *scalar != Scalar::Other)?;
+        let scalar =
+            shape.scalar().filter(|scalar| !matches!(scalar, Scalar::Other | Scalar::ObjectId))?;
         Some(Self { name: name.into(), scalar })
     }
 
@@ -99,7 +100,11 @@ impl Width {
     }
 
     pub(crate) fn is_decimal(&self) -> bool {
-        self.scalar == Scalar::Decimal
+        self.scalar.is_decimal()
+    }
+
+    pub(crate) fn is_short_decimal(&self) -> bool {
+        self.scalar == Scalar::ShortDecimal
     }
 
     pub(super) fn is_float(&self) -> bool {
@@ -114,7 +119,7 @@ impl Width {
     pub(crate) fn carry(&self, number: Term) -> Term {
         match self.scalar {
             Scalar::Whole(_) => number.apply("$toLong"),
-            Scalar::Decimal => number.apply("$toDecimal"),
+            Scalar::Decimal | Scalar::ShortDecimal => number.apply("$toDecimal"),
             Scalar::Single => {
                 let double = number.apply("$toDouble");
                 to_single(double.clone()).replacing(double)
@@ -235,16 +240,16 @@ impl<D, N: Number> Expr<D, N> {
 
 macro_rules! operators {
     ($($name:ident $method:ident $operator:literal;)*) => {$(
-        operators!(@left $name $method $operator [D, V, M] Field<D, V, M>);
+        operators!(@left $name $method $operator [D, V, M: Path] Field<D, V, M>);
         operators!(@left $name $method $operator [D, V, F, O] Expr<D, V, F, O>);
     )*};
-    (@left $name:ident $method:ident $operator:literal [$($generic:ident),*] $left:ty) => {
-        operators!(@both $name $method $operator [$($generic),*, E, W, N] $left, Field<E, W, N>);
+    (@left $name:ident $method:ident $operator:literal [$($generics:tt)*] $left:ty) => {
+        operators!(@both $name $method $operator [$($generics)*, E, W, N: Path] $left, Field<E, W, N>);
         operators!(
-            @both $name $method $operator [$($generic),*, E, W, G, P] $left, Expr<E, W, G, P>
+            @both $name $method $operator [$($generics)*, E, W, G, P] $left, Expr<E, W, G, P>
         );
 
-        impl<$($generic),*> ops::$name<V> for $left
+        impl<$($generics)*> ops::$name<V> for $left
         where
             V: Number,
             Self: Expression<Value = V, Form: StoredAsIs<<Self as Expression>::Name>>,
@@ -257,16 +262,16 @@ macro_rules! operators {
         }
     };
     (
-        @both $name:ident $method:ident $operator:literal [$($generic:ident),*] $left:ty, $right:ty
+        @both $name:ident $method:ident $operator:literal [$($generics:tt)*] $left:ty, $right:ty
     ) => {
-        impl<$($generic),*> ops::$name<$right> for $left
+        impl<$($generics)*> ops::$name<$right> for $left
         where
             E: SameDocument<D>,
-            Self: Expression<Form: StoredAsIs<<Self as Expression>::Name>>,
-            $right: Expression<Form: StoredAsIs<<$right as Expression>::Name>>,
-            ValueOf<Self>: Arithmetic<ValueOf<$right>>,
+            Self: Expression<Form: AsNumber<ValueOf<Self>, <Self as Expression>::Name>>,
+            $right: Expression<Form: AsNumber<ValueOf<$right>, <$right as Expression>::Name>>,
+            NumberOf<Self>: Arithmetic<NumberOf<$right>>,
         {
-            type Output = Expr<D, <ValueOf<Self> as Arithmetic<ValueOf<$right>>>::Output>;
+            type Output = Expr<D, <NumberOf<Self> as Arithmetic<NumberOf<$right>>>::Output>;
 
             fn $method(self, other: $right) -> Self::Output {
                 Expr::calculate($operator, self, other)

@@ -7,52 +7,37 @@ use bson::{DateTime, RawBson};
 use super::{Encoder, Expression, Term, Value};
 use crate::{
     check::{
-        Bool, Custom, Date, Declared, DeclaredOrdered, Defaulted, Dot, Element, Entry, Inside,
-        Keyed, Natural, No, Operand, Optional, Path, Required, SameDocument, Unordered, Yes,
+        Custom, Date, DeclaredOrdered, Defaulted, Keyed, Natural, No, Operand, Optional, Path,
+        Required, SameDocument, Yes,
     },
+    shape::with::DATE,
     value::Notes,
 };
-
-/// A path, and whether it leads through something that a document may lack.
-pub trait Reach: Path {
-    type MayLack: Bool;
-}
-
-impl<M: Declared> Reach for M {
-    type MayLack = No;
-}
-impl<P: Path> Reach for Inside<P> {
-    type MayLack = Yes;
-}
-impl<P: Path> Reach for Entry<P> {
-    type MayLack = Yes;
-}
-impl<P: Path, How: crate::check::Place> Reach for Element<P, How> {
-    type MayLack = Yes;
-}
-impl<P: Reach, C: Reach> Reach for Dot<P, C> {
-    type MayLack = <P::MayLack as Bool>::Or<C::MayLack>;
-}
 
 /// Turns a field's type into that of its expression: an `Option`, if it may be absent and is none.
 pub trait Lift<V> {
     type Value: 'static;
     fn encoder(own: Encoder<V>) -> Encoder<Self::Value>;
+    /// `value` is `None` where the document lacks the field, and `none` makes a `V` of that.
+    fn lift(value: Option<V>, none: fn() -> Option<V>) -> Option<Self::Value>;
 }
 
 macro_rules! lifts {
-    ($($case:ty),* => $value:ty, $encoder:expr) => {$(
+    ($($case:ty),* => $value:ty, $encoder:expr, $lift:expr) => {$(
         impl<V: 'static> Lift<V> for $case {
             type Value = $value;
             fn encoder(own: Encoder<V>) -> Encoder<$value> {
                 $encoder(own)
             }
+            fn lift(value: Option<V>, none: fn() -> Option<V>) -> Option<$value> {
+                $lift(value, none)
+            }
         }
     )*};
 }
 
-lifts!((No, Required), (No, Defaulted), (No, Optional), (Yes, Optional) => V, identity);
-lifts!((Yes, Required), (Yes, Defaulted), (Yes, Keyed) => Option<V>, optional);
+lifts!((No, Required), (No, Defaulted), (No, Optional), (Yes, Optional) => V, identity, Option::or_else);
+lifts!((Yes, Required), (Yes, Defaulted), (Yes, Keyed) => Option<V>, optional, |value, _| Some(value));
 
 fn optional<V: 'static>(own: Encoder<V>) -> Encoder<Option<V>> {
     Arc::new(move |value, notes| value.as_ref().map_or(Ok(RawBson::Null), |it| own(it, notes)))
@@ -76,7 +61,10 @@ pub trait Alike<Other, F> {}
 #[diagnostic::do_not_recommend]
 impl<A, B, F> Alike<(Natural, B), F> for (Natural, A) {}
 #[diagnostic::do_not_recommend]
-impl<F, const MODULE: u64> Alike<(Custom<MODULE>, Unordered), F> for (Custom<MODULE>, Unordered) {}
+impl<F, const MODULE: u64> Alike<(Custom<MODULE>, Custom<MODULE>), F>
+    for (Custom<MODULE>, Custom<MODULE>)
+{
+}
 #[diagnostic::do_not_recommend]
 impl<F, const MODULE: u64> Alike<(Custom<MODULE>, DeclaredOrdered), F>
     for (Custom<MODULE>, DeclaredOrdered)
@@ -85,6 +73,42 @@ impl<F, const MODULE: u64> Alike<(Custom<MODULE>, DeclaredOrdered), F>
 // Whichever module stores a date, it is a BSON date.
 #[diagnostic::do_not_recommend]
 impl<F, const A: u64, const B: u64> Alike<(Custom<A>, Date), F> for (Custom<B>, Date) {}
+#[diagnostic::do_not_recommend]
+impl<F, const A: u64> Alike<(Custom<A>, Date), F> for (Custom<DATE>, Custom<DATE>) {}
+#[diagnostic::do_not_recommend]
+impl<F, const B: u64> Alike<(Custom<DATE>, Custom<DATE>), F> for (Custom<B>, Date) {}
+
+/// A form in which a `V` takes part in arithmetic and sums, and the type that it has there.
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is stored through `with`, `serialize_with` or `flatten`, so it is not known to be \
+               a number",
+    note = "of such fields, only one with `atomdoc::decimal` can be reckoned with"
+)]
+pub trait AsNumber<V, F> {
+    type Number;
+}
+
+#[diagnostic::do_not_recommend]
+impl<V, F> AsNumber<V, F> for Natural {
+    type Number = V;
+}
+
+macro_rules! decimals {
+    ($($own:ty => $stored:ty),*) => {$(
+        #[cfg(feature = "decimal")]
+        #[diagnostic::do_not_recommend]
+        impl<F> AsNumber<$own, F> for Custom<{ crate::shape::with::DECIMAL }> {
+            type Number = $stored;
+        }
+    )*};
+}
+
+decimals!(rust_decimal::Decimal => bson::Decimal128, Option<rust_decimal::Decimal> => Option<bson::Decimal128>);
+
+pub type NumberOf<E> = <<E as Expression>::Form as AsNumber<
+    <E as Expression>::Value,
+    <E as Expression>::Name,
+>>::Number;
 
 #[diagnostic::on_unimplemented(
     message = "`{F}` is stored through `with` or `serialize_with`, so a computed value is not \
@@ -96,6 +120,8 @@ pub trait Computable<F> {}
 impl<O, F> Computable<F> for (Natural, O) {}
 #[diagnostic::do_not_recommend]
 impl<F, const MODULE: u64> Computable<F> for (Custom<MODULE>, Date) {}
+#[diagnostic::do_not_recommend]
+impl<F> Computable<F> for (Custom<DATE>, Custom<DATE>) {}
 
 #[diagnostic::on_unimplemented(
     message = "`{F}` is a `{V}`, but this expression gives a `{Self}`",

@@ -1,38 +1,31 @@
 //! Filters on arrays, and paths to their elements.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
-
-use serde::{Serialize, de::DeserializeOwned};
-
-use super::{Field, Route, Step};
+use super::{Field, Slot, Step, owned};
 use crate::{
     check::{
-        Any, At, Element, Filterable, Fits, List, Operand, Path, Plain, Positional, Sequence, Text,
+        Any, At, Element, Filterable, Filtered, Fits, Link, List, Opens, Operand, Path, Plain,
+        Positional, Sequence, Text,
     },
     query::filter::{Filter, IntoFilter, Node, Predicate},
     shape::Codec,
 };
 
-/// The field for the elements of `V`, reached as `How` says.
-type Elements<D, V, M, How> = Field<D, <V as List>::Item, Element<M, How>>;
-
-impl<D, V: List, M> Field<D, V, M> {
-    fn holding_any(&self, values: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Node {
-        let elements = Field::<(), V::Item, M>::at_route(Route::ELEMENT, Codec::PLAIN);
-        self.test(elements.operands(values).map(Predicate::Holds))
-    }
-
-    pub(crate) fn pick<How>(self, step: Step) -> Elements<D, V, M, How> {
-        self.descend(&[step], Codec::PLAIN)
+impl<V, M> Slot<V, M> {
+    fn holding_any<T>(
+        &self,
+        item: Codec<T>,
+        values: impl IntoIterator<Item = impl Fits<T, M>>,
+    ) -> Node {
+        self.test(self.items(item).operands(values).map(Predicate::Holds))
     }
 }
 
 impl<D, V, M: Path> Field<D, V, M> {
     /// Matches an array that has this element, or text that holds this text.
-    pub fn contains<N>(self, needle: N) -> Filter<D>
+    pub fn contains<N, How>(self, needle: N) -> Filter<D>
     where
-        V: Contains<N>,
-        M: Filterable + Plain,
+        V: Contains<N, M, How>,
+        M: Filterable,
     {
         V::filter(self, needle)
     }
@@ -40,22 +33,23 @@ impl<D, V, M: Path> Field<D, V, M> {
     /// Matches an array that has at least one of these elements.
     pub fn contains_any(self, values: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Filter<D>
     where
-        V: List,
-        M: Filterable + Plain,
+        V: List<M>,
+        M: Filterable + Opens<V::Item>,
     {
-        Filter::new(self.holding_any(values))
+        Filter::new(self.slot().holding_any(M::CODEC, values))
     }
 
     /// Matches an array that has all of these elements. With none it matches nothing.
     #[doc(alias = "$all")]
     pub fn contains_all(self, values: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Filter<D>
     where
-        V: List,
-        M: Filterable + Plain,
+        V: List<M>,
+        M: Filterable + Opens<V::Item>,
     {
-        let (array, inside) = self.route.split_at_any();
-        let field = Self::at_route(inside, self.codec);
-        let all = values.into_iter().map(|value| field.holding_any([value])).reduce(Node::and);
+        let (array, inside) = self.route().split_at_any();
+        let slot = Slot::new(inside, self.codec);
+        let all =
+            values.into_iter().map(|value| slot.holding_any(M::CODEC, [value])).reduce(Node::and);
         Filter::new(all.unwrap_or(Node::NOTHING).of_an_element(array))
     }
 
@@ -63,10 +57,10 @@ impl<D, V, M: Path> Field<D, V, M> {
     #[doc(alias = "$size")]
     pub fn size(self, length: u32) -> Filter<D>
     where
-        V: List,
-        M: Filterable + Plain,
+        V: List<M>,
+        M: Filterable + Opens<V::Item>,
     {
-        Filter::new(self.test(Ok(Predicate::Size(length))))
+        Filter::new(self.slot().test(Ok(Predicate::Size(length))))
     }
 
     /// Matches an array with one element that meets the whole filter. For plain values, build the
@@ -74,94 +68,87 @@ impl<D, V, M: Path> Field<D, V, M> {
     #[doc(alias = "$elemMatch")]
     pub fn elem_match(self, filter: impl IntoFilter<V::Item>) -> Filter<D>
     where
-        V: List,
+        V: List<M>,
         M: Filterable + Plain,
     {
         let condition = filter.into_filter().selection.into_node();
-        Filter::new(condition.of_an_element(Some(self.route)))
+        Filter::new(condition.of_an_element(Some(self.route())))
     }
 
     /// Any one element, for a filter or `distinct`: `Post::TAGS.any().starts_with("rust")`.
-    pub fn any(self) -> Elements<D, V, M, Any>
+    pub const fn any<T>(self) -> Field<D, T, Element<M, Any>>
     where
-        V: List,
-        M: Plain,
+        V: List<M, Item = T>,
+        M: Opens<T>,
     {
-        self.pick(Step::Any)
+        self.then(Link::Any, M::CODEC)
     }
 
     /// The element at this index. A write to it requires it to exist.
-    pub fn at(self, index: u32) -> Elements<D, V, M, At>
+    pub const fn at<T>(self, index: u32) -> Field<D, T, Element<M, At>>
     where
-        V: List + Sequence,
-        M: Plain,
+        V: List<M, Item = T> + Sequence<M>,
+        M: Opens<T>,
     {
-        self.pick(Step::At(index))
+        self.then(Link::At(index), M::CODEC)
     }
 
     /// In an update, the first element that the filter's `elem_match` or `contains` found.
     #[doc(alias = "$")]
-    pub fn matched(self) -> Elements<D, V, M, Positional>
+    pub const fn matched<T>(self) -> Field<D, T, Element<M, Positional>>
     where
-        V: List,
-        M: Plain,
+        V: List<M, Item = T>,
+        M: Opens<T>,
     {
-        self.pick(Step::Matched(None))
+        self.then(Link::Matched, M::CODEC)
     }
 
     /// In an update, every element.
     #[doc(alias = "$[]")]
-    pub fn each(self) -> Elements<D, V, M, Positional>
+    pub const fn each<T>(self) -> Field<D, T, Element<M, Positional>>
     where
-        V: List,
-        M: Plain,
+        V: List<M, Item = T>,
+        M: Opens<T>,
     {
-        self.pick(Step::Each)
+        self.then(Link::Each, M::CODEC)
     }
 
     /// In an update, every element that meets this filter.
     #[doc(alias = "arrayFilters")]
-    pub fn filtered(self, filter: impl IntoFilter<V::Item>) -> Elements<D, V, M, Positional>
+    pub fn filtered<T>(self, filter: impl IntoFilter<T>) -> Field<D, T, Element<M, Filtered>>
     where
-        V: List,
-        M: Plain,
+        V: List<M, Item = T>,
+        M: Plain + Opens<T>,
     {
         let selection = filter.into_filter().selection;
         let picked = selection.check_not_empty().map(|()| Box::new(selection.into_node()));
-        self.pick(picked.map_or_else(Step::Invalid, Step::Filtered))
+        self.then(owned(picked.map(Step::Filtered)), M::CODEC)
     }
 }
 
-/// Text or an array, in which `contains` can look for an `N`.
+/// Text or an array, in which `contains` can look for an `N`. `How` says which of the two.
 #[diagnostic::on_unimplemented(
-    message = "`contains` cannot look for a `{N}` in a `{Self}`",
-    note = "it finds text in text, or an element in an array"
+    message = "`contains` cannot look for a `{N}` in `{M}`, which is a `{Self}`",
+    note = "it finds text in text, or an element in an array",
+    note = "a field with `with` has neither, unless that is one of atomdoc's modules on an array"
 )]
-pub trait Contains<N>: Sized {
-    fn filter<D, M>(field: Field<D, Self, M>, needle: N) -> Filter<D>;
+pub trait Contains<N, M: Path, How>: Sized {
+    fn filter<D>(field: Field<D, Self, M>, needle: N) -> Filter<D>;
+}
+
+pub struct InText;
+pub struct InArray;
+
+#[diagnostic::do_not_recommend]
+impl<V: Text, N: AsRef<str>, M: Plain> Contains<N, M, InText> for V {
+    fn filter<D>(field: Field<D, V, M>, part: N) -> Filter<D> {
+        field.text(["", part.as_ref(), ""], "", |text, part| text.contains(part))
+    }
 }
 
 #[diagnostic::do_not_recommend]
-impl<V: Text, N: AsRef<str>> Contains<N> for V {
-    fn filter<D, M>(field: Field<D, V, M>, part: N) -> Filter<D> {
-        let part = part.as_ref();
-        field.text(["", part, ""], "", |text, part| text.contains(part))
+impl<V: List<M>, N: Operand<V::Item>, M: Opens<V::Item>> Contains<N, M, InArray> for V {
+    fn filter<D>(field: Field<D, V, M>, element: N) -> Filter<D> {
+        Filter::new(field.slot().holding_any(M::CODEC, [element]))
     }
 }
-
-macro_rules! lists_contain {
-    ($([$($generics:tt)*] $list:ty),*) => {$(
-        lists_contain!(@one [$($generics)*] $list);
-        lists_contain!(@one [$($generics)*] Option<$list>);
-    )*};
-    (@one [$($generics:tt)*] $list:ty) => {
-        #[diagnostic::do_not_recommend]
-        impl<T: Serialize + DeserializeOwned + 'static, N: Operand<T>, $($generics)*> Contains<N> for $list {
-            fn filter<D, M>(field: Field<D, Self, M>, element: N) -> Filter<D> {
-                Filter::new(field.holding_any([element]))
-            }
-        }
-    };
-}
-
-lists_contain!([] Vec<T>, [] VecDeque<T>, [] BTreeSet<T>, [S] HashSet<T, S>);

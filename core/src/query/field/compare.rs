@@ -1,14 +1,17 @@
 //! Equality, ranges and sorts. They agree with decoding: a missing field counts as its default.
 
-use super::Field;
+use bson::RawBson;
+
+use super::{Field, Slot};
 use crate::{
     check::{Comparable, Filterable, Fits, Keyed, Path, ThroughNoArray},
     error::Result,
     query::filter::{Filter, Node, Operands, Order, Predicate, Sort},
+    shape::Scalar,
     value::Notes,
 };
 
-impl<D, V, M> Field<D, V, M> {
+impl<V, M> Slot<V, M> {
     pub(super) fn test(&self, predicate: Result<Predicate>) -> Node {
         predicate.map(|predicate| Node::field(self.route.clone(), predicate)).into()
     }
@@ -24,35 +27,47 @@ impl<D, V, M> Field<D, V, M> {
             let notes = Notes::default();
             let value = operand.lend(|value| {
                 all.has_omitted |= self.codec.omits(value);
-                (self.codec.encode)(value, &notes)
+                self.or_no_id((self.codec.encode)(value, &notes))
             })?;
             (if notes.is_rounded.get() { &mut all.rounded } else { &mut all.exact }).push(value);
         }
         Ok(all)
     }
 
-    /// This field's part of a key.
-    #[doc(hidden)]
-    pub fn key_part(&self, value: impl Fits<V, M>) -> Node {
-        match (self.encode(value), self.way().field()) {
-            (Ok(value), Some(field)) => Node::key_part(field, value),
-            (value, _) => self.test(value.map(|value| Predicate::Key(vec![value]))),
+    /// Text that is no `ObjectId` equals no stored id, and nor does the value that stands for it.
+    fn or_no_id(&self, encoded: Result<RawBson>) -> Result<RawBson> {
+        match encoded {
+            Err(_) if self.way().shape().scalar() == Some(Scalar::ObjectId) => Ok(NO_ID),
+            encoded => encoded,
         }
     }
 
-    fn range(self, operator: &'static str, bound: impl Fits<V, M>) -> Filter<D> {
+    fn range(self, operator: &'static str, bound: impl Fits<V, M>) -> Node {
         let notes = Notes::default();
         let bound = bound.lend(|bound| (self.codec.encode)(bound, &notes));
         let is_rounded = notes.is_rounded.get();
-        Filter::new(self.test(bound.map(|bound| Predicate::Range { operator, bound, is_rounded })))
+        self.test(bound.map(|bound| Predicate::Range { operator, bound, is_rounded }))
     }
 
-    fn sort(self, descends: bool) -> Sort<D> {
-        Sort::new(Order::by(self.route, descends))
+    fn one_of(&self, values: impl IntoIterator<Item = impl Fits<V, M>>, is_negated: bool) -> Node {
+        self.test(self.operands(values).map(|it| Predicate::OneOf(Operands { is_negated, ..it })))
     }
 }
 
+/// What a filter or a key has in the place of an id that could not be stored.
+pub(crate) const NO_ID: RawBson = RawBson::MinKey;
+
 impl<D, V, M: Path> Field<D, V, M> {
+    /// This field's part of a key.
+    #[doc(hidden)]
+    pub fn key_part(self, value: impl Fits<V, M>) -> Node {
+        let slot = self.slot();
+        match (slot.or_no_id(slot.encode(value)), slot.way().field()) {
+            (Ok(value), Some(field)) => Node::key_part(field, value),
+            (value, _) => slot.test(value.map(|value| Predicate::Key(vec![value]))),
+        }
+    }
+
     /// Matches where the value equals this one. The value is always a literal.
     ///
     /// Structs, sets and maps are compared as Rust compares them, however they are stored.
@@ -79,7 +94,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     where
         M: Filterable,
     {
-        Filter::new(self.test(self.operands(values).map(Predicate::OneOf)))
+        Filter::new(self.slot().one_of(values, false))
     }
 
     /// Matches where the value is none of these.
@@ -88,10 +103,9 @@ impl<D, V, M: Path> Field<D, V, M> {
     where
         M: Filterable,
     {
-        let values = self.operands(values).map(|values| Operands { is_negated: true, ..values });
         // Through `.any()`, this asks for one element that differs, not for none that is equal.
-        let (array, inside) = self.route.split_at_any();
-        let equal = Self::at_route(inside, self.codec).test(values.map(Predicate::OneOf));
+        let (array, inside) = self.route().split_at_any();
+        let equal = Slot::new(inside, self.codec).one_of(values, true);
         Filter::new(equal.negated().of_an_element(array))
     }
 
@@ -101,7 +115,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     where
         M: Filterable + Comparable<V>,
     {
-        self.range("$gt", bound)
+        Filter::new(self.slot().range("$gt", bound))
     }
 
     /// Matches where the value is this one or greater.
@@ -110,7 +124,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     where
         M: Filterable + Comparable<V>,
     {
-        self.range("$gte", bound)
+        Filter::new(self.slot().range("$gte", bound))
     }
 
     /// Matches where the value is less than this one. `None` is in no range.
@@ -119,7 +133,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     where
         M: Filterable + Comparable<V>,
     {
-        self.range("$lt", bound)
+        Filter::new(self.slot().range("$lt", bound))
     }
 
     /// Matches where the value is this one or less. `None` is in no range.
@@ -128,7 +142,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     where
         M: Filterable + Comparable<V>,
     {
-        self.range("$lte", bound)
+        Filter::new(self.slot().range("$lte", bound))
     }
 
     /// Matches where this map has the entry.
@@ -137,7 +151,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     where
         M: Filterable<Presence = Keyed>,
     {
-        Filter::new(self.test(Ok(Predicate::Exists)))
+        Filter::new(self.slot().test(Ok(Predicate::Exists)))
     }
 
     /// Sorts from the least value up. `None` comes first, and a missing field counts as its
@@ -147,7 +161,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         M: Comparable<V>,
         M::Place: ThroughNoArray<M>,
     {
-        self.sort(false)
+        Sort::new(Order::by(self.route(), false))
     }
 
     /// Sorts from the greatest value down.
@@ -156,7 +170,7 @@ impl<D, V, M: Path> Field<D, V, M> {
         M: Comparable<V>,
         M::Place: ThroughNoArray<M>,
     {
-        self.sort(true)
+        Sort::new(Order::by(self.route(), true))
     }
 }
 

@@ -3,190 +3,174 @@
 mod array;
 mod compare;
 mod route;
+mod slot;
 mod text;
+mod variant;
 
-use std::{fmt, marker::PhantomData};
+use std::{fmt, marker::PhantomData, mem, sync::Arc};
 
-use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDocument};
+pub(crate) use compare::NO_ID;
 pub(crate) use route::Way;
 pub use route::{Route, Step};
 use serde::{Serialize, de::DeserializeOwned};
+pub(crate) use slot::Slot;
 pub(crate) use text::exactly;
+pub use variant::{IntoVariant, Variant};
 
 use crate::{
-    check::{Bool, Dot, Entry, Fits, HasFields, Itself, Map, Nested, Operand, Path, SameDocument},
-    error::{Error, Result},
-    shape::{Codec, Describe, FieldInfo, FieldRole, Shape},
-    value::{Notes, encode_key, raw},
+    check::{
+        Bool, Declared, Dot, Entry, Fits, HasFields, Itself, Link, Links, Map, Nested, Opens,
+        Operand, Owned, Path, SameDocument, Side,
+    },
+    error::Result,
+    shape::{Codec, FieldInfo, FieldRole, Shape},
+    value::{encode_key, raw},
 };
 
 /// A path from a document of type `D` to a value of type `V`.
 ///
-/// The derives give a struct one constant for each field, such as `User::EMAIL`. `M` is a marker
+/// The derives give a type one constant for each field, such as `User::EMAIL`. `M` is a marker
 /// that tells the compiler the field's role; it is what error messages call the field.
+///
+/// A path is `Copy` and can be built in a constant, unless it goes through `key` or `filtered`.
+/// [`marker`](crate::marker) says how to write its type.
 #[must_use]
-pub struct Field<D, V, M> {
-    pub(crate) route: Route,
-    pub(crate) codec: Codec<V>,
+pub struct Field<D, V, M: Path> {
+    links: M::Links,
+    codec: Codec<V>,
     marker: PhantomData<fn(D) -> M>,
 }
 
 /// The element itself, in a filter on an array of plain values.
 ///
 /// `Exam::SCORES.elem_match(element().gte(80) & element().lt(90))`
-pub fn element<V: Serialize + DeserializeOwned + 'static>() -> Field<V, V, Itself> {
-    Field::at_route(Route::ELEMENT, Codec::PLAIN)
+pub const fn element<V: Serialize + DeserializeOwned + 'static>() -> Field<V, V, Itself> {
+    Field::new(Link::Nothing, Codec::PLAIN)
 }
 
-impl<D, V, M> Field<D, V, M> {
+impl<D, V, M: Declared> Field<D, V, M> {
     #[doc(hidden)]
-    pub const fn new(owner: Describe, position: usize, codec: Codec<V>) -> Self {
-        Self::at_route(Route::One([Step::Field(owner, position)]), codec)
+    pub const fn new(link: Link, codec: Codec<V>) -> Self {
+        Self { links: link, codec, marker: PhantomData }
     }
 
-    const fn at_route(route: Route, codec: Codec<V>) -> Self {
-        Self { route, codec, marker: PhantomData }
-    }
-
-    #[doc(hidden)]
-    pub fn encode(&self, value: impl Fits<V, M>) -> Result<RawBson> {
-        value.lend(|value| self.codec.encode(value))
-    }
-
-    pub(crate) fn erased(self) -> Field<(), V, ()> {
-        Field::at_route(self.route, self.codec)
-    }
-
-    /// The same field, of a document that is stored under this name in an `E`.
-    pub(crate) fn beneath<E>(self, name: &'static str) -> Field<E, V, M> {
-        Field::at_route(Route::path(name).then(self.way().steps), self.codec)
-    }
-
-    pub(crate) fn way(&self) -> Way<'_> {
-        self.route.way()
-    }
-
-    fn descend<W, N>(self, steps: &[Step], codec: Codec<W>) -> Field<D, W, N> {
-        let route = self.route.then(steps);
-        let check = |(parent, step): (Way<'_>, &Step)| match step {
-            Step::Key(name) => parent.check_key(name),
-            _ => Ok(()),
-        };
-        let problem = route.way().parents().try_for_each(check).err();
-        Field::at_route(problem.map_or(route, |error| Route::One([Step::Invalid(error)])), codec)
-    }
-
-    /// Encodes a value that is to be stored here, and refuses one that would not read back.
-    pub(crate) fn store(&self, value: &V) -> Result<RawBson> {
-        let notes = Notes::default();
-        self.check_readable((self.codec.encode)(value, &notes)?, &notes)
-    }
-
-    pub(crate) fn check_readable(&self, encoded: RawBson, notes: &Notes) -> Result<RawBson> {
-        let way = self.way();
-        let Some(field) = way.steps.iter().rev().find_map(Step::field) else { return Ok(encoded) };
-        let stored = field.care().apply(way.shape(), (encoded, notes), |stored, again| {
-            let value = (self.codec.decode)(stored)?;
-            again.map_or(Ok(()), |notes| (self.codec.encode)(&value, notes).map(drop))
-        })?;
-        check_beneath_flattened(way, &stored).map(|()| stored)
-    }
-
-    /// Decodes this field out of a document, by the field's own serde attributes.
-    #[doc(hidden)]
-    pub fn read(&self, document: &RawDocument) -> Result<V> {
-        let (way, path) = (self.way(), self.way().dotted()?);
-        let value = if way.steps.iter().any(Step::is_flattened) {
-            let taken = way.sibling_names();
-            let rest = raw::fields_of(document.into()).filter(|(name, _)| !taken.contains(name));
-            (self.codec.decode)(RawBsonRef::Document(&raw::document(rest)?))
-        } else {
-            self.decode(raw::get_path(document, &path)?)
-        };
-        value.map_err(|error| error.in_field(&path, document))
-    }
-
-    #[doc(hidden)]
-    pub fn decode(&self, stored: Option<RawBsonRef<'_>>) -> Result<V> {
-        match stored {
-            Some(value) => (self.codec.decode)(value),
-            None => self
-                .codec
-                .default()
-                .ok_or_else(|| Error::decode("", &"the field is missing", &RawDocumentBuf::new())),
-        }
-    }
-}
-
-/// Serde reads a flattened field from a buffer, from which some types cannot be read.
-fn check_beneath_flattened(way: Way<'_>, value: &RawBson) -> Result<()> {
-    let Some(at) = way.steps.iter().position(Step::is_flattened) else { return Ok(()) };
-    let wrap = |inner: RawBson, step: &Step| match step.name() {
-        Some(name) => raw::single(&name, inner.as_raw_bson_ref()).map(Into::into),
-        None if step.is_flattened() => Ok(inner),
-        None => Ok(raw::array([inner])),
-    };
-    let alone = way.steps[at..].iter().try_rfold(value.clone(), wrap)?;
-    match way.steps[at].field().map(|field| field.coerce(alone.as_raw_bson_ref())) {
-        Some(Err(error)) if !error.message().contains("missing field") => Err(error.unreadable()),
-        _ => Ok(()),
-    }
-}
-
-impl<D, V, M: Path> Field<D, V, M> {
     #[doc(hidden)]
     pub fn describe(self, name: &'static str, role: FieldRole, shape: Shape) -> FieldInfo
     where
         V: 'static,
     {
-        let [Step::Field(owner, position)] = *self.way().steps else {
-            unreachable!("the derive describes only its own constants")
-        };
-        let mut field = FieldInfo::new(name, (owner, position), role, shape, self.codec);
-        field.protects = M::Protects::VALUE;
+        let mut field = FieldInfo::new(name, role, shape, self.codec);
+        field.protects = <M as Path>::Protects::VALUE;
         field
     }
 
-    /// A field of this embedded struct: `Order::ADDRESS.dot(Address::CITY)`.
+    /// The shape of a field that is stored through `with`, from what its reader asks for.
+    #[doc(hidden)]
+    pub fn learn(self, expected: Shape) -> Shape {
+        expected.of_codec(self.codec)
+    }
+
+    #[doc(hidden)]
+    pub fn encode(self, value: impl Fits<V, M>) -> Result<RawBson> {
+        value.lend(|value| self.codec.encode(value))
+    }
+
+    #[doc(hidden)]
+    pub fn decode(self, stored: RawBsonRef<'_>) -> Result<V> {
+        (self.codec.decode)(stored)
+    }
+
+    #[doc(hidden)]
+    pub fn read(self, document: &RawDocument) -> Result<V> {
+        self.slot().read(document)
+    }
+}
+
+// A method's result is named by parameters, not by `V::Value` and the like. With those in its type,
+// the compiler would hide the error messages of `V`'s traits.
+impl<D, V, M: Path> Field<D, V, M> {
+    /// A `const fn` cannot take one field out of a generic struct, only swap it.
+    const fn into_links(mut self) -> M::Links {
+        let links = mem::replace(&mut self.links, Links::MOVED);
+        mem::forget(self);
+        links
+    }
+
+    const fn then<W, L: Links, N: Path<Links = (M::Links, L)>>(
+        self,
+        links: L,
+        codec: Codec<W>,
+    ) -> Field<D, W, N> {
+        Field { links: (self.into_links(), links), codec, marker: PhantomData }
+    }
+
+    pub(crate) fn route(&self) -> Route {
+        let mut route = Route::ELEMENT;
+        self.links.visit(&mut route);
+        route
+    }
+
+    pub(crate) fn slot(&self) -> Slot<V, M> {
+        Slot::new(self.route(), self.codec)
+    }
+
+    /// The same field, of a document that is stored under this name in an `E`.
+    pub(crate) const fn beneath<E>(self, name: &'static str) -> Field<E, V, Dot<Side, M>> {
+        Field {
+            codec: self.codec,
+            links: (Link::Name(name), self.into_links()),
+            marker: PhantomData,
+        }
+    }
+
+    /// A field of this struct, enum or newtype: `Order::ADDRESS.dot(Address::CITY)`.
     ///
-    /// A write through an `Option` requires it to be `Some`.
-    pub fn dot<E, W, C: Path>(self, child: Field<E, W, C>) -> Field<D, W, Dot<V::Through<M>, C>>
+    /// A write through an `Option` requires it to be `Some`, and a write into an enum requires a
+    /// variant that has the field. Elsewhere such a field reads as an `Option` would.
+    pub const fn dot<E, W, C: Path, P>(self, child: Field<E, W, C>) -> Field<D, W, Dot<P, C>>
     where
-        V: Nested,
+        V: Nested<M, Through<M> = P>,
+        P: Path<Links = M::Links>,
         E: SameDocument<V::Struct>,
         M::Form: HasFields<M>,
     {
-        self.descend(child.way().steps, child.codec)
+        let codec = child.codec;
+        self.then(child.into_links(), codec)
     }
 
     /// An entry of this map: `Page::VIEWS.key("2027-01")`.
     ///
     /// A key that is empty, holds `.` or NUL, or starts with `$` makes the call fail.
-    pub fn key(self, key: impl Operand<V::Key>) -> Field<D, V::Value, Entry<V::Through<M>>>
+    pub fn key<T, P>(self, key: impl Operand<V::Key>) -> Field<D, T, Entry<P>>
     where
-        V: Map,
-        M::Form: HasFields<M>,
+        V: Map<M, Value = T, Through<M> = P>,
+        P: Path<Links = M::Links>,
+        M: Opens<T>,
     {
         let name = Operand::lend(key, encode_key);
         let step = name.and_then(|name| raw::check_name(&name).map(|()| Step::Key(name)));
-        self.descend(&[step.unwrap_or_else(Step::Invalid)], Codec::PLAIN)
+        self.then(owned(step), M::CODEC)
     }
 }
 
-impl<D, V, M> Clone for Field<D, V, M> {
+fn owned(step: Result<Step>) -> Owned {
+    Owned(Some(Arc::new(step.unwrap_or_else(Step::Invalid))))
+}
+
+impl<D, V, M: Path> Clone for Field<D, V, M> {
     fn clone(&self) -> Self {
-        Self::at_route(self.route.clone(), self.codec)
+        Self { links: self.links.clone(), codec: self.codec, marker: PhantomData }
     }
 }
+
+impl<D, V, M: Path<Links: Copy>> Copy for Field<D, V, M> {}
 
 /// Prints the dotted path that MongoDB knows the field by.
-impl<D, V, M> fmt::Display for Field<D, V, M> {
+impl<D, V, M: Path> fmt::Display for Field<D, V, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.way().dotted() {
-            Ok(path) => f.write_str(&path),
-            Err(error) => write!(f, "<invalid: {error}>"),
-        }
+        self.slot().fmt(f)
     }
 }
 
-debug_as_display!([D, V, M] Field<D, V, M>);
+debug_as_display!([D, V, M: Path] Field<D, V, M>);

@@ -1,18 +1,23 @@
 //! The way from a document to one of its values.
 
+use std::{any::Any, mem};
+
 use bson::RawBson;
 
 use crate::{
+    check::{Link, Owned, Visit},
     error::{Error, Result},
     query::filter::{Dotted, Node},
-    shape::{Describe, FieldInfo, ONCE_FIELD, Shape, StructInfo, UNKNOWN},
+    shape::{FieldInfo, ONCE_FIELD, Shape, StructInfo, UNKNOWN, Variants},
     value::raw,
 };
 
 #[derive(Clone)]
 pub enum Step {
-    /// A field of a struct, by its position there. A flattened one adds nothing to a path.
-    Field(Describe, usize),
+    /// A field of a struct. A flattened one adds nothing to a path.
+    Field(&'static FieldInfo),
+    /// Goes on only where an enum has one of these variants. It adds nothing to a path.
+    Variant(Variants),
     /// A name that no struct declares.
     Name(Dotted),
     /// An entry of a map.
@@ -28,8 +33,9 @@ pub enum Step {
 
 /// A list of steps. With none, it stands for the array element that a filter is about.
 #[derive(Clone)]
+#[doc(hidden)]
 pub enum Route {
-    /// Needs no allocation, so that a field can be a constant.
+    /// Needs no allocation.
     One([Step; 1]),
     Many(Vec<Step>),
 }
@@ -43,11 +49,16 @@ pub(crate) struct Way<'a> {
 
 impl Step {
     pub(crate) fn field(&self) -> Option<&'static FieldInfo> {
-        if let Self::Field(describe, at) = self { Some(&describe().fields[*at]) } else { None }
+        if let Self::Field(field) = self { Some(field) } else { None }
     }
 
     pub(crate) fn is_flattened(&self) -> bool {
         self.field().is_some_and(|field| field.is_flattened)
+    }
+
+    /// Whether it stays in the same stored value.
+    pub(crate) fn is_silent(&self) -> bool {
+        matches!(self, Self::Variant(_)) || self.is_flattened()
     }
 
     /// What it adds to a path, if it leads into a document.
@@ -72,8 +83,25 @@ impl Step {
 impl Route {
     pub(crate) const ELEMENT: Self = Self::Many(Vec::new());
 
-    pub(crate) fn to(field: &FieldInfo) -> Self {
-        Self::One([Step::Field(field.place.0, field.place.1)])
+    pub(crate) fn to(field: &'static FieldInfo) -> Self {
+        Self::One([Step::Field(field)])
+    }
+
+    fn push(&mut self, step: Step) {
+        let step = match step {
+            Step::Key(name) => {
+                self.way().check_key(&name).map_or_else(Step::Invalid, |()| Step::Key(name))
+            }
+            step => step,
+        };
+        *self = match mem::replace(self, Self::ELEMENT) {
+            Self::Many(steps) if steps.is_empty() => Self::One([step]),
+            Self::Many(mut steps) => {
+                steps.push(step);
+                Self::Many(steps)
+            }
+            Self::One([first]) => Self::Many(vec![first, step]),
+        };
     }
 
     /// A dotted path through documents, of which nothing else is known.
@@ -120,9 +148,45 @@ impl Route {
     }
 }
 
+impl Visit for Route {
+    fn link(&mut self, link: Link) {
+        let step = match link {
+            Link::Nothing => return,
+            Link::Field(describe, at) => Step::Field(&describe().fields[at]),
+            Link::Member(variants, at) => {
+                self.push(Step::Variant(variants));
+                return variants.first().way_to(at).for_each(|it| self.push(Step::Field(it)));
+            }
+            Link::Tag(variants) => {
+                self.push(Step::Variant(variants));
+                Step::Field(&variants.first().stored.fields[0])
+            }
+            Link::Name(name) => Step::Name(name.into()),
+            Link::At(index) => Step::At(index),
+            Link::Any => Step::Any,
+            Link::Each => Step::Each,
+            Link::Matched => Step::Matched(None),
+        };
+        self.push(step);
+    }
+
+    fn owned(&mut self, owned: &Owned) {
+        if let Some(step) =
+            owned.0.as_deref().and_then(<dyn Any + Send + Sync>::downcast_ref::<Step>)
+        {
+            self.push(step.clone());
+        }
+    }
+}
+
 impl<'a> Way<'a> {
     pub(crate) fn new(start: &'static Shape, steps: &'a [Step]) -> Self {
         Self { start, steps }
+    }
+
+    /// Another route from the same value.
+    pub(crate) fn along(self, route: &Route) -> Way<'_> {
+        route.way_from(self.start)
     }
 
     /// The first steps.
@@ -142,7 +206,8 @@ impl<'a> Way<'a> {
 
     pub(crate) fn shape(self) -> &'static Shape {
         self.steps.iter().fold(self.start, |shape, step| match step {
-            Step::Field(describe, at) => &describe().fields[*at].shape,
+            Step::Field(field) => &field.shape,
+            Step::Variant(variants) => &variants.first().shape,
             Step::Name(_) | Step::Invalid(_) => &UNKNOWN,
             Step::At(index) => shape.item_at(*index as usize),
             _ => shape.item(),
@@ -187,9 +252,9 @@ impl<'a> Way<'a> {
         Vec::from_iter(names.filter_map(Step::name)).join(".")
     }
 
-    /// Whether it leads to a field of the document itself.
+    /// Whether it leads to a field that the document itself has, whatever its variant.
     pub(crate) fn is_top_level(self) -> bool {
-        self.steps.iter().rev().skip(1).all(Step::is_flattened)
+        self.steps.iter().rev().skip(1).all(|step| step.is_silent() && step.condition().is_none())
     }
 
     /// Whether nothing, or null, may be stored where it leads.
@@ -198,6 +263,7 @@ impl<'a> Way<'a> {
             || self.parents().any(|(parent, step)| {
                 parent.shape().is_optional()
                     || matches!(step, Step::Key(_) | Step::At(_))
+                    || step.condition().is_some()
                     || step.field().is_some_and(|it| it.may_be_missing() && !it.is_flattened)
             })
     }
@@ -219,11 +285,18 @@ impl<'a> Way<'a> {
 
     /// What it leads to in an encoded value.
     pub(crate) fn within(self, value: RawBson) -> Option<RawBson> {
+        if self.forks() {
+            return self
+                .branches()
+                .iter()
+                .find_map(|branch| self.along(branch).within(value.clone()));
+        }
         self.steps.iter().try_fold(value, |value, step| {
             let parent = value.as_raw_bson_ref();
             match step {
                 Step::At(index) => raw::items_of(parent).nth(*index as usize).map(Into::into),
-                _ if step.is_flattened() => Some(value),
+                _ if step.condition().is_some_and(|it| !it.include(parent)) => None,
+                _ if step.is_silent() => Some(value),
                 _ => match raw::field_of(parent.as_document()?.into(), &step.name()?) {
                     Some(stored) => Some(stored.into()),
                     None => step.field()?.default(),
@@ -243,14 +316,14 @@ impl<'a> Way<'a> {
                 None => absent,
             }
         };
-        self.dotted().map(absent).into()
+        self.in_variants().into_iter().fold(self.dotted().map(absent).into(), Node::and)
     }
 
     /// The flattened fields that it ends in, innermost first, each with the struct around it.
     fn flattened(self) -> impl Iterator<Item = (&'static StructInfo, &'static FieldInfo)> {
         self.steps.iter().rev().map_while(|step| {
             let field = step.field().filter(|field| field.is_flattened)?;
-            Some((field.place.0(), field))
+            Some((field.owner?(), field))
         })
     }
 
@@ -267,8 +340,8 @@ impl<'a> Way<'a> {
     pub(crate) fn check_key(self, name: &str) -> Result<()> {
         let Some((outermost, _)) = self.flattened().last() else { return Ok(()) };
         let is_claimed = |other: &FieldInfo| {
-            let is_map = |shape: &Shape| matches!(shape, Shape::Map { .. });
-            is_map(self.shape()) && !is_map(&other.shape) && other.claims(name)
+            let is_known = other.shape.field(name).is_some();
+            self.shape().is_map() && !other.shape.is_map() && (is_known || other.claims(name))
         };
         if self.sibling_names().contains(&name) || outermost.open().any(is_claimed) {
             return Err(raw::not_a_key(name));

@@ -4,7 +4,7 @@ use bson::{RawBson, Regex};
 
 use super::Field;
 use crate::{
-    check::{Filterable, Path, Plain, Text},
+    check::{Filterable, IsText, Path, Plain},
     error::{Error, ErrorKind, Result},
     query::filter::{Dotted, Filter, Node, Predicate},
 };
@@ -12,7 +12,7 @@ use crate::{
 /// MongoDB 7.0 takes 16,384 bytes; later versions take twice that.
 const MAX_PATTERN_BYTES: usize = 16_000;
 
-impl<D, V, M> Field<D, V, M> {
+impl<D, V, M: Path> Field<D, V, M> {
     /// Matches the text, escaped, between two anchors. `holds` says the same of a default
     /// value and that text.
     pub(super) fn text(
@@ -23,15 +23,13 @@ impl<D, V, M> Field<D, V, M> {
     ) -> Filter<D> {
         let regex = regex(format!("{start}{}{end}", escape(text)), options);
         let plain = Some((text.to_owned(), holds));
-        Filter::new(self.test(regex.map(|regex| Predicate::Text { regex, plain })))
+        Filter::new(self.slot().test(regex.map(|regex| Predicate::Text { regex, plain })))
     }
-}
 
-impl<D, V, M: Path> Field<D, V, M> {
     /// Matches text that starts with this. An index on the field serves it.
     pub fn starts_with(self, prefix: impl AsRef<str>) -> Filter<D>
     where
-        V: Text,
+        V: IsText<M>,
         M: Filterable + Plain,
     {
         let prefix = prefix.as_ref();
@@ -41,7 +39,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     /// Matches text that ends with this.
     pub fn ends_with(self, suffix: impl AsRef<str>) -> Filter<D>
     where
-        V: Text,
+        V: IsText<M>,
         M: Filterable + Plain,
     {
         let suffix = suffix.as_ref();
@@ -51,7 +49,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     /// Matches text that equals this but for case. For a lookup, a collated index is faster.
     pub fn eq_ignore_case(self, other: impl AsRef<str>) -> Filter<D>
     where
-        V: Text,
+        V: IsText<M>,
         M: Filterable + Plain,
     {
         let other = other.as_ref();
@@ -63,7 +61,7 @@ impl<D, V, M: Path> Field<D, V, M> {
     /// Matches text that holds this, in any case.
     pub fn contains_ignore_case(self, part: impl AsRef<str>) -> Filter<D>
     where
-        V: Text,
+        V: IsText<M>,
         M: Filterable + Plain,
     {
         let part = part.as_ref();
@@ -77,11 +75,11 @@ impl<D, V, M: Path> Field<D, V, M> {
     #[doc(alias = "$regex")]
     pub fn regex(self, pattern: impl Into<String>) -> Filter<D>
     where
-        V: Text,
+        V: IsText<M>,
         M: Filterable + Plain,
     {
         let regex = regex(pattern.into(), "");
-        Filter::new(self.test(regex.map(|regex| Predicate::Text { regex, plain: None })))
+        Filter::new(self.slot().test(regex.map(|regex| Predicate::Text { regex, plain: None })))
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Exact, Node, View};
 use crate::{
     error::{Error, ErrorKind, Result},
     query::field::{Route, Step, Way},
-    shape::{FieldInfo, Shape, StructInfo, UNKNOWN},
+    shape::{EnumInfo, FieldInfo, FieldRole, Shape, StructInfo, UNKNOWN},
     value::raw,
 };
 
@@ -25,7 +25,11 @@ impl Exact<'_> {
         let shape = way.shape();
         if way.field().is_some_and(|field| field.is_flattened) {
             let equal = |value| self.inside().flattened(shape, value, &way.sibling_names());
-            let present = way.may_be_absent().then(|| Node::test("", "$type", "object"));
+            // The content of an internally tagged variant lies beside its tag.
+            let beside = way.steps.iter().rev().take_while(|step| step.is_silent());
+            let present = beside.filter_map(Step::condition).map(Node::variant_in).next();
+            let present =
+                present.or_else(|| way.may_be_absent().then(|| Node::test("", "$type", "object")));
             return self.about(
                 way,
                 Node::all(present.into_iter().chain([Node::any(values.iter().map(equal))])),
@@ -34,7 +38,8 @@ impl Exact<'_> {
         let is_id = way.is_top_level() && way.field().is_some_and(|field| field.name == "_id");
         let is_plain = |value: &RawBson| match (shape.present(), value) {
             (_, RawBson::Null) => false,
-            (Shape::Enum { other, .. }, _) => other.is_none() || other.as_deref() != value.as_str(),
+            _ if shape.reads_as_other(value.as_raw_bson_ref()) => false,
+            (Shape::Enum { .. }, _) | (Shape::Variants(_), RawBson::String(_)) => true,
             _ => shape.has_one_form() && (is_id || !shape.may_hold(value)),
         };
         let values = Vec::from_iter(values.iter().filter(|value| !holds_nan(value)));
@@ -43,7 +48,7 @@ impl Exact<'_> {
         let is_default = |default: &RawBson| {
             plain.iter().any(|it| raw::same(it.as_raw_bson_ref(), default.as_raw_bson_ref()))
         };
-        let is_lone_field = way.steps.len() == 1 && !way.up_to(0).shape().is_optional();
+        let is_lone_field = way.is_top_level() && !way.up_to(0).shape().is_optional();
 
         // One `$in` lets an index serve a sort as well, which an `$or` would not.
         let null_suits = is_lone_field && way.field().is_some() && !shape.may_hold(&RawBson::Null);
@@ -116,6 +121,9 @@ impl Exact<'_> {
                 Node::test("", "$type", "string")
                     .and(Node::one_of("".into(), known.collect()).negated())
             }
+            (Shape::Variants(describe), _) if *value != RawBson::Null => {
+                self.variant(describe(), whole, &[])
+            }
             (Shape::Struct(describe), RawBson::Document(_)) => {
                 let present = way.may_be_absent().then(|| Node::test("", "$type", "object"));
                 Node::all(present.into_iter().chain([self.fields(describe(), whole, &[])]))
@@ -148,20 +156,37 @@ impl Exact<'_> {
         value: RawBsonRef<'_>,
         taken: &[&'static str],
     ) -> Node {
-        let named = info.named().filter(|field| field.is_read).filter_map(|field| {
-            let value =
-                raw::field_of(value, field.name).map(Into::into).or_else(|| field.default())?;
-            Some(self.one_of(Route::to(field).way(), &[value], false))
-        });
+        let named =
+            info.named().filter(|it| it.is_read && it.role != FieldRole::Tag).map(|field| {
+                let value =
+                    raw::field_of(value, field.name).map(Into::into).or_else(|| field.default());
+                self.one_of(Route::to(field).way(), &[value.unwrap_or(RawBson::Null)], false)
+            });
         let taken = [taken, &info.taken_names()].concat();
-        let map = info.open().find(|field| matches!(field.shape, Shape::Map { .. }));
-        let rest = info.open().next().map(|_| match map {
-            Some(map) => self.entries(map.shape.item(), info.rest(value), &taken),
-            None => {
+        let enums = info.open_enums().filter_map(Shape::as_enum);
+        let enums = enums.map(|inner| self.variant(inner, value, &taken));
+        let rest = info.open_rest().map(|open| match open.shape.is_map() {
+            true => self.entries(open.shape.item(), info.rest(value), &taken),
+            false => {
                 Node::all(info.rest(value).into_iter().map(|entry| self.entry(&UNKNOWN, entry)))
             }
         });
-        Node::all(named.chain(rest))
+        Node::all(named.chain(enums).chain(rest))
+    }
+
+    fn variant(
+        self,
+        info: &'static EnumInfo,
+        value: RawBsonRef<'_>,
+        taken: &[&'static str],
+    ) -> Node {
+        let Some(variant) = info.variant_of(value) else { return Node::NOTHING };
+        let is_same = Node::variant_among(info, |other| other.name == variant.name);
+        if variant.held().is_empty() {
+            is_same
+        } else {
+            is_same.and(self.fields(&variant.stored, value, taken))
+        }
     }
 
     fn entries(
@@ -187,8 +212,9 @@ impl Exact<'_> {
     /// A test about the document that a field of this shape is flattened into.
     fn flattened(self, shape: &'static Shape, value: &RawBson, taken: &[&'static str]) -> Node {
         let entries = Vec::from_iter(raw::fields_of(value.as_raw_bson_ref()));
-        match shape {
+        match shape.present() {
             Shape::Struct(describe) => self.fields(describe(), value.as_raw_bson_ref(), taken),
+            Shape::Variants(describe) => self.variant(describe(), value.as_raw_bson_ref(), taken),
             Shape::Map { values, .. } => self.entries(values, entries, taken),
             _ if entries.is_empty() => {
                 Node::Invalid(Error::invalid("a flattened value with no fields cannot be compared"))
@@ -205,10 +231,11 @@ impl Exact<'_> {
         shape: &Shape,
         values: &[RawBson],
     ) -> Option<Vec<Node>> {
-        let (info, path) = (shape.as_struct()?, way.dotted().ok()?);
+        let path = shape.structs().next().and_then(|_| way.dotted().ok())?;
         self.indexes.iter().find(|index| index.key.get(&*path).is_ok_and(|it| it.is_some()))?;
         let ranges = values.iter().map(|value| match value {
-            RawBson::Document(value) => ranges_around(info, value).ok(),
+            _ if shape.reads_as_other(value.as_raw_bson_ref()) => None,
+            RawBson::Document(value) => ranges_around(shape.struct_of(value.into())?, value).ok(),
             other => Some(vec![Node::equal("", other.clone())]),
         });
         Some(ranges.collect::<Option<Vec<_>>>()?.concat()).filter(|ranges| !ranges.is_empty())
@@ -263,8 +290,13 @@ fn ranges_around(info: &StructInfo, value: &RawDocument) -> Result<Vec<Node>> {
 /// Every way to store the value: in each order, and with or without each field that has its
 /// default. `None` if there are too many.
 fn forms(shape: &Shape, value: RawBsonRef<'_>) -> Option<Vec<RawBson>> {
-    let Some(info) = shape.as_struct().filter(|_| value != RawBsonRef::Null) else {
-        return (shape.has_one_form() || value == RawBsonRef::Null).then(|| vec![value.into()]);
+    if shape.reads_as_other(value) {
+        return None;
+    }
+    let Some(info) = shape.struct_of(value) else {
+        let is_alone =
+            shape.has_one_form() || shape.as_enum().is_some() || value == RawBsonRef::Null;
+        return is_alone.then(|| vec![value.into()]);
     };
     let choices = info.named().map(|field| {
         let own =

@@ -91,9 +91,11 @@ impl<'a> Exact<'a> {
                     let (text, holds) = plain.as_ref()?;
                     Some(default.as_str().is_some_and(|default| holds(default, text)))
                 };
-                self.with_defaults(way, Node::test("", "$regex", regex.clone()), &in_rust)
+                let test = Node::test("", "$regex", regex.clone());
+                self.through_arrays(way, test, &|way, test| self.with_defaults(way, test, &in_rust))
             }
             Predicate::Exists => self.about(way, Node::test("", "$exists", true)),
+            Predicate::Is(variants) => self.about(way, Node::variant_in(*variants)),
             Predicate::Size(size) => {
                 let test = Node::test("", "$size", i64::from(*size));
                 let may_repeat = *size > 0 && matches!(way.shape().present(), Shape::Set(_));
@@ -131,7 +133,7 @@ impl<'a> Exact<'a> {
 
     /// As [`about`](Self::about), for the value as it is stored.
     pub(crate) fn about_stored(self, way: Way<'_>, test: Node) -> Node {
-        self.through_arrays(way, test, &|way, test| placed(way, test, None))
+        self.through_arrays(way, test, &|way, test| self.placed(way, test, None))
     }
 
     fn through_arrays(
@@ -140,7 +142,9 @@ impl<'a> Exact<'a> {
         test: Node,
         place: &impl Fn(Way<'_>, Node) -> Node,
     ) -> Node {
-        let Some(at) = way.steps.iter().position(Step::picks) else { return place(way, test) };
+        let Some(at) = way.steps.iter().position(Step::picks) else {
+            return self.in_branches(way, test, place);
+        };
         let (array, inner) = (way.up_to(at), self.through_arrays(way.after(at + 1), test, place));
         let test = match &way.steps[at] {
             Step::Filtered(picked) => self.some_element(array.shape(), picked.clone().and(inner)),
@@ -149,7 +153,29 @@ impl<'a> Exact<'a> {
             Step::Matched(None) => self.some_element(array.shape(), inner.negated()).negated(),
             _ => self.some_element(array.shape(), inner),
         };
-        place(array, test)
+        self.in_branches(array, test, place)
+    }
+
+    /// Places a test in each branch of the way. In all but one, at most, it meets a missing value.
+    fn in_branches(self, way: Way<'_>, test: Node, place: &impl Fn(Way<'_>, Node) -> Node) -> Node {
+        if !way.forks() {
+            return place(way, test);
+        }
+        let branches = way.branches();
+        let each = || branches.iter().map(|branch| place(way.along(branch), test.clone()));
+        self.where_missing(&test, Node::all(each()), Node::any(each()))
+    }
+
+    /// One condition if the test holds for a missing value, and another if it does not.
+    fn where_missing(self, test: &Node, holds: Node, fails: Node) -> Node {
+        match self.verdict(test, None) {
+            Some(true) => holds,
+            Some(false) => fails,
+            None => {
+                let verdict = test.clone().viewed(View::Constant(RawBson::Null));
+                verdict.clone().and(holds).or(verdict.negated().and(fails))
+            }
+        }
     }
 
     /// `in_rust` may know what the test says of a default.
@@ -171,7 +197,39 @@ impl<'a> Exact<'a> {
                 None => Some(place.missing().and(test.clone().viewed(View::Constant(default)))),
             });
         }
-        placed(way, test, Some((passing, failing)))
+        self.placed(way, test, Some((passing, failing)))
+    }
+
+    /// Moves a test to the value's place. `defaults` are the ways to be missing that pass it, and those
+    /// that fail it although the stored test takes them for null.
+    fn placed(self, way: Way<'_>, test: Node, defaults: Option<(Vec<Node>, Vec<Node>)>) -> Node {
+        let (passing, failing) = defaults.unwrap_or_default();
+        let at_path = |test: Node| Node::from(way.dotted().map(|path| test.beneath(&path)));
+        // Another variant may store something else at that path.
+        let stored = match way.in_variants() {
+            Some(has_it) => {
+                let stored = at_path(test.clone());
+                self.where_missing(
+                    &test,
+                    has_it.clone().negated().or(stored.clone()),
+                    has_it.and(stored),
+                )
+            }
+            None => at_path(test),
+        };
+        let stored = failing.into_iter().map(Node::negated).fold(stored, Node::and);
+        let node = passing.into_iter().fold(stored, Node::or);
+        // In a filter, `a.0` also names the field `0` of each element, and looks into arrays in arrays.
+        let is_plain = |item: &Shape| match item.present() {
+            Shape::Struct(_) | Shape::Variants(_) => {
+                item.structs().all(|it| it.open().next().is_none())
+            }
+            other => matches!(other, Shape::Scalar(_) | Shape::Enum { .. }),
+        };
+        let is_ambiguous = |(array, step): (Way<'_>, &Step)| {
+            matches!(step, Step::At(_)) && !array.shape().has_only_items(is_plain)
+        };
+        if way.parents().any(is_ambiguous) { node.viewed(View::Itself) } else { node }
     }
 
     /// A test about an array of this shape.
@@ -199,7 +257,10 @@ impl<'a> Exact<'a> {
                 true
             }
             item => {
-                item.is_optional() && self.verdict(condition, Some(RawBsonRef::Null)) != Some(false)
+                let variants = item.as_enum().into_iter().flat_map(|info| &info.variants);
+                let texts = variants.filter(|it| it.is_text()).map(|it| RawBsonRef::from(it.name));
+                let mut others = texts.chain(item.is_optional().then_some(RawBsonRef::Null));
+                others.any(|other| self.verdict(condition, Some(other)) != Some(false))
             }
         };
         !(condition.needs_expression() || condition.tests_fields() && passes_over())
@@ -216,40 +277,25 @@ pub(crate) fn past_rounding(operator: &'static str) -> &'static str {
     }
 }
 
-/// Moves a test to the value's place. `defaults` are the ways to be missing that pass it, and those
-/// that fail it although the stored test takes them for null.
-fn placed(way: Way<'_>, test: Node, defaults: Option<(Vec<Node>, Vec<Node>)>) -> Node {
-    let (passing, failing) = defaults.unwrap_or_default();
-    let stored = Node::from(way.dotted().map(|path| beneath(&path, test)));
-    let stored = failing.into_iter().map(Node::negated).fold(stored, Node::and);
-    let node = passing.into_iter().fold(stored, Node::or);
-    // In a filter, `a.0` also names the field `0` of each element, and looks into arrays in arrays.
-    let is_plain = |item: &Shape| match item.present() {
-        Shape::Struct(describe) => describe().open().next().is_none(),
-        other => matches!(other, Shape::Scalar(_) | Shape::Enum { .. }),
-    };
-    let is_ambiguous = |(array, step): (Way<'_>, &Step)| {
-        matches!(step, Step::At(_)) && !array.shape().has_only_items(is_plain)
-    };
-    if way.parents().any(is_ambiguous) { node.viewed(View::Itself) } else { node }
-}
-
-fn beneath(parent: &Dotted, test: Node) -> Node {
-    let moved = |path: Dotted| match &*path {
-        "" => parent.clone(),
-        _ => raw::child(parent, &path).into(),
-    };
-    let each = |members: Vec<Node>| members.into_iter().map(|it| beneath(parent, it)).collect();
-    match test {
-        Node::Test { path, operator, operand } => test_at(moved(path), operator, operand),
-        Node::Element { path, condition } => Node::Element { path: moved(path), condition },
-        Node::Viewed { path, view, condition } => {
-            Node::Viewed { path: moved(path), view, condition }
+impl Node {
+    /// Makes a test about a value one about the document that has it at this path.
+    pub(crate) fn beneath(self, parent: &Dotted) -> Self {
+        let moved = |path: Dotted| match &*path {
+            "" => parent.clone(),
+            _ => raw::child(parent, &path).into(),
+        };
+        let each = |members: Vec<Self>| members.into_iter().map(|it| it.beneath(parent)).collect();
+        match self {
+            Self::Test { path, operator, operand } => test_at(moved(path), operator, operand),
+            Self::Element { path, condition } => Self::Element { path: moved(path), condition },
+            Self::Viewed { path, view, condition } => {
+                Self::Viewed { path: moved(path), view, condition }
+            }
+            Self::All(members) => Self::All(each(members)),
+            Self::Any(members) => Self::Any(each(members)),
+            Self::Not(inner) => Self::Not(Box::new(inner.beneath(parent))),
+            other => other,
         }
-        Node::All(members) => Node::All(each(members)),
-        Node::Any(members) => Node::Any(each(members)),
-        Node::Not(inner) => Node::Not(Box::new(beneath(parent, *inner))),
-        other => other,
     }
 }
 

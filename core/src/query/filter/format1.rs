@@ -44,6 +44,9 @@ fn field(way: Way<'_>, predicate: &Predicate) -> Node {
             matching(way, |path| Node::test(path, "$regex", regex.clone()), holds)
         }
         Predicate::Exists => matching(way, |path| Node::test(path, "$exists", true), |_| true),
+        Predicate::Is(variants) => {
+            condition(way, |path| Node::variant_in(*variants).beneath(&path))
+        }
         Predicate::Size(size) => {
             let holds = |it: &RawBson| {
                 it.as_array().is_some_and(|it| it.into_iter().count() == *size as usize)
@@ -152,7 +155,9 @@ fn missing(way: Way<'_>) -> Node {
 }
 
 fn condition(way: Way<'_>, test: impl FnOnce(Dotted) -> Node) -> Node {
-    within_arrays(way, |inside| inside.dotted().map(test).into())
+    within_arrays(way, |inside| {
+        inside.in_variants().into_iter().fold(inside.dotted().map(test).into(), Node::and)
+    })
 }
 
 fn within_arrays(way: Way<'_>, test: impl FnOnce(Way<'_>) -> Node) -> Node {

@@ -1,9 +1,12 @@
-use std::{fmt, marker::PhantomData, ops};
+use std::{fmt, marker::PhantomData, mem, ops};
 
 use bson::RawBson;
 
 use super::{Collation, Filter, IntoFilter, Node, Predicate, Selection};
-use crate::check::{Bool, Dynamic, KeyFields, Yes};
+use crate::{
+    check::{Bool, Dynamic, KeyFields, Yes},
+    shape::Variants,
+};
 
 /// Names at most one document of type `D`: its `_id`, or its values in a unique index.
 ///
@@ -34,6 +37,14 @@ impl<D, Fields: KeyFields> Key<D, Fields> {
     pub fn unique<const N: usize>(parts: [Node; N], collation: Option<Collation>) -> Self {
         let node = parts.into_iter().reduce(Node::and).unwrap_or(Node::NOTHING);
         Self::new(node, KeyKind::Unique, collation)
+    }
+
+    /// The key of an index that covers only these variants.
+    #[doc(hidden)]
+    pub fn among(mut self, variants: Variants) -> Self {
+        let node = &mut self.filter.selection.node;
+        *node = Node::variant_in(variants).and(mem::replace(node, Node::NOTHING));
+        self
     }
 
     fn new(node: Node, kind: KeyKind, collation: Option<Collation>) -> Self {
@@ -125,7 +136,10 @@ impl Selection {
     pub(crate) fn any_key(keys: Vec<Self>) -> Self {
         fn lone(key: &Selection) -> Option<(&str, &RawBson)> {
             let mut parts = key.node.equalities();
-            let is_sound = !key.node.has(&|part| matches!(part, Node::Invalid(_)));
+            // A key that starts with a test of its variants cannot do without it.
+            let is_sound = !key
+                .node
+                .has(&|part| matches!(part, Node::Invalid(_) | Node::Test { operator: "$in", .. }));
             parts.next().filter(|_| is_sound && parts.next().is_none())
         }
         let path = keys.first().and_then(lone).map(|(path, _)| path);

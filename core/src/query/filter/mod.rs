@@ -9,6 +9,7 @@ mod key;
 mod node;
 mod render;
 mod sort;
+mod variants;
 mod verdict;
 
 use std::{fmt, marker::PhantomData, ops};

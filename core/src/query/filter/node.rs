@@ -5,7 +5,7 @@ use bson::{RawBson, RawDocumentBuf};
 use crate::{
     error::{Error, Result},
     query::{expression::Term, field::Route},
-    shape::{FieldInfo, Shape},
+    shape::{FieldInfo, Shape, Variants},
     value::raw,
 };
 
@@ -66,6 +66,8 @@ pub enum Predicate {
         plain: Option<(String, TextTest)>,
     },
     Exists,
+    /// An enum has one of these variants.
+    Is(Variants),
     Size(u32),
     /// An element is one of these.
     Holds(Operands),
@@ -98,6 +100,11 @@ pub enum View {
     Entries(Vec<&'static str>),
     /// A set of this shape without its repeats.
     Distinct(&'static Shape),
+    /// Whether `$add` or `$multiply` gives a decimal just what a short decimal can hold.
+    IsExact {
+        operator: &'static str,
+        operand: RawBson,
+    },
     /// The first element that meets the condition.
     First(Box<Node>),
 }
@@ -111,7 +118,7 @@ impl Node {
 
     /// A top-level field's part of a key. Mostly that is plain equality, which backends can
     /// combine.
-    pub(crate) fn key_part(field: &FieldInfo, value: RawBson) -> Self {
+    pub(crate) fn key_part(field: &'static FieldInfo, value: RawBson) -> Self {
         let index_type = field.index_type();
         if value == RawBson::Null && index_type.is_some() {
             let message = format!("`{}` cannot be `None` in a key", field.name);

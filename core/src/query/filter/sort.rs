@@ -20,7 +20,8 @@ pub struct Sort<D> {
 #[derive(Clone, Default)]
 pub(crate) struct Order {
     pub(crate) keys: Vec<(Dotted, bool)>,
-    /// The paths at which a missing value stands for a default, so that MongoDB misplaces it.
+    /// The paths at which MongoDB may misplace a row: a missing value stands for a default, or
+    /// only some variants have the field.
     pub(crate) defaulted: Vec<(Dotted, Route)>,
     /// The paths of a raw sort that go by a `$meta` value, such as a text score, and its name.
     metadata: Vec<(Dotted, String)>,
@@ -30,7 +31,8 @@ pub(crate) struct Order {
 impl Order {
     pub(crate) fn by(route: Route, descends: bool) -> Self {
         let mut order = Self::new(route.way().dotted().map(|path| vec![(path, descends)]));
-        if route.way().fallbacks().iter().any(|(_, default)| *default != RawBson::Null) {
+        let way = route.way();
+        if way.is_conditional() || way.fallbacks().iter().any(|(_, it)| *it != RawBson::Null) {
             order.defaulted.extend(order.keys.first().map(|(path, _)| (path.clone(), route)));
         }
         order
@@ -53,8 +55,16 @@ impl Order {
         }
     }
 
-    pub(crate) fn extend(&mut self, later: Self) {
+    pub(crate) fn extend(&mut self, mut later: Self) {
         self.problem = self.problem.take().or(later.problem);
+        // Two variants can store different fields at one path, so the later key gets another name.
+        for (path, _) in later.defaulted.iter_mut().filter(|(_, it)| it.way().is_conditional()) {
+            let Some(key) = later.keys.iter_mut().find(|key| key.0 == *path) else { continue };
+            if self.route_of(path).is_some_and(|own| own.way().is_conditional()) {
+                key.0 = format!("{path} {}", self.keys.len()).into();
+                path.clone_from(&key.0);
+            }
+        }
         self.defaulted.extend(later.defaulted);
         let metadata = later.metadata.into_iter().filter(|(path, _)| !self.has(path));
         self.metadata.extend(Vec::from_iter(metadata));
@@ -68,6 +78,14 @@ impl Order {
 
     pub(crate) fn has(&self, path: &str) -> bool {
         self.keys.iter().any(|(own, _)| own == path)
+    }
+
+    /// The stored paths that the keys are read from.
+    pub(crate) fn paths_read(&self) -> Vec<String> {
+        let paths = |(path, _): &(Dotted, bool)| {
+            self.route_of(path).map_or_else(|| vec![path.to_string()], |it| it.way().paths_read())
+        };
+        self.keys.iter().flat_map(paths).collect()
     }
 
     /// Sorts by one more path, in the direction of the last.

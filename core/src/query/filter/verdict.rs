@@ -29,6 +29,11 @@ impl Exact<'_> {
             Node::Viewed { path, view: View::Entries(_) | View::Distinct(_), condition } => {
                 reach(value, path).is_none().then(|| self.verdict(condition, None))?
             }
+            // A missing number starts from zero, and the operand itself is exact.
+            Node::Viewed { path, view: View::IsExact { .. }, condition } => {
+                let is_zero = reach(value, path).is_none_or(|it| raw::is_zero(&it.into()));
+                is_zero.then(|| self.verdict(condition, Some(true.into())))?
+            }
             _ => None,
         }
     }
@@ -52,6 +57,9 @@ impl Exact<'_> {
             _ if present == RawBsonRef::Null => Some(false),
             ("$type", RawBson::String(alias)) if alias == "object" => {
                 Some(present.as_document().is_some())
+            }
+            ("$type", RawBson::String(alias)) if alias == "string" => {
+                Some(present.as_str().is_some())
             }
             ("$type", RawBson::String(alias)) if alias == "array" => {
                 Some(present.as_array().is_some())

@@ -8,16 +8,16 @@ use serde::Serialize;
 use super::{Operator, Update};
 use crate::{
     check::{
-        Accepts, Changeable, Element, Fits, HasEnds, List, Operand, Plain, Positional, Providing,
-        SameDocument, Sequence, State, Touching,
+        Accepts, Changeable, Fits, HasEnds, List, Opens, Operand, Plain, Providing, SameDocument,
+        Sequence, State, Touching,
     },
     error::Result,
     query::{
-        field::{Field, Step},
+        field::{Field, Slot},
         filter::{IntoFilter, IntoSort, Order},
     },
     shape::Shape,
-    value::{Notes, encode_noting, encode_value},
+    value::{Notes, encode_noting},
 };
 
 /// Declares operators that all take an array field under the same rules.
@@ -25,7 +25,7 @@ macro_rules! array_operators {
     ($(
         $(#[$attribute:meta])*
         fn $name:ident($field:ident $(, $argument:ident: $type:ty)?) -> $state:ident
-        $(where $bound:ident)? { $alias:literal: $operator:expr }
+        $(where $bound:ident)? $(, $form:ident)? { $alias:literal: $operator:expr }
     )*) => {
         impl<D, S: State> Update<D, S> {$(
             $(#[$attribute])*
@@ -37,12 +37,15 @@ macro_rules! array_operators {
             ) -> Update<D, $state<S, M>>
             where
                 E: SameDocument<D>,
-                V: List $(+ $bound)?,
-                M: Changeable + Plain,
+                V: List<M> $(+ $bound<M>)?,
+                M: Changeable + Opens<V::Item> $(+ $form)?,
                 S: Accepts<M>,
             {
+                let array = $field.slot();
+                #[allow(unused_variables, reason = "some operators take no element")]
+                let $field = array.items(M::CODEC);
                 let operator = $operator;
-                self.edit($field.route, operator)
+                self.edit(array.route, operator)
             }
         )*}
     };
@@ -58,18 +61,18 @@ array_operators! {
     }
 
     /// Adds elements at a position, or sorts or trims the array as it adds them.
-    fn push_with(field, push: Push<V::Item>) -> Providing where Sequence {
+    fn push_with(field, push: Push<V::Item>) -> Providing where Sequence, Plain {
         "$push": push.checked_by(&field)
     }
 
     /// Appends an element unless the array has it.
     fn add_to_set(field, element: impl Fits<V::Item, M>) -> Providing {
-        "$addToSet": field.stored_items([element]).map(Operator::AddToSet)
+        "$addToSet": field.store_all([element]).map(Operator::AddToSet)
     }
 
     /// Appends those of the elements that the array does not have.
     fn add_each_to_set(field, elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Providing {
-        "$addToSet": field.stored_items(elements).map(Operator::AddToSet)
+        "$addToSet": field.store_all(elements).map(Operator::AddToSet)
     }
 
     /// Removes the first element.
@@ -81,47 +84,41 @@ array_operators! {
     /// Removes every element that equals this one. A list that is `None` stays so.
     #[doc(alias = "$pull")]
     fn pull(field, element: impl Fits<V::Item, M>) -> Touching {
-        "$pullAll": encode_all([element]).map(Operator::PullAll)
+        "$pullAll": field.encode_all([element]).map(Operator::PullAll)
     }
 
     /// Removes every element that equals one of these.
     fn pull_all(field, elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Touching {
-        "$pullAll": encode_all(elements).map(Operator::PullAll)
+        "$pullAll": field.encode_all(elements).map(Operator::PullAll)
     }
 
     /// Removes every element that meets the filter.
-    fn pull_where(field, filter: impl IntoFilter<V::Item>) -> Touching { "$pull": pulling(filter) }
+    fn pull_where(field, filter: impl IntoFilter<V::Item>) -> Touching, Plain { "$pull": pulling(filter) }
 }
 
-impl<D, V: List, M> Field<D, V, M> {
-    fn items(&self) -> Field<D, V::Item, Element<M, Positional>> {
-        self.clone().pick(Step::Each)
-    }
-
-    fn stored_items(
+/// These are for the slot of an array's elements.
+impl<T, M> Slot<T, M> {
+    fn store_all(
         &self,
-        elements: impl IntoIterator<Item = impl Fits<V::Item, M>>,
+        elements: impl IntoIterator<Item = impl Fits<T, M>>,
     ) -> Result<Vec<RawBson>> {
-        let items = self.items();
-        elements.into_iter().map(|element| element.lend(|element| items.store(element))).collect()
+        elements.into_iter().map(|element| element.lend(|element| self.store(element))).collect()
     }
 
-    fn pushing(
+    fn encode_all(
         &self,
-        elements: impl IntoIterator<Item = impl Fits<V::Item, M>>,
-    ) -> Result<Operator> {
-        let elements = self.stored_items(elements)?;
-        Ok(match self.way().shape().present() {
+        elements: impl IntoIterator<Item = impl Fits<T, M>>,
+    ) -> Result<Vec<RawBson>> {
+        elements.into_iter().map(|element| self.encode(element)).collect()
+    }
+
+    fn pushing(&self, elements: impl IntoIterator<Item = impl Fits<T, M>>) -> Result<Operator> {
+        let (elements, way) = (self.store_all(elements)?, self.way());
+        Ok(match way.up_to(way.steps.len() - 1).shape().present() {
             Shape::Set(_) => Operator::AddToSet(elements),
             _ => Operator::Push(Box::new(Addition { elements, ..Addition::default() })),
         })
     }
-}
-
-fn encode_all<T: Serialize, M>(
-    elements: impl IntoIterator<Item = impl Fits<T, M>>,
-) -> Result<Vec<RawBson>> {
-    elements.into_iter().map(|element| element.lend(encode_value)).collect()
 }
 
 fn pulling<T>(filter: impl IntoFilter<T>) -> Result<Operator> {
@@ -180,9 +177,10 @@ impl<T: Serialize> Push<T> {
         self.addition.slice = Some(count);
         self
     }
+}
 
-    fn checked_by<D, V: List<Item = T>, M>(self, field: &Field<D, V, M>) -> Result<Operator> {
-        let items = field.items();
+impl<T> Push<T> {
+    fn checked_by<M>(self, items: &Slot<T, M>) -> Result<Operator> {
         let elements =
             self.elements?.into_iter().map(|(it, notes)| items.check_readable(it, &notes));
         Ok(Operator::Push(Box::new(Addition {

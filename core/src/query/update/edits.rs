@@ -11,9 +11,9 @@ use crate::{
     query::{
         expression::Term,
         field::{Route, Step, Way},
-        filter::{Dotted, Exact, Node},
+        filter::{Dotted, Exact, Node, Predicate},
     },
-    shape::ONCE_FIELD,
+    shape::{Mark, ONCE_FIELD, Variants},
     value::raw,
 };
 
@@ -31,6 +31,8 @@ pub(crate) struct Edits {
     pub(crate) is_whole: bool,
     /// Set if operators would be wrong for a reason that no single edit shows.
     pub(crate) needs_pipeline: bool,
+    /// The variant that a document must have, and that a new one gets.
+    pub(crate) variant: Option<Variants>,
     /// Building an update never fails; sending it does.
     problem: Option<Error>,
 }
@@ -197,18 +199,30 @@ impl Edits {
     /// `refusals` are conditions under which it is to fail, which only a pipeline can do.
     pub(crate) fn render(&self, exact: Exact<'_>, refusals: &[Guard]) -> Result<Change> {
         self.check()?;
-        let (paths, array_filters) = self.operator_paths()?;
+        let edits = self.spread();
+        let (paths, array_filters) = edits.operator_paths()?;
         check_overlap(&paths)?;
-        if refusals.is_empty() && !self.takes_pipeline(exact) {
-            return Ok(Change::Operators { update: self.render_operators(&paths)?, array_filters });
+        if refusals.is_empty() && !edits.takes_pipeline(exact) {
+            return Ok(Change::Operators {
+                update: edits.render_operators(&paths)?,
+                array_filters,
+            });
         }
-        self.render_pipeline(refusals).map(Change::Pipeline)
+        edits.render_pipeline(refusals).map(Change::Pipeline)
     }
 
     /// A raw operator keeps an update from being a pipeline, and [`guards`](Self::guards) then asks
     /// for the stored forms that operators are right for.
     pub(crate) fn takes_pipeline(&self, exact: Exact<'_>) -> bool {
+        // Operators add a map's new keys in the order of their names.
+        let adds_in_order = |edit: &&Edit| {
+            let is_key = |(map, step): (Way<'_>, &Step)| {
+                matches!(step, Step::Key(_)) && map.shape().is_marked(Mark::KeepsOrder)
+            };
+            edit.provides() && edit.route.way().parents().any(is_key)
+        };
         self.needs_pipeline
+            || self.list.len() > 1 && self.list.iter().filter(adds_in_order).count() > 1
             || self.list.iter().any(|edit| !edit.has_operator(exact))
             || !self.has_raw() && self.list.iter().any(Edit::needs_stored_form)
     }
@@ -237,7 +251,12 @@ fn matched_in(exact: Exact<'_>, array: Way<'_>, filters: &[&Node]) -> Result<(No
         };
         match own.filter(|(own, _)| own.dotted().is_ok_and(|own| own == path)) {
             Some((_, picked)) => {
-                is_clear &= matches!(*exact.lower(condition), Node::Element { .. });
+                let (lowered, mut parts) = (exact.lower(condition), Vec::new());
+                lowered.conjuncts(&mut parts);
+                // What stands before it tests the variants on the way.
+                let tags = if array.is_conditional() { parts.len().saturating_sub(1) } else { 0 };
+                is_clear &= matches!(parts[tags..], [Node::Element { .. }])
+                    && parts[..tags].iter().all(|it| matches!(it, Node::Test { .. }));
                 found.push(picked);
             }
             None => is_clear &= meets_no_array(condition),
@@ -260,8 +279,8 @@ fn meets_no_array(condition: &Node) -> bool {
         Node::Field(test) => {
             let (way, shape) = (test.0.way(), test.0.way().shape());
             !way.steps.iter().any(Step::enters_array)
-                && !shape.may_be_array()
-                && shape.has_one_form()
+                && (matches!(test.1, Predicate::Is(_))
+                    || !shape.may_be_array() && shape.has_one_form())
         }
         Node::Test { operand, .. } => operand.as_array().is_none(),
         Node::All(members) | Node::Any(members) => members.iter().all(meets_no_array),

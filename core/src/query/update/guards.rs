@@ -8,9 +8,9 @@ use crate::{
     query::{
         expression::{ROOT, Term},
         field::{Step, Way},
-        filter::{Exact, Node},
+        filter::{Exact, Node, View},
     },
-    shape::{Range, Scalar},
+    shape::{FieldRole, Range, Scalar},
     value::raw,
 };
 
@@ -19,24 +19,50 @@ pub(crate) struct Guard {
     pub(crate) kind: GuardKind,
     /// Matches the documents that the guard refuses.
     pub(crate) failing: Node,
-    /// The field that it is about.
-    field: String,
+    /// What its error says.
+    pub(super) message: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum GuardKind {
     /// The caller asked for it, by `dec`. It needs a stored document.
     Asked,
-    /// A parent must be there, so it needs a stored document.
+    /// A parent must be there, in a variant that has the field, so it needs a stored document.
     Parent,
     /// A number must stay within its type. It needs no stored document.
     Range,
+    /// The document itself must be of a variant. A new one is made so.
+    Variant,
+    /// An enum must not have the variant that it is set to. That is no rule for a new document.
+    Protected,
+}
+
+impl GuardKind {
+    pub(crate) fn needs_stored(self) -> bool {
+        matches!(self, Self::Asked | Self::Parent)
+    }
 }
 
 /// What stands around the message of a guard in the error of a pipeline that it stopped.
 const MARK: &str = "|atomdoc|";
 
 impl Guard {
+    fn new(kind: GuardKind, way: Way<'_>, failing: Node) -> Self {
+        let field = way.label();
+        let message = match kind {
+            GuardKind::Asked => format!("`{field}` holds less than the amount to subtract"),
+            GuardKind::Range => {
+                format!(
+                    "the result would not fit the type of `{field}`; give the field a wider one"
+                )
+            }
+            _ => format!(
+                "`{field}` is `None` or not there, so nothing can be written in it; set it whole"
+            ),
+        };
+        Self { kind, failing, message }
+    }
+
     pub(crate) fn condition(self) -> Node {
         self.failing.negated()
     }
@@ -47,22 +73,12 @@ impl Guard {
     }
 
     pub(crate) fn error(&self) -> Error {
-        let field = &self.field;
-        let message = match self.kind {
-            GuardKind::Asked => format!("`{field}` holds less than the amount to subtract"),
-            GuardKind::Parent => format!(
-                "`{field}` is `None` or not there, so nothing can be written in it; set it whole"
-            ),
-            GuardKind::Range => format!(
-                "the result would not fit the type of `{field}`; give the field a wider one"
-            ),
-        };
-        Error::new(ErrorKind::PreconditionFailed, message)
+        Error::new(ErrorKind::PreconditionFailed, self.message.clone())
     }
 
     /// Zero, or a failure of the operation that [`explain`](Self::explain) understands.
     pub(super) fn term(&self) -> Term {
-        let complaint = [MARK, self.error().message(), MARK].concat();
+        let complaint = [MARK, &self.message, MARK].concat();
         Term::word(0).checked(self.failing.term_about(ROOT), &complaint, "$toInt")
     }
 
@@ -78,17 +94,17 @@ impl Guard {
 impl Edits {
     /// The guards of edits that have been lowered.
     pub(crate) fn guards(&self, exact: Exact<'_>) -> Vec<Guard> {
-        let mut guards = Vec::new();
+        let mut guards = self.variant_guards(exact);
         for edit in &self.list {
             let way = edit.route.way();
-            let mut add = |kind, way: Way<'_>, failing| {
-                guards.push(Guard { kind, failing, field: way.label() })
-            };
+            let mut add = |kind, way: Way<'_>, failing| guards.push(Guard::new(kind, way, failing));
             let is_null = || Node::equal("", RawBson::Null);
             for (at, (parent, step)) in way.parents().enumerate() {
                 let is_entry =
                     matches!((parent.steps.last(), step), (Some(Step::Key(_)), Step::Field(..)));
-                let makes_half = !step.enters_array() && (parent.shape().is_optional() || is_entry);
+                let makes_half = !step.enters_array()
+                    && step.variants().is_none()
+                    && (parent.shape().is_optional() || is_entry);
                 if let Step::At(_) = step {
                     let element = way.up_to(at + 1);
                     add(
@@ -110,6 +126,18 @@ impl Edits {
                     false => Node::test("", "$gte", amount.clone()).negated(),
                 };
                 add(GuardKind::Asked, way, exact.about(way, too_little));
+            }
+            // Only a path into a newtype leads to a number that is `None`.
+            if matches!(edit.operator, Operator::Add(_) | Operator::Multiply(_))
+                && way.shape().is_optional()
+                && way.field().is_some_and(|field| field.role == FieldRole::Set)
+            {
+                add(GuardKind::Parent, way, exact.about(way, is_null()));
+            }
+            if way.shape().scalar() == Some(Scalar::ShortDecimal)
+                && let Some(inexact) = inexact(&edit.operator)
+            {
+                add(GuardKind::Range, way, exact.about(way, inexact));
             }
             // MongoDB itself refuses to go past 64 bits.
             if let Some(Scalar::Whole(range)) = way.shape().scalar()
@@ -133,6 +161,16 @@ impl Edit {
         let doubtful = places.filter(|it| it.shape().is_optional() || it.default().is_some());
         Node::any(doubtful.map(|it| exact.about_stored(it, Node::equal("", RawBson::Null))))
     }
+}
+
+/// Matches a decimal whose result would be rounded, or would not read back.
+fn inexact(operator: &Operator) -> Option<Node> {
+    let (operator, operand) = match operator {
+        Operator::Add(amount) | Operator::Withdraw { negated: amount, .. } => ("$add", amount),
+        Operator::Multiply(factor) => ("$multiply", factor),
+        _ => return None,
+    };
+    Some(Node::equal("", false).viewed(View::IsExact { operator, operand: operand.clone() }))
 }
 
 /// Matches a number that the operator would take out of the range, while it stays in 64 bits.

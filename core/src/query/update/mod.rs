@@ -5,8 +5,10 @@ mod edits;
 mod guards;
 mod number;
 mod operators;
+mod patch;
 mod pipeline;
 mod raw_operators;
+mod variants;
 
 use std::{fmt, marker::PhantomData};
 
@@ -14,13 +16,14 @@ pub use array::Push;
 use bson::RawBson;
 pub(crate) use edits::{Edits, Operator};
 pub(crate) use guards::{Guard, GuardKind};
+pub use patch::{Part, Patch, Patching, PlainPart, patched};
 pub(crate) use pipeline::NEW_FIELD;
 
-use super::{Field, Fills, Route, Step, expression::Computable};
+use super::{Field, Fills, IntoVariant, Route, Slot, Step, expression::Computable};
 use crate::{
     check::{
         Accepts, Changeable, Comparable, Decreasing, Dynamic, Fits, Inserting, MayBeMissing,
-        NeverNull, NotKept, Path, Providing, SameDocument, Settable, State, StoresDate,
+        NeverNull, NotKept, NotTag, Path, Providing, SameDocument, Settable, State, StoresDate,
         ThroughNoArray, Touching,
     },
     error::Result,
@@ -70,7 +73,19 @@ impl<D, S> Update<D, S> {
 }
 
 impl<D, S: State> Update<D, S> {
+    /// Says which variant an upsert creates, where its key and its fields leave that open.
+    ///
+    /// A stored document of another variant makes the write fail with
+    /// [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed).
+    pub fn variant(mut self, variant: impl IntoVariant<Enum = D>) -> Update<D, S::Begun> {
+        self.edits.variant = Some(variant.variants());
+        Update::new(self.edits)
+    }
+
     /// Sets a field.
+    ///
+    /// An enum can take another variant, whatever the roles in it. Setting the variant that is
+    /// stored is refused if that has write-once or `inc` fields.
     #[doc(alias = "$set")]
     pub fn set<E, V, M>(
         self,
@@ -82,7 +97,7 @@ impl<D, S: State> Update<D, S> {
         M: Settable,
         S: Accepts<M>,
     {
-        self.then(|edits| value.lend(|value| field.set(value, edits)))
+        self.then(|edits| value.lend(|value| field.slot().set(value, edits)))
     }
 
     /// Sets a field if there is a value, and otherwise leaves it alone, as a PATCH does.
@@ -96,7 +111,9 @@ impl<D, S: State> Update<D, S> {
         M: Settable,
         S: Accepts<M>,
     {
-        self.then(|edits| value.map_or(Ok(()), |value| value.lend(|value| field.set(value, edits))))
+        self.then(|edits| {
+            value.map_or(Ok(()), |value| value.lend(|value| field.slot().set(value, edits)))
+        })
     }
 
     /// Gives a field its value if an upsert inserts, and otherwise leaves it alone.
@@ -109,10 +126,10 @@ impl<D, S: State> Update<D, S> {
     where
         E: SameDocument<D>,
         M: Path,
-        M::Role: NotKept<M>,
+        M::Role: NotKept<M> + NotTag<M>,
         S: Accepts<M>,
     {
-        self.then(|edits| value.lend(|value| field.set_on_insert(value, edits)))
+        self.then(|edits| value.lend(|value| field.slot().set_on_insert(value, edits)))
     }
 
     /// Removes a map's entry, makes an `Option` `None`, or takes a field back to its default.
@@ -126,7 +143,7 @@ impl<D, S: State> Update<D, S> {
         S: Accepts<M>,
     {
         self.then(|edits| {
-            field.unset(edits);
+            field.slot().unset(edits);
             Ok(())
         })
     }
@@ -145,8 +162,8 @@ impl<D, S: State> Update<D, S> {
         M::Presence: NeverNull<M>,
         S: Accepts<M>,
     {
-        let value = field.encode(value);
-        self.edit(field.route, value.map(Operator::Min))
+        let value = field.slot().encode(value);
+        self.edit(field.route(), value.map(Operator::Min))
     }
 
     /// Raises a field to this value, unless it is higher already. `None`, or a missing entry of
@@ -162,8 +179,8 @@ impl<D, S: State> Update<D, S> {
         M: Settable + Comparable<V>,
         S: Accepts<M>,
     {
-        let value = field.encode(value);
-        self.edit(field.route, value.map(Operator::Max))
+        let value = field.slot().encode(value);
+        self.edit(field.route(), value.map(Operator::Max))
     }
 
     /// Sets a date field from the server's clock.
@@ -175,7 +192,7 @@ impl<D, S: State> Update<D, S> {
         M::Order: StoresDate<V, M>,
         S: Accepts<M>,
     {
-        self.edit(field.route, Ok(Operator::CurrentDate))
+        self.edit(field.route(), Ok(Operator::CurrentDate))
     }
 
     /// Sets a field to an expression, which reads the document as it was before the update:
@@ -195,11 +212,11 @@ impl<D, S: State> Update<D, S> {
         (M::Form, M::Order): Computable<M>,
         S: Accepts<M>,
     {
-        self.edit(field.route, Ok(Operator::Compute(value.expr().value.stored())))
+        self.edit(field.route(), Ok(Operator::Compute(value.expr().value.stored())))
     }
 }
 
-impl<D, V, M> Field<D, V, M> {
+impl<V, M> Slot<V, M> {
     /// What to store for a value: nothing, if serde leaves it out and it then reads back.
     fn stored(&self, value: &V) -> Result<Option<RawBson>> {
         let stored = self.store(value)?;
@@ -211,6 +228,8 @@ impl<D, V, M> Field<D, V, M> {
     }
 
     fn set(self, value: &V, edits: &mut Edits) -> Result<()> {
+        let flattened = self.way().field().filter(|field| field.is_flattened);
+        edits.provided.extend(flattened.filter(|_| self.way().is_top_level()).map(|it| it.name));
         self.stored(value).map(|value| edits.add(self.route, Operator::Set(value)))
     }
 

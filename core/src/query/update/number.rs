@@ -9,7 +9,7 @@ use crate::{
         StoresNumber,
     },
     error::{Error, Result},
-    query::field::Field,
+    query::field::{Field, Slot},
 };
 
 impl<D, S: State> Update<D, S> {
@@ -26,8 +26,8 @@ impl<D, S: State> Update<D, S> {
         M: Incrementable<V>,
         S: Accepts<M>,
     {
-        let amount = field.number(amount);
-        self.edit(field.route, amount.map(Operator::Add))
+        let amount = field.slot().number(amount);
+        self.edit(field.route(), amount.map(Operator::Add))
     }
 
     /// Subtracts from a field, on the precondition that it holds at least that much.
@@ -42,8 +42,8 @@ impl<D, S: State> Update<D, S> {
         S: Accepts<M>,
     {
         let withdrawal = |amount| Ok(Operator::Withdraw { negated: negated(&amount)?, amount });
-        let withdrawal = field.number(amount).and_then(withdrawal);
-        self.edit(field.route, withdrawal)
+        let withdrawal = field.slot().number(amount).and_then(withdrawal);
+        self.edit(field.route(), withdrawal)
     }
 
     /// Multiplies a field.
@@ -60,12 +60,12 @@ impl<D, S: State> Update<D, S> {
         M::Form: StoresNumber<V, M>,
         S: Accepts<M>,
     {
-        let factor = field.number(factor);
-        self.edit(field.route, factor.map(Operator::Multiply))
+        let factor = field.slot().number(factor);
+        self.edit(field.route(), factor.map(Operator::Multiply))
     }
 }
 
-impl<D, V, M> Field<D, V, M> {
+impl<V, M> Slot<V, M> {
     fn number(&self, operand: impl Fits<V, M>) -> Result<RawBson> {
         let is_finite =
             |text: String| !text.contains("NaN") && !text.to_lowercase().contains("inf");

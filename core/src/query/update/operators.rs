@@ -50,6 +50,7 @@ impl Edit {
             && !matches!(self.operator, Operator::Clear(None) | Operator::Raw(..));
         let is_doubtful = |(parent, step): (Way<'_>, &Step)| match step {
             Step::Each | Step::Filtered(_) => parent.may_be_absent(),
+            Step::Variant(_) if parent.default().is_some() => true,
             Step::At(_) => parent.default().is_some_and(|it| !raw::is_empty_array(&it)),
             _ => {
                 parent.default().is_some_and(|default| !parent.shape().is_empty_value(&default))

@@ -33,7 +33,7 @@ impl<'a> Branch<'a> {
     /// The next step that adds to the path, and the branch after it.
     fn next(self) -> Option<(&'a Step, Self)> {
         let rest = self.edit.route.way().steps.iter().zip(1..).skip(self.taken);
-        let (step, taken) = rest.into_iter().find(|(step, _)| !step.is_flattened())?;
+        let (step, taken) = rest.into_iter().find(|(step, _)| !step.is_silent())?;
         Some((step, Self { taken, ..self }))
     }
 
@@ -127,9 +127,11 @@ fn updated(stored: Term, branches: Vec<Branch<'_>>) -> Term {
         return first.edit.operator.term(decoded, stored, place);
     };
     let name = format!("value{}", first.taken);
+    // Of the variants that an externally tagged enum could have, only the stored one is written.
+    let is_variant = matches!(place.steps, [.., Step::Variant(it), _] if it.info().tag.is_none());
     decoded.bind(&name, |value| match step.enters_array() {
         true => value.is_array().choose(with_elements(value, branches), stored),
-        false if branches.iter().all(|it| it.edit.operator.removes()) => {
+        false if is_variant || branches.iter().all(|it| it.edit.operator.removes()) => {
             value.has_type("object").choose(with_fields(&format!("$${name}"), branches), stored)
         }
         false => with_fields(&format!("$${name}"), branches),

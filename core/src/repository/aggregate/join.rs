@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Aggregate, cleanup, lookup::lookup_stages, rules::On};
 use crate::{
-    check::{List, SameDocument, StoredAsIs},
+    check::{Dot, List, Path, SameDocument, Side, StoredAsIs},
     error::{Error, Result},
     model::Model,
     query::{Expression, Field, Term, Value},
@@ -28,22 +28,24 @@ pub struct Joined<L, R> {
 }
 
 /// A field of the row as it was before an unwind or a join: `left(Order::PLACED_AT)`.
-pub fn left<L, R, V, M>(field: Field<L, V, M>) -> Field<Joined<L, R>, V, M> {
+pub const fn left<L, R, V, M: Path>(field: Field<L, V, M>) -> Field<Joined<L, R>, V, Dot<Side, M>> {
     field.beneath(LEFT)
 }
 
 /// A field of the unwound element or the joined document: `right(Line::SKU)`. For the value as a
 /// whole, pass [`element()`](crate::element).
-pub fn right<L, R, V, M>(field: Field<R, V, M>) -> Field<Joined<L, R>, V, M> {
+pub const fn right<L, R, V, M: Path>(
+    field: Field<R, V, M>,
+) -> Field<Joined<L, R>, V, Dot<Side, M>> {
     field.beneath(RIGHT)
 }
 
 impl<T> Aggregate<T> {
     /// Makes one row for each element of an array. A row with no elements is dropped.
     #[doc(alias = "$unwind")]
-    pub fn unwind<E>(self, array: E) -> Aggregate<Joined<T, <E::Value as List>::Item>>
+    pub fn unwind<E>(self, array: E) -> Aggregate<Joined<T, <E::Value as List<E::Name>>::Item>>
     where
-        E: Expression<Document: SameDocument<T>, Value: List>,
+        E: Expression<Document: SameDocument<T>, Value: List<<E as Expression>::Name>>,
         E::Form: StoredAsIs<E::Name>,
     {
         let Value { term, shape, .. } = array.expr().value;

@@ -42,10 +42,12 @@ pub(super) fn lookup_stages(
     let is_plain = shape.has_one_form()
         && (path == "_id" || !shape.may_be_array())
         && !shape.is_float()
+        && !other.is_conditional()
         && defaults.is_empty();
 
     let own_value = |subject| own.decoded(subject, true);
     let forms = |value: Term| match shape.as_struct() {
+        _ if other.forks() => None,
         _ if other_lists > 0 || shape.has_one_form() => Some(Term::list([value])),
         Some(info) if path == "_id" => {
             Some(value.canonical(shape).bind("id", |_| orders(info).unwrap_or(Term::NULL)))
@@ -103,8 +105,9 @@ pub(super) fn lookup_stages(
             .map(|forms| Term::call("$concatArrays", [forms, missing]))
     };
     if let Some(candidates) = candidates {
-        let is_as_stored =
-            is_plain && own.fallbacks().iter().all(|(_, it)| raw::is_empty_array(it));
+        let is_as_stored = is_plain
+            && !own.is_conditional()
+            && own.fallbacks().iter().all(|(_, it)| raw::is_empty_array(it));
         let local =
             if is_as_stored { raw::child(LEFT, &own.dotted()?) } else { CANDIDATES.to_owned() };
         row.extend((!is_as_stored).then_some((CANDIDATES, candidates)));

@@ -19,9 +19,8 @@ use crate::{
     backend::{Intent, Operation, Options, Plan, Query},
     database::Call,
     error::Result,
-    model::Model,
+    model::{Model, hidden_fields},
     query::{Exact, IntoFilter, IntoSort, Node, Order, Term, stage},
-    shape::ONCE_FIELD,
     table::Table,
     value::{decode_document, raw},
 };
@@ -43,9 +42,13 @@ impl<D: Model> Repository<D> {
     }
 }
 
-/// The stage that hides the library's own field from a type that would trip over it.
+/// The stage that hides the library's own fields from a type that would trip over them.
 fn cleanup<D: Model>() -> Option<RawDocumentBuf> {
-    D::SEES_UNKNOWN_FIELDS.then(|| rawdoc! { "$unset": ONCE_FIELD })
+    match hidden_fields::<D>() {
+        [] => None,
+        [name] => Some(rawdoc! { "$unset": *name }),
+        names => Some(rawdoc! { "$unset": raw::array(names.iter().copied()) }),
+    }
 }
 
 /// A call of [`Repository::aggregate`], whose rows so far are of type `T`. It prints as the

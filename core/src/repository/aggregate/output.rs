@@ -7,10 +7,10 @@ use super::{
     rules::{AllGiven, AveragesInto, SumsInto, Vacant, With},
 };
 use crate::{
-    check::{Empty, List, Natural, Orders, Plain, SameDocument, StoredAsIs, Written},
+    check::{Empty, List, Natural, Orders, Path, Plain, SameDocument, Written},
     error::Result,
-    model::Embedded,
-    query::{Alike, Expression, Field, Fills, Number, Term, Value, Width},
+    model::EmbeddedStruct,
+    query::{Alike, AsNumber, Expression, Field, Fills, Number, NumberOf, Term, Value, Width},
     value::raw,
 };
 
@@ -20,7 +20,7 @@ impl<T> Aggregate<T> {
     pub fn group<E, R, W>(self, group: Group<E, R, W>) -> Aggregate<R>
     where
         E: SameDocument<T>,
-        R: Embedded<Fields: AllGiven<W>>,
+        R: EmbeddedStruct<Fields: AllGiven<W>>,
     {
         let key = if group.keys.is_empty() { Term::NULL } else { Term::object(group.keys) };
         let parts = [("_id".to_owned(), key)].into_iter().chain(group.accumulators);
@@ -32,7 +32,7 @@ impl<T> Aggregate<T> {
     pub fn project<E, R, W>(self, project: Project<E, R, W>) -> Aggregate<R>
     where
         E: SameDocument<T>,
-        R: Embedded<Fields: AllGiven<W>>,
+        R: EmbeddedStruct<Fields: AllGiven<W>>,
     {
         self.reshape([row(project.fields)])
     }
@@ -102,7 +102,7 @@ impl<T, R, W: Written> Group<T, R, W> {
         Group { keys, accumulators, fields, types: PhantomData }
     }
 
-    fn accumulate<V, M, Next>(
+    fn accumulate<V, M: Path, Next>(
         mut self,
         field: Field<R, V, M>,
         accumulator: Term,
@@ -116,7 +116,7 @@ impl<T, R, W: Written> Group<T, R, W> {
         self.recast()
     }
 
-    fn pick<V, M, Next>(
+    fn pick<V, M: Path, Next>(
         self,
         field: Field<R, V, M>,
         operator: &str,
@@ -124,7 +124,8 @@ impl<T, R, W: Written> Group<T, R, W> {
     ) -> Group<T, R, Next> {
         // To MongoDB, NaN is the least number. Rust's `min` passes over it.
         if operator == "$min" && value.is_float() {
-            let (nan, is_optional) = (Term::word(f64::NAN), field.way().shape().is_optional());
+            let (nan, is_optional) =
+                (Term::word(f64::NAN), field.route().way().shape().is_optional());
             let number =
                 value.stored().bind("number", |it| it.is_above_nan().choose(it, Term::NULL));
             return self.accumulate(field, number.apply(operator), |it| {
@@ -136,7 +137,7 @@ impl<T, R, W: Written> Group<T, R, W> {
 
     /// A sum or an average. MongoDB's own leaves out what is no number, and rounds without saying
     /// so.
-    fn summarize<V, M, Next>(
+    fn summarize<V, M: Path, Next>(
         mut self,
         field: Field<R, V, M>,
         operator: &str,
@@ -157,8 +158,18 @@ impl<T, R, W: Written> Group<T, R, W> {
         self.accumulators.extend(greatest.clone().map(|name| (name, stored.apply("$max"))));
         let complaint = format!("a value for `{field}` is missing or is no number");
         let input = if width.is_decimal() { width.carry(number.term) } else { number.term };
+        let size = width.is_short_decimal().then(|| format!("size_{field}"));
+        self.accumulators
+            .extend(size.clone().map(|name| (name, input.clone().apply("$abs").apply("$sum"))));
         self.accumulate(field, input.apply(operator), |result| {
-            let result = width.fit(width.unless_rounded(result));
+            let mut result = width.fit(width.unless_rounded(result));
+            if let Some(size) = size {
+                result = result.checked(
+                    Term::path(&size).may_be_rounded(),
+                    &width.complaint(),
+                    "$toDecimal",
+                );
+            }
             let Some(greatest) = greatest.map(|name| Term::path(&name)) else { return result };
             let has_other = Term::call("$not", [greatest.or(Term::word(0)).has_type("number")]);
             Term::word(0).checked(has_other, &complaint, "$toInt").choose(Term::NULL, result)
@@ -174,8 +185,10 @@ impl<T, R, W: Written> Group<T, R, W> {
         // The keys come first in the row, where they break the ties of a later sort.
         let value = Term::path(&format!("_id.{field}"));
         self.fields.insert(self.keys.len(), (field.to_string(), value));
-        self.keys
-            .push((field.to_string(), key.expr().value.stored().canonical(field.way().shape())));
+        self.keys.push((
+            field.to_string(),
+            key.expr().value.stored().canonical(field.route().way().shape()),
+        ));
         self.recast()
     }
 
@@ -191,13 +204,16 @@ impl<T, R, W: Written> Group<T, R, W> {
     /// Adds numbers up, leaving out `None`. The field may be wider than they are, and a sum that it
     /// cannot hold fails the call.
     #[doc(alias = "$sum")]
-    pub fn sum<V: Number, M, E>(self, field: Field<R, V, M>, number: E) -> Group<T, R, With<W, M>>
+    pub fn sum<V, M, E>(self, field: Field<R, V, M>, number: E) -> Group<T, R, With<W, M>>
     where
-        M: Vacant<W> + Plain,
-        E: Expression<Document: SameDocument<T>, Value: SumsInto<V, M>>,
-        E::Form: StoredAsIs<E::Name>,
+        M: Vacant<W, Form: AsNumber<V, M, Number: Number>>,
+        E: Expression<Document: SameDocument<T>>,
+        E::Form: AsNumber<E::Value, E::Name>,
+        NumberOf<E>: SumsInto<<M::Form as AsNumber<V, M>>::Number, M>,
     {
-        self.summarize(field, "$sum", number.expr().value, Width::of::<V>())
+        let width = Width::new("", field.route().way().shape())
+            .map_or_else(Width::of::<<M::Form as AsNumber<V, M>>::Number>, Ok);
+        self.summarize(field, "$sum", number.expr().value, width)
     }
 
     /// Averages numbers, leaving out `None`. If all are `None`, so is the average.
@@ -205,10 +221,10 @@ impl<T, R, W: Written> Group<T, R, W> {
     pub fn avg<V, M, E>(self, field: Field<R, V, M>, number: E) -> Group<T, R, With<W, M>>
     where
         M: Vacant<W> + Plain,
-        E: Expression<Document: SameDocument<T>, Value: AveragesInto<V, M>>,
-        E::Form: StoredAsIs<E::Name>,
+        E: Expression<Document: SameDocument<T>>,
+        E::Form: AsNumber<E::Value, E::Name, Number: AveragesInto<V, M>>,
     {
-        let width = Width::of::<<E::Value as AveragesInto<V, M>>::Mean>();
+        let width = Width::of::<<NumberOf<E> as AveragesInto<V, M>>::Mean>();
         self.summarize(field, "$avg", number.expr().value, width)
     }
 
@@ -219,7 +235,7 @@ impl<T, R, W: Written> Group<T, R, W> {
     where
         M: Vacant<W> + Plain,
         E: Expression<Document: SameDocument<T>>,
-        V: List<Item = E::Value>,
+        V: List<M, Item = E::Value>,
         (E::Form, E::Order): Alike<(Natural, ()), E::Name>,
     {
         self.accumulate(field, value.expr().value.stored().apply("$push"), |all| all)

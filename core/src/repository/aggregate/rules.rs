@@ -108,7 +108,7 @@ where
     M::Place: ThroughNoArray<M>,
 {
     fn columns(self) -> Columns {
-        Columns { own: (self.route, V::LISTS), other: (None, 0) }
+        Columns { own: (self.route(), V::LISTS), other: (None, 0) }
     }
 }
 
@@ -122,7 +122,7 @@ macro_rules! pairs {
             $($bounds)*
         {
             fn columns(self) -> Columns {
-                Columns { own: (self.0.route, 0), other: (Some(self.1.route), $lists) }
+                Columns { own: (self.0.route(), 0), other: (Some(self.1.route()), $lists) }
             }
         }
     )*};
@@ -130,5 +130,5 @@ macro_rules! pairs {
 
 pairs! {
     ByValue 0, [W: Operand<V>, (M::Form, M::Order): Alike<(N::Form, N::Order), M>];
-    ByBackReference W::LISTS, [W: Refers<Target: Model<IdField = M>>, N: Plain];
+    ByBackReference W::LISTS, [W: Refers<Target: Model<IdField = M::Last>>, N: Plain];
 }

@@ -73,7 +73,7 @@ impl<'a> Pager<'a> {
         }
         let mut reversed = order.clone();
         reversed.keys.iter_mut().for_each(|(_, descending)| *descending = !*descending);
-        include(&mut projection, order.keys.iter().map(|(path, _)| &**path))?;
+        include(&mut projection, order.paths_read().iter().map(String::as_str))?;
         let purpose = rawdoc! {
             "page": &*table.collection,
             "sort": order.render()?.unwrap_or_default(),

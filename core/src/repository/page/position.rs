@@ -26,11 +26,11 @@ pub(super) struct SortValue {
 impl Position {
     pub(super) fn of(row: &RawDocument, order: &Order) -> Result<Self> {
         let value = |(path, _): &(Dotted, bool)| {
-            let stored = raw::get_path(row, path)?;
-            let default = order
-                .route_of(path)
-                .filter(|_| stored.is_none())
-                .and_then(|it| it.way().within(row.to_owned().into()));
+            let way = order.route_of(path).map(Route::way);
+            let stored =
+                raw::get_path(row, path)?.filter(|_| !way.is_some_and(Way::is_conditional));
+            let default =
+                way.filter(|_| stored.is_none()).and_then(|it| it.within(row.to_owned().into()));
             let value = stored.or(default.as_ref().map(RawBson::as_raw_bson_ref));
             SortValue::new(value.unwrap_or(RawBsonRef::Null)).ok_or_else(|| {
                 Error::invalid(format!(

@@ -3,7 +3,11 @@
 
 use bson::{RawBson, RawDocumentBuf, rawdoc};
 
-use super::{break_ties, conditions::Conditions, ties::paths};
+use super::{
+    break_ties,
+    conditions::{Conditions, tests},
+    ties::paths,
+};
 use crate::{
     backend::{Find, Operation, Query},
     database::Call,
@@ -37,10 +41,12 @@ impl Table {
     pub(crate) async fn settle(
         &self,
         call: &Call<'_>,
-        mut order: Order,
+        order: Order,
         query: &Query,
     ) -> Result<Order> {
-        if order.defaulted.is_empty() || !self.may_serve(&order, query) {
+        let mut order = without_known_variants(order, query);
+        let is_conditional = order.defaulted.iter().any(|(_, route)| route.way().is_conditional());
+        if order.defaulted.is_empty() || is_conditional || !self.may_serve(&order, query) {
             return Ok(order);
         }
         for (at, (path, _)) in order.keys.iter().enumerate() {
@@ -72,6 +78,25 @@ impl Table {
         order.break_ties_by("_id");
         by_computed_keys(find, &order, &Node::Everything)
     }
+}
+
+/// Takes a variant's field as it is stored, if the query matches only variants that have it and
+/// it has no default.
+fn without_known_variants(mut order: Order, query: &Query) -> Order {
+    if order.defaulted.iter().all(|(_, route)| !route.way().is_conditional()) {
+        return order;
+    }
+    let conditions = Conditions::of(&query.filter);
+    order.defaulted.retain(|(path, route)| {
+        let way = route.way();
+        let needed = way.in_variants().and_then(|node| node.render().ok());
+        let is_implied = needed.is_some_and(|it| tests(&it).iter().all(|it| conditions.imply(it)));
+        !is_implied
+            || way.forks()
+            || way.dotted().is_ok_and(|it| it != *path)
+            || way.fallbacks().iter().any(|it| it.1 != RawBson::Null)
+    });
+    order
 }
 
 /// The order of the rows that [`sorting_stages`] sorts.

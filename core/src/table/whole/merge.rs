@@ -1,14 +1,17 @@
 //! Carries what the program has changed in a document over to the stored one.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    ptr,
+};
 
 use bson::{RawBson, RawBsonRef, RawDocumentBuf};
 use indexmap::IndexMap;
 
-use super::pairing::origins;
+use super::{pairing::origins, variants::switched};
 use crate::{
     error::{Error, Result},
-    shape::{FieldInfo, FieldRole, Shape, StructInfo, UNKNOWN},
+    shape::{FieldInfo, FieldRole, Mark, Shape, StructInfo, UNKNOWN},
     value::raw,
 };
 
@@ -17,6 +20,8 @@ use crate::{
 pub(super) enum Protected {
     Refuse,
     KeepStored,
+    /// Inside a snapshot no field is.
+    Ignore,
 }
 
 /// One value in three forms.
@@ -45,9 +50,9 @@ impl Protected {
     ) -> Result<RawDocumentBuf> {
         let mut merged: Entries =
             raw::fields_of(stored).map(|(name, it)| (name, it.into())).collect();
-        for field in
-            info.named().filter(|it| !matches!(it.role, FieldRole::Version | FieldRole::UpdatedAt))
-        {
+        let is_stamp =
+            |it: &FieldInfo| matches!(it.role, FieldRole::Version | FieldRole::UpdatedAt);
+        for field in info.named().filter(|it| self == Self::Ignore || !is_stamp(it)) {
             let [stored, new] = [stored, new].map(|it| raw::field_of(it, field.name));
             match self.merge_field(field, stored, new)? {
                 Some(value) => _ = merged.insert(field.name, value),
@@ -72,9 +77,10 @@ impl Protected {
                 new: own.as_raw_bson_ref(),
             };
             let merge = Merge { protected: self, field };
-            rest = match field.is_settable() && !merge.is_hidden() {
-                true => merge.entries(field.shape.item(), versions)?,
-                false => merge.refuse().map(|()| rest)?,
+            rest = match (merge.is_settable(), field.shape.as_enum()) {
+                (false, _) => merge.refuse().map(|()| rest)?,
+                (true, Some(_)) => merge.flattened_enum(versions)?,
+                (true, None) => merge.entries(field.shape.item(), versions)?,
             };
         }
         let taken = info.taken_names();
@@ -101,7 +107,11 @@ impl Protected {
         }
         let read = match stored {
             // A struct is merged field by field, so it need not be read here.
-            Some(stored) if field.is_read && field.shape.as_struct().is_some() => {
+            Some(stored)
+                if field.is_read
+                    && field.shape.as_struct().is_some()
+                    && !field.shape.is_marked(Mark::Protected) =>
+            {
                 Some(stored.into())
             }
             Some(stored) => field.coerce(stored).ok(),
@@ -109,7 +119,7 @@ impl Protected {
         };
         let wanted = new.map(Into::into).or_else(|| field.default()).unwrap_or(RawBson::Null);
         let Some(read) = read else {
-            return if stored.is_none() || field.is_settable() && !field.protects {
+            return if stored.is_none() || merge.is_settable() && !merge.protects() {
                 Ok(new.map(Into::into))
             } else {
                 merge.refuse().and_then(|()| keep())
@@ -119,7 +129,7 @@ impl Protected {
         if field.shape.same(read, wanted) {
             return keep();
         }
-        if !field.is_settable() || merge.is_hidden() {
+        if !merge.is_settable() {
             let is_same = field.is_reshuffled(read, wanted)
                 || stored.is_some_and(|it| {
                     field.coerce(it).is_ok_and(|it| field.shape.same(it.as_raw_bson_ref(), wanted))
@@ -140,6 +150,22 @@ fn document(entries: &Entries<'_>) -> Result<RawDocumentBuf> {
     raw::document(entries.iter().map(|(name, value)| (*name, value.as_raw_bson_ref())))
 }
 
+/// The struct that both values are stored as, unless they are two variants of an enum.
+fn common_struct(
+    shape: &Shape,
+    a: RawBsonRef<'_>,
+    b: RawBsonRef<'_>,
+) -> Option<&'static StructInfo> {
+    shape.struct_of(a).filter(|own| shape.struct_of(b).is_some_and(|other| ptr::eq(*own, other)))
+}
+
+fn in_order_of(new: RawBsonRef<'_>, merged: &RawDocumentBuf) -> Result<RawDocumentBuf> {
+    let places = HashMap::<_, _>::from_iter(raw::fields_of(new).map(|it| it.0).zip(0..));
+    let mut entries = Vec::from_iter(raw::fields_of(merged.into()));
+    entries.sort_by_key(|(name, _)| places.get(name).copied().unwrap_or(usize::MAX));
+    raw::document(entries)
+}
+
 impl Merge<'_> {
     fn error(self) -> Error {
         Error::invalid(format!(
@@ -153,10 +179,30 @@ impl Merge<'_> {
         if self.protected == Protected::Refuse { Err(self.error()) } else { Ok(()) }
     }
 
-    /// Whether the field's protected values are inside a type with no derive, so that all of it is
-    /// protected.
-    fn is_hidden(self) -> bool {
-        self.field.protects && !self.field.shape.any(&|shape| matches!(shape, Shape::Struct(_)))
+    fn protects(self) -> bool {
+        self.field.protects && self.protected != Protected::Ignore
+    }
+
+    /// A field whose protected values are inside a type with no derive is protected as a whole.
+    fn is_settable(self) -> bool {
+        let is_known =
+            |shape: &Shape| shape.structs().next().is_some() || shape.is_marked(Mark::Protected);
+        let is_hidden = self.field.protects && !self.field.shape.any(&is_known);
+        self.protected == Protected::Ignore || self.field.is_settable() && !is_hidden
+    }
+
+    /// What holds for the fields of a struct inside this one.
+    fn inside(self) -> Protected {
+        if self.field.protects { self.protected } else { Protected::Ignore }
+    }
+
+    /// The stored entries beside the struct's own fields, with this enum's as the program wants them.
+    fn flattened_enum(self, Versions { stored, new, .. }: Versions<'_>) -> Result<RawDocumentBuf> {
+        let shape = &self.field.shape;
+        match common_struct(shape, stored, new) {
+            Some(info) => self.inside().merge_struct(info, stored, new),
+            None => switched(shape, stored, new, |_| false),
+        }
     }
 
     fn value(self, shape: &Shape, versions: Versions<'_>) -> Result<RawBson> {
@@ -164,17 +210,24 @@ impl Merge<'_> {
         let names = |value| BTreeSet::from_iter(raw::fields_of(value).map(|(name, _)| name));
         Ok(match (shape.present(), stored, read, new) {
             _ if shape.same(read, new) => stored.into(),
-            (Shape::Struct(describe), RawBsonRef::Document(_), _, RawBsonRef::Document(_)) => {
-                self.protected.merge_struct(describe(), stored, new)?.into()
+            _ if self.protects() && shape.is_marked(Mark::Protected) => {
+                self.refuse().map(|()| stored.into())?
             }
+            _ if let Some(info) = common_struct(shape, stored, new) => {
+                self.inside().merge_struct(info, stored, new)?.into()
+            }
+            // Nothing that is stored belongs to another variant.
+            (Shape::Variants(_), ..) => new.into(),
             // An `Option` that holds protected values cannot be emptied, as no update can unset it.
             (_, _, RawBsonRef::Document(_), RawBsonRef::Null)
-                if shape.as_struct().is_some() && self.field.protects =>
+                if shape.as_struct().is_some() && self.protects() =>
             {
                 return Err(self.error());
             }
             (Shape::Map { values, .. }, RawBsonRef::Document(_), _, RawBsonRef::Document(_)) => {
-                self.entries(values, versions)?.into()
+                let merged = self.entries(values, versions)?;
+                if shape.is_marked(Mark::KeepsOrder) { in_order_of(new, &merged)? } else { merged }
+                    .into()
             }
             // Inside a type with no derive, other names mean another variant, to which nothing
             // stored belongs.
@@ -211,7 +264,8 @@ impl Merge<'_> {
                 },
             );
         }
-        for (name, new) in raw::fields_of(new) {
+        // In this order an operator would add them.
+        for (name, new) in BTreeMap::from_iter(raw::fields_of(new)) {
             merged.entry(name).or_insert_with(|| new.into());
         }
         document(&merged)
@@ -228,7 +282,7 @@ impl Merge<'_> {
             Shape::Tuple(_) => {
                 (0..new.len()).map(|at| Some(at).filter(|at| *at < read.len())).collect()
             }
-            _ => origins(shape.item(), &read, &new, self.field.protects.then_some(self.protected))
+            _ => origins(shape.item(), &read, &new, self.protects().then_some(self.protected))
                 .ok_or_else(|| self.error())?,
         };
         let merged = new.iter().zip(origins).enumerate().map(|(at, (&new, origin))| match origin {

@@ -7,6 +7,7 @@ mod overwrite;
 mod pairing;
 mod replacement;
 mod save;
+mod variants;
 
 use bson::RawDocumentBuf;
 
@@ -24,9 +25,9 @@ pub(crate) struct Stored {
 impl Table {
     /// Turns a save or an overwrite into edits. It gives `false` if that needs the stored document.
     pub(super) fn spread_whole_document(&self, write: &mut Statement) -> Result<bool> {
-        let edits = match (&write.action, self.schema.describe) {
-            (Action::Overwrite(_), Some(describe)) => self.overwrite_edits(describe(), write)?,
-            (Action::Save(_), Some(describe)) => self.save_edits(describe(), write)?,
+        let edits = match &write.action {
+            Action::Overwrite(new) => self.overwrite_edits(self.schema.struct_of(new)?, write)?,
+            Action::Save(new) => self.save_edits(self.schema.struct_of(new)?, write)?,
             _ => return Ok(true),
         };
         let Some(mut edits) = edits else { return Ok(false) };

@@ -15,9 +15,9 @@ use crate::{
     database::Call,
     error::{Error, ErrorKind, Result},
     query::{Edits, Node, Operator, Route, Selection},
-    shape::{FieldInfo, FieldRole, StructInfo, UNKNOWN},
+    shape::{FieldInfo, FieldRole, Shape, StructInfo, UNKNOWN, Variants},
     table::{
-        Table, id_of,
+        Table,
         order::KeyOrder,
         running::{Done, UNMET},
         statement::{Action, Planned, Statement},
@@ -44,11 +44,22 @@ impl Table {
     ) -> Result<Option<Edits>> {
         let Action::Overwrite(new) = &write.action else { return Ok(None) };
         if write.target.key.is_none() {
-            write.target = self.id_key(id_of(new)?);
+            write.target = self.key_of(new)?;
         }
         self.check_has_key(new, &write.target)?;
         let value = |field: &FieldInfo| raw::field_of(new.into(), field.name);
-        let is_read = |field: &&FieldInfo| field.is_flattened || needs_stored(field, value(field));
+        let is_given = |field: &&FieldInfo| {
+            use FieldRole::{CreatedAt, Tenant, UpdatedAt, Version};
+            !matches!(field.role, Version | UpdatedAt | CreatedAt | Tenant)
+        };
+        let read = write.stored.as_ref().and_then(|stored| stored.document.as_deref());
+        let switches = read.is_some_and(|stored| self.changes_variant(stored, new));
+        let is_read = |field: &&FieldInfo| {
+            field.is_flattened
+                || field.role == FieldRole::Tag
+                || switches && is_given(field) && field.name != "_id"
+                || needs_stored(field, value(field))
+        };
         let stored = match &write.stored {
             Some(stored) => stored.document.as_deref(),
             None if info.stored().iter().any(|field| is_read(&field)) => return Ok(None),
@@ -56,27 +67,21 @@ impl Table {
         };
 
         let mut edits = Edits::default();
-        let is_given = |field: &&FieldInfo| {
-            !matches!(
-                field.role,
-                FieldRole::Version
-                    | FieldRole::UpdatedAt
-                    | FieldRole::CreatedAt
-                    | FieldRole::Tenant
-            )
-        };
+        if let Some(Shape::Variants(describe)) = self.schema.shape {
+            edits.variant = describe().variant_of(new.into()).map(|it| Variants::one(describe, it));
+        }
         for field in info.named().filter(is_given).filter(|field| !is_read(field)) {
-            leaves(field, Route::to(field), value(field), &mut |field, route, value| {
+            leaves(field, value(field), &mut |leaf| {
                 // Operators would give a new document's nested fields in the order of their names.
-                edits.needs_pipeline |= !route.way().is_top_level();
-                edits.set_leaf(field, &route, value);
+                edits.needs_pipeline |= !leaf.route.way().is_top_level();
+                edits.set_leaf(leaf);
             });
             edits.provided.push(field.name);
         }
         let Some(read) = &write.stored else { return Ok(Some(edits)) };
 
         let merged = match stored {
-            Some(stored) => &Protected::KeepStored.merge_struct(info, stored.into(), new.into())?,
+            Some(stored) => &self.merged(Protected::KeepStored, stored, new)?,
             None => new,
         };
         let rest = |document: &'_ RawDocument| {
@@ -88,6 +93,10 @@ impl Table {
             names.extend(rest(merged).into_iter().chain(stored.into_iter().flat_map(rest)));
             edits.provided.extend(info.open().map(|field| field.name));
         }
+        let dropped =
+            stored.filter(|_| switches).into_iter().flat_map(|it| raw::fields_of(it.into()));
+        let dropped = dropped.filter(|(name, _)| raw::field_of(merged.into(), name).is_none());
+        names.extend(dropped.map(|(name, _)| name.to_owned()));
         let mut unchanged = Vec::new();
         for name in names {
             let [before, after] = [stored, Some(merged)].map(|it| raw::field_of(it?.into(), &name));

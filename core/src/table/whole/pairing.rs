@@ -1,13 +1,13 @@
 //! Tells which element of a list each element of its new version came from. Rust keeps no such
 //! record.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use bson::RawBsonRef;
 
 use super::merge::Protected;
 use crate::{
-    shape::{FieldInfo, FieldRole, Shape, StructInfo},
+    shape::{FieldInfo, FieldRole, Mark, Shape, StructInfo},
     value::raw,
 };
 
@@ -33,35 +33,60 @@ pub(super) fn origins<'a>(
 ) -> Option<Vec<Option<usize>>> {
     let mut pairing =
         Pairing { old, new, origins: vec![None; new.len()], is_taken: vec![false; old.len()] };
+    let by_fields = |counts: fn(&FieldInfo) -> bool| {
+        move |element: RawBsonRef<'_>| match item.struct_of(element) {
+            Some(info) => {
+                [variant_name(item, element), fingerprint_of(info, element, counts)].concat()
+            }
+            None => item.fingerprint(element),
+        }
+    };
+    let has_structs = item.structs().next().is_some() && !item.is_marked(Mark::Protected);
     // An import's counts are stale, so there they say nothing about which element is which.
-    if let (Some(info), Some(Protected::KeepStored)) = (item.as_struct(), protected) {
-        pairing.by(|element| {
-            fingerprint_of(info, element, |field| field.role != FieldRole::Inc && !field.protects)
-        });
+    if has_structs && protected == Some(Protected::KeepStored) {
+        pairing.by(by_fields(|field| field.role != FieldRole::Inc && !field.protects));
     } else {
         pairing.by(|element| item.fingerprint(element));
     }
-    match item.as_struct().filter(|_| protected.is_some()) {
-        Some(info) => {
+    match protected {
+        Some(protected) if has_structs => {
             let is_write_once = |field: &FieldInfo| field.role == FieldRole::WriteOnce;
-            let has_write_once = info.stored().iter().any(is_write_once);
-            if protected == Some(Protected::Refuse) || !has_write_once {
-                pairing.by(|element| fingerprint_of(info, element, |field| !field.is_settable()));
+            let is_deep = |field: &FieldInfo| {
+                item.as_enum().is_some()
+                    && field.shape.structs().any(|it| it.stored().iter().any(is_write_once))
+            };
+            let has_write_once = item
+                .structs()
+                .flat_map(StructInfo::stored)
+                .any(|it| is_write_once(it) || is_deep(it));
+            if protected == Protected::Refuse || !has_write_once {
+                pairing.by(by_fields(|field| !field.is_settable()));
             }
             if has_write_once {
-                pairing.by(|element| fingerprint_of(info, element, is_write_once));
+                pairing.by(by_fields(is_write_once));
             }
-            let (old, new) = pairing.unpaired();
-            return (old.is_empty() || new.is_empty()).then_some(pairing.origins);
+            let (lost, added) = pairing.unpaired();
+            // An enum may take another variant, and lose the protected fields of the one that it had.
+            let variant = |element| variant_name(item, element);
+            let lost = HashSet::<_>::from_iter(lost.into_iter().map(|at| variant(old[at])));
+            return added
+                .into_iter()
+                .all(|at| !lost.contains(&variant(new[at])))
+                .then_some(pairing.origins);
         }
         // What is protected lies deeper, so the rest can only go by their order.
-        None if protected.is_some() => pairing.by(|_| Vec::new()),
+        Some(_) => pairing.by(|_| Vec::new()),
         None => {
             pairing.by_likeness();
             pairing.by_place();
         }
     }
     Some(pairing.origins)
+}
+
+fn variant_name(item: &Shape, element: RawBsonRef<'_>) -> Vec<u8> {
+    let variant = item.as_enum().and_then(|info| info.variant_of(element));
+    variant.map_or_else(Vec::new, |variant| [variant.name.as_bytes(), &[0]].concat())
 }
 
 /// The fingerprint of the fields that count, also inside required structs.

@@ -1,12 +1,15 @@
 //! Read, change, write back: safe because every update raises the version.
 
-use std::{collections::BTreeMap, mem};
+use std::{
+    collections::{BTreeMap, HashSet},
+    mem,
+};
 
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
 use super::{
     Stored,
-    leaves::{leaves, needs_stored},
+    leaves::{Leaf, leaves, needs_stored},
     merge::Protected,
 };
 use crate::{
@@ -89,7 +92,7 @@ impl Table {
             if self.version_of(stored)? != self.version_of(new)? {
                 return Err(stale());
             }
-            let merged = Protected::Refuse.merge_struct(info, stored.into(), new.into())?;
+            let merged = self.merged(Protected::Refuse, stored, new)?;
             add_difference("", stored, &merged, &mut edits)?;
             write.target = Selection::new(as_read(stored)?);
             return Ok(Some(edits));
@@ -107,10 +110,11 @@ impl Table {
             it.name != "_id" && !matches!(it.role, FieldRole::Version | FieldRole::UpdatedAt)
         };
         for field in info.named().filter(is_written) {
-            leaves(field, Route::to(field), value(field), &mut |field, route, value| {
-                if field.is_settable() {
-                    return edits.set_leaf(field, &route, value);
+            leaves(field, value(field), &mut |leaf| {
+                if leaf.is_settable {
+                    return edits.set_leaf(leaf);
                 }
+                let Leaf { field, route, value, .. } = leaf;
                 let value =
                     value.map(Into::into).or_else(|| field.default()).unwrap_or(RawBson::Null);
                 let same = Node::field(
@@ -147,7 +151,7 @@ fn add_difference(
         let path = raw::child(path, name);
         match (old, new) {
             (Some(RawBsonRef::Document(old)), Some(RawBsonRef::Document(new)))
-                if is_nameable(old) && is_nameable(new) =>
+                if is_nameable(old) && is_nameable(new) && keeps_order(old, new) =>
             {
                 add_difference(&path, old, new, edits)?;
             }
@@ -155,4 +159,15 @@ fn add_difference(
         }
     }
     Ok(())
+}
+
+/// Whether operators give the fields in the new order. They leave the stored ones in place, and add
+/// the others by name.
+fn keeps_order(old: &RawDocument, new: &RawDocument) -> bool {
+    let [old, new] = [old, new].map(|it| Vec::from_iter(raw::fields_of(it.into()).map(|it| it.0)));
+    let wanted = HashSet::<_>::from_iter(&new);
+    let staying = Vec::from_iter(old.iter().copied().filter(|name| wanted.contains(name)));
+    let is_plain = |name: &&str| !name.starts_with(|it: char| it.is_ascii_digit());
+    let added = new.strip_prefix(&staying[..]);
+    added.is_some_and(|added| added.len() < 2 || added.is_sorted() && added.iter().all(is_plain))
 }

@@ -17,6 +17,7 @@ use serde::de::{
 };
 
 use self::extended::{Date, Entry, Part};
+use super::keys::Key;
 
 /// `None` if it declines or fails.
 pub(super) fn decode<'de, S: DeserializeSeed<'de>>(seed: S, bytes: &'de [u8]) -> Option<S::Value> {
@@ -241,7 +242,8 @@ impl<'de> MapAccess<'de> for Fields<'de, '_> {
 
     #[inline]
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
-        self.advance()?.map(|name| seed.deserialize(BorrowedStrDeserializer::new(name))).transpose()
+        let key = self.advance()?.map(|name| Key(BorrowedStrDeserializer::new(name)));
+        key.map(|key| seed.deserialize(key)).transpose()
     }
 
     #[inline]

@@ -28,14 +28,8 @@ struct Inner {
     code: String,
 }
 
-#[derive(Serialize, Deserialize, Embedded)]
-struct Generic<T> {
-    value: T,
-}
-
-#[derive(Serialize, Deserialize, Embedded)]
-enum Choice {
-    Yes,
-}
+#[derive(Serialize, Deserialize, Document)]
+#[document(collection = "things")]
+struct Newtype(String);
 
 fn main() {}

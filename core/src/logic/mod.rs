@@ -1,7 +1,4 @@
-use super::{
-    Path,
-    path::{Optional, Presence},
-};
+//! Truth values that are types, so that the compiler can reckon with them.
 
 pub struct Is<const VALUE: bool>;
 pub type Yes = Is<true>;
@@ -13,7 +10,6 @@ pub trait Bool {
     type Or<B: Bool>: Bool;
     type Then<M: Mention>: Mention;
     type Either<IfYes, IfNo>;
-    type OptionalOr<P: Presence>: Presence;
 }
 
 impl Bool for Yes {
@@ -22,7 +18,6 @@ impl Bool for Yes {
     type Or<B: Bool> = Yes;
     type Then<M: Mention> = M;
     type Either<IfYes, IfNo> = IfYes;
-    type OptionalOr<P: Presence> = Optional;
 }
 
 impl Bool for No {
@@ -31,8 +26,11 @@ impl Bool for No {
     type Or<B: Bool> = B;
     type Then<M: Mention> = Nothing;
     type Either<IfYes, IfNo> = IfNo;
-    type OptionalOr<P: Presence> = P;
 }
+
+pub type Not<A> = <A as Bool>::Not;
+pub type Or<A, B> = <A as Bool>::Or<B>;
+pub type And<A, B> = Not<Or<Not<A>, Not<B>>>;
 
 /// A path or [`Nothing`]: a flag that remembers which field raised it, for the error message.
 pub trait Mention {
@@ -43,8 +41,4 @@ pub struct Nothing;
 
 impl Mention for Nothing {
     type Or<M: Mention> = M;
-}
-
-impl<P: Path> Mention for P {
-    type Or<M: Mention> = P;
 }

@@ -2,8 +2,8 @@
 //!
 //! Without it, serde stores such a value as a string or an array, which MongoDB cannot order by
 //! time or expire. It serves [`SystemTime`], and with the feature of the same name
-//! `chrono::DateTime<Utc>`, `time::OffsetDateTime` and `jiff::Timestamp`, each also in an
-//! `Option`. A BSON date holds whole milliseconds.
+//! `chrono::DateTime<Utc>`, `time::OffsetDateTime` and `jiff::Timestamp`, also inside
+//! options, lists and maps. A BSON date holds whole milliseconds.
 //!
 //! Use it as `#[serde(with = "atomdoc::date")]`. On an `Option`, add `default` if stored documents
 //! may lack the field.
@@ -11,19 +11,17 @@
 use std::time::{Duration, SystemTime};
 
 use bson::{Bson, DateTime};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde::{Deserializer, Serialize, Serializer, de, ser};
 
-use super::noting::ROUNDED;
+use super::{DATE, Single, Through, arrived, unexpected};
+use crate::{
+    shape::{Scalar, Shape},
+    value::ROUNDED,
+};
 
-/// Tells the derive that a `with` module is this one, under whatever name it was imported.
-#[doc(hidden)]
-pub const IS_ATOMDOC_DATE: bool = true;
+module!(DATE);
 
 /// A type that this module can store.
-#[diagnostic::on_unimplemented(
-    message = "`atomdoc::date` cannot store a `{Self}`",
-    note = "for a chrono, time or jiff value, switch on atomdoc's feature of that name"
-)]
 pub trait Moment: Sized {
     /// The date to store; `None` is stored as null.
     fn to_date(&self) -> Option<DateTime>;
@@ -37,46 +35,38 @@ pub trait Moment: Sized {
     fn from_date(date: Option<DateTime>) -> Option<Self>;
 }
 
-/// Serializes as a BSON date, or as RFC 3339 in a human-readable format.
-pub fn serialize<T: Moment, S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
-    match value.to_date() {
-        None => serializer.serialize_none(),
-        Some(date) if serializer.is_human_readable() => {
-            serializer.serialize_str(&date.try_to_rfc3339_string().map_err(ser::Error::custom)?)
+#[diagnostic::do_not_recommend]
+impl<T: Moment> Through<DATE> for T {
+    fn write<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.to_date() {
+            None => serializer.serialize_none(),
+            Some(date) if serializer.is_human_readable() => {
+                serializer.serialize_str(&date.try_to_rfc3339_string().map_err(ser::Error::custom)?)
+            }
+            Some(date) if self.is_rounded() => serializer.serialize_newtype_struct(ROUNDED, &date),
+            Some(date) => date.serialize(serializer),
         }
-        Some(date) if value.is_rounded() => serializer.serialize_newtype_struct(ROUNDED, &date),
-        Some(date) => date.serialize(serializer),
+    }
+
+    fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let date = match arrived(deserializer)?.0 {
+            Bson::Null => None,
+            Bson::DateTime(date) => Some(date),
+            Bson::String(text) => {
+                Some(DateTime::parse_rfc3339_str(text).map_err(de::Error::custom)?)
+            }
+            other => return Err(unexpected("a date", &other)),
+        };
+        Self::from_date(date).ok_or_else(|| de::Error::custom("the date is null or out of range"))
+    }
+
+    fn shape() -> Shape {
+        let date = Shape::Scalar(Scalar::Other);
+        if Self::from_date(None).is_some() { Shape::Optional(date.into()) } else { date }
     }
 }
 
-/// Deserializes a BSON date or an RFC 3339 string.
-pub fn deserialize<'de, T: Moment, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
-    // `flatten` makes every format look human-readable, so the value itself has to tell.
-    let date = match Bson::deserialize(deserializer)? {
-        Bson::Null => None,
-        Bson::DateTime(date) => Some(date),
-        Bson::String(text) => Some(DateTime::parse_rfc3339_str(text).map_err(de::Error::custom)?),
-        other => {
-            let found = other.element_type();
-            return Err(de::Error::custom(format!("expected a date, found {found:?}")));
-        }
-    };
-    T::from_date(date).ok_or_else(|| de::Error::custom("the date is null or out of range"))
-}
-
-impl<T: Moment> Moment for Option<T> {
-    fn to_date(&self) -> Option<DateTime> {
-        self.as_ref()?.to_date()
-    }
-
-    fn is_rounded(&self) -> bool {
-        self.as_ref().is_some_and(T::is_rounded)
-    }
-
-    fn from_date(date: Option<DateTime>) -> Option<Self> {
-        if date.is_some() { T::from_date(date).map(Some) } else { Some(None) }
-    }
-}
+impl<T: Moment> Single<DATE> for T {}
 
 macro_rules! moment {
     ($type:ty, $to_millis:expr, $from_millis:expr) => {
