@@ -58,7 +58,8 @@ pub use table::{ONCE_RETENTION, ONCE_WINDOW};
 /// marker, and the compiler's error says what to put there.
 pub mod marker {
     pub use crate::check::{
-        Any, At, Dot, Element, Entry, Filtered, InEnum, Inside, Itself, Positional, Side, Snapshot,
+        Any, At, Dot, Element, Entry, Filterable, Filtered, InEnum, Inside, Itself, Path,
+        Positional, Side, Snapshot,
     };
 }
 

@@ -106,7 +106,7 @@ fn random_sort(rng: &mut Rng) -> (Sort<Row>, Sort<Row>) {
         [Row::RANK.asc(), Row::RANK.desc()],
         [Row::SCORE.asc(), Row::SCORE.desc()],
         [Row::NAME.asc(), Row::NAME.desc()],
-        [city.clone().asc(), city.desc()],
+        [city.asc(), city.desc()],
         [Row::ANYTHING.asc(), Row::ANYTHING.desc()],
         [Row::ID.asc(), Row::ID.desc()],
     ];

@@ -207,17 +207,20 @@ macro_rules! of_states {
 pub fn edit(dice: &mut Dice, all: &[Zoo]) -> Edit {
     let new = dice.any::<Option<Adjacent>>();
     pick!(dice:
-        of_state!(dice, External, external, Zoo::EXTERNAL, it => Some(it)),
-        of_state!(dice, Internal, internal, Zoo::INTERNAL, it => Some(it)),
-        of_state!(dice, Internal, flat, Zoo::FLAT.dot(Flat::STATE), it => it.as_mut().map(|it| &mut it.state)),
-        of_state!(dice, Adjacent, boxed, Zoo::BOXED.dot(Wrapped::VALUE), it => Some(&mut it.value)),
-        edit!(drops adjacent, [new] .set(Zoo::ADJACENT, new) => |it| match (&mut *it, new) {
-            (Some(old), Some(new)) => overwrite(old, new),
-            (_, new) => Some(*it = new),
-        }),
-        of_states!(dice, External, externals, Zoo::EXTERNALS, external(dice, all)),
-        of_states!(dice, Internal, internals, Zoo::INTERNALS, internal(dice, all)),
-    )
+           of_state!(dice, External, external, Zoo::EXTERNAL, it => Some(it)),
+           of_state!(dice, Internal, internal, Zoo::INTERNAL, it => Some(it)),
+           of_state!(dice, Internal, flat, Zoo::FLAT.dot(Flat::STATE), it => it.as_mut().map(|it| &mut it.state)),
+           of_state!(dice, Adjacent, boxed, Zoo::BOXED.dot(Wrapped::VALUE), it => Some(&mut it.value)),
+           edit!(drops adjacent, [new] .set(Zoo::ADJACENT, new) => |it| match (&mut *it, new) {
+               (Some(old), Some(new)) => overwrite(old, new),
+               (it, new) => {
+    *it = new;
+    Some(())
+    }
+           }),
+           of_states!(dice, External, externals, Zoo::EXTERNALS, external(dice, all)),
+           of_states!(dice, Internal, internals, Zoo::INTERNALS, internal(dice, all)),
+       )
 }
 
 impl Zoo {

@@ -13,7 +13,7 @@ use crate::{
 impl<D: Model> Repository<D> {
     /// Stores a document as it is. Awaiting gives its `_id`.
     ///
-    /// Only an `_id` or a timestamp that is `None` is filled in, so this is also the way to import
+    /// Only a generated `_id` or a timestamp is filled in, if it is `None`, so this is also the way to import
     /// documents with their history. To have the library fill its fields, use `create`.
     pub fn insert_one(&self, document: &D) -> InsertOne<D> {
         InsertOne {

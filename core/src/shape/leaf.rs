@@ -62,10 +62,9 @@ impl Shape {
                 let uuid = bson::Binary::from_uuid(bson::Uuid::from_bytes([0; 16]));
                 if survives(&RawArrayBuf::new().into()) {
                     self
-                } else if survives(&raw::decimal("1E+40")) {
-                    Self::Scalar(Scalar::Decimal)
                 } else if survives(&raw::decimal("1")) {
-                    Self::Scalar(Scalar::ShortDecimal)
+                    let is_short = stored(&raw::decimal("1E+30")).is_none();
+                    Self::Scalar(if is_short { Scalar::ShortDecimal } else { Scalar::Decimal })
                 } else if survives(&ObjectId::from_bytes([0; 12]).into()) {
                     Self::Scalar(Scalar::ObjectId)
                 } else if survives(&DateTime::from_millis(0).into()) || survives(&uuid.into()) {

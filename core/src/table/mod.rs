@@ -140,7 +140,8 @@ impl Table {
             Node::key_part(field, value.or_else(|| field.default()).unwrap_or(RawBson::Null))
         });
         let mut selection = Selection::new(Node::all(parts));
-        selection.key = Some(KeyKind::Unique);
+        // Across tenants it has the document's own, which no declared key has.
+        selection.key = self.check_has_tenant("").is_ok().then_some(KeyKind::Unique);
         Ok(selection)
     }
 

@@ -41,7 +41,7 @@ enum Channel {
         last_message_id: Option<String>,
     },
     #[document(unique(server, name))]
-    TextChannel {
+    Text {
         #[serde(rename = "_id")]
         #[document(generate = new_id)]
         id: String,
@@ -194,7 +194,7 @@ impl Chat {
 }
 
 fn text_channel(name: &str) -> NewChannel {
-    NewChannel::TextChannel {
+    NewChannel::Text {
         server: "rust".into(),
         name: name.into(),
         description: Some("talk".into()),
@@ -252,7 +252,7 @@ async fn channels_of_four_kinds(db: Database) -> Result<()> {
     fails(edit(&direct).await, ErrorKind::PreconditionFailed);
     edit(&general).await?;
     let news = chat.channels.get(Channel::by_server_and_name("rust", "news")).await?;
-    assert!(matches!(news, Some(Channel::TextChannel { description: None, .. })));
+    assert!(matches!(news, Some(Channel::Text { description: None, .. })));
     Ok(())
 }
 
@@ -286,10 +286,7 @@ async fn messages_with_embeds_reactions_and_unread_marks(db: Database) -> Result
     );
     fails(chat.react(&first, "a.b", "eve").await, ErrorKind::InvalidInput);
 
-    assert_eq!(
-        Vec::from_iter(chat.acknowledge("bob", &first).await?.mentions),
-        [second.id.clone()]
-    );
+    assert_eq!(Vec::from_iter(chat.acknowledge("bob", &first).await?.mentions), [&*second.id]);
     chat.acknowledge("eve", &second).await?;
     assert_eq!(chat.acknowledge("eve", &first).await?.last_read, Some(second.id));
     Ok(())

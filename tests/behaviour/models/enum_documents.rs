@@ -252,3 +252,50 @@ async fn an_unknown_tag_is_named_with_its_document(db: Database) -> Result<()> {
     assert_eq!(events.find(Filter::is(Event::STARTED)).await?.len(), 1);
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_key_on_the_enum_covers_each_variant_that_has_its_field(db: Database) -> Result<()> {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Document)]
+    #[document(collection = "pages", unique(slug))]
+    #[serde(tag = "type")]
+    enum Page {
+        Article {
+            #[document(auto_increment)]
+            number: i64,
+            slug: String,
+            #[document(unique)]
+            title: String,
+        },
+        Video {
+            #[document(auto_increment)]
+            number: i64,
+            slug: String,
+            #[document(unique)]
+            title: String,
+            #[serde(default)]
+            seconds: i32,
+        },
+        Draft {
+            #[document(auto_increment)]
+            number: i64,
+            #[document(ttl = "1d")]
+            touched: DateTime,
+        },
+    }
+    let pages = db.repository::<Page>().await?;
+    let draft = || NewPage::Draft { touched: DateTime::now() };
+    pages.bulk().create(draft()).create(draft()).await?;
+    let article = pages.create(NewPage::Article { slug: "a".into(), title: "Rust".into() }).await?;
+    let video = Page::update().set(Page::TITLE, "Rust").set(Page::SECONDS, 9);
+    fails(pages.upsert(Page::by_slug("a"), video.clone()).await, ErrorKind::PreconditionFailed);
+    let video = pages.find_one_and_upsert(Page::by_slug("v"), video).await?;
+    assert!(matches!(video, Page::Video { number: 4, .. }), "{video:?}");
+    let taken = NewPage::Video { slug: "a".into(), title: "Go".into(), seconds: 0 };
+    fails(pages.create(taken).await, ErrorKind::DuplicateKey);
+
+    assert_eq!(pages.get(Page::by_video_title("Rust")).await?.as_ref(), Some(&video));
+    assert_eq!(pages.get(Page::by_slug("v")).explain().await?.indexes, ["Article_Video_slug_1"]);
+    assert_eq!(pages.get_many(["v", "a"].map(Page::by_slug)).await?, [video, article]);
+    assert!(db.schema_plan::<Page>().await?.changes().is_empty());
+    Ok(())
+}

@@ -308,3 +308,27 @@ async fn a_flattened_enum_changes_all_its_fields_at_once(db: Database) -> Result
     );
     Ok(())
 }
+
+#[atomdoc::test]
+async fn an_index_that_could_not_be_right_is_refused(db: Database) -> Result<()> {
+    #[derive(Serialize, Deserialize, Embedded)]
+    enum Login {
+        Password { name: String },
+        Token { name: String },
+    }
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "split", unique(Self::LOGIN.dot(Login::NAME)))]
+    struct Split {
+        login: Login,
+    }
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "listed", unique(Self::STEPS.any().dot(Step::LOGIN_AT)))]
+    struct Listed {
+        steps: Vec<Step>,
+    }
+    let error = fails(db.repository::<Split>().await, ErrorKind::InvalidInput);
+    assert!(error.to_string().contains("`name` has another path in each variant"), "{error}");
+    let error = fails(db.repository::<Listed>().await, ErrorKind::InvalidInput);
+    assert!(error.to_string().contains("variant has no `steps.at`"), "{error}");
+    Ok(())
+}

@@ -82,7 +82,8 @@ async fn users(db: &Database) -> Result<Repository<User>> {
 #[atomdoc::test]
 async fn absent_keeps_and_null_clears(db: Database) -> Result<()> {
     let (users, mut expected) = (users(&db).await?, ada());
-    let changes: [(&str, fn(&mut User)); 6] = [
+    type Change = fn(&mut User);
+    let changes: [(&str, Change); 6] = [
         (r#"{"displayName": "$name"}"#, |it| it.name = "$name".into()),
         (r#"{"nickName": null, "tags": []}"#, |it| (it.nick_name, it.tags) = (None, Vec::new())),
         (r#"{"born": "1970-01-01T00:00:01Z"}"#, |it| {

@@ -246,5 +246,5 @@ fn generic_types_that_hold_themselves_and_associated_types() {
         .set(Rule::<i32>::WHEN, Expression::Sum(Vec::new()));
     assert_eq!(update.to_string(), r#"{ "$set": { "info.text": "a", "when": { "Sum": [] } } }"#);
     let not_one = Rule::<i32>::WHEN.dot(Expression::OF).eq(Box::new(Expression::Value(1)));
-    assert!(not_one.to_string().contains(r#""when.Not.of.Value": 1"#), "{not_one}");
+    assert!(not_one.to_string().contains(r#""when.Not.of.Value": { "$exists": true, "$eq": 1 }"#));
 }

@@ -40,10 +40,12 @@ pub const fn right<L, R, V, M: Path>(
     field.beneath(RIGHT)
 }
 
+type ItemOf<E> = <<E as Expression>::Value as List<<E as Expression>::Name>>::Item;
+
 impl<T> Aggregate<T> {
     /// Makes one row for each element of an array. A row with no elements is dropped.
     #[doc(alias = "$unwind")]
-    pub fn unwind<E>(self, array: E) -> Aggregate<Joined<T, <E::Value as List<E::Name>>::Item>>
+    pub fn unwind<E>(self, array: E) -> Aggregate<Joined<T, ItemOf<E>>>
     where
         E: Expression<Document: SameDocument<T>, Value: List<<E as Expression>::Name>>,
         E::Form: StoredAsIs<E::Name>,
