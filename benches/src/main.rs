@@ -10,6 +10,8 @@ mod driver;
 #[cfg(feature = "mongodb")]
 mod features;
 mod memory;
+#[cfg(feature = "mongodb")]
+mod models;
 mod race;
 mod scaling;
 #[cfg(feature = "mongodb")]
@@ -37,6 +39,8 @@ const SECTIONS: &[Section] = &[
     ("driver", driver::run),
     #[cfg(feature = "mongodb")]
     ("features", features::run),
+    #[cfg(feature = "mongodb")]
+    ("models", models::run),
     #[cfg(feature = "mongodb")]
     ("stream", stream::run),
     ("compile", compile::run),
