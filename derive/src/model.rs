@@ -325,9 +325,15 @@ impl Model {
 }
 
 impl Variant {
-    /// What its constant is named after.
+    /// What goes in front of its fields' and keys' names.
     pub fn name(&self) -> String {
         self.ident.unraw().to_string().to_snake_case()
+    }
+
+    /// What its constant is named after. A variant such as `V1` would hide a constant of that name.
+    pub fn constant(&self) -> String {
+        let name = self.name();
+        if self.ident == name.to_uppercase() { format!("{name}_variant") } else { name }
     }
 }
 

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use bson::{RawBson, RawBsonRef, RawDocumentBuf};
 
 use super::{FieldInfo, Mark, Scalar, Shape, UNKNOWN};
-use crate::value::{fingerprint, raw};
+use crate::value::{Digits, fingerprint, raw};
 
 type Members = indexmap::IndexSet<Vec<u8>, std::hash::RandomState>;
 
-/// Whether the order of a map or a set that keeps one tells two values apart.
+/// Whether two values are told apart by what `==` ignores: the order of a map or a set that keeps
+/// one, and the trailing zeros of a decimal.
 #[derive(Clone, Copy, PartialEq)]
-enum Order {
+enum Detail {
     Counts,
     Ignored,
 }
@@ -30,18 +31,18 @@ impl Shape {
                     [a, b] => a == b || field.fingerprint(a) == field.fingerprint(b),
                 })
             }
-            _ => self.bytes(a, Order::Counts) == self.bytes(b, Order::Counts),
+            _ => self.bytes(a, Detail::Counts) == self.bytes(b, Detail::Counts),
         }
     }
 
     /// Bytes that are equal for two stored values if those decode to equal ones.
     pub(crate) fn fingerprint(&self, value: RawBsonRef<'_>) -> Vec<u8> {
-        self.bytes(value, Order::Ignored)
+        self.bytes(value, Detail::Ignored)
     }
 
-    fn bytes(&self, value: RawBsonRef<'_>, order: Order) -> Vec<u8> {
+    fn bytes(&self, value: RawBsonRef<'_>, detail: Detail) -> Vec<u8> {
         let arranged = |parts: &mut dyn Iterator<Item = Vec<u8>>| {
-            let keeps_order = order == Order::Counts && self.is_marked(Mark::KeepsOrder);
+            let keeps_order = detail == Detail::Counts && self.is_marked(Mark::KeepsOrder);
             if keeps_order {
                 Members::from_iter(parts).into_iter().collect()
             } else {
@@ -50,15 +51,15 @@ impl Shape {
         };
         let entries = |shape: &Self, entries: Vec<(&str, RawBsonRef<'_>)>| {
             let entry = |(name, value): (&str, _)| {
-                joined(b'e', vec![name.as_bytes().to_vec(), shape.bytes(value, order)])
+                joined(b'e', vec![name.as_bytes().to_vec(), shape.bytes(value, detail)])
             };
             joined(b'm', arranged(&mut entries.into_iter().map(entry)))
         };
         let items =
-            || raw::items_of(value).enumerate().map(|(at, it)| self.item_at(at).bytes(it, order));
+            || raw::items_of(value).enumerate().map(|(at, it)| self.item_at(at).bytes(it, detail));
         if let Some(variant) = self.as_enum().and_then(|info| info.variant_of(value)) {
             let has_fields = !variant.is_other && !variant.is_text();
-            let fields = has_fields.then(|| variant.shape.bytes(value, order));
+            let fields = has_fields.then(|| variant.shape.bytes(value, detail));
             return joined(
                 b'v',
                 [variant.name.as_bytes().to_vec()].into_iter().chain(fields).collect(),
@@ -68,8 +69,8 @@ impl Shape {
             (Self::Struct(describe), RawBsonRef::Document(_)) => {
                 let info = describe();
                 let named =
-                    info.named().map(|field| field.bytes(raw::field_of(value, field.name), order));
-                let enums = info.open_enums().map(|shape| shape.bytes(value, order));
+                    info.named().map(|field| field.bytes(raw::field_of(value, field.name), detail));
+                let enums = info.open_enums().map(|shape| shape.bytes(value, detail));
                 let rest = info.open_rest().map(|it| entries(it.shape.item(), info.rest(value)));
                 joined(b's', named.chain(enums).chain(rest).collect())
             }
@@ -83,6 +84,12 @@ impl Shape {
             }
             (Self::Scalar(Scalar::Single), RawBsonRef::Double(number)) => {
                 UNKNOWN.fingerprint(f64::from(number as f32).into())
+            }
+            (Self::Scalar(Scalar::ShortDecimal), _)
+                if detail == Detail::Ignored
+                    && let Some(digits) = Digits::of_number(value) =>
+            {
+                UNKNOWN.fingerprint(RawBsonRef::Decimal128(digits.trimmed().into()))
             }
             _ => {
                 let mut bytes = Vec::new();
@@ -103,14 +110,14 @@ impl Shape {
 impl FieldInfo {
     /// The fingerprint of the field's stored value or, if it is missing, of its default.
     pub(crate) fn fingerprint(&self, stored: Option<RawBsonRef<'_>>) -> Vec<u8> {
-        self.bytes(stored, Order::Ignored)
+        self.bytes(stored, Detail::Ignored)
     }
 
-    fn bytes(&self, stored: Option<RawBsonRef<'_>>, order: Order) -> Vec<u8> {
+    fn bytes(&self, stored: Option<RawBsonRef<'_>>, detail: Detail) -> Vec<u8> {
         match stored {
-            Some(value) => self.shape.bytes(value, order),
+            Some(value) => self.shape.bytes(value, detail),
             None => {
-                self.shape.bytes(self.default().unwrap_or(RawBson::Null).as_raw_bson_ref(), order)
+                self.shape.bytes(self.default().unwrap_or(RawBson::Null).as_raw_bson_ref(), detail)
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Raw BSON: its limits, and how Rust values become it and come back.
 
+mod decimal;
 mod fingerprint;
 mod keys;
 mod limits;
@@ -9,6 +10,7 @@ pub(crate) mod raw;
 mod serde;
 mod token;
 
+pub(crate) use decimal::Digits;
 pub(crate) use fingerprint::{fingerprint, fingerprint_fields};
 pub use limits::{
     MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson,

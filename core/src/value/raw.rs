@@ -134,10 +134,7 @@ pub(crate) fn whole_number(value: RawBsonRef<'_>) -> Option<i64> {
 
 /// Whether a number is zero, of whatever type.
 pub(crate) fn is_zero(value: &RawBson) -> bool {
-    match value {
-        RawBson::Decimal128(number) => number.to_string().parse() == Ok(0.0),
-        other => whole_number(other.as_raw_bson_ref()) == Some(0),
-    }
+    super::Digits::of_number(value.as_raw_bson_ref()).is_some_and(|it| it.mantissa == 0)
 }
 
 pub(crate) fn is_nan(value: &RawBson) -> bool {

@@ -58,8 +58,8 @@ fn share_fields(model: &mut Model) {
     }
     let mut places = Vec::new();
     for mut field in mem::take(&mut model.fields) {
-        let meanings = &meanings[&field.name.to_lowercase()];
-        let is_shared = !field.is_content && meanings.iter().all(|it| *it == meanings[0]);
+        let meanings = meanings.get(&field.name.to_lowercase()).filter(|_| !field.is_content);
+        let is_shared = meanings.is_some_and(|all| all.iter().all(|it| *it == all[0]));
         if !is_shared && !field.is_content {
             field.name = format!("{}_{}", variants[field.variants[0]].name(), field.name);
         }

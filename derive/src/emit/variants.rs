@@ -34,7 +34,8 @@ pub fn emit(model: &Model) -> TokenStream {
     let plain =
         variants.iter().enumerate().filter(|(_, it)| !matches!(it.content, Content::Newtype(_)));
     let constants = plain.map(|(at, variant)| {
-        let name = format_ident!("{}", variant.name().to_uppercase(), span = variant.ident.span());
+        let name =
+            format_ident!("{}", variant.constant().to_uppercase(), span = variant.ident.span());
         let (doc, variants) =
             (format!("The variant `{}`, for `is`.", variant.ident.unraw()), among(&[at]));
         quote! {

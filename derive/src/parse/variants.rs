@@ -98,7 +98,7 @@ fn add_content(
     let [at] = fields::body(model, &fields, scope, errors).fields[..] else { return };
     let field = &mut model.fields[at];
     field.make_content();
-    (field.ident, field.name) = (variant.ident.clone(), variant.name());
+    (field.ident, field.name) = (variant.ident.clone(), variant.constant());
     match tagging {
         Tagging::External => field.stored.clone_from(&variant.stored),
         Tagging::Internal { .. } => field.serde.flatten = true,

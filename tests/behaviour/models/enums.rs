@@ -1,6 +1,6 @@
 //! Enums inside documents. Each test runs once for each way to tag them.
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use atomdoc::{Result, bson::doc, prelude::*};
 
@@ -272,6 +272,30 @@ async fn a_leaf_that_a_tagged_enum_cannot_read_is_refused(db: Database) -> Resul
     let update = Visit::update().set(Visit::STEP.dot(Step::IP), IpAddr::from([10, 0, 0, 1]));
     fails(visits.update_one(Visit::by_id(1), update).await, ErrorKind::InvalidInput);
     visits.get(Visit::by_id(1)).required().await.map(drop)
+}
+
+#[atomdoc::test]
+async fn a_map_key_cannot_overwrite_the_tag(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Embedded)]
+    #[serde(tag = "kind")]
+    enum Detail {
+        Labels(BTreeMap<String, String>),
+        Nothing,
+    }
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "notes")]
+    struct Note {
+        #[serde(rename = "_id")]
+        id: i32,
+        detail: Detail,
+    }
+    let notes = seeded::<Note>(&db, [doc! { "_id": 1, "detail": { "kind": "Labels" } }]).await?;
+    let before = stored(&notes).await?;
+    let update = Note::update().set(Note::DETAIL.dot(Detail::LABELS).key("kind"), "Nothing");
+    let error = fails(notes.update_one(Note::by_id(1), update).await, ErrorKind::InvalidInput);
+    assert!(error.to_string().contains("key"), "{error}");
+    assert_eq!(stored(&notes).await?, before);
+    Ok(())
 }
 
 #[atomdoc::test]

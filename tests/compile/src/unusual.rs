@@ -248,3 +248,17 @@ fn generic_types_that_hold_themselves_and_associated_types() {
     let not_one = Rule::<i32>::WHEN.dot(Expression::OF).eq(Box::new(Expression::Value(1)));
     assert!(not_one.to_string().contains(r#""when.Not.of.Value": { "$exists": true, "$eq": 1 }"#));
 }
+
+#[test]
+fn a_variant_in_capitals_hides_no_constant() {
+    #[derive(Serialize, Deserialize, Embedded)]
+    #[serde(tag = "v", content = "c")]
+    enum Settings {
+        V1(i32),
+        V2 { v1: i32 },
+    }
+
+    assert_eq!(Settings::V1_VARIANT.eq(1).to_string(), r#"{ "v": "V1", "c": 1 }"#);
+    assert_eq!(Settings::V2_V1.eq(2).to_string(), r#"{ "v": "V2", "c.v1": 2 }"#);
+    assert_eq!(Filter::is(Settings::V2_VARIANT).to_string(), r#"{ "v": "V2" }"#);
+}

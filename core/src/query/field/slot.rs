@@ -90,6 +90,7 @@ fn check_in_buffer(way: Way<'_>, value: &RawBson) -> Result<()> {
     };
     let Some(at) = way.steps.iter().position(is_buffered) else { return Ok(()) };
     let wrap = |inner: RawBson, step: &Step| match (step.name(), step.variants(), &inner) {
+        _ if let Step::Invalid(error) = step => Err(error.clone()),
         (Some(name), ..) => raw::single(&name, inner.as_raw_bson_ref()).map(Into::into),
         (_, Some(variants), RawBson::Document(fields)) if let Some(tag) = variants.info().tag => {
             raw::with_field(fields, tag, Some(variants.first().name.into())).map(Into::into)

@@ -27,7 +27,8 @@ impl<E> Variant<E> {
 /// The constant of a variant, of whichever kind.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not the constant of a variant",
-    note = "pass a constant such as `State::PLACED`; to compare with a whole value, use `eq`"
+    note = "pass a constant such as `State::PLACED`; to compare with a whole value, use `eq`",
+    note = "a variant in capitals, such as `V1`, has the constant `V1_VARIANT`"
 )]
 pub trait IntoVariant {
     /// The enum that it belongs to.

@@ -28,16 +28,14 @@ impl Guard {
         self.kind == GuardKind::Variant && key.equalities().any(passes)
     }
 
-    /// Refuses a document unless the enum at the end of the way has one of the variants. `field` is
-    /// what needs that, if anything in particular does.
-    fn variant(exact: Exact<'_>, way: Way<'_>, variants: Variants, field: &str) -> Self {
+    /// Refuses a document unless the enum at the end of the way has one of the variants.
+    fn variant(exact: Exact<'_>, way: Way<'_>, variants: Variants) -> Self {
         let (kind, subject) = match way.steps.is_empty() {
             true => (GuardKind::Variant, "the document".to_owned()),
             false => (GuardKind::Parent, format!("`{}`", way.own_name())),
         };
-        let reason =
-            if field.is_empty() { String::new() } else { format!(", so it has no `{field}`") };
-        let message = format!("{subject} is not of the variant {}{reason}", variants.names());
+        let message =
+            format!("the update needs {subject} to be of the variant {}", variants.names());
         Self { kind, failing: exact.about(way, Node::variant_in(variants).negated()), message }
     }
 }
@@ -118,7 +116,7 @@ impl Edits {
     pub(super) fn variant_guards(&self, exact: Exact<'_>) -> Vec<Guard> {
         // A whole document can take the place of one of any variant.
         let (root, asked) = (Route::ELEMENT, self.variant.filter(|_| !self.is_whole));
-        let mut guards = Vec::from_iter(asked.map(|it| Guard::variant(exact, root.way(), it, "")));
+        let mut guards = Vec::from_iter(asked.map(|it| Guard::variant(exact, root.way(), it)));
         for edit in &self.list {
             let way = edit.route.way();
             for (parent, variants) in
@@ -128,9 +126,7 @@ impl Edits {
                     && (variants.are_all()
                         || self.variant.is_some_and(|it| variants.has(it.first())));
                 if !is_known {
-                    let field =
-                        way.steps.iter().rev().find_map(Step::field).map_or("", |it| it.name);
-                    guards.push(Guard::variant(exact, parent, variants, field));
+                    guards.push(Guard::variant(exact, parent, variants));
                 }
             }
             guards.extend(edit.protection(exact));

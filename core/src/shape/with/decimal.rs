@@ -9,40 +9,30 @@ use rust_decimal::Decimal;
 use serde::{Deserializer, Serialize, Serializer, de};
 
 use super::{DECIMAL, Single, Through, arrived, unexpected};
-use crate::shape::{Scalar, Shape};
+use crate::{
+    shape::{Scalar, Shape},
+    value::Digits,
+};
 
 module!(DECIMAL);
 
-// A `Decimal128` is a sign, 14 bits of exponent and 113 bits of coefficient.
-const COEFFICIENT_BITS: u32 = 113;
-const EXPONENT_BIAS: i32 = 6176;
-
 fn widened(number: &Decimal) -> Decimal128 {
-    let (mantissa, exponent) = (number.mantissa(), EXPONENT_BIAS as u32 - number.scale());
-    let sign = u128::from(mantissa < 0) << 127;
-    let bits = sign | u128::from(exponent) << COEFFICIENT_BITS | mantissa.unsigned_abs();
-    Decimal128::from_bytes(bits.to_le_bytes())
+    Digits { mantissa: number.mantissa(), scale: number.scale() as i32 }.into()
 }
 
 /// The same number, with as many of its trailing zeros as fit.
 fn narrowed(number: Decimal128) -> Option<Decimal> {
-    let bits = u128::from_le_bytes(number.bytes());
-    // NaN and infinity start with these two bits.
-    if bits >> 125 & 0b11 == 0b11 {
-        return None;
-    }
-    let mut scale = EXPONENT_BIAS - (bits << 1 >> (COEFFICIENT_BITS + 1)) as i32;
-    let mut mantissa = (bits & ((1 << COEFFICIENT_BITS) - 1)) as i128;
+    let Digits { mut mantissa, mut scale } = Digits::of(number)?;
     while scale < 0 {
         (mantissa, scale) = (mantissa.checked_mul(10)?, scale + 1);
     }
-    let is_too_long =
-        |mantissa, scale| scale > Decimal::MAX_SCALE as i32 || mantissa > Decimal::MAX.mantissa();
+    let is_too_long = |mantissa: i128, scale| {
+        scale > Decimal::MAX_SCALE as i32 || mantissa.abs() > Decimal::MAX.mantissa()
+    };
     while is_too_long(mantissa, scale) && scale > 0 && mantissa % 10 == 0 {
         (mantissa, scale) = (mantissa / 10, scale - 1);
     }
-    let signed = if bits >> 127 == 1 { -mantissa } else { mantissa };
-    Decimal::try_from_i128_with_scale(signed, scale as u32).ok()
+    Decimal::try_from_i128_with_scale(mantissa, scale as u32).ok()
 }
 
 impl Through<DECIMAL> for Decimal {
