@@ -1,8 +1,11 @@
 //! Values that the database computes from a document, for filters, updates and pipelines.
 
+mod bucket;
+mod calendar;
 mod canonical;
 mod condition;
 mod decimal;
+mod methods;
 mod number;
 mod rules;
 mod term;
@@ -11,20 +14,20 @@ mod validator;
 use std::{fmt, marker::PhantomData, sync::Arc};
 
 use bson::{Bson, RawBson, doc};
+pub(crate) use calendar::Period;
 pub(crate) use condition::{ROOT, THIS, UNINDEXED_FIELD};
+pub use methods::Expression;
 pub(crate) use number::Width;
 pub use number::{Arithmetic, Number};
+use rules::Argument;
 pub use rules::{Alike, AsNumber, Computable, Fills, Lift, NumberOf, OneValue};
-use rules::{Argument, Dated};
 use serde::Serialize;
 pub(crate) use term::Term;
 pub(crate) use validator::without_conversions;
 
 use super::{Field, Filter, IntoFilter, Node, filter::past_rounding};
 use crate::{
-    check::{
-        Bool, ByType, IsText, List, Natural, Orders, Path, StoredAsIs, StoresDate, ThroughNoArray,
-    },
+    check::{Bool, ByType, Natural, Orders, Path, ThroughNoArray},
     error::Result,
     shape::{Shape, UNKNOWN},
     value::{Notes, encode_noting, raw},
@@ -84,6 +87,12 @@ impl Value {
             Some(width) => width.fit(self.term),
             None => self.term,
         }
+    }
+
+    /// The stored result, in the one form that all values that decode alike have.
+    pub(crate) fn key(self) -> Term {
+        let shape = self.shape;
+        self.stored().canonical(shape)
     }
 
     /// The result of `pick`, which is one of the two values.
@@ -205,132 +214,6 @@ comparisons! {
     gte "$gte" "is at least" where Orders;
     lt "$lt" "is less than" where Orders;
     lte "$lte" "is at most" where Orders;
-}
-
-/// A [`Field`] or an [`Expr`]: something with one value for each document.
-///
-/// A field reads as it decodes, so a missing one is its default. A map's entry, and a field
-/// beneath an `Option`, read as an `Option`.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a field or an expression",
-    note = "for a constant, use `Expr::literal(..)`"
-)]
-pub trait Expression: Sized {
-    /// The type of the documents that it reads.
-    type Document;
-    /// The type of its result.
-    type Value: 'static;
-    #[doc(hidden)]
-    type Form;
-    #[doc(hidden)]
-    type Order;
-    /// What error messages call it.
-    #[doc(hidden)]
-    type Name;
-
-    /// The expression itself. It compares two fields: `Order::PAID.expr().lt(Order::TOTAL)`.
-    #[doc(alias = "$expr")]
-    fn expr(self) -> Expr<Self::Document, Self::Value, Self::Form, Self::Order>;
-
-    /// The value inside this `Option`, or else a field, an expression or a value.
-    #[doc(alias = "$ifNull")]
-    fn unwrap_or<T: Clone + 'static, How>(
-        self,
-        default: impl Argument<Self::Document, T, (Self::Form, Self::Order), How>,
-    ) -> Expr<Self::Document, T, Self::Form, Self::Order>
-    where
-        Self: Expression<Value = Option<T>>,
-    {
-        let Expr { value, encode, .. } = self.expr();
-        let encode: Encoder<T> = Arc::new(move |value, notes| encode(&Some(value.clone()), notes));
-        let value = Value { nullable: false, ..value };
-        Expr::new(value.either(default.into_value(&encode), Term::or), encode)
-    }
-
-    /// This number as another type. A whole number drops the fraction.
-    #[doc(alias = "$convert")]
-    fn cast<N: Number>(self) -> Expr<Self::Document, N>
-    where
-        Self::Form: AsNumber<Self::Value, Self::Name, Number: Number>,
-    {
-        Expr::number(|_| self.expr().value.term)
-    }
-
-    /// This text, followed by a field, an expression or a value. `None` counts as empty.
-    #[doc(alias = "$concat")]
-    fn concat<How>(
-        self,
-        next: impl Argument<Self::Document, Option<String>, (Natural, ByType), How>,
-    ) -> Expr<Self::Document, String>
-    where
-        Self::Value: IsText<Self::Name>,
-        Self::Form: StoredAsIs<Self::Name>,
-    {
-        let next = next.into_value(&(Arc::new(encode_noting) as Encoder<_>));
-        let text = |part: Value| match part.nullable {
-            true if part.is_alias => part.term.clone().or(Term::word("")).replacing(part.term),
-            true => part.term.or(Term::word("")),
-            false => part.term,
-        };
-        Expr::plain(Term::call("$concat", [self.expr().value, next].map(text)))
-    }
-
-    /// How many elements this array has. `None` has none.
-    #[doc(alias = "$size")]
-    fn length(self) -> Expr<Self::Document, u32>
-    where
-        Self::Value: List<Self::Name>,
-        Self::Form: StoredAsIs<Self::Name>,
-    {
-        let Value { term, shape, .. } = self.expr().value;
-        Expr::number(|_| term.without_repeats(shape).or(Term::list([])).apply("$size"))
-    }
-
-    /// The day of this date in UTC, as text such as `2027-01-31`, which sorts by time.
-    fn day(self) -> Calendar<Self>
-    where
-        Self::Value: Dated,
-        Self::Order: StoresDate<Self::Value, Self::Name>,
-    {
-        self.day_in("UTC")
-    }
-
-    /// The day of this date in a time zone, such as `Europe/Paris` or `+05:30`.
-    #[doc(alias = "$dateToString")]
-    fn day_in(self, zone: &str) -> Calendar<Self>
-    where
-        Self::Value: Dated,
-        Self::Order: StoresDate<Self::Value, Self::Name>,
-    {
-        calendar(self, "%Y-%m-%d", zone)
-    }
-
-    /// The month of this date in UTC, as text such as `2027-01`.
-    fn month(self) -> Calendar<Self>
-    where
-        Self::Value: Dated,
-        Self::Order: StoresDate<Self::Value, Self::Name>,
-    {
-        self.month_in("UTC")
-    }
-
-    /// The month of this date in a time zone.
-    fn month_in(self, zone: &str) -> Calendar<Self>
-    where
-        Self::Value: Dated,
-        Self::Order: StoresDate<Self::Value, Self::Name>,
-    {
-        calendar(self, "%Y-%m", zone)
-    }
-}
-
-type Calendar<E> = Expr<<E as Expression>::Document, <<E as Expression>::Value as Dated>::Text>;
-
-fn calendar<E: Expression<Value: Dated>>(date: E, format: &str, zone: &str) -> Calendar<E> {
-    let Value { term, nullable, is_alias, .. } = date.expr().value;
-    let zone = Term::literal(Ok(zone.into()));
-    let parts = [("date", term), ("format", Term::word(format)), ("timezone", zone)];
-    Expr::plain(Value { nullable, is_alias, ..Term::object(parts).apply("$dateToString").into() })
 }
 
 impl<D, V: 'static, F, O> Expression for Expr<D, V, F, O> {

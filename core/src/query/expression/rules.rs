@@ -39,7 +39,7 @@ macro_rules! lifts {
 lifts!((No, Required), (No, Defaulted), (No, Optional), (Yes, Optional) => V, identity, Option::or_else);
 lifts!((Yes, Required), (Yes, Defaulted), (Yes, Keyed) => Option<V>, optional, |value, _| Some(value));
 
-fn optional<V: 'static>(own: Encoder<V>) -> Encoder<Option<V>> {
+pub(super) fn optional<V: 'static>(own: Encoder<V>) -> Encoder<Option<V>> {
     Arc::new(move |value, notes| value.as_ref().map_or(Ok(RawBson::Null), |it| own(it, notes)))
 }
 
@@ -175,6 +175,27 @@ where
 {
     fn into_value(self, _: &Encoder<V>) -> Value {
         self.expr().value
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{V}`, so a `{Self}` cannot be a boundary of its buckets"
+)]
+pub trait Bounds<V, F> {
+    fn widen(self) -> V;
+}
+
+#[diagnostic::do_not_recommend]
+impl<V, F> Bounds<V, F> for V {
+    fn widen(self) -> V {
+        self
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<V, F> Bounds<Option<V>, F> for V {
+    fn widen(self) -> Option<V> {
+        Some(self)
     }
 }
 

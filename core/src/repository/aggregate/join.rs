@@ -17,8 +17,9 @@ use crate::{
 pub(super) const LEFT: &str = "left";
 pub(super) const RIGHT: &str = "right";
 
-/// A row after [`unwind`](Aggregate::unwind), [`lookup`](Aggregate::lookup) or
-/// [`join`](Aggregate::join). Later stages reach its fields through [`left`] and [`right`].
+/// A row after [`unwind`](Aggregate::unwind), [`lookup`](Aggregate::lookup),
+/// [`join`](Aggregate::join) or [`window`](Aggregate::window). Later stages reach its fields
+/// through [`left`] and [`right`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Joined<L, R> {
     /// The row as it was before the stage.

@@ -1,24 +1,33 @@
 //! Typed pipelines. Each stage takes the constants of the rows that reach it.
 
+mod facets;
+mod gaps;
+mod group;
+mod grouping;
 mod join;
 mod lookup;
 mod output;
 mod rules;
 mod sort;
 mod stream;
+mod summary;
+mod window;
 
 use std::{fmt, marker::PhantomData, mem, sync::Arc};
 
 use bson::{RawBsonRef, RawDocumentBuf, rawdoc};
+pub use gaps::Gaps;
+pub use group::Group;
 pub use join::{Joined, left, right};
-pub use output::{Group, Project};
+pub use output::Project;
 use serde::de::DeserializeOwned;
+pub use window::Window;
 
 use super::Repository;
 use crate::{
     backend::{Intent, Operation, Options, Plan, Query},
     database::Call,
-    error::Result,
+    error::{Error, Result},
     model::{Model, hidden_fields},
     query::{Exact, IntoFilter, IntoSort, Node, Order, Term, stage},
     table::Table,
@@ -49,6 +58,14 @@ fn cleanup<D: Model>() -> Option<RawDocumentBuf> {
         [name] => Some(rawdoc! { "$unset": *name }),
         names => Some(rawdoc! { "$unset": raw::array(names.iter().copied()) }),
     }
+}
+
+/// A number of rows or buckets, within the 32 bits that MongoDB takes for some of them.
+fn at_least_one(method: &str, count: u64) -> Result<i32> {
+    if count == 0 {
+        return Err(Error::invalid(format!("`{method}` needs a count of at least 1")));
+    }
+    Ok(count.try_into().unwrap_or(i32::MAX))
 }
 
 /// A call of [`Repository::aggregate`], whose rows so far are of type `T`. It prints as the
@@ -192,6 +209,14 @@ impl<T> Aggregate<T> {
     #[doc(alias = "$limit")]
     pub fn limit(self, limit: u64) -> Self {
         if limit == 0 { self.matching(Node::NOTHING) } else { self.counted("$limit", limit) }
+    }
+
+    /// Keeps this many rows, picked at random and in no order. With fewer rows it keeps them all.
+    #[doc(alias = "$sample")]
+    pub fn sample(mut self, count: u64) -> Self {
+        let size = Term::new(at_least_one("sample", count).map(Into::into));
+        self.pipeline.push([Term::object([("size", size)]).under("$sample")]);
+        self
     }
 
     /// Adds a stage in MongoDB's own words, whose rows you say are of type `U`. The compiler checks

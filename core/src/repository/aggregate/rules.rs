@@ -7,11 +7,20 @@ use crate::{
         Bool, Declared, Digits, Free, Operand, Path, Plain, ThroughNoArray, Whole, Written, Yes,
     },
     model::{Model, Refers},
-    query::{Alike, Arithmetic, Field, Number, OneValue, Route},
+    query::{Alike, Arithmetic, Field, Number, NumberOf, OneValue, Route},
 };
 
 /// The fields `W` of a row, and `M` too.
 pub type With<W, M> = <<M as Path>::Number as Digits>::AddTo<W, Whole<Yes>>;
+
+/// The rows are `Self`, which is known, so that a stage that names no field of theirs infers `E`.
+#[diagnostic::on_unimplemented(
+    message = "this stage reads the fields of `{E}`, but its rows are of type `{Self}`",
+    note = "after an unwind, a join or a window, reach fields with `left(..)` and `right(..)`"
+)]
+pub trait Reach<E> {}
+#[diagnostic::do_not_recommend]
+impl<T> Reach<T> for T {}
 
 #[diagnostic::on_unimplemented(message = "this stage already gives `{F}` a value")]
 pub trait GivenOnce<F> {}
@@ -80,6 +89,31 @@ macro_rules! averages {
 }
 
 averages!(f64, Decimal128);
+
+pub type MeanOf<E, V, M> = <NumberOf<E> as AveragesInto<V, M>>::Mean;
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{V}`, which cannot hold a percentile of `{Self}` values",
+    note = "a percentile of numbers is an `f64`, and that of `Option`s is an `Option<f64>`"
+)]
+pub trait PercentileInto<V, F> {}
+#[diagnostic::do_not_recommend]
+impl<N: Number, F> PercentileInto<f64, F> for N {}
+#[diagnostic::do_not_recommend]
+impl<N: AveragesInto<Option<f64>, F>, F> PercentileInto<Option<f64>, F> for N {}
+
+#[diagnostic::on_unimplemented(message = "`{F}` is a `{Self}`, not a whole number")]
+pub trait WholeNumber<F>: Number {}
+#[diagnostic::do_not_recommend]
+impl<N: Number + Ord, F> WholeNumber<F> for N {}
+
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{Self}`, not the `String` that names an hour, a day, a week or a month",
+    note = "group by `.hour()`, `.day()`, `.week()` or `.month()` first"
+)]
+pub trait NamesPeriod<F> {}
+#[diagnostic::do_not_recommend]
+impl<F> NamesPeriod<F> for String {}
 
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not join `{T}` to `{C}`",

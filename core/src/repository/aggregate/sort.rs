@@ -2,10 +2,11 @@
 
 use bson::{RawDocumentBuf, rawdoc};
 
+use super::{join::LEFT, output::Fields};
 use crate::{
     backend::Query,
     error::Result,
-    query::{Node, Order, stage},
+    query::{Node, Order, ROOT, Term, stage},
     table::{Table, sorting_stages},
     value::raw,
 };
@@ -34,4 +35,33 @@ pub(super) fn stages<'a>(
     }
     Ok([sorting_stages(&order, &Node::Everything)?, vec![rawdoc! { "$replaceWith": "$row" }]]
         .concat())
+}
+
+/// An order for an operator that sorts by paths alone, and so knows nothing of defaults. An earlier
+/// stage has to put the `keys` beside the row, which goes under [`LEFT`].
+pub(super) struct SortBy {
+    pub(super) keys: Fields,
+    pub(super) directions: Term,
+}
+
+impl SortBy {
+    pub(super) fn new(order: &Order, prefix: &str) -> Self {
+        let (mut renamed, mut keys) = (order.clone(), Fields::new());
+        for (at, (path, _)) in renamed.keys.iter_mut().enumerate() {
+            let name = format!("{prefix}{at}");
+            keys.push((name.clone(), order.key_term(path, ROOT)));
+            *path = name.into();
+        }
+        renamed.break_ties_by(LEFT);
+        Self {
+            keys,
+            directions: Term::new(renamed.render().map(|it| it.unwrap_or_default().into())),
+        }
+    }
+}
+
+/// The stage that puts each row under [`LEFT`], beside values that are computed from it.
+pub(super) fn beside_row(values: Fields) -> Result<RawDocumentBuf> {
+    let row = (LEFT.to_owned(), Term::word(ROOT));
+    Term::object([row].into_iter().chain(values)).under("$replaceWith")
 }

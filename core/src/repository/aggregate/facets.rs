@@ -1,0 +1,97 @@
+//! Several pipelines that share one pass over their rows.
+
+use std::sync::Arc;
+
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
+use serde::de::DeserializeOwned;
+
+use super::{Aggregate, Pipeline};
+use crate::{
+    backend::{Intent, Operation},
+    error::{Error, Result},
+    value::{decode_document, raw},
+};
+
+impl<T> Aggregate<T> {
+    /// Runs several pipelines on one pass over the rows. `split` continues the rows that it is
+    /// given in two to eight ways, as a tuple, and the result is a tuple with a `Vec` for each.
+    ///
+    /// Together the results must fit into 16 MiB. Indexes serve only the stages before this one,
+    /// and only the options that were set before it count.
+    #[doc(alias = "$facet")]
+    pub async fn facets<F: Facets>(self, split: impl FnOnce(Self) -> F) -> Result<F::Rows> {
+        let table = self.pipeline.table.clone();
+        let call = table.call(self.pipeline.options);
+        // A limit that keeps all ends the shared stages: no later sort or filter merges into them.
+        let shared = Self::new(self.pipeline.settled(&call).await?).limit(u64::MAX);
+        let operation = operation(shared.pipeline.clone(), split(shared).branches())?;
+        let mut results = call.documents(&operation, Intent::Other).await?.into_iter();
+        F::decode(&results.next().unwrap_or_default())
+    }
+}
+
+fn operation(mut shared: Pipeline, Branches(branches): Branches) -> Result<Operation> {
+    // With the same guards, and the cleanup left to the branches, the shared stages render alike.
+    let (table, joins_tenant) = (shared.table.clone(), branches.iter().any(|it| it.joins_tenant));
+    shared.cleanup = None;
+    let (source, mut pipeline) = Pipeline { joins_tenant, ..shared }.render()?;
+    let mut facets = RawDocumentBuf::new();
+    for (at, branch) in branches.into_iter().enumerate() {
+        let is_same_table = Arc::ptr_eq(&branch.table, &table);
+        let (own, mut stages) = Pipeline { joins_tenant, ..branch }.render()?;
+        if !is_same_table || own.collation != source.collation || !stages.starts_with(&pipeline) {
+            return Err(Error::invalid("each facet must continue the rows that `facets` gives it"));
+        }
+        // The limit goes into the facets, since none may be empty.
+        let stages = raw::array(stages.split_off(pipeline.len() - 1));
+        raw::put(&mut facets, &name(at), stages.as_raw_bson_ref())?;
+    }
+    pipeline.pop();
+    pipeline.push(raw::single("$facet", &facets)?);
+    Ok(Operation::Aggregate { pipeline, collation: source.collation })
+}
+
+fn name(at: usize) -> String {
+    format!("facet{at}")
+}
+
+fn rows<T: DeserializeOwned + 'static>(results: &RawDocument, at: usize) -> Result<Vec<T>> {
+    let rows = raw::get(results, &name(at))?.into_iter().flat_map(raw::items_of);
+    rows.filter_map(RawBsonRef::as_document).map(decode_document).collect()
+}
+
+pub struct Branches(Vec<Pipeline>);
+
+#[diagnostic::on_unimplemented(
+    message = "`facets` needs a tuple of two to eight pipelines, not `{Self}`",
+    note = "write `|rows| (rows.clone().group(..), rows.limit(..))`, with no `.await` inside"
+)]
+pub trait Facets {
+    type Rows;
+    fn branches(self) -> Branches;
+    fn decode(results: &RawDocument) -> Result<Self::Rows>;
+}
+
+macro_rules! tuples {
+    ([$($row:ident $at:tt)*]) => {};
+    ([$($row:ident $at:tt)*] $next:ident $next_at:tt $($rest:tt)*) => {
+        tuples!(@one $($row $at)* $next $next_at);
+        tuples!([$($row $at)* $next $next_at] $($rest)*);
+    };
+    (@one $($row:ident $at:tt)*) => {
+        #[diagnostic::do_not_recommend]
+        impl<$($row: DeserializeOwned + 'static),*> Facets for ($(Aggregate<$row>,)*) {
+            type Rows = ($(Vec<$row>,)*);
+
+            fn branches(self) -> Branches {
+                Branches(vec![$(self.$at.pipeline),*])
+            }
+
+            fn decode(results: &RawDocument) -> Result<Self::Rows> {
+                Ok(($(rows(results, $at)?,)*))
+            }
+        }
+    };
+}
+
+tuples!([A 0] B 1 C 2 D 3 E 4 F 5 G 6 H 7);

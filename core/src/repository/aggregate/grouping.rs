@@ -1,0 +1,77 @@
+//! The stages that make one row of each group.
+
+use bson::RawDocumentBuf;
+
+use super::{
+    Aggregate, Group, at_least_one,
+    output::{Fields, row},
+    rules::{AllGiven, Reach},
+    sort::beside_row,
+    summary::{Accumulator, Operator},
+};
+use crate::{
+    check::{Orders, SameDocument},
+    error::{Error, Result},
+    model::EmbeddedStruct,
+    query::{Expression, Term},
+};
+
+impl<T> Aggregate<T> {
+    /// Makes one row of `R` for each group of rows. With no rows there is no group.
+    #[doc(alias = "$group")]
+    pub fn group<E, R, W>(self, group: Group<E, R, W>) -> Aggregate<R>
+    where
+        T: Reach<E>,
+        R: EmbeddedStruct<Fields: AllGiven<W>>,
+    {
+        let key = if group.keys.is_empty() { Term::NULL } else { Term::object(group.keys) };
+        let (before, key, outputs) = prepare(key, &group.accumulators);
+        let stage = Term::object([("_id".to_owned(), key)].into_iter().chain(outputs));
+        self.reshape(before.into_iter().chain([stage.under("$group"), row(group.fields)]))
+    }
+
+    /// Splits the rows by a value into at most `count` groups of about the same size, and makes one
+    /// row of `R` for each, from the least values up. Equal values stay together.
+    ///
+    /// The group's `min` and `max` can tell each range. It cannot have `by`, or anything that goes
+    /// by the order of the rows: `first`, `last` or `push`.
+    #[doc(alias = "$bucketAuto")]
+    pub fn auto_buckets<K, E, R, W>(self, count: u64, by: K, group: Group<E, R, W>) -> Aggregate<R>
+    where
+        K: Expression<Document: SameDocument<T>>,
+        K::Order: Orders<K::Value, K::Name>,
+        T: Reach<E>,
+        R: EmbeddedStruct<Fields: AllGiven<W>>,
+    {
+        let needs_order =
+            |it: &Accumulator| matches!(it.operator, Operator::Plain("$first" | "$last" | "$push"));
+        if !group.keys.is_empty() || group.accumulators.iter().any(needs_order) {
+            return self.reshape([Err(Error::invalid(
+                "the group of `auto_buckets` cannot have `by`, `first`, `last` or `push`; `min`, \
+                 `max` and `top` pick values there",
+            ))]);
+        }
+        let (before, key, outputs) = prepare(by.expr().value.stored(), &group.accumulators);
+        let count = Term::new(at_least_one("auto_buckets", count).map(Into::into));
+        let stage =
+            Term::object([("groupBy", key), ("buckets", count), ("output", Term::object(outputs))]);
+        self.reshape(before.into_iter().chain([stage.under("$bucketAuto"), row(group.fields)]))
+    }
+}
+
+/// The stage that has to come first, if any, and the key and the accumulators as they read after it.
+fn prepare(
+    key: Term,
+    accumulators: &[Accumulator],
+) -> (Option<Result<RawDocumentBuf>>, Term, Fields) {
+    let each = |term: fn(&Accumulator) -> Term| -> Fields {
+        accumulators.iter().map(|it| (it.name.clone(), term(it))).collect()
+    };
+    let sort_keys = Fields::from_iter(accumulators.iter().flat_map(Accumulator::sort_keys));
+    if sort_keys.is_empty() {
+        return (None, key, each(|it| it.of(it.input.clone())));
+    }
+    // Added to the row itself, the sort keys would show in an input that is the whole row.
+    let values = [vec![("key".to_owned(), key)], each(|it| it.input.clone()), sort_keys].concat();
+    (Some(beside_row(values)), Term::path("key"), each(|it| it.of(Term::path(&it.name))))
+}
