@@ -23,8 +23,9 @@ pub use connect::{Driver, from_driver};
 /// It leaves out `Error` and `Result`, which would shadow an application's own.
 pub mod prelude {
     pub use atomdoc_core::{
-        Collation, Database, Embedded, ErrorKind, Expr, Expression, Filter, Group, Joined, Model,
-        Patch, Project, Push, Ref, Repository, Tenants, Update, element, left, right,
+        Collation, Database, Embedded, ErrorKind, Expr, Expression, Filter, Gaps, Group, Joined,
+        Model, Patch, Project, Push, Ref, Repository, Tenants, Update, Window, element, left,
+        right,
     };
     pub use atomdoc_derive::{Document, Embedded, Patch, Projection};
     pub use bson::{DateTime, oid::ObjectId};

@@ -23,6 +23,7 @@ pages! {
     performance: "performance.md",
     production: "production.md",
     queries: "queries.md",
+    reports: "reports.md",
     schema: "schema.md",
     tenants: "tenants.md",
     testing: "testing.md",

@@ -40,9 +40,9 @@ pub use query::{
     Patch, Push, Sort, Update, Variant, element,
 };
 pub use repository::{
-    BulkOutcome, Change, Changes, Deleted, Event, Group, Joined, Modification, Page, PageCursor,
-    Project, Raw, RawUpdate, Repository, ResumeToken, Stream, Tenants, Updated, Upserted, left,
-    right,
+    BulkOutcome, Change, Changes, Deleted, Event, Gaps, Group, Joined, Modification, Page,
+    PageCursor, Project, Raw, RawUpdate, Repository, ResumeToken, Stream, Tenants, Updated,
+    Upserted, Window, left, right,
 };
 #[cfg(feature = "decimal")]
 pub use shape::with::decimal;

@@ -27,6 +27,7 @@ mod pages;
 mod reads;
 mod references;
 mod replica_set_watch;
+mod reports;
 mod schema;
 mod sharding;
 mod streams;

@@ -9,7 +9,9 @@ mod update;
 pub use expression::{
     Alike, Arithmetic, AsNumber, Expr, Expression, Fills, Lift, Number, NumberOf, OneValue, Value,
 };
-pub(crate) use expression::{ROOT, THIS, Term, UNINDEXED_FIELD, Width, without_conversions};
+pub(crate) use expression::{
+    Period, ROOT, THIS, Term, UNINDEXED_FIELD, Width, without_conversions,
+};
 pub use field::{Field, IntoVariant, Route, Step, Variant, element};
 pub(crate) use field::{NO_ID, Slot, Way, exactly};
 pub use filter::{

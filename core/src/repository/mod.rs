@@ -20,7 +20,7 @@ mod watch;
 
 use std::{fmt, marker::PhantomData, sync::Arc};
 
-pub use aggregate::{Aggregate, Group, Joined, Project, left, right};
+pub use aggregate::{Aggregate, Gaps, Group, Joined, Project, Window, left, right};
 pub use bulk::Bulk;
 pub use count::{Count, Exists};
 pub use delete::{DeleteMany, DeleteOne};
