@@ -8,6 +8,8 @@ use std::cell::Cell;
 use atomdoc_core::{Error, Result};
 use tokio::time::Instant;
 
+use crate::storage::shuffled_rank;
+
 /// How many quick steps pass between two looks at the clock.
 const STEPS: u32 = 256;
 
@@ -19,6 +21,8 @@ pub struct Terms {
     pub is_unfavourable: bool,
     /// The seed of the order of unsorted matches, if that is not the order of insertion.
     pub shuffle: Option<u64>,
+    /// What the next random number is made from. Each one changes it.
+    pub seed: u64,
 }
 
 thread_local! {
@@ -27,7 +31,7 @@ thread_local! {
 }
 
 impl Terms {
-    const NONE: Self = Self { deadline: None, is_unfavourable: false, shuffle: None };
+    const NONE: Self = Self { deadline: None, is_unfavourable: false, shuffle: None, seed: 0 };
 
     pub fn apply<T>(self, work: impl FnOnce() -> T) -> T {
         /// Also after a panic.
@@ -47,6 +51,13 @@ impl Terms {
 #[inline]
 pub fn terms() -> Terms {
     TERMS.get()
+}
+
+/// The operation's next random number.
+pub fn random() -> u64 {
+    let seed = shuffled_rank(1, terms().seed);
+    TERMS.set(Terms { seed, ..terms() });
+    seed
 }
 
 /// Fails with 50 once the deadline has passed. Call it before a step that can be slow.

@@ -5,7 +5,7 @@ use std::{
     fmt,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -21,7 +21,7 @@ use crate::{
     current::Terms,
     operations::{Attempt, check_request, read, watch::watch, yield_once},
     session::Session,
-    storage::Catalog,
+    storage::{Catalog, shuffled_rank},
     transactions::{Halt, State, TransactionId, Writer},
 };
 
@@ -39,6 +39,7 @@ struct Shared {
     environment: Arc<dyn Environment>,
     last_sweep: AtomicI64,
     is_closed: AtomicBool,
+    seeds_given: AtomicU64,
 }
 
 impl Memory {
@@ -102,6 +103,7 @@ impl Memory {
             environment,
             last_sweep,
             is_closed: false.into(),
+            seeds_given: 0.into(),
         }))
     }
 
@@ -119,6 +121,7 @@ impl Memory {
             deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             is_unfavourable: liberties.is_some(),
             shuffle,
+            seed: self.seed(liberties),
         };
         // A pipeline that writes is refused where it is parsed.
         if !operation.is_write() || matches!(operation, Operation::Aggregate { .. }) {
@@ -140,6 +143,15 @@ impl Memory {
             };
             released.await.ok();
             now = self.0.environment.now();
+        }
+    }
+
+    /// The seed of one operation. An explored run schedules its tasks by the environment's random
+    /// numbers, so none of those is used up there.
+    fn seed(&self, liberties: Option<u64>) -> u64 {
+        match liberties {
+            Some(seed) => shuffled_rank(seed, self.0.seeds_given.fetch_add(1, Relaxed)),
+            None => self.0.environment.random(),
         }
     }
 

@@ -27,7 +27,12 @@ pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> 
     let Some(collection) = collection else { return Ok(Cursor::default()) };
     let (skip, end) = window(find);
     // A sort reads everything anyway. Otherwise the rest is not looked for until it is asked for.
-    let limit = if query.sort.is_some() { end } else { end.min(skip.saturating_add(BATCH)) };
+    // A random filter would find other documents then.
+    let limit = if query.sort.is_some() || query.filter.is_random() {
+        end
+    } else {
+        end.min(skip.saturating_add(BATCH))
+    };
     let (mut first, mut later, mut seen) = (Batch::default(), Vec::new(), 0);
     query.selection(limit).each(&collection, |_, document| {
         seen += 1;
@@ -183,6 +188,7 @@ impl Rest {
             batch.push(document, self.projection.as_ref());
         }
         let documents = batch.finish()?;
+        self.terms.seed = terms().seed;
         self.found.by_ref().take(documents.len()).for_each(drop);
         Ok((!documents.is_empty()).then_some(documents))
     }

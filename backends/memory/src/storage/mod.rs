@@ -27,6 +27,7 @@ mod walk;
 pub use catalog::Catalog;
 pub use collection::{Collection, Edit, Record};
 pub use definition::Definition;
+pub use liberties::shuffled_rank;
 pub use packed::PackedKey;
 pub use rules::Rules;
 pub use select::Selection;

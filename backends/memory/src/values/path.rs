@@ -40,6 +40,8 @@ pub fn check(path: &str) -> Result<()> {
         (40352, "be empty")
     } else if path.ends_with('.') {
         (40353, "end with `.`")
+    } else if path.contains('\0') {
+        (16411, "hold a NUL byte")
     } else if path.split('.').count() > 200 {
         (15, "have more than 200 parts")
     } else {
@@ -87,6 +89,11 @@ pub fn each_reachable(value: Value<'_>, path: Option<&[u8]>, visit: &mut impl Fn
     for nested in elements.filter(|element| element.as_doc().is_some()) {
         each_reachable(nested, path, visit);
     }
+}
+
+/// The one value at a path that enters no array.
+pub fn through_documents<'a>(document: Doc<'a>, path: &[u8]) -> Option<Value<'a>> {
+    parts(path).try_fold(Value::document(document), |value, part| value.as_doc()?.get(part))
 }
 
 /// The one value at a path, in which a part enters an array only as a position.
