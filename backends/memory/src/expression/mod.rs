@@ -16,7 +16,9 @@ mod math;
 mod object;
 mod parse;
 mod pattern;
+mod percentile;
 mod positions;
+mod random;
 mod set;
 mod slot_based;
 mod string;
@@ -29,9 +31,11 @@ use bson::DateTime;
 pub(crate) use self::{
     array::count_operand,
     call::Named,
+    date::Unit,
     evaluated::{ArrayBuilder, Evaluated, check_depth, check_size},
     object::Merged,
     parse::{check_field_name, check_variable_name},
+    percentile::Percentiles,
     slot_based::Engine,
 };
 use self::{
@@ -102,7 +106,20 @@ pub(crate) struct Expression {
 
 impl Expression {
     pub fn parse(spec: Value<'_>, context: &Context) -> Result<Self> {
-        let root = parse::Parser::new(context).operand(spec)?;
+        Self::new(parse::Parser::new(context).operand(spec)?, context)
+    }
+
+    /// One that reads a path, which is not checked.
+    pub fn field(path: &str, context: &Context) -> Result<Self> {
+        Self::new(parse::Parser::new(context).current(path)?, context)
+    }
+
+    /// One for [`Expression::evaluate_for_part`].
+    pub fn parse_for_parts(spec: Value<'_>, context: &Context) -> Result<Self> {
+        Self::new(parse::Parser::new(context).scoped(&["CURRENT"], Some(spec))?, context)
+    }
+
+    fn new(root: Node, context: &Context) -> Result<Self> {
         let parsed = Self { root, collation: context.collation.clone(), engine: context.engine };
         if context.folds { parsed.folded() } else { Ok(parsed) }
     }
@@ -112,12 +129,20 @@ impl Expression {
         if !matches!(self.root, Node::Path(..) | Node::Constant(_)) {
             check_time()?;
         }
-        self.root.evaluate(Scope {
-            document,
-            locals: None,
-            collation: &self.collation,
-            engine: self.engine,
-        })
+        self.root.evaluate(self.scope(document))
+    }
+
+    /// The value with a part of the document as `$$CURRENT`.
+    pub fn evaluate_for_part(&self, document: Doc<'_>, part: Value<'_>) -> Result<Evaluated<'_>> {
+        check_time()?;
+        let (values, own, lasting) = (&[Some(part)], Positions::default(), &Positions::default());
+        let frame = Frame { depth: 0, values, outer: None, own, lasting };
+        let scope = Scope { locals: Some(&frame), ..self.scope(document) };
+        self.root.evaluate(scope).map(Evaluated::detach)
+    }
+
+    fn scope<'a>(&'a self, document: Doc<'a>) -> Scope<'a> {
+        Scope { document, locals: None, collation: &self.collation, engine: self.engine }
     }
 
     pub fn is_true(&self, document: Doc<'_>) -> Result<bool> {
@@ -145,17 +170,30 @@ impl Expression {
 
     /// The paths that it reads in the document. An empty one is the whole.
     pub fn paths(&self) -> Vec<&[u8]> {
-        let (mut paths, mut unread) = (Vec::new(), vec![&self.root]);
-        while let Some(node) = unread.pop() {
+        let paths = self.nodes().filter_map(|node| match node {
+            Node::Path(Variable::Root, path) => Some(&**path),
+            _ => None,
+        });
+        paths.collect()
+    }
+
+    /// Whether it can give another value for the same document.
+    pub fn is_random(&self) -> bool {
+        self.nodes().any(|node| matches!(node, Node::Call(call) if call.operator.name == "$rand"))
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = &Node> {
+        let mut unread = vec![&self.root];
+        std::iter::from_fn(move || {
+            let node = unread.pop()?;
             match node {
-                Node::Path(Variable::Root, path) => paths.push(&**path),
                 Node::Array(elements) => unread.extend(elements),
                 Node::Object(fields) => unread.extend(fields.iter().map(|(_, field)| field)),
                 Node::Call(call) => unread.extend(&call.operands),
-                Node::Absent | Node::Constant(_) | Node::Path(Variable::Local { .. }, _) => {}
+                Node::Absent | Node::Constant(_) | Node::Path(..) => {}
             }
-        }
-        paths
+            Some(node)
+        })
     }
 }
 

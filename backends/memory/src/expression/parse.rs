@@ -8,7 +8,8 @@ use atomdoc_core::{Error, Result};
 use super::{
     Context, Evaluated, Node, Variable, arithmetic, array,
     call::{Operator, Signature},
-    convert, date, follow, iteration, logic, math, object, pattern, set, string, summary,
+    convert, date, follow, iteration, logic, math, object, pattern, percentile, random, set,
+    string, summary,
 };
 use crate::values::{Doc, OwnedValue, Value, path};
 
@@ -23,6 +24,8 @@ static OPERATORS: LazyLock<HashMap<&str, &Operator>> = LazyLock::new(|| {
         math::OPERATORS,
         object::OPERATORS,
         pattern::OPERATORS,
+        percentile::OPERATORS,
+        random::OPERATORS,
         set::OPERATORS,
         string::OPERATORS,
         summary::OPERATORS,
@@ -33,7 +36,7 @@ static OPERATORS: LazyLock<HashMap<&str, &Operator>> = LazyLock::new(|| {
 /// The operators that MongoDB has and this engine lacks.
 const UNSUPPORTED: &str = "$bottom $bottomN $createObjectId $createUUID $currentDate \
     $deserializeEJSON $encStrContains $encStrEndsWith $encStrNormalizedEq $encStrStartsWith \
-    $function $hash $hexHash $median $meta $percentile $rand $serializeEJSON $sigmoid \
+    $function $hash $hexHash $meta $serializeEJSON $sigmoid \
     $similarityCosine $similarityDotProduct $similarityEuclidean $subtype $toArray \
     $toHashedIndexKey $toObject $top $topN";
 

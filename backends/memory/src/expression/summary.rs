@@ -96,7 +96,7 @@ impl Summary {
 }
 
 /// The server's sum: decimals apart, and the rest in a pair of doubles that keeps rounding errors.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Sum {
     count: i64,
     has_long: bool,
@@ -123,27 +123,41 @@ impl Sum {
 
     fn add(&mut self, number: Number) {
         self.count += 1;
+        self.change(number, false);
+    }
+
+    /// Adds a number or subtracts it, without counting it.
+    pub fn change(&mut self, number: Number, subtracts: bool) {
+        let sign: i8 = if subtracts { -1 } else { 1 };
+        let mut add_double = |term: f64| self.add_double(term * f64::from(sign));
         match number {
             Number::Int(int) => {
-                self.integers += i128::from(int);
-                self.add_double(int.into());
+                add_double(int.into());
+                self.integers += i128::from(int) * i128::from(sign);
             }
             Number::Long(long) => {
-                self.has_long = true;
-                self.integers += i128::from(long);
                 // Each half is exact as a double.
                 let low = long % (1 << 32);
-                self.add_double(low as f64);
-                self.add_double((long - low) as f64);
+                add_double(low as f64);
+                add_double((long - low) as f64);
+                self.has_long = true;
+                self.integers += i128::from(long) * i128::from(sign);
             }
             Number::Double(double) => {
+                add_double(double);
                 self.has_double = true;
-                self.add_double(double);
             }
             Number::Decimal(decimal) => {
-                self.decimals = Some(self.decimals.unwrap_or(0.into()).add(decimal));
+                let so_far = self.decimals.unwrap_or(0.into());
+                self.decimals =
+                    Some(if subtracts { so_far.sub(decimal) } else { so_far.add(decimal) });
             }
         }
+    }
+
+    /// The sum of the ints and longs alone, if it fits a long.
+    pub fn whole(&self) -> Option<i64> {
+        self.integers.try_into().ok()
     }
 
     /// Dekker's sum of the term and the error so far, then Knuth's of that and the total.
@@ -169,11 +183,11 @@ impl Sum {
         }))
     }
 
-    fn total(&self) -> Number {
-        match (self.decimal(), i64::try_from(self.integers)) {
+    pub fn total(&self) -> Number {
+        match (self.decimal(), self.whole()) {
             (Some(decimal), _) => Number::Decimal(decimal),
-            (None, Ok(long)) if !self.has_double && self.has_long => Number::Long(long),
-            (None, Ok(long)) if !self.has_double => Number::narrowest(long),
+            (None, Some(long)) if !self.has_double && self.has_long => Number::Long(long),
+            (None, Some(long)) if !self.has_double => Number::narrowest(long),
             _ => Number::Double(self.double()),
         }
     }

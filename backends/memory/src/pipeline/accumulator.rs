@@ -1,13 +1,14 @@
-//! The accumulators of `$group`.
+//! The accumulators of groups, buckets and windows.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 use atomdoc_core::{Error, Result};
 
-use super::parse::object;
+use super::parse::{self, object};
 use crate::{
     expression::{
-        ArrayBuilder, Context, Engine, Evaluated, Expression, Merged, Named, count_operand,
+        ArrayBuilder, Context, Engine, Evaluated, Expression, Merged, Named, Percentiles,
+        count_operand,
         summary::{Best, Distinct, Extremes, Summary},
     },
     query::Sort,
@@ -38,6 +39,7 @@ pub(super) enum State {
     Distinct(Distinct),
     Merged(Merged),
     Extremes(Extremes),
+    Percentiles(Percentiles),
     First(Count, Vec<OwnedValue>),
     Last(Count, VecDeque<OwnedValue>),
     Ranked(Count, Best<OwnedValue>),
@@ -49,6 +51,10 @@ type Count = Option<usize>;
 impl Accumulator {
     pub fn parse(field: &str, spec: Value<'_>, context: &Context) -> Result<Self> {
         let (name, operand) = operator(field, spec)?;
+        Self::named(name, operand, context)
+    }
+
+    pub fn named(name: &str, operand: Value<'_>, context: &Context) -> Result<Self> {
         let (input, empty, order) = match name {
             "$count" if operand.as_doc().is_some_and(Doc::is_empty) => {
                 let one = OwnedValue::from(1);
@@ -57,6 +63,10 @@ impl Accumulator {
             "$count" => return Err(Error::server(14, "`$count` takes an empty object")),
             "$firstN" | "$lastN" | "$minN" | "$maxN" => parse_several(name, operand, context)?,
             "$top" | "$topN" | "$bottom" | "$bottomN" => parse_ranked(name, operand, context)?,
+            "$median" | "$percentile" => {
+                let (input, empty) = Percentiles::parse(name, operand, context)?;
+                (Expression::parse(input, context)?, State::Percentiles(empty), None)
+            }
             _ => {
                 let empty = plain_state(name)?;
                 (Expression::parse(operand, context)?, empty, None)
@@ -73,6 +83,15 @@ impl Accumulator {
             None => order.sort.paths().collect(),
         });
         [self.input.paths(), ranked_by.unwrap_or_default()].concat()
+    }
+
+    /// The part of a run of documents that decides the result.
+    pub fn deciding(&self, Range { start, end }: Range<usize>) -> Range<usize> {
+        match &self.empty {
+            State::First(count, _) => start..end.min(start.saturating_add(count.unwrap_or(1))),
+            State::Last(count, _) => start.max(end.saturating_sub(count.unwrap_or(1)))..end,
+            _ => start..end,
+        }
     }
 
     pub fn start(&self) -> State {
@@ -105,7 +124,7 @@ impl Accumulator {
 
 impl Ranking {
     fn parse(keys: Doc<'_>, context: &Context) -> Result<Self> {
-        let sort = Sort::parse(keys, &context.collation)?;
+        let sort = parse::sort(keys, context)?;
         if context.engine == Engine::SlotBased {
             return Ok(Self { sort, gathered: None });
         }
@@ -115,7 +134,7 @@ impl Ranking {
             paths.append(format!("key{at}"), OwnedValue::from(&*format!("${path}")).view());
         }
         Ok(Self {
-            sort: Sort::parse((&directions.finish()).into(), &context.collation)?,
+            sort: parse::sort((&directions.finish()).into(), context)?,
             gathered: Some(Expression::parse(OwnedValue::from(paths.finish()).view(), context)?),
         })
     }
@@ -134,6 +153,7 @@ impl State {
             Self::Distinct(values) => values.add(value, collation)?,
             Self::Merged(merged) => merged.add(value)?,
             Self::Extremes(extremes) => extremes.add(value, collation),
+            Self::Percentiles(percentiles) => percentiles.add(value),
             Self::First(_, values) => values.push(value.into()),
             Self::Last(count, values) => {
                 if values.len() == count.unwrap_or(1) {
@@ -153,6 +173,7 @@ impl State {
             Self::Distinct(values) => return values.finish(),
             Self::Merged(merged) => return merged.finish().into(),
             Self::Extremes(extremes) => return extremes.finish(),
+            Self::Percentiles(percentiles) => return percentiles.finish(),
             Self::First(count, values) => (count, values),
             Self::Last(count, values) => (count, values.into()),
             Self::Ranked(count, best) => (count, best.finish().collect()),
@@ -193,7 +214,7 @@ fn plain_state(name: &str) -> Result<State> {
         "$mergeObjects" => State::Merged(Merged::default()),
         "$first" => State::First(None, Vec::new()),
         "$last" => State::Last(None, VecDeque::new()),
-        "$accumulator" | "$median" | "$percentile" => return Err(Error::unsupported(name)),
+        "$accumulator" => return Err(Error::unsupported(name)),
         _ => return Err(Error::server(15952, format!("`{name}` is not an accumulator"))),
     })
 }

@@ -62,7 +62,8 @@ fn suits_stage(name: &str, spec: Value<'_>) -> bool {
 }
 
 fn suits_accumulator(spec: Value<'_>) -> bool {
-    fields(spec).values().all(suits_expression)
+    let is_classic = |name: &[u8]| matches!(name, b"$median" | b"$percentile");
+    fields(spec).iter().all(|(name, operand)| !is_classic(name) && suits_expression(operand))
 }
 
 fn suits_expression(spec: Value<'_>) -> bool {

@@ -18,6 +18,11 @@ use crate::{
 
 pub(super) struct Group {
     id: Id,
+    outputs: Outputs,
+}
+
+/// The fields that a group has besides its `_id`.
+pub(super) struct Outputs {
     fields: Vec<(String, Accumulator)>,
     collation: Collation,
 }
@@ -30,11 +35,11 @@ enum Id {
     Bucket(Expression, Vec<OwnedValue>, Result<OwnedValue>),
 }
 
-fn counting() -> RawDocumentBuf {
+pub(super) fn counting() -> RawDocumentBuf {
     rawdoc! { "count": { "$sum": 1 } }
 }
 
-fn is_computed(spec: Value<'_>) -> bool {
+pub(super) fn is_computed(spec: Value<'_>) -> bool {
     let text = spec.as_str().or_else(|| Some(spec.as_doc()?.first()?.0));
     text.is_some_and(|text| text.starts_with('$'))
 }
@@ -50,7 +55,7 @@ impl Group {
             }
         }
         let id = id.ok_or_else(|| Error::server(15955, "`$group` needs an `_id`"))?;
-        Ok(Self { id, fields, collation: context.collation.clone() })
+        Ok(Self { id, outputs: Outputs { fields, collation: context.collation.clone() } })
     }
 
     /// The grouping of `$sortByCount`.
@@ -109,25 +114,20 @@ impl Group {
     }
 
     fn new(id: Id, output: Doc<'_>, context: &Context) -> Result<Self> {
-        let field = |(name, spec): (&str, _)| match name {
-            "_id" => Err(Error::server(15948, "`_id` is given twice")),
-            _ => Ok((name.to_owned(), Accumulator::parse(name, spec, context)?)),
-        };
-        let fields = output.fields().map(field).collect::<Result<_>>()?;
-        Ok(Self { id, fields, collation: context.collation.clone() })
+        Ok(Self { id, outputs: Outputs::parse(output, context)? })
     }
 
     /// As [`Expression::paths`].
     pub fn paths(&self) -> Vec<&[u8]> {
         let (Id::Value(id) | Id::Field(_, id) | Id::Bucket(id, ..)) = &self.id;
-        let accumulated = self.fields.iter().flat_map(|(_, field)| field.paths());
+        let accumulated = self.outputs.fields.iter().flat_map(|(_, field)| field.paths());
         id.paths().into_iter().chain(accumulated).collect()
     }
 
     /// The order of a field, if this gives only the different values of that field.
     pub fn as_distinct(&self) -> Option<Sort> {
-        match (&self.id, &self.fields[..]) {
-            (Id::Value(id), []) => Some(Sort::by(id.as_path()?, &self.collation)),
+        match (&self.id, &self.outputs.fields[..]) {
+            (Id::Value(id), []) => Some(Sort::by(id.as_path()?, &self.outputs.collation)),
             _ => None,
         }
     }
@@ -135,30 +135,48 @@ impl Group {
     /// The groups come in the order of their first documents.
     pub fn run(&self, rows: impl Iterator<Item = Result<Row>>) -> Result<Vec<Row>> {
         let mut groups: IndexMap<Key, (OwnedValue, Vec<State>)> = IndexMap::new();
-        let mut at = 0;
+        let (mut at, collation) = (0, &self.outputs.collation);
         for row in rows {
             let row = row?;
-            let id = self.id.evaluate(row.doc(), &self.collation)?;
+            let id = self.id.evaluate(row.doc(), collation)?;
             // The rows of one unwound document often share a group.
             if groups.get_index(at).is_none_or(|(_, (last, _))| last.view() != id.or_null()) {
-                let entry = groups.entry(Key::of(id.or_null(), &self.collation));
+                let entry = groups.entry(Key::of(id.or_null(), collation));
                 at = entry.index();
-                let states = || self.fields.iter().map(|(_, field)| field.start()).collect();
-                entry.or_insert_with(|| (id.or_null().into(), states()));
+                entry.or_insert_with(|| (id.or_null().into(), self.outputs.start()));
             }
-            for ((_, field), state) in self.fields.iter().zip(&mut groups[at].1) {
-                field.add(state, row.doc(), &self.collation)?;
-            }
+            self.outputs.add(&mut groups[at].1, row.doc())?;
         }
-        let finish = |(id, states): (OwnedValue, Vec<State>)| {
-            let mut group = Builder::new();
-            group.append("_id", id.view());
-            for ((name, _), state) in self.fields.iter().zip(states) {
-                group.append(name, state.finish().or_null());
-            }
-            within_limits(group.finish()).map(Row::Built)
+        groups.into_values().map(|(id, states)| self.outputs.finish(id.view(), states)).collect()
+    }
+}
+
+impl Outputs {
+    pub fn parse(output: Doc<'_>, context: &Context) -> Result<Self> {
+        let field = |(name, spec): (&str, _)| match name {
+            "_id" => Err(Error::server(15948, "`_id` is given twice")),
+            _ => Ok((name.to_owned(), Accumulator::parse(name, spec, context)?)),
         };
-        groups.into_values().map(finish).collect()
+        let fields = output.fields().map(field).collect::<Result<_>>()?;
+        Ok(Self { fields, collation: context.collation.clone() })
+    }
+
+    pub fn start(&self) -> Vec<State> {
+        self.fields.iter().map(|(_, field)| field.start()).collect()
+    }
+
+    pub fn add(&self, states: &mut [State], document: Doc<'_>) -> Result<()> {
+        let mut fields = self.fields.iter().zip(states);
+        fields.try_for_each(|((_, field), state)| field.add(state, document, &self.collation))
+    }
+
+    pub fn finish(&self, id: Value<'_>, states: Vec<State>) -> Result<Row> {
+        let mut group = Builder::new();
+        group.append("_id", id);
+        for ((name, _), state) in self.fields.iter().zip(states) {
+            group.append(name, state.finish().or_null());
+        }
+        within_limits(group.finish()).map(Row::Built)
     }
 }
 

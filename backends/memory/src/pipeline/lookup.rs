@@ -8,11 +8,12 @@ use bson::{RawDocumentBuf, spec::ElementType as Kind};
 use super::{
     Row,
     join::each_local,
-    parse::{self, Place, collection_name, object, stage_list, string},
+    parse::{self, Place, object, source, stage_list, string},
     reshape::{with_value, within_limits},
     run::{Run, array_of},
 };
 use crate::{
+    current::terms,
     expression::{Context, Evaluated, Expression, Named, check_variable_name},
     query::Filter,
     values::{Doc, Value, path},
@@ -37,7 +38,7 @@ impl Lookup {
     pub fn parse(spec: Value<'_>, context: &Context, place: Place) -> Result<Self> {
         let names = &["from", "as", "localField", "foreignField", "let", "pipeline"];
         let specs = Named::new((9, 40415), &[], names).split(spec)?;
-        let given = |at: usize| specs[at].filter(|spec| !spec.is_nullish());
+        let given = |at: usize| parse::given(specs[at]);
         let text = |at| given(at).map(|spec| string(spec, 14)).transpose();
         let stages = specs[5].map(|spec| stage_list(spec, (14, 14))).transpose()?;
         let into = text(1)?.ok_or_else(|| Error::server(40414, "`$lookup` needs `as`"))?;
@@ -58,10 +59,14 @@ impl Lookup {
             inner.declare(name);
         }
         let stages = stages.unwrap_or_default();
-        parse::pipeline(&stages, &inner, place.nested()?)?;
+        let from = source(specs[0], &stages, 9)?;
+        parse::pipeline(&stages, &inner, place.nested(&from)?)?;
+        if from.is_empty() && fields.is_some() {
+            return Err(Error::unsupported("$documents with localField"));
+        }
         let test = stages.first().and_then(|first| first.get("$match")?.as_doc()?.get("$expr"));
         Ok(Self {
-            from: collection_name(given(0).unwrap_or(Value::NULL), 9)?,
+            from,
             into: into.to_owned(),
             fields,
             correlation: test.and_then(|test| correlation(test, &variables)),
@@ -86,8 +91,10 @@ impl Lookup {
         if let Some(found) = self.shared.get() {
             return joined(found);
         }
+        let seed = terms().seed;
         let found = array_of(&self.find(document, run)?)?;
-        match self.fields.is_none() && self.variables.is_empty() {
+        let is_random = terms().seed != seed;
+        match self.fields.is_none() && self.variables.is_empty() && !is_random {
             true => joined(self.shared.get_or_init(|| found)),
             false => joined(&found),
         }

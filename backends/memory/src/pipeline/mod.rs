@@ -4,26 +4,34 @@
 //! steps up to each barrier, a stage that must see them all, so only barriers hold many.
 
 mod accumulator;
+mod axis;
+mod bucket_auto;
+mod densify;
 mod engine;
+mod fill;
+mod granularity;
 mod graph;
 mod group;
 mod join;
 mod lookup;
 mod needs;
 mod parse;
+mod redact;
 mod reshape;
 mod run;
 mod unwind;
+mod window;
 
 use atomdoc_core::{Error, Result, backend::MAX_DOCUMENT_BYTES};
 use bson::RawDocumentBuf;
 
 pub(crate) use self::engine::counting_engine;
 use self::{
-    graph::GraphLookup, group::Group, lookup::Lookup, reshape::Reshape, run::Run, unwind::Unwind,
+    bucket_auto::BucketAuto, densify::Densify, graph::GraphLookup, group::Group, lookup::Lookup,
+    redact::Redact, reshape::Reshape, run::Run, unwind::Unwind, window::Window,
 };
 use crate::{
-    expression::Context,
+    expression::{Context, Expression},
     query::{Filter, Sort},
     values::{Collation, Doc, Stored},
 };
@@ -66,6 +74,7 @@ enum Step {
     Skip(usize),
     Limit(usize),
     Unwind(Unwind),
+    Redact(Redact),
     Lookup(Box<Lookup>),
     GraphLookup(Box<GraphLookup>),
 }
@@ -74,6 +83,12 @@ enum Step {
 enum Barrier {
     Sort(Sort),
     Group(Group),
+    BucketAuto(BucketAuto),
+    Window(Box<Window>),
+    Densify(Densify),
+    Sample(usize),
+    /// The first stage of a pipeline that reads no collection.
+    Documents(Expression),
     Count(String),
     Facet(Vec<(String, Pipeline)>),
     Union(String, Pipeline),

@@ -3,42 +3,47 @@
 use atomdoc_core::{Error, Result};
 
 use super::{
-    Barrier, GraphLookup, Group, Lookup, Pipeline, Reshape, Stage, Step, Unwind,
-    engine::slot_based_stages, needs::Needs,
+    Barrier, BucketAuto, Densify, GraphLookup, Group, Lookup, Pipeline, Redact, Reshape, Stage,
+    Step, Unwind, Window, engine::slot_based_stages, fill, needs::Needs,
 };
 use crate::{
-    expression::{Context, Engine, Named, check_field_name},
+    expression::{Context, Engine, Expression, Named, check_field_name},
     query::{Filter, Sort},
-    values::{Builder, Doc, OwnedValue, Value},
+    values::{Builder, Doc, Number, OwnedValue, Value, path},
 };
 
 const MAX_STAGES: usize = 200;
 const MAX_NESTING: usize = 20;
 
 /// The stages that MongoDB has and this engine lacks.
-const UNSUPPORTED: &str = "$bucketAuto $changeStream $changeStreamSplitLargeEvent $collStats \
-    $currentOp $densify $documents $fill $geoNear $indexStats $listCatalog $listClusterCatalog \
-    $listLocalSessions $listSampledQueries $listSearchIndexes $listSessions $merge $out \
-    $planCacheStats $querySettings $queryStats $rankFusion $redact $sample $score $scoreFusion \
-    $search $searchMeta $setWindowFields $shardedDataDistribution $vectorSearch";
+const UNSUPPORTED: &str = "$changeStream $changeStreamSplitLargeEvent $collStats $currentOp \
+    $geoNear $indexStats $listCatalog $listClusterCatalog $listLocalSessions $listSampledQueries \
+    $listSearchIndexes $listSessions $merge $out $planCacheStats $querySettings $queryStats \
+    $rankFusion $score $scoreFusion $search $searchMeta $shardedDataDistribution $vectorSearch";
 
 /// What a pipeline lies within.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
     nesting: usize,
     in_facet: bool,
+    /// Whether it may start with `$documents`.
+    lacks_collection: bool,
     /// Whether a server picks an engine for it. Otherwise it is classic.
     picks_engine: bool,
 }
 
 impl Place {
-    pub const TOP: Self = Self { nesting: 0, in_facet: false, picks_engine: true };
-    pub const JOINED: Self = Self { picks_engine: false, ..Self::TOP };
+    pub const TOP: Self =
+        Self { nesting: 0, in_facet: false, lacks_collection: false, picks_engine: true };
+    /// For a pipeline that has been parsed in its true place before.
+    pub const JOINED: Self = Self { lacks_collection: true, picks_engine: false, ..Self::TOP };
 
-    pub fn nested(self) -> Result<Self> {
+    pub fn nested(self, collection: &str) -> Result<Self> {
         match self.nesting {
             MAX_NESTING => Err(Error::server(232, "pipelines are nested more than 20 deep")),
-            nesting => Ok(Self { nesting: nesting + 1, in_facet: false, ..self }),
+            nesting => {
+                Ok(Self { nesting: nesting + 1, lacks_collection: collection.is_empty(), ..self })
+            }
         }
     }
 }
@@ -50,10 +55,7 @@ pub(super) fn pipeline(specs: &[Doc<'_>], context: &Context, place: Place) -> Re
     for (at, (name, spec)) in stages.into_iter().enumerate() {
         let context =
             &context.on(if at < slot_based { Engine::SlotBased } else { Engine::Classic });
-        match Reshape::parse(name, spec, context)? {
-            Some(reshape) => pipeline.push_step(Step::Reshape(reshape)),
-            None => pipeline.parse_stage(name, spec, context, place)?,
-        }
+        pipeline.parse_stage(name, spec, context, place)?;
     }
     for at in 0..pipeline.stages.len() {
         if let Stage::Step(Step::Unwind(_)) = pipeline.stages[at]
@@ -94,12 +96,45 @@ fn named_stages<'a>(specs: &[Doc<'a>]) -> Result<Vec<(&'a str, Value<'a>)>> {
     stages.ok_or_else(|| Error::server(40323, "a stage must have exactly one field"))
 }
 
+/// An option that is null counts as left out.
+pub(super) fn given(spec: Option<Value<'_>>) -> Option<Value<'_>> {
+    spec.filter(|spec| !spec.is_nullish())
+}
+
 pub(super) fn object(spec: Value<'_>, code: i32) -> Result<Doc<'_>> {
     spec.as_doc().ok_or_else(|| Error::server(code, "a stage needs an object here"))
 }
 
 pub(super) fn string(spec: Value<'_>, code: i32) -> Result<&str> {
     spec.as_str().ok_or_else(|| Error::server(code, "a stage needs a string here"))
+}
+
+pub(super) fn paths(spec: Value<'_>) -> Result<Vec<&str>> {
+    let list = spec.as_array().ok_or_else(|| Error::server(14, "a stage needs an array here"))?;
+    let paths = list.values().map(|path| string(path, 14)).collect::<Result<Vec<_>>>()?;
+    paths.iter().copied().try_for_each(path::check).map(|()| paths)
+}
+
+/// A stage rounds a direction that is a decimal, where a find truncates it.
+pub(super) fn sort(keys: Doc<'_>, context: &Context) -> Result<Sort> {
+    let mut rounded = Builder::new();
+    for (path, direction) in keys.iter() {
+        let whole = direction.as_number().and_then(Number::rounded).map(OwnedValue::from);
+        rounded.append(path, whole.as_ref().map_or(direction, OwnedValue::view));
+    }
+    Sort::parse(Doc::from(&rounded.finish()), &context.collation)
+}
+
+/// The collection of a nested pipeline. One that starts with `$documents` needs none, and reads the
+/// empty name, which no collection has.
+pub(super) fn source(spec: Option<Value<'_>>, stages: &[Doc<'_>], code: i32) -> Result<String> {
+    match given(spec) {
+        Some(name) => collection_name(name, code),
+        None if stages.first().is_some_and(|it| it.get("$documents").is_some()) => {
+            Ok(String::new())
+        }
+        None => Err(Error::server(9, "a stage needs a collection, or else `$documents`")),
+    }
 }
 
 /// The stages in an array. The codes are for what is no array, and for a stage that is no object.
@@ -137,6 +172,10 @@ impl Pipeline {
         context: &Context,
         place: Place,
     ) -> Result<()> {
+        if let Some(reshape) = Reshape::parse(name, spec, context)? {
+            self.push_step(Step::Reshape(reshape));
+            return Ok(());
+        }
         let step = match name {
             "$match" => Step::Match(Filter::parse(object(spec, 15959)?, context)?),
             "$skip" => Step::Skip(count(spec, 5107200)?),
@@ -147,6 +186,22 @@ impl Pipeline {
             "$unwind" => Step::Unwind(Unwind::parse(spec)?),
             "$lookup" => Step::Lookup(Box::new(Lookup::parse(spec, context, place)?)),
             "$graphLookup" => Step::GraphLookup(Box::new(GraphLookup::parse(spec, context)?)),
+            "$redact" => Step::Redact(Redact::parse(spec, context)?),
+            "$fill" => {
+                let mut stages = fill::stages(spec)?.into_iter();
+                return stages.try_for_each(|(name, spec)| {
+                    self.parse_stage(name, spec.view(), context, place)
+                });
+            }
+            "$densify" => {
+                let (order, densify) = Densify::parse(spec, context)?;
+                self.stages
+                    .extend([Barrier::Sort(order), Barrier::Densify(densify)].map(Stage::Barrier));
+                return Ok(());
+            }
+            "$documents" if !self.stages.is_empty() => {
+                return Err(Error::server(40602, "`$documents` must be the first stage"));
+            }
             _ => {
                 self.stages.push(Stage::Barrier(barrier(name, spec, context, place)?));
                 match name {
@@ -192,11 +247,15 @@ fn barrier(name: &str, spec: Value<'_>, context: &Context, place: Place) -> Resu
     match name {
         "$sort" => match object(spec, 15973)? {
             keys if keys.is_empty() => Err(Error::server(15976, "`$sort` needs a key")),
-            keys => Sort::parse(keys, &context.collation).map(Barrier::Sort),
+            keys => sort(keys, context).map(Barrier::Sort),
         },
         "$group" => Group::parse(spec, context).map(Barrier::Group),
         "$sortByCount" => Group::parse_counted(spec, context).map(Barrier::Group),
         "$bucket" => Group::parse_buckets(spec, context).map(Barrier::Group),
+        "$bucketAuto" => BucketAuto::parse(spec, context).map(Barrier::BucketAuto),
+        "$setWindowFields" => Ok(Barrier::Window(Box::new(Window::parse(spec, context)?))),
+        "$sample" => sample_size(spec).map(Barrier::Sample),
+        "$documents" => documents(spec, context, place),
         "$count" => count_field(spec).map(Barrier::Count),
         "$facet" => facet(spec, context, place),
         "$unionWith" => union(spec, context, place),
@@ -205,6 +264,26 @@ fn barrier(name: &str, spec: Value<'_>, context: &Context, place: Place) -> Resu
         }
         _ => Err(Error::server(40324, format!("`{name}` is not a pipeline stage"))),
     }
+}
+
+fn sample_size(spec: Value<'_>) -> Result<usize> {
+    let specs = Named::new((28745, 28748), &[("size", 28749)], &[]).split(spec)?;
+    let size = specs[0].and_then(Value::as_number);
+    let code = match size.map(|size| size.rounded().unwrap_or_else(|| size.saturated())) {
+        Some(size @ 1..) => return Ok(size.try_into().unwrap_or(usize::MAX)),
+        Some(_) => 28747,
+        None => 28746,
+    };
+    Err(Error::server(code, "`$sample` needs a `size` above zero"))
+}
+
+fn documents(spec: Value<'_>, context: &Context, place: Place) -> Result<Barrier> {
+    if place.in_facet {
+        return Err(Error::server(40600, "`$documents` is not allowed within `$facet`"));
+    } else if !place.lacks_collection {
+        return Err(Error::server(73, "`$documents` is not allowed on a collection"));
+    }
+    Expression::parse(spec, context).map(Barrier::Documents)
 }
 
 fn count_field(spec: Value<'_>) -> Result<String> {
@@ -243,8 +322,8 @@ fn union(spec: Value<'_>, context: &Context, place: Place) -> Result<Barrier> {
         None => Named::new((9, 40415), &[], &["coll", "pipeline"]).split(spec)?,
     };
     let stages = specs[1].map(|spec| stage_list(spec, (14, 14))).transpose()?;
-    let pipeline = pipeline(&stages.unwrap_or_default(), context, place.nested()?)?;
-    let collection = specs[0].filter(|name| !name.is_nullish());
-    let collection = collection.ok_or_else(|| Error::server(9, "`$unionWith` needs `coll`"))?;
-    Ok(Barrier::Union(collection_name(collection, 14)?, pipeline))
+    let stages = stages.unwrap_or_default();
+    let collection = source(specs[0], &stages, 14)?;
+    let pipeline = pipeline(&stages, context, place.nested(&collection)?)?;
+    Ok(Barrier::Union(collection, pipeline))
 }

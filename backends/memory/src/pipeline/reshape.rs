@@ -52,6 +52,9 @@ impl Reshape {
                     }
                     None => string(spec, 31002).map(|path| vec![path]),
                 }?;
+                if paths.iter().any(|path| path.contains('\0')) {
+                    return Err(Error::server(9527900, "a field path may not hold a NUL byte"));
+                }
                 Self::edit(Projection::excluding(&paths)?, paths.into_iter(), false)
             }
             "$replaceWith" => Self::Replace(Expression::parse(spec, context)?),

@@ -4,10 +4,9 @@ use atomdoc_core::{Error, ErrorKind, Result};
 
 use super::{Barrier, Pipeline, Row, Source, Stage, Step, join::Joins, reshape::within_limits};
 use crate::{
-    current::count_step,
-    expression::{ArrayBuilder, Evaluated, Merged, summary::Best},
-    query::Sort,
-    values::{Builder, Number, OwnedValue, Value},
+    current::{count_step, random},
+    expression::{ArrayBuilder, Evaluated, Expression, Merged, summary::Best},
+    values::{Builder, Doc, Key, Number, OwnedValue, Value},
 };
 
 /// One execution of a pipeline and of those within it.
@@ -68,9 +67,16 @@ impl<'a> Run<'a> {
     ) -> Result<Vec<Row>> {
         match barrier {
             Barrier::Sort(sort) => match most {
-                Some(most) => sorted(sort, rows, most),
-                None => sorted(sort, held(rows), usize::MAX),
+                Some(most) => lowest(rows, most, |document| sort.key(document)),
+                None => lowest(held(rows), usize::MAX, |document| sort.key(document)),
             },
+            Barrier::Sample(size) => {
+                lowest(held(rows), *size, |_| Ok(Key::from_bytes(&random().to_be_bytes())))
+            }
+            Barrier::BucketAuto(buckets) => buckets.run(&held(rows).collect::<Result<Vec<_>>>()?),
+            Barrier::Window(window) => window.run(held(rows)),
+            Barrier::Densify(densify) => densify.run(held(rows)),
+            Barrier::Documents(documents) => listed(documents),
             Barrier::Group(group) => group.run(rows),
             Barrier::Count(name) => counted(name, rows),
             Barrier::Facet(facets) => self.facets(facets, held(rows).collect::<Result<_>>()?),
@@ -97,19 +103,23 @@ impl<'a> Run<'a> {
 
 /// Fails once the documents that were built, and are all to be kept, pass a limit. The server has
 /// none here, because it spills to disk and answers in batches.
-fn held(rows: impl Iterator<Item = Result<Row>>) -> impl Iterator<Item = Result<Row>> {
-    const MAX_HELD_BYTES: usize = 2 * 1024 * 1024 * 1024;
-
+pub(super) fn held(rows: impl Iterator<Item = Result<Row>>) -> impl Iterator<Item = Result<Row>> {
     let mut bytes = 0;
     rows.map(move |row| {
         if let Ok(Row::Built(built)) = &row {
             bytes += built.as_bytes().len() + size_of::<Row>();
         }
-        if bytes > MAX_HELD_BYTES {
-            return Err(Error::new(ErrorKind::Limit, "a stage would hold more than 2 GiB"));
-        }
-        row
+        check_held(bytes).and(row)
     })
+}
+
+pub(super) fn check_held(bytes: usize) -> Result<()> {
+    const MAX_HELD_BYTES: usize = 2 * 1024 * 1024 * 1024;
+
+    match bytes > MAX_HELD_BYTES {
+        true => Err(Error::new(ErrorKind::Limit, "a stage would hold more than 2 GiB")),
+        false => Ok(()),
+    }
 }
 
 pub(super) fn array_of(rows: &[Row]) -> Result<Evaluated<'static>> {
@@ -131,13 +141,25 @@ fn most_needed(stages: &[Stage]) -> Option<usize> {
     None
 }
 
-fn sorted(sort: &Sort, rows: impl Iterator<Item = Result<Row>>, most: usize) -> Result<Vec<Row>> {
+/// The rows with the lowest keys, in ascending order.
+fn lowest(
+    rows: impl Iterator<Item = Result<Row>>,
+    most: usize,
+    key: impl Fn(Doc<'_>) -> Result<Key>,
+) -> Result<Vec<Row>> {
     let mut first = Best::new(most, false);
     for row in rows {
         let row = row?;
-        first.add(sort.key(row.doc())?, || row);
+        first.add(key(row.doc())?, || row);
     }
     Ok(first.finish().collect())
+}
+
+fn listed(documents: &Expression) -> Result<Vec<Row>> {
+    let invalid = |code| Error::server(code, "`$documents` needs an array of objects");
+    let row = |it: Value<'_>| Ok(Row::Built(it.as_doc().ok_or_else(|| invalid(40228))?.to_buf()));
+    let documents = documents.evaluate(Doc::EMPTY)?;
+    documents.or_null().as_array().ok_or_else(|| invalid(5858203))?.values().map(row).collect()
 }
 
 fn counted(name: &str, mut rows: Stream<'_>) -> Result<Vec<Row>> {
@@ -175,6 +197,10 @@ impl<'a> Stream<'a> {
                 Step::Limit(count) if self.arrivals[at] == *count => self.pending.clear(),
                 Step::Match(_) | Step::Skip(_) | Step::Limit(_) => {}
                 Step::Reshape(reshape) => row = Row::Built(reshape.apply(row.doc())?),
+                Step::Redact(redact) => match redact.apply(row)? {
+                    Some(kept) => row = kept,
+                    None => return Ok(None),
+                },
                 Step::Lookup(lookup) => row = Row::Built(lookup.apply(row.doc(), self.run)?),
                 Step::GraphLookup(graph) => row = Row::Built(graph.apply(row.doc(), self.run)?),
                 Step::Unwind(unwind) => {

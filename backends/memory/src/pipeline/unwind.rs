@@ -57,9 +57,7 @@ impl Unwind {
     /// The documents that one becomes, each built when it is asked for.
     pub fn apply(&self, row: Row) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
         let row = self.needs.as_ref().map(|it| Row::Built(it.keep(row.doc()))).unwrap_or(row);
-        let value = path::parts(self.path())
-            .try_fold(Value::document(row.doc()), |value, name| value.as_doc()?.get(name));
-        let value = value.unwrap_or(Value::NULL);
+        let value = path::through_documents(row.doc(), self.path()).unwrap_or(Value::NULL);
         let elements = value.as_array().map(|array| array.values().map(OwnedValue::from));
         let only = match elements.map(Vec::from_iter) {
             Some(elements) if !elements.is_empty() => {

@@ -41,6 +41,13 @@ impl Number {
         }
     }
 
+    pub fn is_finite(self) -> bool {
+        match self {
+            Self::Decimal(value) => value.is_finite(),
+            _ => self.to_f64().is_finite(),
+        }
+    }
+
     pub fn is_zero(self) -> bool {
         match self {
             Self::Decimal(value) => value.is_zero(),
@@ -142,6 +149,29 @@ impl Number {
     /// The product, which overflows as a sum does.
     pub fn checked_mul(self, other: Self) -> Option<Self> {
         self.combine(other, i64::checked_mul, |a, b| a * b, Decimal::mul)
+    }
+
+    /// The sum, which is a double where a long would overflow.
+    pub fn plus(self, other: Self) -> Self {
+        self.checked_add(other).unwrap_or_else(|| Self::Double(self.to_f64() + other.to_f64()))
+    }
+
+    /// The difference, which is a double where a long would overflow.
+    pub fn minus(self, other: Self) -> Self {
+        self.checked_sub(other).unwrap_or_else(|| Self::Double(self.to_f64() - other.to_f64()))
+    }
+
+    /// The product, which is a double where a long would overflow.
+    pub fn times(self, other: Self) -> Self {
+        self.checked_mul(other).unwrap_or_else(|| Self::Double(self.to_f64() * other.to_f64()))
+    }
+
+    /// The quotient, as a decimal or else a double.
+    pub fn over(self, other: Self) -> Self {
+        match self.widen(other) {
+            Pair::Decimals(a, b) => Self::Decimal(a.div(b)),
+            _ => Self::Double(self.to_f64() / other.to_f64()),
+        }
     }
 
     fn combine(

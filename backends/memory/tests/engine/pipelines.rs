@@ -274,10 +274,13 @@ fn the_deepest_expressions_and_longest_pipelines_fit_a_small_stack() {
 #[tokio::test]
 async fn what_is_missing_is_refused_by_name_on_an_empty_collection() {
     for (stage, name) in [
-        (doc! { "$sample": { "size": 1 } }, "$sample"),
-        (doc! { "$facet": { "a": [{ "$set": { "a": { "$rand": {} } } }] } }, "$rand"),
-        (doc! { "$group": { "_id": 1, "a": { "$median": {} } } }, "$median"),
-        (doc! { "$lookup": { "from": "a", "as": "a", "pipeline": [{ "$fill": {} }] } }, "$fill"),
+        (doc! { "$indexStats": {} }, "$indexStats"),
+        (doc! { "$facet": { "a": [{ "$set": { "a": { "$function": {} } } }] } }, "$function"),
+        (doc! { "$group": { "_id": 1, "a": { "$accumulator": {} } } }, "$accumulator"),
+        (
+            doc! { "$lookup": { "from": "a", "as": "a", "pipeline": [{ "$search": {} }] } },
+            "$search",
+        ),
         (doc! { "$set": { "a": "$$USER_ROLES" } }, "$$USER_ROLES"),
     ] {
         assert_eq!(Db::new().aggregate(&[stage]).await.unwrap_err().operator(), Some(name));

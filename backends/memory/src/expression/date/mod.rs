@@ -9,6 +9,7 @@ use atomdoc_core::{Error, Result};
 use bson::spec::ElementType as Kind;
 
 use self::calendar::{Local, Zone};
+pub(crate) use self::span::Unit;
 pub(super) use self::{
     format::{READ, WRITTEN, check_format, from_string, to_iso_string},
     span::is_unit,

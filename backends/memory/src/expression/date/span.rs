@@ -43,7 +43,7 @@ const ZONE: usize = 3;
 const START_OF_WEEK: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Unit {
+pub(crate) enum Unit {
     Milliseconds(i128),
     Days(i128),
     Months(i128),
@@ -52,27 +52,51 @@ enum Unit {
 const WEEK: Unit = Unit::Days(7);
 
 fn unit(args: Args<'_>, name: &Evaluated<'_>) -> Result<Unit> {
-    let unit = unit_named(args.string(name, 5439013)?);
+    let unit = Unit::named(args.string(name, 5439013)?);
     unit.ok_or_else(|| args.needs(9, "a unit from `millisecond` to `year`"))
 }
 
 pub(crate) fn is_unit(name: &str) -> bool {
-    unit_named(name).is_some()
+    Unit::named(name).is_some()
 }
 
-fn unit_named(name: &str) -> Option<Unit> {
-    Some(match name {
-        "millisecond" => Unit::Milliseconds(1),
-        "second" => Unit::Milliseconds(SECOND),
-        "minute" => Unit::Milliseconds(MINUTE),
-        "hour" => Unit::Milliseconds(HOUR),
-        "day" => Unit::Days(1),
-        "week" => WEEK,
-        "month" => Unit::Months(1),
-        "quarter" => Unit::Months(3),
-        "year" => Unit::Months(12),
-        _ => return None,
-    })
+impl Unit {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "millisecond" => Self::Milliseconds(1),
+            "second" => Self::Milliseconds(SECOND),
+            "minute" => Self::Milliseconds(MINUTE),
+            "hour" => Self::Milliseconds(HOUR),
+            "day" => Self::Days(1),
+            "week" => WEEK,
+            "month" => Self::Months(1),
+            "quarter" => Self::Months(3),
+            "year" => Self::Months(12),
+            _ => return None,
+        })
+    }
+
+    /// Its length in UTC, if that is always the same.
+    pub fn milliseconds(self) -> Option<i64> {
+        (!matches!(self, Self::Months(_))).then(|| self.add_in_utc(0, 1))?
+    }
+
+    /// `None` if the result is no date.
+    pub fn add_in_utc(self, date: i64, amount: i64) -> Option<i64> {
+        self.add(Local(date.into()), amount.into()).0.try_into().ok()
+    }
+
+    fn add(self, local: Local, amount: i128) -> Local {
+        match self {
+            Self::Milliseconds(length) => Local(local.0 + amount * length),
+            Self::Days(length) => Local(local.0 + amount * length * DAY),
+            Self::Months(length) => {
+                let month = Local::from_date(local.year(), local.month() + amount * length, 1);
+                let days = local.day().min(month.days_in_month()) - 1;
+                Local(month.0 + days * DAY + local.time_of_day())
+            }
+        }
+    }
 }
 
 /// The first day of January 2000 that starts a unit, as days since the epoch.
@@ -169,13 +193,7 @@ fn add(args: Args<'_>, sign: i128) -> Outcome<'_> {
     };
     let moved = match unit {
         Unit::Milliseconds(length) => start + amount * length,
-
-        Unit::Days(length) => instant(Local(local.0 + amount * length * DAY)),
-        Unit::Months(length) => {
-            let month = Local::from_date(local.year(), local.month() + amount * length, 1);
-            let days = local.day().min(month.days_in_month()) - 1;
-            instant(Local(month.0 + days * DAY + local.time_of_day()))
-        }
+        _ => instant(unit.add(local, amount)),
     };
     checked_date(args, moved, if unit == Unit::Milliseconds(1) { 159 } else { 5166406 })
 }

@@ -14,7 +14,7 @@ pub(super) const ONLY_CLASSIC: &str = "$allElementsTrue $arrayElemAt $avg $binar
     $bitNot $bitOr $bitXor $convert $filter $first $firstN $getField $indexOfArray $last $lastN $log \
     $map $max $maxN $mergeObjects $min $minN $reduce $replaceAll $replaceOne $setField $size $slice \
     $split $stdDevPop $stdDevSamp $sum $toBool $toDate $toDecimal $toDouble $toInt $toLong \
-    $toObjectId $toString $toUUID $type $unsetField";
+    $toObjectId $toString $toUUID $type $unsetField $median $percentile";
 
 const NO_NUMBER: i32 = 28765;
 

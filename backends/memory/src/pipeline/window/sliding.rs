@@ -1,0 +1,118 @@
+//! Statistics that follow a window by taking numbers in and out.
+
+use std::ops::Range;
+
+use atomdoc_core::Result;
+
+use super::{Column, total::Total};
+use crate::{
+    current::count_step,
+    values::{Number, Value},
+};
+
+pub(super) trait Sliding: Default {
+    type Item: Copy;
+
+    /// Takes an item in, by 1, or out again, by -1.
+    fn change(&mut self, item: Self::Item, by: i64);
+}
+
+/// Gives the column what `read` makes of each window, which it is also told the position of.
+pub(super) fn slide<S: Sliding>(
+    column: &mut Column,
+    items: &[Option<S::Item>],
+    windows: impl IntoIterator<Item = Range<usize>>,
+    read: impl Fn(&S, usize) -> Option<Number>,
+) -> Result<()> {
+    let (mut state, mut seen) = (S::default(), 0..0);
+    for (at, window) in windows.into_iter().enumerate() {
+        count_step()?;
+        // Months of different lengths can move a window back.
+        if window.start < seen.start || window.end < seen.end {
+            (state, seen) = (S::default(), window.start..window.start);
+        }
+        items[seen.end..window.end].iter().flatten().for_each(|item| state.change(*item, 1));
+        items[seen.start..window.start].iter().flatten().for_each(|item| state.change(*item, -1));
+        column.push_number(read(&state, at))?;
+        seen = window;
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+pub(super) struct Deviation {
+    numbers: Total,
+    squares: Total,
+    not_finite: i64,
+}
+
+impl Sliding for Deviation {
+    type Item = Number;
+
+    fn change(&mut self, number: Number, by: i64) {
+        if !number.is_finite() {
+            self.not_finite += by;
+            return;
+        }
+        let (number, before) = (number.to_f64(), self.numbers.count() as f64);
+        let (distance, after) = (before * number - self.numbers.sum().to_f64(), before + by as f64);
+        self.numbers.change(Number::Double(number), by);
+        if before.min(after) == 0.0 {
+            self.squares = Total::default();
+        } else {
+            self.squares.change(Number::Double(distance * distance / (before * after)), by);
+        }
+    }
+}
+
+impl Deviation {
+    pub fn value(&self, lost: i64) -> Option<Number> {
+        let (count, squares) = (self.numbers.count(), self.squares.sum().to_f64());
+        (self.not_finite == 0 && count > lost).then(|| match count == 1 || squares < 0.0 {
+            true => Number::Int(0),
+            false => Number::Double((squares / (count - lost) as f64).sqrt()),
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Covariance {
+    xs: Total,
+    ys: Total,
+    products: Total,
+}
+
+impl Sliding for Covariance {
+    type Item = [Number; 2];
+
+    fn change(&mut self, [x, y]: [Number; 2], by: i64) {
+        if !(x.is_finite() && y.is_finite()) {
+            let sign = |it: Number| if it.is_finite() { Number::Int(0) } else { it };
+            return self.products.change(sign(x).plus(sign(y)), by);
+        }
+        // The product is of x's distance from the mean without it, and y's from the mean with it.
+        let distance = |of: Number, all: &Total| all.mean().map(|mean| of.minus(mean));
+        let before = (distance(x, &self.xs), distance(y, &self.ys));
+        self.xs.change(x, by);
+        self.ys.change(y, by);
+        let after = (distance(x, &self.xs), distance(y, &self.ys));
+        if let (Some(x), Some(y)) = if by > 0 { (before.0, after.1) } else { (after.0, before.1) } {
+            self.products.change(x.times(y), by);
+        }
+    }
+}
+
+impl Covariance {
+    pub fn pair(value: Value<'_>) -> Option<[Number; 2]> {
+        let numbers: Option<Vec<_>> = value.as_array()?.values().map(Value::as_number).collect();
+        numbers?.try_into().ok()
+    }
+
+    pub fn value(&self, lost: i64) -> Option<Number> {
+        let count = self.xs.count();
+        (count > lost).then(|| match count {
+            1 => Number::Double(0.0),
+            _ => self.products.sum().over(Number::Double((count - lost) as f64)),
+        })
+    }
+}
