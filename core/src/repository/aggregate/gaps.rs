@@ -8,7 +8,7 @@ use super::{
     Aggregate, at_least_one,
     join::LEFT,
     output::{Fields, record},
-    rules::{AllGiven, NamesPeriod, Reach, Vacant, WholeNumber, With},
+    rules::{AllGiven, NamesPeriod, Reads, Vacant, WholeNumber, With},
     sort::beside_row,
 };
 use crate::{
@@ -30,7 +30,8 @@ impl<T> Aggregate<T> {
     #[doc(alias = "$densify", alias = "$fill")]
     pub fn fill_gaps<E, W>(self, gaps: Gaps<E, W>) -> Self
     where
-        T: Reach<E> + EmbeddedStruct<Fields: AllGiven<W>>,
+        W: Reads<E, T>,
+        T: EmbeddedStruct<Fields: AllGiven<W>>,
     {
         self.reshape(gaps.series.stages())
     }

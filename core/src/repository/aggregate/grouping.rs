@@ -5,7 +5,7 @@ use bson::RawDocumentBuf;
 use super::{
     Aggregate, Group, at_least_one,
     output::{Fields, row},
-    rules::{AllGiven, Reach},
+    rules::{AllGiven, Reads},
     sort::beside_row,
     summary::{Accumulator, Operator},
 };
@@ -21,7 +21,7 @@ impl<T> Aggregate<T> {
     #[doc(alias = "$group")]
     pub fn group<E, R, W>(self, group: Group<E, R, W>) -> Aggregate<R>
     where
-        T: Reach<E>,
+        W: Reads<E, T>,
         R: EmbeddedStruct<Fields: AllGiven<W>>,
     {
         let key = if group.keys.is_empty() { Term::NULL } else { Term::object(group.keys) };
@@ -40,7 +40,7 @@ impl<T> Aggregate<T> {
     where
         K: Expression<Document: SameDocument<T>>,
         K::Order: Orders<K::Value, K::Name>,
-        T: Reach<E>,
+        W: Reads<E, T>,
         R: EmbeddedStruct<Fields: AllGiven<W>>,
     {
         let needs_order =

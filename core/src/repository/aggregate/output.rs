@@ -6,7 +6,7 @@ use bson::RawDocumentBuf;
 
 use super::{
     Aggregate,
-    rules::{AllGiven, Reach, Vacant, With},
+    rules::{AllGiven, Reads, Vacant, With},
 };
 use crate::{
     check::{Empty, Written},
@@ -21,7 +21,7 @@ impl<T> Aggregate<T> {
     #[doc(alias = "$project")]
     pub fn project<E, R, W>(self, project: Project<E, R, W>) -> Aggregate<R>
     where
-        T: Reach<E>,
+        W: Reads<E, T>,
         R: EmbeddedStruct<Fields: AllGiven<W>>,
     {
         self.reshape([row(project.fields)])

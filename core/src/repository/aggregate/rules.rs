@@ -13,14 +13,15 @@ use crate::{
 /// The fields `W` of a row, and `M` too.
 pub type With<W, M> = <<M as Path>::Number as Digits>::AddTo<W, Whole<Yes>>;
 
-/// The rows are `Self`, which is known, so that a stage that names no field of theirs infers `E`.
+/// Holds if `E` is `T`, and infers `E` for a stage that names none of its fields. `Self` is the
+/// stage's record of fields, so that the compiler looks at the stage first and gives this message.
 #[diagnostic::on_unimplemented(
-    message = "this stage reads the fields of `{E}`, but its rows are of type `{Self}`",
+    message = "this stage reads the fields of `{E}`, but its rows are of type `{T}`",
     note = "after an unwind, a join or a window, reach fields with `left(..)` and `right(..)`"
 )]
-pub trait Reach<E> {}
+pub trait Reads<E, T> {}
 #[diagnostic::do_not_recommend]
-impl<T> Reach<T> for T {}
+impl<W, T> Reads<T, T> for W {}
 
 #[diagnostic::on_unimplemented(message = "this stage already gives `{F}` a value")]
 pub trait GivenOnce<F> {}

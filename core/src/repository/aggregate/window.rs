@@ -8,7 +8,7 @@ use super::{
     Aggregate, Joined, at_least_one,
     join::{LEFT, RIGHT},
     output::{Fields, record},
-    rules::{AllGiven, AveragesInto, MeanOf, Reach, SumsInto, Vacant, With},
+    rules::{AllGiven, AveragesInto, MeanOf, Reads, SumsInto, Vacant, With},
     sort::{SortBy, beside_row},
     summary::{Accumulator, Summary},
 };
@@ -30,7 +30,7 @@ impl<T> Aggregate<T> {
     #[doc(alias = "$setWindowFields")]
     pub fn window<E, R, W>(self, window: Window<E, R, W>) -> Aggregate<Joined<T, R>>
     where
-        T: Reach<E>,
+        W: Reads<E, T>,
         R: EmbeddedStruct<Fields: AllGiven<W>>,
     {
         self.reshape(window.plan.stages())
