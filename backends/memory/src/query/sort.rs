@@ -14,21 +14,21 @@ impl Sort {
             if path == "$natural" {
                 return Err(Error::unsupported(path));
             }
-            let descending =
-                match (direction.as_number().map(Number::saturated), direction.as_doc()) {
-                    (Some(1), _) => false,
-                    (Some(-1), _) => true,
-                    (Some(_), _) => {
-                        return Err(Error::server(15975, "a sort direction is 1 or -1"));
-                    }
-                    (_, Some(meta)) if meta.get("$meta").is_some() => {
-                        return Err(Error::unsupported("$meta"));
-                    }
-                    (_, Some(_)) => {
-                        return Err(Error::server(17312, "a sort direction is a number"));
-                    }
-                    _ => return Err(Error::server(15974, "a sort direction is a number")),
-                };
+            let descending = match (direction.as_number().map(Number::coerced), direction.as_doc())
+            {
+                (Some(1), _) => false,
+                (Some(-1), _) => true,
+                (Some(_), _) => {
+                    return Err(Error::server(15975, "a sort direction is 1 or -1"));
+                }
+                (_, Some(meta)) if meta.get("$meta").is_some() => {
+                    return Err(Error::unsupported("$meta"));
+                }
+                (_, Some(_)) => {
+                    return Err(Error::server(17312, "a sort direction is a number"));
+                }
+                _ => return Err(Error::server(15974, "a sort direction is a number")),
+            };
             path::check(path)?;
             if fields.len() == KeyPattern::MAX_FIELDS {
                 return Err(Error::server(13103, "a sort has at most 32 keys"));

@@ -95,6 +95,11 @@ impl Number {
         }
     }
 
+    /// As [`Number::rounded`], with the nearest long for a double that does not fit.
+    pub fn coerced(self) -> i64 {
+        self.rounded().unwrap_or_else(|| self.saturated())
+    }
+
     /// The value without its fraction, or the nearest long. NaN is zero.
     pub fn saturated(self) -> i64 {
         self.truncated().unwrap_or_else(|| self.to_f64() as i64)
