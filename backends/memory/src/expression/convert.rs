@@ -161,6 +161,7 @@ fn parsed<'a>(text: &str, to: Kind) -> Option<Evaluated<'a>> {
     match to {
         Kind::Int32 => text.parse::<i32>().ok().map(Into::into),
         Kind::Int64 => text.parse::<i64>().ok().map(Into::into),
+        Kind::Double if text.contains(['x', 'X']) => hexadecimal(text).map(Into::into),
         Kind::Double => {
             let double: f64 = text.parse().ok()?;
             let digits = text.split(['e', 'E']).next()?;
@@ -172,6 +173,30 @@ fn parsed<'a>(text: &str, to: Kind) -> Option<Evaluated<'a>> {
         Kind::ObjectId => ObjectId::parse_str(text).ok().map(Into::into),
         _ => None,
     }
+}
+
+/// C's form, as in `-0x1.8p3`. The server refuses it only where it has no sign.
+fn hexadecimal(text: &str) -> Option<f64> {
+    let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
+    let text = text.strip_prefix(['+', '-'])?.strip_prefix('0')?.strip_prefix(['x', 'X'])?;
+    let (digits, exponent) = text.split_once(['p', 'P']).unwrap_or((text, "0"));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let mut exponent = i64::from(exponent.parse::<i32>().ok()?) - 4 * fraction.len() as i64;
+    let mut bits = None;
+    for digit in whole.chars().chain(fraction.chars()) {
+        let (digit, so_far) = (u64::from(digit.to_digit(16)?), bits.unwrap_or(0u64));
+        // A digit beyond the precision matters only in that it breaks a tie in rounding.
+        let is_full = so_far.leading_zeros() < 4;
+        exponent += 4 * i64::from(is_full);
+        bits = Some(if is_full { so_far | u64::from(digit != 0) } else { so_far << 4 | digit });
+    }
+    if bits? == 0 {
+        return Some(sign * 0.0);
+    }
+    // Two factors, because one alone could leave the range of a double.
+    let scale = |exponent: i64| (exponent as f64).exp2();
+    let double = sign * bits? as f64 * scale(exponent / 2) * scale(exponent - exponent / 2);
+    (double != 0.0 && double.is_finite()).then_some(double)
 }
 
 fn to_uuid(args: Args<'_>) -> Outcome<'_> {

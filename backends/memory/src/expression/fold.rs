@@ -175,8 +175,12 @@ impl Call {
     fn fold_branches(&mut self, collation: &Collation) -> Result<Option<Node>> {
         let mut default = self.operands.pop().unwrap_or(Node::Absent);
         let mut branches = mem::take(&mut self.operands).into_iter();
-        // `$cond` folds both its results whatever the test; `$switch` only those it may take.
+        // `$cond` folds both its results whatever the test; `$switch` its default, and the results
+        // that it may take.
         let folds_all = self.operator.name == "$cond";
+        if !folds_all {
+            default.fold(collation)?;
+        }
         while let (Some(mut test), Some(mut result)) = (branches.next(), branches.next()) {
             test.fold(collation)?;
             if folds_all {
@@ -193,9 +197,6 @@ impl Call {
                     return Ok(None);
                 }
             }
-        }
-        if !folds_all {
-            default.fold(collation)?;
         }
         match default {
             Node::Absent if self.operands.is_empty() => {

@@ -29,7 +29,7 @@ fn variable<'a>(spec: Option<Value<'a>>, default: &'a str) -> Result<&'a str> {
 /// The operands are the values of the variables, then the body.
 fn parse_let(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
     let specs = Named::new((16874, 16875), &[("vars", 16876), ("in", 16877)], &[]).split(spec)?;
-    let variables = specs[0].and_then(Value::as_doc);
+    let variables = specs[0].and_then(Value::as_container);
     let variables = variables.ok_or_else(|| Error::server(10065, "`vars` must be an object"))?;
     let (mut names, mut operands) = (Vec::new(), Vec::new());
     for (name, spec) in variables.fields() {

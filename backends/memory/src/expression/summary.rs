@@ -40,6 +40,8 @@ fn summarize(args: Args<'_>, mut summary: Summary) -> Outcome<'_> {
 pub(crate) enum Summary {
     Sum(Sum),
     Average(Sum),
+    /// Whole numbers lose no digit before the division.
+    ExactAverage(Sum),
     /// How a better value compares with the best so far, and that best.
     Extreme(Ordering, Option<OwnedValue>),
     /// Welford's running deviation. `lost` is the degree of freedom that a sample loses.
@@ -54,6 +56,7 @@ pub(crate) enum Summary {
 impl Summary {
     pub const SUM: Self = Self::Sum(Sum::ZERO);
     pub const AVERAGE: Self = Self::Average(Sum::ZERO);
+    pub const EXACT_AVERAGE: Self = Self::ExactAverage(Sum::ZERO);
     pub const MIN: Self = Self::Extreme(Ordering::Less, None);
     pub const MAX: Self = Self::Extreme(Ordering::Greater, None);
     pub const POPULATION_DEVIATION: Self =
@@ -63,7 +66,9 @@ impl Summary {
 
     pub fn add(&mut self, value: Value<'_>, collation: &Collation) {
         match (self, value.as_number()) {
-            (Self::Sum(sum) | Self::Average(sum), Some(number)) => sum.add(number),
+            (Self::Sum(sum) | Self::Average(sum) | Self::ExactAverage(sum), Some(number)) => {
+                sum.add(number)
+            }
             (Self::Extreme(better, best), _) if !value.is_nullish() => {
                 let beats = |best: &OwnedValue| compare(value, best.view(), collation) == *better;
                 if best.as_ref().is_none_or(beats) {
@@ -86,6 +91,9 @@ impl Summary {
         match self {
             Self::Sum(sum) => sum.total().into(),
             Self::Average(sum) if sum.count > 0 => sum.average().into(),
+            Self::ExactAverage(sum) if sum.count > 0 => {
+                sum.total().over(Number::Long(sum.count)).into()
+            }
             Self::Extreme(_, Some(best)) => Evaluated::Owned(best),
             Self::Deviation { lost, count, squares, .. } if count > lost => {
                 (squares / (count - lost)).sqrt().into()

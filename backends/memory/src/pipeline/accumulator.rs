@@ -4,7 +4,7 @@ use std::{collections::VecDeque, ops::Range};
 
 use atomdoc_core::{Error, Result};
 
-use super::parse::{self, object};
+use super::parse::object;
 use crate::{
     expression::{
         ArrayBuilder, Context, Engine, Evaluated, Expression, Merged, Named, Percentiles,
@@ -68,7 +68,7 @@ impl Accumulator {
                 (Expression::parse(input, context)?, State::Percentiles(empty), None)
             }
             _ => {
-                let empty = plain_state(name)?;
+                let empty = plain_state(name, context.engine)?;
                 (Expression::parse(operand, context)?, empty, None)
             }
         };
@@ -124,7 +124,7 @@ impl Accumulator {
 
 impl Ranking {
     fn parse(keys: Doc<'_>, context: &Context) -> Result<Self> {
-        let sort = parse::sort(keys, context)?;
+        let sort = Sort::parse(keys, &context.collation)?;
         if context.engine == Engine::SlotBased {
             return Ok(Self { sort, gathered: None });
         }
@@ -134,7 +134,7 @@ impl Ranking {
             paths.append(format!("key{at}"), OwnedValue::from(&*format!("${path}")).view());
         }
         Ok(Self {
-            sort: parse::sort((&directions.finish()).into(), context)?,
+            sort: Sort::parse((&directions.finish()).into(), &context.collation)?,
             gathered: Some(Expression::parse(OwnedValue::from(paths.finish()).view(), context)?),
         })
     }
@@ -201,9 +201,10 @@ fn operator<'a>(field: &str, spec: Value<'a>) -> Result<(&'a str, Value<'a>)> {
     Err(Error::server(code, format!("the field `{field}` of a group {reason}")))
 }
 
-fn plain_state(name: &str) -> Result<State> {
+fn plain_state(name: &str, engine: Engine) -> Result<State> {
     Ok(match name {
         "$sum" => State::Summary(Summary::SUM),
+        "$avg" if engine == Engine::SlotBased => State::Summary(Summary::EXACT_AVERAGE),
         "$avg" => State::Summary(Summary::AVERAGE),
         "$min" => State::Summary(Summary::MIN),
         "$max" => State::Summary(Summary::MAX),

@@ -42,6 +42,9 @@ impl BucketAuto {
         let output = specs[2].map(|output| object(output, 40244)).transpose()?;
         let counting = counting();
         let output = output.filter(|output| !output.is_empty()).unwrap_or(Doc::from(&counting));
+        if output.get("_id").is_some() {
+            return Err(Error::unsupported("$bucketAuto with an output named _id"));
+        }
         let granularity = |name| Granularity::parse(string(name, 40261)?);
         Ok(Self {
             value: Expression::parse(value, context)?,
@@ -88,12 +91,13 @@ impl BucketAuto {
         let order = |(value, _): &Entry, bound: &OwnedValue| {
             compare(value.view(), bound.view(), &self.collation)
         };
+        let last = &entries[least - 1].0;
+        let length = entries.partition_point(|it| order(it, last).is_le());
         let Some(granularity) = &self.granularity else {
-            let length = entries.partition_point(|it| order(it, &entries[least - 1].0).is_le());
             return Ok((length, entries[length.min(entries.len() - 1)].0.clone()));
         };
-        let max = granularity.round(entries[least - 1].0.view(), true)?;
-        let length = least + entries[least..].partition_point(|it| order(it, &max.into()).is_lt());
+        let max = granularity.round(last.view(), true)?;
+        let length = length.max(entries.partition_point(|it| order(it, &max.into()).is_lt()));
         match entries.get(length).filter(|_| max.is_zero()) {
             Some((next, _)) => Ok((length, granularity.round(next.view(), false)?.into())),
             None => Ok((length, max.into())),

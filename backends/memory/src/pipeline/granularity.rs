@@ -73,8 +73,9 @@ impl Granularity {
     pub fn round(&self, value: Value<'_>, is_up: bool) -> Result<Number> {
         match (self, Self::check(value)?) {
             (_, zero) if zero.is_zero() => Ok(zero),
+            (Self::Series(_), infinity) if !infinity.is_finite() => Ok(infinity),
             (_, number) if !number.is_finite() => {
-                Err(Error::server(11785400, "a granularity needs finite numbers"))
+                Err(Error::server(11785400, "`POWERSOF2` needs finite numbers"))
             }
             (Self::PowersOfTwo, Number::Decimal(_)) => {
                 Err(Error::unsupported("POWERSOF2 of a decimal"))

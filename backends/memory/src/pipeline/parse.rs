@@ -115,16 +115,6 @@ pub(super) fn paths(spec: Value<'_>) -> Result<Vec<&str>> {
     paths.iter().copied().try_for_each(path::check).map(|()| paths)
 }
 
-/// A stage rounds a direction that is a decimal, where a find truncates it.
-pub(super) fn sort(keys: Doc<'_>, context: &Context) -> Result<Sort> {
-    let mut rounded = Builder::new();
-    for (path, direction) in keys.iter() {
-        let whole = direction.as_number().and_then(Number::rounded).map(OwnedValue::from);
-        rounded.append(path, whole.as_ref().map_or(direction, OwnedValue::view));
-    }
-    Sort::parse(Doc::from(&rounded.finish()), &context.collation)
-}
-
 /// The collection of a nested pipeline. One that starts with `$documents` needs none, and reads the
 /// empty name, which no collection has.
 pub(super) fn source(spec: Option<Value<'_>>, stages: &[Doc<'_>], code: i32) -> Result<String> {
@@ -247,7 +237,7 @@ fn barrier(name: &str, spec: Value<'_>, context: &Context, place: Place) -> Resu
     match name {
         "$sort" => match object(spec, 15973)? {
             keys if keys.is_empty() => Err(Error::server(15976, "`$sort` needs a key")),
-            keys => sort(keys, context).map(Barrier::Sort),
+            keys => Sort::parse(keys, &context.collation).map(Barrier::Sort),
         },
         "$group" => Group::parse(spec, context).map(Barrier::Group),
         "$sortByCount" => Group::parse_counted(spec, context).map(Barrier::Group),
@@ -269,7 +259,7 @@ fn barrier(name: &str, spec: Value<'_>, context: &Context, place: Place) -> Resu
 fn sample_size(spec: Value<'_>) -> Result<usize> {
     let specs = Named::new((28745, 28748), &[("size", 28749)], &[]).split(spec)?;
     let size = specs[0].and_then(Value::as_number);
-    let code = match size.map(|size| size.rounded().unwrap_or_else(|| size.saturated())) {
+    let code = match size.map(Number::coerced) {
         Some(size @ 1..) => return Ok(size.try_into().unwrap_or(usize::MAX)),
         Some(_) => 28747,
         None => 28746,

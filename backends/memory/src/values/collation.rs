@@ -20,6 +20,10 @@ const LOCALES: &str = include_str!("locales.txt");
 const NORMALIZING: &str =
     "as bn my el gu he hi ig kn km kok mr or ps fa fa_AF pa si ta te th vi yi yo";
 
+/// The fields that count as left out when they are null.
+const NULLABLE: &str = "locale strength caseLevel caseFirst numericOrdering alternate maxVariable \
+    normalization version";
+
 /// The version of ICU that the server reports.
 const VERSION: &str = "57.1";
 
@@ -80,6 +84,7 @@ impl Collation {
         for (field, value) in spec.fields() {
             let flag = || value.as_bool().ok_or_else(|| wrong_type(field));
             match field {
+                _ if value.is_nullish() && NULLABLE.split(' ').any(|name| name == field) => {}
                 "locale" => name = Some(value.as_str().ok_or_else(|| wrong_type(field))?),
                 "strength" => options.strength = Some(strength(value)?),
                 "caseLevel" => {

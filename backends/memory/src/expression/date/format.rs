@@ -4,7 +4,7 @@ use atomdoc_core::{Error, Result};
 
 use super::{
     calendar::{HOUR, Local, MINUTE, SECOND, Zone, parse_offset},
-    check_zone, date_of, zone,
+    check_zone, date_of, offset, zone,
 };
 use crate::expression::{
     Engine, Evaluated,
@@ -221,7 +221,10 @@ impl<'a> Reading<'a> {
                 self.skip(&['+', '-']).then_some(())?;
                 self.offset = Some(sign * self.number(1, 4)? * MINUTE);
             }
-            _ => self.offset = Some(self.zone()?),
+            _ => {
+                let (offset, rest) = offset::read(self.rest)?;
+                (self.offset, self.rest) = (Some(offset), rest);
+            }
         }
         Some(())
     }
@@ -276,8 +279,9 @@ impl<'a> Reading<'a> {
 
     fn zone(&mut self) -> Option<i128> {
         if !self.rest.starts_with(['+', '-']) {
-            let name = self.take(3, u8::is_ascii_alphabetic).to_ascii_uppercase();
-            return matches!(name.as_str(), "Z" | "UTC" | "GMT").then_some(0);
+            // Another single letter could be a part of one of the other forms.
+            let name = self.take(4, u8::is_ascii_alphabetic);
+            return offset::named(name).filter(|offset| name.len() > 1 || *offset == 0);
         }
         let (length, offset) = [6, 5, 3]
             .into_iter()

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod format;
+mod offset;
 mod parts;
 mod span;
 

@@ -83,6 +83,8 @@ fn from_parts(args: Args<'_>) -> Outcome<'_> {
     type Bounds = (RangeInclusive<i64>, i32);
     const SHORT: Bounds = (-32768..=32767, 31034);
     const LONG: Bounds = (i64::MIN..=i64::MAX, 0);
+    /// The server counts these in microseconds.
+    const MILLISECONDS: Bounds = (i64::MIN / 1000..=i64::MAX / 1000, 159);
 
     let part = |at: usize, default: i32, (range, code): Bounds| -> Result<Option<i128>> {
         let value = args.optional(at)?.unwrap_or(default.into());
@@ -96,7 +98,7 @@ fn from_parts(args: Args<'_>) -> Outcome<'_> {
     let time = or_null!(part(TIME, 0, SHORT)?) * HOUR
         + or_null!(part(TIME + 1, 0, SHORT)?) * MINUTE
         + or_null!(part(TIME + 2, 0, LONG)?) * SECOND
-        + or_null!(part(TIME + 3, 0, LONG)?);
+        + or_null!(part(TIME + 3, 0, MILLISECONDS)?);
     let zone = or_null!(zone(args, ZONE)?);
     let (start, code, start_of_day): (_, _, fn(_, _, _) -> Local) = match args.has(CALENDAR) {
         true => (CALENDAR, 40523, Local::from_date),

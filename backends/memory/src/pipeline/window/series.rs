@@ -6,7 +6,7 @@ use atomdoc_core::{Error, Result};
 
 use super::{Column, Member, each, function::Ties, sliding::slide, total::Total};
 use crate::{
-    expression::{Context, Expression, Named},
+    expression::{Context, Evaluated, Expression, Named},
     pipeline::axis::Axis,
     values::{Number, OwnedValue, Value},
 };
@@ -33,10 +33,9 @@ pub(super) fn shift(
     default: &OwnedValue,
 ) -> Result<()> {
     (0..members.len()).try_for_each(|at| {
-        match at.checked_add_signed(by as isize).and_then(|other| members.get(other)) {
-            Some(other) => column.push(output.evaluate(other.row.doc())?.or_null()),
-            None => column.push(default.view()),
-        }
+        let other = at.checked_add_signed(by as isize).and_then(|other| members.get(other));
+        let value = other.map(|other| output.evaluate(other.row.doc())).transpose()?;
+        column.push(value.as_ref().and_then(Evaluated::get).unwrap_or(default.view()))
     })
 }
 
@@ -170,6 +169,12 @@ impl Curve {
         Ok(slope.map(|slope| self.unit.map_or(slope, |unit| slope.times(unit))))
     }
 
+    fn point(&self, member: &Member) -> Result<[Number; 2]> {
+        let y = self.y.evaluate(member.row.doc())?.or_null().as_number();
+        let y = y.ok_or_else(|| Error::server(5423900, "`$integral` needs numbers"))?;
+        Ok([self.x(member, [5423901, 5423902, 5423900])?, y])
+    }
+
     /// Sums the trapezoids between neighbours.
     pub fn integral(
         &self,
@@ -177,14 +182,18 @@ impl Curve {
         members: &[Member],
         windows: Vec<Range<usize>>,
     ) -> Result<()> {
-        let not_numbers = || Error::server(5423900, "`$integral` needs numbers");
-        let ys = each(&self.y, members, |y| y.as_number().ok_or_else(not_numbers))?;
-        let xs = members.iter().map(|member| self.x(member, [5423901, 5423902, 5423900]));
-        let xs = xs.collect::<Result<Vec<_>>>()?;
-        let area = |([left, right], [first, last]): (&[Number; 2], &[Number; 2])| {
-            Some(first.plus(*last).times(right.minus(*left)).over(Number::Double(2.0)))
+        let points: Vec<_> = members.iter().map(|member| self.point(member)).collect();
+        // Only a document that lies in a window has to be a point.
+        let faulty: Vec<_> = (0..points.len()).filter(|at| points[*at].is_err()).collect();
+        for window in &windows {
+            let next = faulty.get(faulty.partition_point(|at| *at < window.start));
+            next.filter(|at| window.contains(at)).map(|at| points[*at].clone()).transpose()?;
+        }
+        let area = |[from, to]: &[Result<[Number; 2]>; 2]| {
+            let ([left, first], [right, last]) = (*from.as_ref().ok()?, *to.as_ref().ok()?);
+            Some(first.plus(last).times(right.minus(left)).over(Number::Double(2.0)))
         };
-        let areas: Vec<_> = xs.array_windows().zip(ys.array_windows()).map(area).collect();
+        let areas: Vec<_> = points.array_windows().map(area).collect();
         let between = |window: &Range<usize>| {
             let start = window.start.min(areas.len());
             start..window.end.saturating_sub(1).max(start)
