@@ -113,6 +113,10 @@ async fn percentiles_of_a_few_numbers_are_their_nearest_ranks(db: Database) -> R
         is_refused(spread(Filter::all(), share).await, "must be from 0 to 1");
     }
 
+    let nan = Sale::AMOUNT.cast::<f64>() * f64::NAN;
+    let group = Group::new().median(Spread::AMOUNT, nan).median(Spread::RATING, Sale::RATING);
+    assert!(sales.aggregate(Filter::all()).group(group).await?[0].amount.is_nan());
+
     sales.raw().update_one(doc! { "_id": 1 }, doc! { "$set": { "amount": "ten" } }).await?;
     assert!(spread(Filter::all(), 0.5).await.is_err());
     Ok(())

@@ -59,8 +59,8 @@ struct Series {
 macro_rules! periods {
     ($($name:ident $period:ident $method:ident;)*) => {$(
         #[doc = concat!("A series of ", stringify!($name), ", in a field that holds what")]
-        #[doc = concat!("[`", stringify!($method), "`](crate::Expression::", stringify!($method), ")")]
-        /// gives, in any time zone.
+        #[doc = concat!("`", stringify!($method), "()` or `", stringify!($method), "_in(zone)`")]
+        /// gives.
         pub fn $name<V: NamesPeriod<M>, M>(field: Field<T, V, M>) -> Gaps<T, With<Empty, M>>
         where
             M: Vacant<Empty> + Plain,

@@ -142,7 +142,9 @@ impl Summary {
                 "the percentile for `{field}` is {share}, but must be from 0 to 1, such as 0.95"
             ))),
         };
-        Self::of_numbers(field, Operator::Percentile(share), number, width)
+        // MongoDB leaves out NaN, and gives null if that is all there is.
+        let rest = if number.nullable { Term::NULL } else { Term::word(f64::NAN) };
+        Self::of_numbers(field, Operator::Percentile(share), number, width).map(|it| it.or(rest))
     }
 
     /// MongoDB's own operators leave out what is no number, and round without saying so.
