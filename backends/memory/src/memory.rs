@@ -19,7 +19,7 @@ use tokio::time::Instant;
 
 use crate::{
     current::Terms,
-    operations::{Attempt, check_request, read, watch::watch, yield_once},
+    operations::{Attempt, Export, check_request, read, watch::watch, yield_once},
     session::Session,
     storage::{Catalog, shuffled_rank},
     transactions::{Halt, State, TransactionId, Writer},
@@ -112,7 +112,7 @@ impl Memory {
         Request { collection: name, operation, options, .. }: Request<'_>,
         transaction: Option<TransactionId>,
         allowance: u64,
-        mut now: DateTime,
+        now: DateTime,
     ) -> Result<Reply> {
         check_request(name, operation, transaction.is_some())?;
         let liberties = self.0.environment.liberties();
@@ -123,16 +123,35 @@ impl Memory {
             shuffle,
             seed: self.seed(liberties),
         };
-        // A pipeline that writes is refused where it is parsed.
-        if !operation.is_write() || matches!(operation, Operation::Aggregate { .. }) {
+        if !operation.is_write() {
             return terms(liberties).apply(|| self.read(name, operation, transaction, now));
         }
-        let mut attempt = Attempt::new(operation, allowance, &*self.0.environment);
+        let environment = &*self.0.environment;
+        if let Operation::Aggregate { pipeline, collation } = operation {
+            let catalog = self.view(name, None, now, Catalog::clone)?;
+            let (target, mut export) = terms(liberties).apply(|| {
+                Export::new(&catalog, name, (pipeline, collation.as_ref()), environment, now)
+            })?;
+            drop(catalog);
+            return self.write(&target, None, now, |it| terms(None).apply(|| export.run(it))).await;
+        }
+        let mut attempt = Attempt::new(operation, allowance, environment);
+        self.write(name, transaction, now, |it| terms(None).apply(|| attempt.run(it))).await
+    }
+
+    /// Makes the attempt under the lock, and again whenever a transaction in its way has ended.
+    async fn write(
+        &self,
+        name: &str,
+        transaction: Option<TransactionId>,
+        mut now: DateTime,
+        mut attempt: impl FnMut(&mut Writer<'_>) -> Result<Reply, Halt>,
+    ) -> Result<Reply> {
         loop {
             let released = {
                 let mut state = self.lock(now);
                 let mut writer = Writer::new(&mut state, transaction, name, now)?;
-                match terms(None).apply(|| attempt.run(&mut writer)) {
+                match attempt(&mut writer) {
                     Ok(reply) => return Ok(reply),
                     Err(Halt::Failed(error)) => return Err(error),
                     Err(Halt::Blocked) => Box::pin(tokio::time::timeout(

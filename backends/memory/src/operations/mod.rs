@@ -1,11 +1,13 @@
 //! Each operation of the backend trait: from its request, through the layers below, to its reply.
 
 mod attempt;
+mod export;
 pub mod read;
 pub mod watch;
 mod write;
 
 pub use attempt::Attempt;
+pub use export::Export;
 
 use std::{future::poll_fn, task::Poll};
 
@@ -41,7 +43,7 @@ pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) ->
             | DropIndex(_)
             | DropCollection
             | DropDatabase
-    );
+    ) || matches!(operation, Aggregate { .. }) && operation.is_write();
     if needs_collection && is_invalid {
         Err(Error::server(73, format!("`{}` cannot name a collection", name.escape_debug())))
     } else if in_transaction && needs_no_transaction {

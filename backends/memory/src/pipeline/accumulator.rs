@@ -4,7 +4,7 @@ use std::{collections::VecDeque, ops::Range};
 
 use atomdoc_core::{Error, Result};
 
-use super::parse::object;
+use super::operands::object;
 use crate::{
     expression::{
         ArrayBuilder, Context, Engine, Evaluated, Expression, Merged, Named, Percentiles,

@@ -6,7 +6,7 @@ use super::{
     Row,
     granularity::Granularity,
     group::{Outputs, counting, is_computed},
-    parse::{object, string},
+    operands::{object, string},
 };
 use crate::{
     current::count_step,

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{
     Row,
     axis::Axis,
-    parse::{given, paths, string},
+    operands::{given, paths, string},
     reshape::{with_value, within_limits},
     run::check_held,
 };

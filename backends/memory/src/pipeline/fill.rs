@@ -4,7 +4,7 @@ use atomdoc_core::{Error, Result};
 use bson::{RawDocumentBuf, spec::ElementType as Kind};
 
 use super::{
-    parse::{given, object, paths, string},
+    operands::{given, object, paths, string},
     reshape::with_value,
 };
 use crate::{

@@ -8,7 +8,7 @@ use bson::RawDocumentBuf;
 use super::{
     Row,
     join::each_local,
-    parse::{collection_name, object, string},
+    operands::{collection_name, object, string},
     reshape::{with_value, within_limits},
     run::{Run, array_of},
 };

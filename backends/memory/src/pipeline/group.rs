@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{
     Row,
     accumulator::{Accumulator, State},
-    parse::object,
+    operands::object,
     reshape::within_limits,
 };
 use crate::{

@@ -8,7 +8,9 @@ use bson::{RawDocumentBuf, spec::ElementType as Kind};
 use super::{
     Row,
     join::each_local,
-    parse::{self, Place, object, source, stage_list, string},
+    operands::{self, object, source, stage_list, string},
+    parse,
+    place::Place,
     reshape::{with_value, within_limits},
     run::{Run, array_of},
 };
@@ -38,7 +40,7 @@ impl Lookup {
     pub fn parse(spec: Value<'_>, context: &Context, place: Place) -> Result<Self> {
         let names = &["from", "as", "localField", "foreignField", "let", "pipeline"];
         let specs = Named::new((9, 40415), &[], names).split(spec)?;
-        let given = |at: usize| parse::given(specs[at]);
+        let given = |at: usize| operands::given(specs[at]);
         let text = |at| given(at).map(|spec| string(spec, 14)).transpose();
         let stages = specs[5].map(|spec| stage_list(spec, (14, 14))).transpose()?;
         let into = text(1)?.ok_or_else(|| Error::server(40414, "`$lookup` needs `as`"))?;
@@ -60,7 +62,7 @@ impl Lookup {
         }
         let stages = stages.unwrap_or_default();
         let from = source(specs[0], &stages, 9)?;
-        parse::pipeline(&stages, &inner, place.nested(&from)?)?;
+        parse::pipeline(&stages, &inner, place.nested(&from, 51047)?)?;
         if from.is_empty() && fields.is_some() {
             return Err(Error::unsupported("$documents with localField"));
         }

@@ -7,6 +7,7 @@ mod accumulator;
 mod axis;
 mod bucket_auto;
 mod densify;
+mod destination;
 mod engine;
 mod fill;
 mod granularity;
@@ -15,7 +16,9 @@ mod group;
 mod join;
 mod lookup;
 mod needs;
+mod operands;
 mod parse;
+mod place;
 mod redact;
 mod reshape;
 mod run;
@@ -25,10 +28,13 @@ mod window;
 use atomdoc_core::{Error, Result, backend::MAX_DOCUMENT_BYTES};
 use bson::RawDocumentBuf;
 
-pub(crate) use self::engine::counting_engine;
 use self::{
     bucket_auto::BucketAuto, densify::Densify, graph::GraphLookup, group::Group, lookup::Lookup,
-    redact::Redact, reshape::Reshape, run::Run, unwind::Unwind, window::Window,
+    place::Place, redact::Redact, reshape::Reshape, run::Run, unwind::Unwind, window::Window,
+};
+pub(crate) use self::{
+    destination::{Destination, Merge, Unmatched},
+    engine::counting_engine,
 };
 use crate::{
     expression::{Context, Expression},
@@ -97,7 +103,7 @@ enum Barrier {
 impl Pipeline {
     pub fn parse(stages: &[RawDocumentBuf], context: &Context) -> Result<Self> {
         let stages: Vec<_> = stages.iter().map(Doc::from).collect();
-        context.syntax_first(|context| parse::pipeline(&stages, context, parse::Place::TOP))
+        context.syntax_first(|context| parse::pipeline(&stages, context, Place::TOP))
     }
 
     pub fn run(&self, collection: &str, source: &dyn Source) -> Result<Vec<RawDocumentBuf>> {

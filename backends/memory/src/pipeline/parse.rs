@@ -4,49 +4,26 @@ use atomdoc_core::{Error, Result};
 
 use super::{
     Barrier, BucketAuto, Densify, GraphLookup, Group, Lookup, Pipeline, Redact, Reshape, Stage,
-    Step, Unwind, Window, engine::slot_based_stages, fill, needs::Needs,
+    Step, Unwind, Window,
+    engine::slot_based_stages,
+    fill,
+    needs::Needs,
+    operands::{object, source, stage_list, string},
+    place::Place,
 };
 use crate::{
     expression::{Context, Engine, Expression, Named, check_field_name},
     query::{Filter, Sort},
-    values::{Builder, Doc, Number, OwnedValue, Value, path},
+    values::{Builder, Doc, Number, OwnedValue, Value},
 };
 
 const MAX_STAGES: usize = 200;
-const MAX_NESTING: usize = 20;
 
 /// The stages that MongoDB has and this engine lacks.
 const UNSUPPORTED: &str = "$changeStream $changeStreamSplitLargeEvent $collStats $currentOp \
     $geoNear $indexStats $listCatalog $listClusterCatalog $listLocalSessions $listSampledQueries \
-    $listSearchIndexes $listSessions $merge $out $planCacheStats $querySettings $queryStats \
-    $rankFusion $score $scoreFusion $search $searchMeta $shardedDataDistribution $vectorSearch";
-
-/// What a pipeline lies within.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    nesting: usize,
-    in_facet: bool,
-    /// Whether it may start with `$documents`.
-    lacks_collection: bool,
-    /// Whether a server picks an engine for it. Otherwise it is classic.
-    picks_engine: bool,
-}
-
-impl Place {
-    pub const TOP: Self =
-        Self { nesting: 0, in_facet: false, lacks_collection: false, picks_engine: true };
-    /// For a pipeline that has been parsed in its true place before.
-    pub const JOINED: Self = Self { lacks_collection: true, picks_engine: false, ..Self::TOP };
-
-    pub fn nested(self, collection: &str) -> Result<Self> {
-        match self.nesting {
-            MAX_NESTING => Err(Error::server(232, "pipelines are nested more than 20 deep")),
-            nesting => {
-                Ok(Self { nesting: nesting + 1, lacks_collection: collection.is_empty(), ..self })
-            }
-        }
-    }
-}
+    $listSearchIndexes $listSessions $planCacheStats $querySettings $queryStats $rankFusion $score \
+    $scoreFusion $search $searchMeta $shardedDataDistribution $vectorSearch";
 
 pub(super) fn pipeline(specs: &[Doc<'_>], context: &Context, place: Place) -> Result<Pipeline> {
     let mut pipeline = Pipeline { stages: Vec::new() };
@@ -73,10 +50,17 @@ pub(super) fn update(specs: &[Doc<'_>], context: &Context) -> Result<Vec<Reshape
     for (name, spec) in named_stages(specs)? {
         let Some(reshape) = Reshape::parse(name, spec, context)? else {
             let mut ignored = Pipeline { stages: Vec::new() };
-            return Err(match ignored.parse_stage(name, spec, context, Place::TOP) {
-                Err(error) if error.operator().is_none() => error,
-                _ => Error::server(72, format!("`{name}` is not allowed in an update")),
-            });
+            return Err(
+                match ignored.parse_stage(
+                    name,
+                    spec,
+                    context,
+                    Place { no_writing: 72, ..Place::TOP },
+                ) {
+                    Err(error) if error.operator().is_none() => error,
+                    _ => Error::server(72, format!("`{name}` is not allowed in an update")),
+                },
+            );
         };
         let left_over = match reshapes.last_mut() {
             Some(last) => last.absorb(reshape),
@@ -94,52 +78,6 @@ fn named_stages<'a>(specs: &[Doc<'a>]) -> Result<Vec<(&'a str, Value<'a>)>> {
     let only_field = |spec: &Doc<'a>| spec.first().filter(|_| spec.iter().count() == 1);
     let stages: Option<_> = specs.iter().map(only_field).collect();
     stages.ok_or_else(|| Error::server(40323, "a stage must have exactly one field"))
-}
-
-/// An option that is null counts as left out.
-pub(super) fn given(spec: Option<Value<'_>>) -> Option<Value<'_>> {
-    spec.filter(|spec| !spec.is_nullish())
-}
-
-pub(super) fn object(spec: Value<'_>, code: i32) -> Result<Doc<'_>> {
-    spec.as_doc().ok_or_else(|| Error::server(code, "a stage needs an object here"))
-}
-
-pub(super) fn string(spec: Value<'_>, code: i32) -> Result<&str> {
-    spec.as_str().ok_or_else(|| Error::server(code, "a stage needs a string here"))
-}
-
-pub(super) fn paths(spec: Value<'_>) -> Result<Vec<&str>> {
-    let list = spec.as_array().ok_or_else(|| Error::server(14, "a stage needs an array here"))?;
-    let paths = list.values().map(|path| string(path, 14)).collect::<Result<Vec<_>>>()?;
-    paths.iter().copied().try_for_each(path::check).map(|()| paths)
-}
-
-/// The collection of a nested pipeline. One that starts with `$documents` needs none, and reads the
-/// empty name, which no collection has.
-pub(super) fn source(spec: Option<Value<'_>>, stages: &[Doc<'_>], code: i32) -> Result<String> {
-    match given(spec) {
-        Some(name) => collection_name(name, code),
-        None if stages.first().is_some_and(|it| it.get("$documents").is_some()) => {
-            Ok(String::new())
-        }
-        None => Err(Error::server(9, "a stage needs a collection, or else `$documents`")),
-    }
-}
-
-/// The stages in an array. The codes are for what is no array, and for a stage that is no object.
-pub(super) fn stage_list(spec: Value<'_>, codes: (i32, i32)) -> Result<Vec<Doc<'_>>> {
-    let list = spec.as_array().ok_or_else(|| Error::server(codes.0, "a pipeline is an array"))?;
-    list.values().map(|stage| object(stage, codes.1)).collect()
-}
-
-pub(super) fn collection_name(spec: Value<'_>, code: i32) -> Result<String> {
-    match string(spec, code)? {
-        name if name.is_empty() || name.starts_with('.') || name.contains('\0') => {
-            Err(Error::server(73, "a stage names no valid collection"))
-        }
-        name => Ok(name.to_owned()),
-    }
 }
 
 fn count(spec: Value<'_>, code: i32) -> Result<usize> {
@@ -247,6 +185,10 @@ fn barrier(name: &str, spec: Value<'_>, context: &Context, place: Place) -> Resu
         "$sample" => sample_size(spec).map(Barrier::Sample),
         "$documents" => documents(spec, context, place),
         "$count" => count_field(spec).map(Barrier::Count),
+        "$out" | "$merge" => {
+            let code = if place.in_facet { 40600 } else { place.no_writing };
+            Err(Error::server(code, format!("`{name}` can only end an aggregation")))
+        }
         "$facet" => facet(spec, context, place),
         "$unionWith" => union(spec, context, place),
         _ if UNSUPPORTED.split(' ').any(|known| known == name) || name.starts_with("$_") => {
@@ -314,6 +256,6 @@ fn union(spec: Value<'_>, context: &Context, place: Place) -> Result<Barrier> {
     let stages = specs[1].map(|spec| stage_list(spec, (14, 14))).transpose()?;
     let stages = stages.unwrap_or_default();
     let collection = source(specs[0], &stages, 14)?;
-    let pipeline = pipeline(&stages, context, place.nested(&collection)?)?;
+    let pipeline = pipeline(&stages, context, place.nested(&collection, 31441)?)?;
     Ok(Barrier::Union(collection, pipeline))
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use atomdoc_core::{Error, Result};
 use bson::{RawDocumentBuf, spec::ElementType as Kind};
 
-use super::parse::{object, string};
+use super::operands::{object, string};
 use crate::{
     expression::{Context, Expression, Named, check_depth, check_size},
     query::{Filter, Projection},

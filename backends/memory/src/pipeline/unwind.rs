@@ -5,7 +5,7 @@ use atomdoc_core::{Error, Result};
 use super::{
     Row,
     needs::Needs,
-    parse::string,
+    operands::string,
     reshape::{with_value, within_limits},
 };
 use crate::{
@@ -39,6 +39,9 @@ impl Unwind {
         };
         let keeps_empty = specs[2].map_or(Some(false), Value::as_bool);
         let keeps_empty = keeps_empty.ok_or_else(|| invalid(28809, "a bool to preserve nulls"))?;
+        if path.contains('\0') {
+            return Err(invalid(16419, "a path without a NUL byte"));
+        }
         let code = if path.is_empty() { 28812 } else { 28818 };
         let path = path.strip_prefix('$').ok_or_else(|| invalid(code, "a path after a `$`"))?;
         [path].into_iter().chain(index).try_for_each(path::check)?;

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use atomdoc_core::Error;
+use atomdoc_core::{Error, Result};
 
 use super::{Halt, State, Writer, feed::End};
-use crate::storage::{Collection, Definition, Rules};
+use crate::{
+    storage::{Collection, Definition, Edit, Rules},
+    values::Stored,
+};
 
 /// Held by a caller whose change of schema waits. New transactions stay out of its collection.
 pub type Reservation = Option<Arc<str>>;
@@ -79,6 +82,26 @@ impl Writer<'_> {
             self.state.catalog.remove(self.name);
             self.state.end_feed(self.name, End::Dropped);
         }
+        Ok(())
+    }
+
+    /// Replaces every document, or else none. The settings and the indexes stay.
+    pub fn replace_all(
+        &mut self,
+        documents: impl Iterator<Item = Result<Stored>>,
+        waiting: &mut Reservation,
+    ) -> Result<(), Halt> {
+        let mut collection = match self.collection() {
+            Some(_) => self.exclusive(waiting)?.emptied(),
+            None => Collection::new(0),
+        };
+        for document in documents {
+            let mut edit = Edit::new(self.state.next(), None, Some(document?));
+            collection.prepare(self.name, &mut edit, self.now)?;
+            collection.apply(edit);
+        }
+        self.store(collection)?;
+        self.state.end_feed(self.name, End::Dropped);
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod limits;
 mod pipelines;
 mod planning;
 mod properties;
+mod stages;
 mod support;
 mod transactions;
 mod watch;

@@ -57,6 +57,9 @@ const NAMED_STAGES: &[&str] = &[
     "$graphLookup from startWith connectFromField connectToField as",
     "$unionWith coll pipeline",
     "$facet a b",
+    "$bucketAuto groupBy buckets granularity",
+    "$setWindowFields sortBy output",
+    "$sample size",
 ];
 
 impl Generator {
@@ -79,7 +82,7 @@ impl Generator {
             "date" | "startDate" | "endDate" => {
                 self.0.choice([i64::MIN, -1, 1 << 41, i64::MAX]).map(DateTime::from_millis).into()
             }
-            "amount" | "binSize" | "year" | "month" | "second" | "n" => {
+            "amount" | "binSize" | "year" | "month" | "second" | "n" | "size" => {
                 self.0.choice([i64::MIN, -1, 1, 9999, 1 << 36, i64::MAX]).into()
             }
             "unit" => self.word("millisecond hour day week month year").into(),
@@ -88,11 +91,27 @@ impl Generator {
             "dateString" => self.word("2020-02-30 9999537 2020-01-01T1:00\u{e9} Jan+1").into(),
             "from" | "coll" => "things".into(),
             "path" | "groupBy" => self.word("$a $a.b").into(),
+            "buckets" => self.0.i32(1..4).into(),
+            "granularity" => self.word("R80 E6 POWERSOF2").into(),
+            "sortBy" => bson!({ self.word("a _id"): 1 }),
+            "output" => bson!({ "a": self.window_function(depth) }),
             "vars" | "let" => bson!({ "this": self.expression(depth) }),
             "pipeline" => bson!([self.stage(0)]),
             "as" | "field" | "includeArrayIndex" => self.word("a b.a").into(),
             _ if name.ends_with("Field") => self.word("a a.b a.0").into(),
             _ => self.expression(depth),
+        }
+    }
+
+    fn window_function(&mut self, depth: u8) -> Document {
+        let input = self.expression(depth);
+        let bounds = bson!([self.0.choice([i32::MIN, -1, 1]), self.0.choice([1, 2, i32::MAX])]);
+        let window = doc! { self.word("documents range"): bounds };
+        match self.0.u8(..4) {
+            0 => doc! { self.word("$locf $linearFill"): input },
+            1 => doc! { self.word("$derivative $integral"): { "input": input }, "window": window },
+            2 => doc! { "$covariancePop": [input, "$_id"], "window": window },
+            _ => doc! { self.word("$sum $avg $stdDevSamp $min $last"): input, "window": window },
         }
     }
 

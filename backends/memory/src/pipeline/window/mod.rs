@@ -11,7 +11,7 @@ use atomdoc_core::{Error, Result};
 use self::function::Function;
 use super::{
     Row,
-    parse::{given, object},
+    operands::{given, object},
     reshape::within_limits,
     run::{check_held, held},
 };
