@@ -199,7 +199,11 @@ impl Curve {
             start..window.end.saturating_sub(1).max(start)
         };
         slide(column, &areas, windows.iter().map(between), |total: &Total, at| {
-            let area = (!windows[at].is_empty()).then(|| total.sum());
+            let area = match &points[windows[at].clone()] {
+                [] => None,
+                [Ok(point)] if point.iter().any(|it| it.is_nan()) => Some(Number::Double(f64::NAN)),
+                _ => Some(total.sum()),
+            };
             area.map(|area| self.unit.map_or(area, |unit| area.over(unit)))
         })
     }
