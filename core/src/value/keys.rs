@@ -74,6 +74,10 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Key<D> {
         bool f32 f64 char str string bytes byte_buf option unit unit_struct seq tuple tuple_struct
         map struct identifier ignored_any
     }
+
+    fn is_human_readable(&self) -> bool {
+        self.0.is_human_readable()
+    }
 }
 
 impl<'de, D: Deserializer<'de>> Deserializer<'de> for WithKeys<D> {

@@ -154,16 +154,17 @@ async fn trailing_zeros_make_no_other_key(db: Database) -> Result<()> {
     #[derive(Debug, Serialize, Deserialize, Document)]
     #[document(collection = "rates")]
     struct Rate {
-        #[serde(rename = "_id", with = "atomdoc::decimal")]
+        #[serde(with = "atomdoc::decimal")]
+        #[document(unique)]
         percent: Decimal,
         name: String,
     }
     let rates = db.repository::<Rate>().await?;
     let rate = Rate { percent: number("20.0"), name: "full".into() };
     for key in ["20", "20.00"] {
-        rates.upsert_document(&rate).by(Rate::by_id(number(key))).await?;
+        rates.upsert_document(&rate).by(Rate::by_percent(number(key))).await?;
     }
-    let other = rates.upsert_document(&rate).by(Rate::by_id(number("2"))).await;
+    let other = rates.upsert_document(&rate).by(Rate::by_percent(number("2"))).await;
     fails(other, ErrorKind::InvalidInput);
     assert_eq!(rates.count(Filter::all()).await?, 1);
     Ok(())

@@ -125,10 +125,7 @@ async fn an_update_needs_the_variant_of_its_field(db: Database) -> Result<()> {
         accounts.update_one(Account::by_email("ada@x"), grant.clone()).await,
         ErrorKind::PreconditionFailed,
     );
-    assert!(
-        error.to_string().contains("not of the variant `bot`, so it has no `scopes`"),
-        "{error}"
-    );
+    assert!(error.to_string().contains("the document to be of the variant `bot`"), "{error}");
     fails(accounts.update_many(Filter::all(), grant.clone()).await, ErrorKind::PreconditionFailed);
     assert_eq!(stored(&accounts).await?, before);
     assert_eq!(accounts.update_one(Account::by_token("none"), grant.clone()).await?.matched, 0);

@@ -3,7 +3,7 @@
 use bson::oid::ObjectId;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
 
-use super::{Failure, Result};
+use super::{Failure, Key, Result};
 
 /// The rest of a `Deserializer`, which ignores every hint.
 macro_rules! without_hints {
@@ -55,7 +55,7 @@ impl<'de> MapAccess<'de> for Entry {
     type Error = Failure;
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
-        self.0.take().map(|name| seed.deserialize(Part::Name(name))).transpose()
+        self.0.take().map(|name| seed.deserialize(Key(Part::Name(name)))).transpose()
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value> {
@@ -76,8 +76,8 @@ impl<'de> MapAccess<'de> for Date {
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
         match self {
-            Self::Outer(_) => seed.deserialize(Part::Name("$date")).map(Some),
-            Self::Inner(_) => seed.deserialize(Part::Name("$numberLong")).map(Some),
+            Self::Outer(_) => seed.deserialize(Key(Part::Name("$date"))).map(Some),
+            Self::Inner(_) => seed.deserialize(Key(Part::Name("$numberLong"))).map(Some),
             Self::Read => Ok(None),
         }
     }

@@ -11,7 +11,7 @@ use serde::de::{
     DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
-use crate::value::raw;
+use crate::value::{keys::WithKeys, raw};
 
 const NAMES: [&str; 6] = ["a", "ab", "", "é", "$oid", "a\0\u{1}"];
 
@@ -159,7 +159,8 @@ fn makes_the_calls_that_bson_makes_or_declines() {
         }
         let (ours, theirs) = (Probe::new(seed), Probe::new(seed));
         if super::decode(&ours, &bytes).is_some() {
-            let result = RawDeserializer::new(&bytes).and_then(|from| theirs.deserialize(from));
+            let result =
+                RawDeserializer::new(&bytes).and_then(|from| theirs.deserialize(WithKeys(from)));
             assert!(result.is_ok(), "seed {seed}: {result:?}");
             assert_eq!(ours.0.into_inner().1, theirs.0.into_inner().1, "seed {seed}");
             decoded += 1;
