@@ -270,8 +270,8 @@ impl<'de, 'a> EnumAccess<'de> for Fields<'de, 'a> {
         mut self,
         seed: V,
     ) -> Result<(V::Value, Self::Variant)> {
-        let variant = self.next_key_seed(seed)?.ok_or_else(|| decline(self.declined))?;
-        Ok((variant, self.value()?))
+        let name = self.advance()?.ok_or_else(|| decline(self.declined))?;
+        Ok((seed.deserialize(BorrowedStrDeserializer::new(name))?, self.value()?))
     }
 }
 
