@@ -2,14 +2,16 @@
 
 use std::{fs, path::Path};
 
-const LAYERS: [&str; 12] = [
+const LAYERS: [&str; 14] = [
     "logic",
+    "sphere",
     "error",
     "value",
     "backend",
     "shape",
     "check",
     "query",
+    "geo",
     "model",
     "database",
     "table",

@@ -15,6 +15,7 @@ pub mod backend;
 mod check;
 mod database;
 mod error;
+pub mod geo;
 #[cfg(test)]
 mod layers;
 #[allow(missing_docs, reason = "applications never name these types")]
@@ -24,6 +25,8 @@ mod query;
 mod repository;
 #[allow(missing_docs, reason = "applications never name these types")]
 mod shape;
+#[allow(missing_docs, reason = "applications never name these types")]
+mod sphere;
 mod table;
 mod value;
 
@@ -33,16 +36,17 @@ pub use check::{Numeric, Operand, Ordered, Text};
 pub use database::{Counter, Database};
 pub use error::{Error, ErrorKind, Result};
 pub use model::{
-    Embedded, Model, New, Projection, Ref, Replaceable, Tenanted, Unprotected, Versioned, Watched,
+    Embedded, Model, New, Projection, Ref, Replaceable, Searchable, Tenanted, Unprotected,
+    Versioned, Watched,
 };
 pub use query::{
     Collation, Expr, Expression, Field, Filter, IntoFilter, IntoKey, IntoSort, IntoVariant, Key,
     Patch, Push, Sort, Update, Variant, element,
 };
 pub use repository::{
-    BulkOutcome, Change, Changes, Deleted, Event, Gaps, Group, Joined, Modification, Page,
-    PageCursor, Project, Raw, RawUpdate, Repository, ResumeToken, Stream, Tenants, Updated,
-    Upserted, Window, left, right,
+    BulkOutcome, Change, Changes, Deleted, Event, Gaps, Group, Joined, Modification, Near, Page,
+    PageCursor, Project, Raw, RawUpdate, Repository, ResumeToken, Scored, Series, Stream, Tenants,
+    Updated, Upserted, Window, left, right,
 };
 #[cfg(feature = "decimal")]
 pub use shape::with::decimal;
@@ -61,6 +65,7 @@ pub mod marker {
         Any, At, Dot, Element, Entry, Filterable, Filtered, InEnum, Inside, Itself, Path,
         Positional, Side, Snapshot,
     };
+    pub use crate::repository::{ByDistance, ByScore};
 }
 
 /// The builders that calls return. Options are chained on them, and `.await` runs them.
@@ -70,8 +75,9 @@ pub mod action {
         database::CounterCall,
         repository::{
             Aggregate, Bulk, Count, Create, DeleteMany, DeleteOne, Distinct, Exists, Find, FindOne,
-            FindOneAnd, FindPage, InsertMany, InsertOne, Load, Modify, RawAggregate, RawFindOneAnd,
-            RawWrite, ReplaceOne, Save, UpdateMany, UpdateOne, Upsert, UpsertDocument, Watch,
+            FindOneAnd, FindPage, InsertMany, InsertOne, Load, Modify, Ranking, RankingPage,
+            RawAggregate, RawFindOneAnd, RawWrite, ReplaceOne, Save, UpdateMany, UpdateOne, Upsert,
+            UpsertDocument, Watch,
         },
     };
 }

@@ -8,7 +8,7 @@ pub use crate::{
     check::*,
     model::{
         Declaration, EmbeddedStruct, IdField, Identified, ImplicitId, IndexDeclaration, IndexPart,
-        key_by_id,
+        Located, Nesting, Row, key_by_id,
     },
     query::{Part, Patching, PlainPart, Route, patched},
     shape::*,

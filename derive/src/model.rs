@@ -32,6 +32,7 @@ pub struct Model {
     pub skips_variants: bool,
     /// The fields that are stored. Each has a constant, which several variants can share.
     pub fields: Vec<Field>,
+    pub storage: Option<(Span, Storage)>,
     pub indexes: Vec<Index>,
     pub invariants: Vec<(Ident, Expr)>,
     pub shard_key: Vec<ShardPart>,
@@ -150,6 +151,13 @@ pub enum Order {
     Date,
 }
 
+/// The kind of a collection that is not plain.
+pub enum Storage {
+    Capped { bytes: u64, documents: Option<u64> },
+    Clustered,
+    TimeSeries { time: Ident, meta: Option<Ident>, granularity: String, ttl_seconds: Option<u64> },
+}
+
 pub struct Index {
     pub span: Span,
     pub unique: bool,
@@ -158,13 +166,26 @@ pub struct Index {
     pub partial: Option<Expr>,
     pub collation: Option<Expr>,
     pub ttl_seconds: Option<u64>,
+    /// `sparse`, `hidden` and `language`, each with its value.
+    pub settings: Vec<(Ident, syn::Lit)>,
     /// The variants that it covers. With none, that is every document.
     pub variants: Vec<usize>,
 }
 
 pub struct IndexPart {
     pub target: Target,
-    pub descending: bool,
+    pub kind: PartKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PartKind {
+    Ascending,
+    Descending,
+    Hashed,
+    Wildcard,
+    /// With its weight.
+    Text(i32),
+    Geo,
 }
 
 pub enum Target {
@@ -340,7 +361,26 @@ impl Variant {
 impl Index {
     pub fn new(span: Span, unique: bool, parts: Vec<IndexPart>) -> Self {
         let (name, partial, collation, ttl_seconds) = (None, None, None, None);
-        Self { span, unique, parts, name, partial, collation, ttl_seconds, variants: Vec::new() }
+        Self {
+            span,
+            unique,
+            parts,
+            name,
+            partial,
+            collation,
+            ttl_seconds,
+            settings: Vec::new(),
+            variants: Vec::new(),
+        }
+    }
+
+    pub fn has_text(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part.kind, PartKind::Text(_)))
+    }
+
+    /// Whether `search` or `near` reads it.
+    pub fn is_searched(&self) -> bool {
+        self.has_text() || self.parts.iter().any(|part| part.kind == PartKind::Geo)
     }
 }
 

@@ -29,6 +29,7 @@ mod references;
 mod replica_set_watch;
 mod reports;
 mod schema;
+mod search;
 mod sharding;
 mod streams;
 mod tenant_expressions;

@@ -2,12 +2,12 @@ use std::time::Duration;
 
 use atomdoc::{
     Result, SchemaChange, SchemaPlan,
-    backend::{Index, Intent, Operation, Reply, Request, Settings},
+    backend::{Index, Operation, Settings},
     bson::{RawDocumentBuf, doc, rawdoc},
     prelude::*,
 };
 
-use crate::support::{fails, in_parallel};
+use crate::support::{fails, in_parallel, run};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Document)]
 #[document(collection = "stock")]
@@ -67,14 +67,6 @@ fn breaks<T>(result: Result<T>, rule: &str) {
     let error = fails(result, ErrorKind::Invariant);
     assert_eq!(error.rule(), Some(rule));
     assert!(error.to_string().contains(&format!("the invariant `{rule}`")), "{error}");
-}
-
-/// Does what another tool would.
-async fn run(db: &Database, collection: &str, operation: Operation) -> Result<Reply> {
-    let (operation, options) = (&operation, &Default::default());
-    let request =
-        Request { collection, operation, options, transaction: None, intent: Intent::Other };
-    db.backend().execute(request).await
 }
 
 async fn create_indexes(db: &Database, indexes: impl IntoIterator<Item = Index>) -> Result<()> {

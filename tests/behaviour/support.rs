@@ -1,5 +1,6 @@
 use atomdoc::{
     Database, Error, ErrorKind, Model, Repository, Result,
+    backend::{Intent, Operation, Reply, Request},
     bson::{Document, doc},
 };
 
@@ -36,4 +37,12 @@ where
     let repository = db.repository::<D>().await?;
     repository.raw().insert_many(documents).await?;
     Ok(repository)
+}
+
+/// Does what another tool would.
+pub async fn run(db: &Database, collection: &str, operation: Operation) -> Result<Reply> {
+    let (operation, options) = (&operation, &Default::default());
+    let request =
+        Request { collection, operation, options, transaction: None, intent: Intent::Other };
+    db.backend().execute(request).await
 }

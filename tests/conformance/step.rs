@@ -95,6 +95,7 @@ fn find(args: &Document) -> Find {
         projection: part(args, "projection"),
         skip: count("skip").unwrap_or(0),
         limit: count("limit").filter(|limit| *limit > 0),
+        ..Find::default()
     }
 }
 
@@ -140,6 +141,7 @@ pub fn index(args: &Document) -> Index {
         partial: part(args, "partialFilterExpression"),
         collation: part(args, "collation"),
         expire_after: None,
+        options: part(args, "options").unwrap_or_default(),
     }
 }
 

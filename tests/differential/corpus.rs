@@ -130,6 +130,7 @@ fn index(index: &Index) -> Document {
         "sparse": index.sparse,
         "partialFilterExpression": part(&index.partial),
         "collation": part(&index.collation),
+        "options": (!index.options.is_empty()).then(|| value(index.options.clone())),
     }])
 }
 

@@ -21,6 +21,7 @@ mod raw;
 #[allow(dead_code, reason = "shared with the conformance runner")]
 #[path = "../conformance/replay.rs"]
 mod replay;
+mod searches;
 #[path = "../conformance/step.rs"]
 mod step;
 mod twin;
@@ -52,6 +53,12 @@ fn raw_operations() {
 #[ignore = "needs a server"]
 fn typed_operations() {
     run::<typed::Typed>("typed");
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn searches_and_reports() {
+    run::<searches::Searches>("searches");
 }
 
 /// The choices for one sequence.

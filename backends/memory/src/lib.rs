@@ -3,7 +3,7 @@
 //! Its layers, each of which knows only those before it:
 //!
 //! 1. `current` holds the deadline of the running operation, and `values` reads, builds and orders
-//!    BSON.
+//!    BSON. `geo` reads places from it, and `text` words.
 //! 2. `expression`, `query`, `pipeline` and `update` are MongoDB's query language.
 //! 3. `storage` keeps documents and indexes, and chooses among the indexes.
 //! 4. `transactions` decides who sees and who may write what.
@@ -11,12 +11,14 @@
 
 mod current;
 mod expression;
+mod geo;
 mod memory;
 mod operations;
 mod pipeline;
 mod query;
 mod session;
 mod storage;
+mod text;
 mod transactions;
 mod update;
 mod values;

@@ -10,7 +10,7 @@ use mongodb::{
 
 use crate::{
     call::{Call, OwnedCall},
-    command::documents,
+    command::{documents, number},
     errors::{Effect, describe_driver_error},
     task::Caller,
     transaction::Lease,
@@ -48,7 +48,12 @@ pub async fn open(
     member: Option<SelectionCriteria>,
 ) -> Result<mongodb::error::Result<Opened>> {
     let (database, mut lease) = (call.target(call.database().name()), call.lease().await?);
+    let batch_size =
+        number(&command, "batchSize").and_then(|it| u32::try_from(it).ok()).filter(|it| *it > 0);
     let mut action = database.run_raw_cursor_command(command);
+    if let Some(size) = batch_size {
+        action = action.batch_size(size);
+    }
     if let Some(member) = member {
         action = action.selection_criteria(member);
     }

@@ -57,6 +57,7 @@ struct Shared {
     has_connected: bool,
     is_closed: AtomicBool,
     combiners: Combiners,
+    capped_turn: tokio::sync::Mutex<()>,
 }
 
 impl MongoDb {
@@ -80,8 +81,15 @@ impl MongoDb {
     }
 
     fn assemble(client: Arc<Client>, database: mongodb::Database, has_connected: bool) -> Self {
-        let (is_closed, combiners) = Default::default();
-        Self(Arc::new(Shared { database, client, has_connected, is_closed, combiners }))
+        let (is_closed, combiners, capped_turn) = Default::default();
+        Self(Arc::new(Shared {
+            database,
+            client,
+            has_connected,
+            is_closed,
+            combiners,
+            capped_turn,
+        }))
     }
 
     fn database(&self) -> &mongodb::Database {

@@ -72,6 +72,12 @@ fn find_command(call: Call<'_>, find: &Find) -> RawDocumentBuf {
     if let Some(limit) = find.limit {
         command.append(cstr!("limit"), long(limit));
     }
+    if let Some(name) = &find.hint {
+        command.append(cstr!("hint"), name.as_str());
+    }
+    if let Some(size) = find.batch_size {
+        command.append(cstr!("batchSize"), i64::from(size));
+    }
     command
 }
 
@@ -114,11 +120,12 @@ pub fn aggregate_command(
 }
 
 pub async fn explain(call: Call<'_>, find: &Find) -> Result<Plan> {
-    let command = rawdoc! { "explain": find_command(call, find), "verbosity": "queryPlanner" };
-    let mut indexes = Vec::new();
+    let command = rawdoc! { "explain": find_command(call, find), "verbosity": "executionStats" };
+    let (mut indexes, mut counts) = (Vec::new(), None);
     let reply = ask(call, command).await?;
     let mut stages = vec![&*reply];
     while let Some(stage) = stages.pop() {
+        counts = counts.or(stage.get_document("executionStats").ok());
         if let Some(index) = index_of(stage).filter(|index| !indexes.contains(index)) {
             indexes.push(index);
         }
@@ -132,7 +139,12 @@ pub async fn explain(call: Call<'_>, find: &Find) -> Result<Plan> {
             }
         }
     }
-    Ok(Plan::new(indexes.into_iter().map(str::to_owned).collect()))
+    let count = |name| counts.and_then(|counts| number(counts, name)).unwrap_or(0);
+    let mut plan = Plan::new(indexes.into_iter().map(str::to_owned).collect());
+    (plan.keys_examined, plan.documents_examined) =
+        (count("totalKeysExamined"), count("totalDocsExamined"));
+    plan.returned = count("nReturned");
+    Ok(plan)
 }
 
 /// The fields that lead through the chosen plan. Others hold rejected plans, or users' values.

@@ -12,12 +12,29 @@ use crate::{
 
 /// Runs an operation as a request of its own.
 pub async fn execute_alone(call: Call<'_>, operation: &Operation) -> Result<Reply> {
-    let is_final = call.session.is_none() || *operation == Operation::Commit;
-    let effect =
-        if operation.is_write() && is_final { Effect::Write(Sent::Once) } else { Effect::Read };
-    let (owned, operation) = (call.to_owned(), operation.clone());
+    let (effect, owned, operation) = (effect(call, operation), call.to_owned(), operation.clone());
     let work = async move |caller| run(owned.borrow(), &operation, &caller).await;
     call.client().tasks.run(effect, work).await
+}
+
+/// As [`execute_alone`], once the database's earlier writes to capped collections have ended.
+pub async fn execute_in_turn(call: Call<'_>, operation: &Operation) -> Result<Reply> {
+    let (effect, owned, operation) = (effect(call, operation), call.to_owned(), operation.clone());
+    let work = async move |caller: Caller| {
+        let call = owned.borrow();
+        let _turn = tokio::select! {
+            biased;
+            turn = call.backend.0.capped_turn.lock() => turn,
+            error = caller.lost() => return Err(error),
+        };
+        run(call, &operation, &caller).await
+    };
+    call.client().tasks.run(effect, work).await
+}
+
+fn effect(call: Call<'_>, operation: &Operation) -> Effect {
+    let is_final = call.session.is_none() || *operation == Operation::Commit;
+    if operation.is_write() && is_final { Effect::Write(Sent::Once) } else { Effect::Read }
 }
 
 /// Runs an operation until it ends or its caller is lost.

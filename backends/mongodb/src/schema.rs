@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use atomdoc_core::{
     Error, ErrorKind, Result,
-    backend::{Description, Index, Settings},
+    backend::{CollectionKind, Description, Index, Settings},
 };
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf, raw::cstr, rawdoc};
 
@@ -40,6 +40,7 @@ pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
         validator: validator.clone().filter(|_| is_enforced),
         change_images: images.is_some_and(|images| flag(&images, "enabled")),
         shard_key: shard_key(call).await?,
+        kind: options.map(kind).unwrap_or_default(),
     };
     let indexes = built.iter().map(|index| stored_index(index)).collect();
     let mut description = Description::new(indexes, settings);
@@ -95,6 +96,48 @@ fn enforces_validator(options: &RawDocument) -> bool {
     strict && refuses
 }
 
+fn kind(options: &RawDocument) -> CollectionKind {
+    if let Ok(series) = options.get_document("timeseries") {
+        let text = |name| series.get_str(name).ok().map(str::to_owned);
+        CollectionKind::TimeSeries {
+            time: text("timeField").unwrap_or_default(),
+            meta: text("metaField"),
+            granularity: text("granularity").unwrap_or_default(),
+            expire_after: number(options, "expireAfterSeconds").map(Duration::from_secs),
+        }
+    } else if flag(options, "capped") {
+        let documents = number(options, "max").filter(|most| (1..i32::MAX as u64).contains(most));
+        CollectionKind::Capped { bytes: number(options, "size").unwrap_or(0), documents }
+    } else if field(options, "clusteredIndex").is_some() {
+        CollectionKind::Clustered
+    } else {
+        CollectionKind::Plain
+    }
+}
+
+fn append_kind(command: &mut RawDocumentBuf, kind: &CollectionKind) {
+    let mut number = |name, number: Option<u64>| number.map(|it| command.append(name, long(it)));
+    match kind {
+        CollectionKind::Capped { bytes, documents } => {
+            number(cstr!("size"), Some(*bytes));
+            number(cstr!("max"), *documents);
+            command.append(cstr!("capped"), true);
+        }
+        CollectionKind::Clustered => {
+            command
+                .append(cstr!("clusteredIndex"), rawdoc! { "key": { "_id": 1 }, "unique": true });
+        }
+        CollectionKind::TimeSeries { time, meta, granularity, expire_after } => {
+            number(cstr!("expireAfterSeconds"), expire_after.map(|it| it.as_secs()));
+            let mut series =
+                rawdoc! { "timeField": time.as_str(), "granularity": granularity.as_str() };
+            meta.iter().for_each(|meta| series.append(cstr!("metaField"), meta.as_str()));
+            command.append(cstr!("timeseries"), series);
+        }
+        _ => {}
+    }
+}
+
 fn stored_index(index: &RawDocument) -> Index {
     let index = index.get_document("spec").unwrap_or(index);
     let is_simple =
@@ -107,7 +150,24 @@ fn stored_index(index: &RawDocument) -> Index {
         partial: part(index, "partialFilterExpression"),
         collation: part(index, "collation").filter(|collation| !is_simple(collation)),
         expire_after: number(index, "expireAfterSeconds").map(Duration::from_secs),
+        options: other_options(index),
     }
+}
+
+/// Those that say what an index does, and that [`Index`] has no field for.
+fn other_options(index: &RawDocument) -> RawDocumentBuf {
+    const NAMES: &str =
+        "weights default_language language_override wildcardProjection bits min max";
+    let mut options = RawDocumentBuf::new();
+    for (name, value) in index.iter().flatten() {
+        if NAMES.split(' ').any(|it| it == name.as_str()) {
+            options.append(name, value);
+        }
+    }
+    if flag(index, "hidden") {
+        options.append(cstr!("hidden"), true);
+    }
+    options
 }
 
 /// `None` also for a user who may not read the cluster's catalog, where alone the key is kept.
@@ -132,6 +192,7 @@ async fn shard_key(call: Call<'_>) -> Result<Option<RawDocumentBuf>> {
 pub async fn create(call: Call<'_>, settings: &Settings) -> Result<()> {
     let mut command = rawdoc! { "create": call.collection };
     append_some(&mut command, cstr!("validator"), &settings.validator);
+    append_kind(&mut command, &settings.kind);
     if settings.change_images {
         command.append(cstr!("changeStreamPreAndPostImages"), rawdoc! { "enabled": true });
     }
@@ -178,6 +239,7 @@ pub async fn create_index(call: Call<'_>, index: &Index) -> Result<()> {
     if let Some(lifetime) = index.expire_after {
         spec.append(cstr!("expireAfterSeconds"), long(lifetime.as_secs()));
     }
+    index.options.iter().flatten().for_each(|(name, value)| spec.append(name, value));
     call.write(rawdoc! { "createIndexes": call.collection, "indexes": [spec] }).await.map(drop)
 }
 

@@ -1,8 +1,8 @@
 use std::{marker::PhantomData, sync::Arc};
 
-use super::{SchemaChange, SchemaPlan};
+use super::{SchemaChange, SchemaPlan, schema::keeps_promises};
 use crate::{
-    backend::Options,
+    backend::{CollectionKind, Options},
     database::Database,
     error::{Error, ErrorKind, Result},
     model::{Model, Opened, Schema},
@@ -80,6 +80,7 @@ impl Table {
             return Err(Error::new(ErrorKind::Schema, message));
         }
         plan.schema.stored_indexes = plan.stored_indexes();
+        plan.schema.kind = plan.stored_kind();
         plan.schema.routing_key = plan.routing_key();
         let table = Self {
             database: plan.database,
@@ -99,11 +100,12 @@ impl Table {
 fn blocks(change: &SchemaChange, schema: &Schema) -> bool {
     match change {
         SchemaChange::DropIndex(_) | SchemaChange::DropValidatorClause(_) => false,
-        SchemaChange::ReplaceIndex { stored, declared } => {
-            declared.unique || declared.expire_after != stored.expire_after
-        }
+        SchemaChange::ReplaceIndex { stored, declared } => !keeps_promises(stored, declared),
         SchemaChange::CreateCollection => {
-            !schema.invariants.is_empty() || schema.watch || schema.shard_key.is_some()
+            !schema.invariants.is_empty()
+                || schema.watch
+                || schema.shard_key.is_some()
+                || schema.kind != CollectionKind::Plain
         }
         _ => true,
     }

@@ -15,7 +15,9 @@ pub use async_trait::async_trait;
 pub use environment::{Environment, System};
 pub use limits::check_write_size;
 pub(crate) use operation::IMAGES;
-pub use operation::{Change, Find, FindAndModify, Index, Operation, Query, Settings, Write};
+pub use operation::{
+    Change, CollectionKind, Find, FindAndModify, Index, Operation, Query, Settings, Write,
+};
 pub use options::{Combining, Options, ReadConcern, ReadPreference, WriteConcern};
 pub use reply::{Cursor, Description, Plan, Reply};
 
@@ -26,6 +28,12 @@ pub use crate::{
         MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, MAX_DOCUMENT_BYTES, MAX_STORED_DEPTH, check_bson,
     },
 };
+
+/// The geometry that the memory backend shares with [`geo`](crate::geo).
+#[doc(hidden)]
+pub mod sphere {
+    pub use crate::sphere::*;
+}
 
 /// One database, in memory or on a server. Implement it to add a store, or to wrap one.
 #[async_trait]
@@ -80,6 +88,9 @@ pub enum Intent {
     /// A find-and-modify that upserts `{_id: name}` with `{$inc: {field: n}}`, where `n` is a
     /// positive long, and returns the document afterwards. Only that field of it is read.
     Draw,
+    /// A write to a capped collection. After two that overlap, MongoDB 8.3 can keep old documents
+    /// and delete new ones, so a backend sends them one at a time.
+    CappedWrite,
 }
 
 /// A backend's state for one transaction. Dropping the last clone before a commit rolls back.

@@ -178,11 +178,15 @@ pub struct Find {
     pub skip: u64,
     /// How many at most. `Some(0)` is never sent.
     pub limit: Option<u64>,
+    /// The name of the index to read.
+    pub hint: Option<String>,
+    /// How many documents each reply has at most.
+    pub batch_size: Option<u32>,
 }
 
 impl From<Query> for Find {
     fn from(query: Query) -> Self {
-        Self { query, projection: None, skip: 0, limit: None }
+        Self { query, projection: None, skip: 0, limit: None, hint: None, batch_size: None }
     }
 }
 
@@ -265,6 +269,8 @@ pub struct Index {
     pub collation: Option<RawDocumentBuf>,
     /// How long after the indexed date a document is deleted, in whole seconds.
     pub expire_after: Option<Duration>,
+    /// Its other options under MongoDB's names, such as `hidden` and the `weights` of a text index.
+    pub options: RawDocumentBuf,
 }
 
 /// What a collection is set up with, apart from its indexes.
@@ -277,4 +283,35 @@ pub struct Settings {
     pub change_images: bool,
     /// The key that spreads documents over shards. It has no effect outside a sharded cluster.
     pub shard_key: Option<RawDocumentBuf>,
+    /// It is fixed when the collection is created.
+    pub kind: CollectionKind,
+}
+
+/// How a collection keeps its documents.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub enum CollectionKind {
+    /// In the usual way.
+    #[default]
+    Plain,
+    /// An insert deletes the oldest documents until the rest are within both limits.
+    Capped {
+        /// Of all its documents together.
+        bytes: u64,
+        /// How many it has at most.
+        documents: Option<u64>,
+    },
+    /// In the order of their `_id`s, which then need no index of their own.
+    Clustered,
+    /// As measurements, packed together by their source and their time.
+    TimeSeries {
+        /// The field that has the time.
+        time: String,
+        /// The field that says what was measured.
+        meta: Option<String>,
+        /// `seconds`, `minutes` or `hours`.
+        granularity: String,
+        /// How long after its time a measurement is deleted, in whole seconds.
+        expire_after: Option<Duration>,
+    },
 }

@@ -22,7 +22,7 @@ pub enum Reply {
     Values(Vec<RawBson>),
     /// What a batch of writes did.
     Written(WriteReport),
-    /// How a query would run.
+    /// How a query ran. The counts of two backends can differ by a few.
     Plan(Plan),
     /// A collection, or `None` if it does not exist.
     Description(Option<Description>),
@@ -102,12 +102,18 @@ impl fmt::Debug for Cursor {
 pub struct Plan {
     /// The names of the indexes that serve it. Empty if it scans the collection.
     pub indexes: Vec<String>,
+    /// How many entries of those indexes it read.
+    pub keys_examined: u64,
+    /// How many documents it read.
+    pub documents_examined: u64,
+    /// How many documents it gave.
+    pub returned: u64,
 }
 
 impl Plan {
     /// A plan that uses these indexes.
     pub fn new(indexes: Vec<String>) -> Self {
-        Self { indexes }
+        Self { indexes, ..Self::default() }
     }
 }
 

@@ -35,6 +35,24 @@ pub trait IsText<F> {}
 #[diagnostic::do_not_recommend]
 impl<T: Text, F> IsText<F> for T {}
 
+#[diagnostic::on_unimplemented(
+    message = "`{F}` is a `{Self}`, so a text index would find no words in it",
+    note = "it takes text and lists of text; for a newtype, add `impl atomdoc::Text for YourType {{}}`"
+)]
+pub trait HasWords<F> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Text, F> HasWords<F> for T {}
+
+macro_rules! words_in {
+    ($($list:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: Text, F> HasWords<F> for $list {}
+    )*};
+}
+
+words_in!(Vec<T>, Option<Vec<T>>, VecDeque<T>, BTreeSet<T>, HashSet<T>, IndexSet<T>);
+
 macro_rules! mark {
     ($kind:ident: $($type:ty),*) => { $(impl $kind for $type {})* };
 }

@@ -7,8 +7,8 @@ use tracing::Instrument;
 use super::{Database, Joinable, attempt::Unsent, trace};
 use crate::{
     backend::{
-        Environment, Find, Intent, Operation, Options, Query, ReadConcern, ReadPreference, Reply,
-        Request, Settings, Transaction, WriteConcern,
+        CollectionKind, Environment, Find, Intent, Operation, Options, Query, ReadConcern,
+        ReadPreference, Reply, Request, Settings, Transaction, WriteConcern,
     },
     error::{Error, ErrorKind, Result},
     model::Schema,
@@ -130,6 +130,9 @@ impl<'a> Call<'a> {
         transaction: Option<&Transaction>,
     ) -> Result<Reply> {
         self.check_options(operation, transaction.is_some())?;
+        let is_capped =
+            self.schema.is_some_and(|it| matches!(it.kind, CollectionKind::Capped { .. }));
+        let intent = if is_capped && operation.is_write() { Intent::CappedWrite } else { intent };
         let request = Request {
             collection: self.collection,
             operation,

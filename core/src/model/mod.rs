@@ -9,6 +9,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 pub use id::{IdField, ImplicitId, key_by_id};
+pub(crate) use index::can_be_declared;
 pub use index::{IndexDeclaration, IndexPart};
 pub use reference::{Identified, Ref, Refers};
 pub use schema::Declaration;
@@ -17,7 +18,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     check::{
-        AllProvided, AllReplaceable, And, Bool, EnforcedKey, HasOperator, KeyFields, No,
+        AllProvided, AllReplaceable, And, Bool, Dot, EnforcedKey, HasOperator, KeyFields, No,
         NothingOnStored, Start, State, Unwritten, Written,
     },
     error::{Error, Result},
@@ -108,17 +109,24 @@ impl<D: Model<Protected: AllReplaceable>> Replaceable for D {}
 /// A struct with named fields that derives `Embedded`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a struct with named fields that derives `Embedded`",
-    note = "the row of a pipeline, and what a newtype variant of a document holds, must be one"
+    note = "what a newtype variant of a document holds must be one"
 )]
 #[doc(hidden)]
 pub trait EmbeddedStruct {
-    /// The fields that a pipeline's stage must give a value.
-    type Fields;
     type IdField: IdField;
 }
 
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a struct with named fields that derives `Embedded` or `Document`",
+    note = "the row of a pipeline must be one"
+)]
+#[doc(hidden)]
+pub trait Row {
+    /// Those that have no default.
+    type Fields;
+}
+
 impl<T: EmbeddedStruct> EmbeddedStruct for Box<T> {
-    type Fields = T::Fields;
     type IdField = T::IdField;
 }
 
@@ -162,6 +170,27 @@ pub trait Tenanted: Model {
     note = "add `#[document(watch)]` to the struct"
 )]
 pub trait Watched: Model {}
+
+/// A document type with a text index, and so with [`search`](crate::Repository::search).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no text index, so it cannot be searched",
+    note = "add one to the struct, as in `#[document(index(text(title, body)))]`"
+)]
+pub trait Searchable: Model {}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no geo index, which `near` needs",
+    note = "add one to the struct, as in `#[document(index(geo(location)))]`"
+)]
+#[doc(hidden)]
+pub trait Located<D> {}
+
+/// A document type with a geo index on a nested path.
+#[doc(hidden)]
+pub trait Nesting {}
+
+#[diagnostic::do_not_recommend]
+impl<D: Nesting, P, C> Located<D> for Dot<P, C> {}
 
 /// A `D` without the fields that the library keeps, for [`create`](crate::Repository::create).
 /// The derive emits one, such as `NewUser` for `User`, if there are such fields, or if the type is

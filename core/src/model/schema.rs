@@ -5,9 +5,10 @@ use parking_lot::Mutex;
 
 use super::{ImplicitId, IndexDeclaration, IndexPart, Model};
 use crate::{
-    backend::{Index, Settings},
+    backend::{CollectionKind, Index, Settings},
+    check::{Path, StoresDate},
     error::{Error, Result},
-    query::{Exact, IntoFilter, Node, format1, without_conversions},
+    query::{Exact, Field, IntoFilter, Node, format1, without_conversions},
     shape::{FieldInfo, FieldRole, Scalar, Shape, StructInfo, Variants},
     value::raw,
 };
@@ -23,9 +24,24 @@ pub struct Declaration {
     pub counter: Option<&'static str>,
     pub counts_per_tenant: bool,
     pub watch: bool,
+    pub kind: CollectionKind,
 }
 
 impl Declaration {
+    pub fn time_series<D, V, M: Path<Order: StoresDate<V, M>>>(
+        time: Field<D, V, M>,
+        meta: Option<&str>,
+        granularity: &str,
+        ttl_seconds: Option<u64>,
+    ) -> CollectionKind {
+        CollectionKind::TimeSeries {
+            time: time.to_string(),
+            meta: meta.map(str::to_owned),
+            granularity: granularity.to_owned(),
+            expire_after: ttl_seconds.map(std::time::Duration::from_secs),
+        }
+    }
+
     pub fn invariant<D>(name: &'static str, filter: impl IntoFilter<D>) -> (&'static str, Node) {
         (name, filter.into_filter().selection.into_node())
     }
@@ -106,6 +122,7 @@ pub(crate) struct Schema {
     pub(crate) counter: Option<&'static str>,
     pub(crate) counts_per_tenant: bool,
     pub(crate) watch: bool,
+    pub(crate) kind: CollectionKind,
     /// The encoded tenants whose counters have been moved past their stored numbers since opening.
     pub(crate) caught_up: Mutex<HashSet<Vec<u8>>>,
     /// Set once the collection of older `once` ids is known to have its index.
@@ -155,6 +172,7 @@ impl Schema {
             counter: declared.counter,
             counts_per_tenant: declared.counts_per_tenant,
             watch: declared.watch,
+            kind: declared.kind,
             ..Self::default()
         })
     }

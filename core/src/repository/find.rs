@@ -55,6 +55,7 @@ impl<D> Repository<D> {
             order: Order::default(),
             skip: 0,
             limit: None,
+            access: Access::default(),
             reader,
             kind: Kind::Typed,
         }
@@ -70,8 +71,17 @@ pub struct Find<D, T> {
     pub(super) order: Order,
     pub(super) skip: u64,
     pub(super) limit: Option<u64>,
+    pub(super) access: Access,
     pub(super) reader: Reader<T>,
     pub(super) kind: Kind,
+}
+
+/// How the server is to go about a find.
+#[derive(Default)]
+pub(super) struct Access {
+    /// The name of a stored index.
+    pub(super) hint: Option<Result<String>>,
+    batch_size: Option<u32>,
 }
 
 /// What a find promises beyond MongoDB's own answer.
@@ -104,10 +114,24 @@ impl<D, T> Find<D, T> {
         Self { limit: Some(limit), ..self }
     }
 
+    /// Reads the declared index that has these fields, in place of the one that MongoDB would choose.
+    ///
+    /// An index that leaves documents out is refused, so a hint never changes the answer.
+    pub fn hint(mut self, index: impl IntoSort<D>) -> Self {
+        self.access.hint = Some(self.repository.table.index_with(&index.into_sort().order));
+        self
+    }
+
+    /// Fetches at most this many documents at a time. Zero leaves that to the server.
+    pub fn batch_size(mut self, documents: u32) -> Self {
+        self.access.batch_size = Some(documents).filter(|it| *it > 0);
+        self
+    }
+
     /// Reads only the fields of a projection.
     #[doc(alias = "$project")]
     pub fn select<P: Projection<D>>(self) -> Find<D, P> {
-        let Self { repository, options, selection, order, skip, limit, kind, .. } = self;
+        let Self { repository, options, selection, order, skip, limit, access, kind, .. } = self;
         Find {
             repository,
             options,
@@ -115,6 +139,7 @@ impl<D, T> Find<D, T> {
             order,
             skip,
             limit,
+            access,
             reader: Reader::projected(),
             kind,
         }
@@ -149,7 +174,7 @@ impl<D, T> Find<D, T> {
         Ok(Stream::new(cursor, self.reader.decode, call.joined))
     }
 
-    /// Says which indexes would serve the query, without running it.
+    /// Runs the query, and says which indexes served it and how much it read.
     pub async fn explain(mut self) -> Result<Plan> {
         self.limit = self.limit.filter(|limit| *limit > 0);
         let call = self.repository.table.call(self.options).outside();
@@ -171,10 +196,13 @@ impl<D, T> Find<D, T> {
         query.sort = match self.kind {
             Kind::Raw => self.order.render()?,
             _ if computed.is_some() => None,
+            _ if self.access.hint.is_some() => self.order.render_with_id()?,
             _ => table.sort(&self.order, &query)?,
         };
         let (skip, limit) = (self.skip.min(MOST), self.limit.map(|limit| limit.min(MOST)));
-        let find = backend::Find { query, projection: self.reader.projection.clone(), skip, limit };
+        let (hint, batch_size) = (self.access.hint.clone().transpose()?, self.access.batch_size);
+        let projection = self.reader.projection.clone();
+        let find = backend::Find { query, projection, skip, limit, hint, batch_size };
         Ok(Some((find, computed)).filter(|_| limit != Some(0)))
     }
 

@@ -12,8 +12,10 @@ mod insert;
 mod load;
 mod outcome;
 mod page;
+mod ranking;
 mod raw;
 mod save;
+mod series;
 mod stream;
 mod update;
 mod watch;
@@ -31,8 +33,10 @@ pub use insert::{Create, InsertMany, InsertOne};
 pub use load::Load;
 pub use outcome::{BulkOutcome, Deleted, Updated, Upserted};
 pub use page::{FindPage, Page, PageCursor};
+pub use ranking::{ByDistance, ByScore, Near, Ranking, RankingPage, Scored};
 pub use raw::{Raw, RawAggregate, RawFindOneAnd, RawUpdate, RawWrite};
 pub use save::{Modification, Modify, Save};
+pub use series::Series;
 pub use stream::Stream;
 pub use update::{ReplaceOne, UpdateMany, UpdateOne, Upsert, UpsertDocument};
 pub use watch::{Change, Changes, Event, ResumeToken, Watch};
@@ -70,18 +74,18 @@ impl<D> Repository<D> {
 }
 
 /// The collection of a type with a tenant field. It must be told whose documents are meant.
-pub struct Tenants<D>(Repository<D>);
+pub struct Tenants<D, Handle = Repository<D>>(Repository<D>, PhantomData<fn() -> Handle>);
 
-impl<D: Tenanted> Tenants<D> {
+impl<D: Tenanted, Handle: From<Opened>> Tenants<D, Handle> {
     /// The documents of one tenant. No call through it can read or write another's.
-    pub fn for_tenant(&self, tenant: impl Operand<D::Tenant>) -> Repository<D> {
-        Repository::new(self.0.table.of_tenant(Some(tenant.lend(D::encode_tenant))))
+    pub fn for_tenant(&self, tenant: impl Operand<D::Tenant>) -> Handle {
+        Opened(Arc::new(self.0.table.of_tenant(Some(tenant.lend(D::encode_tenant))))).into()
     }
 
     /// The documents of every tenant. Calls that need to know the tenant are refused: `create`,
     /// upserts, and keys other than `by_id`.
-    pub fn all_tenants(&self) -> Repository<D> {
-        self.0.clone()
+    pub fn all_tenants(&self) -> Handle {
+        Opened(self.0.table.clone()).into()
     }
 }
 
@@ -93,9 +97,9 @@ impl<D> From<Opened> for Repository<D> {
 }
 
 #[doc(hidden)]
-impl<D> From<Opened> for Tenants<D> {
+impl<D, Handle> From<Opened> for Tenants<D, Handle> {
     fn from(opened: Opened) -> Self {
-        Self(opened.into())
+        Self(opened.into(), PhantomData)
     }
 }
 
@@ -105,9 +109,9 @@ impl<D> Clone for Repository<D> {
     }
 }
 
-impl<D> Clone for Tenants<D> {
+impl<D, Handle> Clone for Tenants<D, Handle> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self(self.0.clone(), PhantomData)
     }
 }
 
@@ -117,7 +121,7 @@ impl<D> fmt::Debug for Repository<D> {
     }
 }
 
-impl<D> fmt::Debug for Tenants<D> {
+impl<D, Handle> fmt::Debug for Tenants<D, Handle> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tenants").field("collection", &self.0.collection()).finish_non_exhaustive()
     }

@@ -1,6 +1,7 @@
 //! A collection without its document type: what each verb does, in requests.
 
 mod batch;
+mod hints;
 mod new_document;
 mod numbering;
 mod once;
@@ -27,7 +28,7 @@ pub(crate) use running::Done;
 pub(crate) use statement::{Action, Reach, Returning, Statement};
 
 use crate::{
-    backend::{Intent, Options, Query},
+    backend::{CollectionKind, Combining, Intent, Options, Query},
     database::{Call, Database},
     error::{Error, Result},
     model::Schema,
@@ -46,7 +47,11 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn call(&self, options: Options) -> Call<'_> {
+    pub(crate) fn call(&self, mut options: Options) -> Call<'_> {
+        // Inserts combine in a transaction, which a time series refuses.
+        if matches!(self.schema.kind, CollectionKind::TimeSeries { .. }) {
+            options.combining = Some(Combining::Off);
+        }
         self.database.call(&self.collection, options).with_schema(&self.schema)
     }
 

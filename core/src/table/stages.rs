@@ -5,7 +5,7 @@ use bson::{Document, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 use super::Table;
 use crate::{
     error::{Error, Result},
-    query::{LARGEST_COUNT, guard, stage},
+    query::{LARGEST_COUNT, Node, Selection, guard, stage},
     value::raw::{self, from_document},
 };
 
@@ -17,6 +17,34 @@ impl Table {
             check_stays_inside(&stage)?;
         }
         Ok(stage)
+    }
+
+    /// Starts a user's own pipeline from the tenant's documents. A search has to stay the first
+    /// stage, so the tenant's condition joins its filter.
+    pub(crate) fn confine_stages(
+        &self,
+        mut stages: Vec<RawDocumentBuf>,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let confined = |filter: Option<&RawDocument>| {
+            let own = filter.map_or(Node::Everything, |it| Node::Raw(it.to_owned()));
+            self.query(&Selection::new(own)).map(|query| query.filter)
+        };
+        let (first, used) = match stages.first().map(|stage| stage::parts(stage)) {
+            Some(("$match", RawBsonRef::Document(filter))) => {
+                (rawdoc! { "$match": confined(Some(filter))? }, 1)
+            }
+            Some(("$geoNear", RawBsonRef::Document(options))) => {
+                let own = raw::get(options, "query")?.map(|it| {
+                    it.as_document()
+                        .ok_or_else(|| Error::invalid("the `query` of `$geoNear` is a document"))
+                });
+                let options =
+                    raw::with_field(options, "query", Some((&confined(own.transpose()?)?).into()))?;
+                (rawdoc! { "$geoNear": options }, 1)
+            }
+            _ => (rawdoc! { "$match": confined(None)? }, 0),
+        };
+        Ok([vec![first], self.guard_stages(stages.split_off(used), false)?].concat())
     }
 
     /// Keeps the expressions of each `$match` away from other tenants' documents, for stages that

@@ -7,12 +7,15 @@ use syn::{Ident, parse_quote};
 
 use crate::{
     Errors,
-    model::{Content, Field, Index, IndexPart, Model, Role, Target},
+    model::{Content, Field, Index, IndexPart, Model, PartKind, Role, Target},
 };
 
 pub fn model(model: &mut Model, errors: &mut Errors) {
     for mut index in mem::take(&mut model.indexes) {
-        if errors.keep(resolve(model, &mut index)).is_some() {
+        if errors
+            .keep(resolve(model, &mut index).and_then(|()| check_kind(model, &index)))
+            .is_some()
+        {
             add(model, index);
         }
     }
@@ -58,7 +61,8 @@ fn resolve(model: &Model, index: &mut Index) -> syn::Result<()> {
         };
     }
     let fields = || index.parts.iter().filter_map(|part| Some(&model.fields[part.target.field()?]));
-    if index.parts.len() == 1 && fields().any(|field| model.is_id(field)) {
+    let is_ordered = matches!(index.parts[0].kind, PartKind::Ascending | PartKind::Descending);
+    if is_ordered && index.parts.len() == 1 && fields().any(|field| model.is_id(field)) {
         return Err(syn::Error::new(index.span, "`_id` always has a unique index"));
     }
     // The variants that lack one of its fields would collide.
@@ -74,6 +78,40 @@ fn resolve(model: &Model, index: &mut Index) -> syn::Result<()> {
     Ok(())
 }
 
+/// Refuses what MongoDB would, and what would make `search` or `near` fail.
+fn check_kind(model: &Model, index: &Index) -> syn::Result<()> {
+    let is_special =
+        |part: &&IndexPart| !matches!(part.kind, PartKind::Ascending | PartKind::Descending);
+    let special = Vec::from_iter(index.parts.iter().filter(is_special));
+    let has = |name: &str| index.settings.iter().any(|(own, _)| own == name);
+    let texts = index.parts.iter().take_while(|it| matches!(it.kind, PartKind::Text(_))).count();
+    let is_wild = special.iter().any(|part| part.kind == PartKind::Wildcard);
+    let problem = if index.unique && !special.is_empty() {
+        "only an index of plain fields can be unique"
+    } else if index.unique && has("sparse") {
+        "a unique index already leaves `None` out; remove `sparse`"
+    } else if has("sparse") && (is_wild || index.partial.is_some() || !index.variants.is_empty()) {
+        "a wildcard index, a partial one and that of a variant cannot be `sparse`"
+    } else if special.len() > texts.max(1) || index.has_text() && texts == 0 {
+        "an index has one `text(..)`, `geo(..)`, `hashed(..)` or `wildcard(..)`, and `text(..)` comes first"
+    } else if index.is_searched()
+        && (index.partial.is_some()
+            || index.collation.is_some()
+            || has("hidden")
+            || !index.variants.is_empty())
+    {
+        "every search needs its text or geo index, so that takes no `partial`, `collation` or `hidden`, \
+         and goes on the type and not on a variant"
+    } else if has("language") && !index.has_text() {
+        "only a text index has a `language`"
+    } else if index.has_text() && model.indexes.iter().any(Index::has_text) {
+        "a collection has one text index; list all its fields in one `text(..)`"
+    } else {
+        return Ok(());
+    };
+    Err(syn::Error::new(index.span, problem))
+}
+
 /// Variants that declare the same plain index share it, so that it serves a filter on all of them.
 fn add(model: &mut Model, index: Index) {
     let plain = |it: &Index| {
@@ -81,8 +119,9 @@ fn add(model: &mut Model, index: Index) {
             && !it.variants.is_empty()
             && it.name.is_none()
             && it.partial.is_none()
-            && it.collation.is_none();
-        let parts = it.parts.iter().map(|part| Some((part.target.field()?, part.descending)));
+            && it.collation.is_none()
+            && it.settings.is_empty();
+        let parts = it.parts.iter().map(|part| Some((part.target.field()?, part.kind)));
         Some((parts.collect::<Option<Vec<_>>>().filter(|_| is_plain)?, it.ttl_seconds))
     };
     let count = model.variants().len();
@@ -102,10 +141,10 @@ fn add(model: &mut Model, index: Index) {
     }
 }
 
-/// An `auto_increment` field is unique, and the tenant is part of every unique index.
+/// An `auto_increment` field is unique, and the tenant is part of every unique, text and geo index.
 fn imply(model: &mut Model) {
     let with_role = |role| model.fields.iter().position(|field| field.role == role);
-    let part = |at| IndexPart { target: Target::Field(at), descending: false };
+    let part = |at| IndexPart { target: Target::Field(at), kind: PartKind::Ascending };
     if let Some(at) = with_role(Role::AutoIncrement).filter(|at| !model.is_id(&model.fields[*at])) {
         let is_its_own = |index: &Index| {
             index.unique
@@ -117,9 +156,10 @@ fn imply(model: &mut Model) {
         }
     }
     let Some(tenant) = with_role(Role::Tenant) else { return };
-    for index in model.indexes.iter_mut().filter(|index| index.unique) {
+    for index in model.indexes.iter_mut().filter(|index| index.unique || index.is_searched()) {
         if index.parts.iter().all(|part| part.target.field() != Some(tenant)) {
-            index.parts.insert(0, part(tenant));
+            // Ahead of the text, it would keep the index from serving a search of all tenants.
+            index.parts.insert(if index.unique { 0 } else { index.parts.len() }, part(tenant));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Rules across attributes, and what the roles imply. Each rule is a function.
 
 mod indexes;
+mod storage;
 mod variants;
 
 use std::collections::HashSet;
@@ -30,6 +31,7 @@ pub fn model(model: &mut Model, errors: &mut Errors) {
     if model.kind == Kind::Document {
         kept_roles(model, errors);
         indexes::model(model, errors);
+        storage::model(model, errors);
     }
 }
 

@@ -5,7 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{ext::IdentExt, spanned::Spanned};
 
 use super::{constant, field_tree, id, keys, markers, tree, variants};
-use crate::model::{Field, Index, Model, Role, Target};
+use crate::model::{Field, Index, Model, PartKind, Role, Storage, Target};
 
 pub fn emit(model: &Model) -> TokenStream {
     let (ty, id_field) = (model.ty(), id::marker_of(model));
@@ -20,8 +20,13 @@ pub fn emit(model: &Model) -> TokenStream {
             )
         }
     };
-    let handle =
-        if model.with_role(Role::Tenant).is_some() { quote!(Tenants) } else { quote!(Repository) };
+    let handle = match model.storage {
+        Some((_, Storage::TimeSeries { .. })) => quote!(__atomdoc::Series<Self>),
+        _ => quote!(__atomdoc::Repository<Self>),
+    };
+    let handle = model
+        .with_role(Role::Tenant)
+        .map_or(handle.clone(), |_| quote!(__atomdoc::Tenants<Self, #handle>));
     let sees_unknown =
         model.denies_unknown_fields || model.fields.iter().any(|field| field.serde.flatten);
     let (required, protected, declaration) =
@@ -32,12 +37,13 @@ pub fn emit(model: &Model) -> TokenStream {
     let (versioned, tenanted, identified) = (versioned(model), tenanted(model), identified(model));
     let watched =
         model.watch.then(|| model.implement(quote!(__atomdoc::Watched for #ty))).into_iter();
+    let searchable = searchable(model);
     let implementation = model.implement(quote!(__atomdoc::Model for #ty));
     quote! {
         #implementation {
             type Id = #id_type;
             type IdField = #id_field;
-            type Handle = __atomdoc::#handle<Self>;
+            type Handle = #handle;
             type Required = #required;
             type Protected = #protected;
             const COLLECTION: &'static str = #collection;
@@ -53,7 +59,7 @@ pub fn emit(model: &Model) -> TokenStream {
             }
         }
 
-        #versioned #tenanted #identified #(#watched {})*
+        #versioned #tenanted #identified #searchable #(#watched {})*
     }
 }
 
@@ -95,13 +101,13 @@ fn declaration(model: &Model) -> TokenStream {
         quote_spanned!(filter.span()=> __private::Declaration::invariant::<Self>(#name, #filter))
     });
     let shard_key = model.shard_key.iter().filter_map(|part| {
-        let (constant, kind) = (
-            constant(model.field(&part.field)?),
-            if part.hashed { quote!("hashed") } else { quote!(1) },
-        );
-        Some(quote!(__private::IndexPart::new::<Self, _, _>(Self::#constant, #kind)))
+        let constant = constant(model.field(&part.field)?);
+        Some(index_part(
+            quote!(Self::#constant),
+            if part.hashed { PartKind::Hashed } else { PartKind::Ascending },
+        ))
     });
-    let numbered = model.with_role(Role::AutoIncrement);
+    let (numbered, kind) = (model.with_role(Role::AutoIncrement), kind(model));
     let counter = match numbered.and_then(|field| field.counter.as_ref()) {
         Some(name) => quote!(::core::option::Option::Some(#name)),
         None => quote!(::core::option::Option::None),
@@ -116,6 +122,30 @@ fn declaration(model: &Model) -> TokenStream {
             counter: #counter,
             counts_per_tenant: #per_tenant,
             watch: #watch,
+            kind: #kind,
+        }
+    }
+}
+
+fn kind(model: &Model) -> TokenStream {
+    fn optional(value: Option<impl ToTokens>) -> TokenStream {
+        value.map_or(
+            quote!(::core::option::Option::None),
+            |it| quote!(::core::option::Option::Some(#it)),
+        )
+    }
+    let kinds = quote!(__atomdoc::backend::CollectionKind);
+    match model.storage.as_ref().map(|(_, storage)| storage) {
+        None => quote!(#kinds::Plain),
+        Some(Storage::Clustered) => quote!(#kinds::Clustered),
+        Some(Storage::Capped { bytes, documents }) => {
+            let documents = optional(*documents);
+            quote!(#kinds::Capped { bytes: #bytes, documents: #documents })
+        }
+        Some(Storage::TimeSeries { time, meta, granularity, ttl_seconds }) => {
+            let meta = optional(meta.as_ref().and_then(|name| Some(&model.field(name)?.name)));
+            let (date, ttl) = (model.field(time).map(constant), optional(*ttl_seconds));
+            quote_spanned!(time.span()=> __private::Declaration::time_series(Self::#date, #meta, #granularity, #ttl))
         }
     }
 }
@@ -129,10 +159,7 @@ fn index(model: &Model, index: &Index) -> TokenStream {
         Target::Name(name) => quote!(#name),
         Target::Path(path) => quote!(#path),
     };
-    let parts = index.parts.iter().map(|part| {
-        let (field, direction) = (path(&part.target), if part.descending { -1 } else { 1 });
-        quote!(__private::IndexPart::new::<Self, _, _>(#field, #direction))
-    });
+    let parts = index.parts.iter().map(|part| index_part(path(&part.target), part.kind));
     let (unique, first) = (index.unique, path(&index.parts[0].target));
     let start = match index.ttl_seconds {
         Some(seconds) => {
@@ -144,7 +171,42 @@ fn index(model: &Model, index: &Index) -> TokenStream {
     let partial = index.partial.as_ref().map(|filter| quote!(.partial::<Self>(#filter)));
     let collation = index.collation.as_ref().map(|collation| quote!(.collation(#collation)));
     let among = (!index.variants.is_empty()).then(|| variants::among(&index.variants)).into_iter();
-    quote!(#start #name #partial #collation #(.among(#among))*)
+    let settings = index.settings.iter().map(|(name, value)| quote!(.#name(#value)));
+    quote!(#start #name #partial #collation #(#settings)* #(.among(#among))*)
+}
+
+fn index_part(field: TokenStream, kind: PartKind) -> TokenStream {
+    let (constructor, argument) = match kind {
+        PartKind::Ascending => (quote!(new), quote!(1)),
+        PartKind::Descending => (quote!(new), quote!(-1)),
+        PartKind::Hashed => (quote!(hashed), quote!()),
+        PartKind::Wildcard => (quote!(wildcard), quote!()),
+        PartKind::Text(weight) => (quote!(text), quote!(#weight)),
+        PartKind::Geo => (quote!(geo), quote!()),
+    };
+    quote_spanned!(field.span()=> __private::IndexPart::#constructor::<Self, _, _>(#field, #argument))
+}
+
+/// What lets `search` and `near` compile. A nested path has no type that could be named here, so an
+/// index on one admits them all.
+fn searchable(model: &Model) -> TokenStream {
+    let ty = model.ty();
+    let text = model
+        .indexes
+        .iter()
+        .any(Index::has_text)
+        .then(|| model.implement(quote!(__atomdoc::Searchable for #ty)));
+    let places =
+        model.indexes.iter().flat_map(|it| &it.parts).filter(|it| it.kind == PartKind::Geo);
+    let fields = std::collections::BTreeSet::from_iter(places.map(|part| part.target.field()));
+    let located = fields.into_iter().map(|field| {
+        model.implement(match field.map(|at| markers::marker(model, &model.fields[at])) {
+            Some(marker) => quote!(__private::Located<#ty> for #marker),
+            None => quote!(__private::Nesting for #ty),
+        })
+    });
+    let all = text.into_iter().chain(located);
+    quote!(#(#all {})*)
 }
 
 /// A pattern that binds the field as `__field`, in each variant that has it.

@@ -86,15 +86,16 @@ fn nested(model: &Model) -> Option<TokenStream> {
 }
 
 fn row(model: &Model) -> Option<TokenStream> {
-    let (Kind::Embedded, Layout::Struct(_)) = (model.kind, &model.layout) else { return None };
+    let Layout::Struct(_) = &model.layout else { return None };
     let needed =
         field_tree(model, model.fields.iter().filter(|field| field.serde.default.is_none()));
     let (ty, id) = (model.ty(), id::marker_of(model));
-    let implementation = model.implement(quote!(__private::EmbeddedStruct for #ty));
+    let row = model.implement(quote!(__private::Row for #ty));
+    let embedded = (model.kind == Kind::Embedded)
+        .then(|| model.implement(quote!(__private::EmbeddedStruct for #ty)))
+        .into_iter();
     Some(quote! {
-        #implementation {
-            type Fields = #needed;
-            type IdField = #id;
-        }
+        #row { type Fields = #needed; }
+        #(#embedded { type IdField = #id; })*
     })
 }

@@ -5,11 +5,13 @@ use syn::{
     spanned::Spanned,
 };
 
-use super::{index, name_of, value};
-use crate::model::{Field, Index, IndexPart, Kind, Model, New, Order, Role, ShardPart, Target};
+use super::{index, name_of, storage, value};
+use crate::model::{
+    Field, Index, IndexPart, Kind, Model, New, Order, PartKind, Role, ShardPart, Storage, Target,
+};
 
-const ON_STRUCTS: &str =
-    "`collection`, `unique`, `index`, `invariant`, `shard_key`, `watch`, `new` or `crate`";
+const ON_STRUCTS: &str = "`collection`, `unique`, `index`, `invariant`, `shard_key`, `watch`, `capped`, `clustered`, \
+     `time_series`, `new` or `crate`";
 const ON_FIELDS: &str = "`set`, `set_on_insert`, `inc`, `unique`, `index`, `ttl`, `ordered`, \
      `date`, `generate`, `version`, `created_at`, `updated_at`, `auto_increment`, `per_tenant` or `tenant`";
 
@@ -24,6 +26,11 @@ pub fn container_item(model: &mut Model, item: &ParseNestedMeta<'_>) -> syn::Res
         "collection" => set_once(&mut model.collection, item.value()?.parse()?, item)?,
         "new" => set_once(&mut model.new, new_struct(item)?, item)?,
         "watch" => model.watch = true,
+        "capped" => set_once(&mut model.storage, (item.path.span(), storage::capped(item)?), item)?,
+        "clustered" => set_once(&mut model.storage, (item.path.span(), Storage::Clustered), item)?,
+        "time_series" => {
+            set_once(&mut model.storage, (item.path.span(), storage::time_series(item)?), item)?
+        }
         name @ ("unique" | "index") => {
             model.indexes.push(index::index(item, name == "unique", None)?)
         }
@@ -115,8 +122,10 @@ impl<'a> FieldReader<'a> {
                 self.index(index::index(item, name == "unique", Some(&self.field.ident))?);
             }
             ("ttl", _) => {
-                let part =
-                    IndexPart { target: Target::Name(self.field.ident.clone()), descending: false };
+                let part = IndexPart {
+                    target: Target::Name(self.field.ident.clone()),
+                    kind: PartKind::Ascending,
+                };
                 let index = Index::new(self.field.ty.span(), false, vec![part]);
                 set_once(&mut self.ttl_seconds, seconds(item)?, item)?;
                 self.index(Index { ttl_seconds: self.ttl_seconds, ..index });

@@ -4,6 +4,7 @@ mod document;
 mod fields;
 mod index;
 mod serde;
+mod storage;
 mod variants;
 mod views;
 
@@ -43,6 +44,7 @@ pub fn model(input: &DeriveInput, kind: Kind, errors: &mut Errors) -> Option<Mod
         layout: Layout::Leaf,
         skips_variants: false,
         fields: Vec::new(),
+        storage: None,
         indexes: Vec::new(),
         invariants: Vec::new(),
         shard_key: Vec::new(),

@@ -18,6 +18,9 @@ use tokio::task;
 
 use super::{Op, fault::Event};
 
+/// Past this many documents for each that it gives, a read is no better than a scan.
+const MOST_READ_FOR_ONE: u64 = 10;
+
 /// The operations of a [`TestDb`](super::TestDb), in the order in which they finished.
 ///
 /// It is a slice of [`Entry`], and prints one a line.
@@ -35,7 +38,7 @@ impl Log {
         self.filtered(|entry| op.includes(&entry.operation))
     }
 
-    /// The operations that scanned a collection.
+    /// The operations that used no index, or that read more than ten documents for each that they gave.
     pub fn scans(&self) -> Self {
         self.filtered(Entry::scanned)
     }
@@ -111,7 +114,10 @@ impl Entry {
                     scanned =
                         matches!(ask(Operation::Describe).await, Ok(Reply::Description(Some(_))));
                 }
-                Ok(Reply::Plan(plan)) => indexes.extend(plan.indexes),
+                Ok(Reply::Plan(plan)) => {
+                    scanned |= plan.documents_examined > MOST_READ_FOR_ONE * (plan.returned + 1);
+                    indexes.extend(plan.indexes);
+                }
                 _ => {}
             }
         }
@@ -136,6 +142,12 @@ fn queries(operation: &Operation) -> Vec<Find> {
         Operation::Find(find) | Operation::Count(find) => vec![find.clone()],
         Operation::Distinct { query, .. } => vec![query.clone().into()],
         Operation::FindAndModify(write) => vec![write.query.clone().into()],
+        // It cannot run without its index.
+        Operation::Aggregate { pipeline, .. }
+            if pipeline.first().is_some_and(|it| it.get_document("$geoNear").is_ok()) =>
+        {
+            Vec::new()
+        }
         Operation::Aggregate { pipeline, collation } => {
             let mut stages = pipeline.iter().peekable();
             let mut next = |name| {

@@ -1,24 +1,67 @@
 //! What expressions are parsed against.
 
-use atomdoc_core::Result;
+use std::sync::Arc;
+
+use atomdoc_core::{Error, Result};
 use bson::DateTime;
 
 use super::{Engine, Node};
-use crate::values::{Collation, OwnedValue, Value};
+use crate::{
+    query::Lead,
+    values::{Collation, OwnedValue, Value},
+};
 
 /// What holds for the whole of one operation.
 #[derive(Clone)]
 pub(crate) struct Context {
     pub collation: Collation,
     pub now: DateTime,
+    /// `distinct` has no `$$NOW`.
+    pub hides_now: bool,
     pub engine: Engine,
+    pub measured: Measured,
     pub(super) variables: Vec<(String, Node)>,
     pub(super) folds: bool,
 }
 
+/// What `$meta` can tell of a document. A score is worked out from the stored document when it is
+/// asked for.
+#[derive(Clone)]
+pub(crate) enum Measured {
+    No,
+    By(Arc<Lead>),
+    /// A stage has changed the documents that were measured.
+    NoLonger,
+}
+
 impl Context {
+    /// What answers `{$meta: name}`.
+    pub fn meta(&self, name: Value<'_>) -> Result<Arc<Lead>> {
+        let name = name.as_str().ok_or_else(|| Error::server(17307, "`$meta` takes a string"))?;
+        match (name, &self.measured) {
+            ("textScore", Measured::By(lead)) if matches!(**lead, Lead::Text(_)) => {
+                Ok(lead.clone())
+            }
+            ("geoNearDistance", Measured::By(lead)) if matches!(**lead, Lead::Near(_)) => {
+                Ok(lead.clone())
+            }
+            ("textScore" | "geoNearDistance", Measured::No | Measured::By(_)) => {
+                Err(Error::server(40218, format!("nothing has given the documents a `{name}`")))
+            }
+            _ => Err(Error::unsupported("$meta")),
+        }
+    }
+
     pub fn new(collation: Collation, now: DateTime) -> Self {
-        Self { collation, now, engine: Engine::Classic, variables: Vec::new(), folds: true }
+        Self {
+            collation,
+            now,
+            hides_now: false,
+            engine: Engine::Classic,
+            measured: Measured::No,
+            variables: Vec::new(),
+            folds: true,
+        }
     }
 
     /// Makes `$$name` a constant in what is parsed from now on.

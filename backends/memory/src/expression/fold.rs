@@ -20,7 +20,7 @@ fn no_document(collation: &Collation) -> Scope<'_> {
 impl Node {
     pub(super) fn fold(&mut self, collation: &Collation) -> Result<()> {
         let is_constant = match self {
-            Self::Absent | Self::Constant(_) | Self::Path(..) => false,
+            Self::Absent | Self::Constant(_) | Self::Path(..) | Self::Measure(_) => false,
             Self::Array(elements) => fold_all(elements.iter_mut(), collation)?,
             Self::Object(fields) => fold_all(fields.iter_mut().map(|(_, node)| node), collation)?,
             Self::Call(call) => {
@@ -54,7 +54,7 @@ impl Node {
             &mut Self::Path(Variable::Local { depth, slot }, _) if depth == frame => {
                 visit(slot, self)
             }
-            Self::Absent | Self::Constant(_) | Self::Path(..) => Ok(()),
+            Self::Absent | Self::Constant(_) | Self::Path(..) | Self::Measure(_) => Ok(()),
             Self::Array(elements) => elements.iter_mut().try_for_each(each),
             Self::Object(fields) => fields.iter_mut().map(|(_, node)| node).try_for_each(each),
             Self::Call(call) => call.operands.iter_mut().try_for_each(each),

@@ -26,12 +26,14 @@ mod string;
 pub(crate) mod summary;
 mod text;
 
+use std::sync::Arc;
+
 use atomdoc_core::Result;
 
 pub(crate) use self::{
     array::count_operand,
     call::Named,
-    context::Context,
+    context::{Context, Measured},
     date::Unit,
     evaluated::{ArrayBuilder, Evaluated, check_depth, check_size},
     object::Merged,
@@ -46,6 +48,7 @@ use self::{
 };
 use crate::{
     current::check_time,
+    query::Lead,
     values::{Builder, Collation, Doc, OwnedValue, Value, path},
 };
 
@@ -125,6 +128,7 @@ impl Expression {
     pub fn paths(&self) -> Vec<&[u8]> {
         let paths = self.nodes().filter_map(|node| match node {
             Node::Path(Variable::Root, path) => Some(&**path),
+            Node::Measure(_) => Some(&[]),
             _ => None,
         });
         paths.collect()
@@ -143,7 +147,7 @@ impl Expression {
                 Node::Array(elements) => unread.extend(elements),
                 Node::Object(fields) => unread.extend(fields.iter().map(|(_, field)| field)),
                 Node::Call(call) => unread.extend(&call.operands),
-                Node::Absent | Node::Constant(_) | Node::Path(..) => {}
+                Node::Absent | Node::Constant(_) | Node::Path(..) | Node::Measure(_) => {}
             }
             Some(node)
         })
@@ -160,6 +164,8 @@ enum Node {
     Array(Vec<Node>),
     Object(Vec<(String, Node)>),
     Call(Box<Call>),
+    /// `$meta`.
+    Measure(Arc<Lead>),
 }
 
 #[derive(Clone, Copy)]
@@ -239,6 +245,7 @@ impl Node {
             Self::Path(variable, path) => follow(scope.variable(*variable), path),
             Self::Array(elements) => evaluate_array(elements, scope),
             Self::Object(fields) => evaluate_object(fields, scope),
+            Self::Measure(lead) => Ok(lead.measure(scope.document)?.into()),
             Self::Call(call) => match (scope.engine, call.slot_based) {
                 (Engine::SlotBased, Some(rule)) => rule.evaluate(Args::new(call, scope)),
                 _ => (call.operator.evaluate)(Args::new(call, scope)),

@@ -36,7 +36,7 @@ static OPERATORS: LazyLock<HashMap<&str, &Operator>> = LazyLock::new(|| {
 /// The operators that MongoDB has and this engine lacks.
 const UNSUPPORTED: &str = "$bottom $bottomN $createObjectId $createUUID $currentDate \
     $deserializeEJSON $encStrContains $encStrEndsWith $encStrNormalizedEq $encStrStartsWith \
-    $function $hash $hexHash $meta $serializeEJSON $sigmoid \
+    $function $hash $hexHash $serializeEJSON $sigmoid \
     $similarityCosine $similarityDotProduct $similarityEuclidean $subtype $toArray \
     $toHashedIndexKey $toObject $top $topN";
 
@@ -134,6 +134,8 @@ impl<'a> Parser<'a> {
     fn call(&mut self, name: &str, spec: Value<'_>) -> Result<Node> {
         if matches!(name, "$literal" | "$const") {
             return Ok(Node::Constant(Some(spec.into())));
+        } else if name == "$meta" {
+            return self.context.meta(spec).map(Node::Measure);
         }
         let operator = *OPERATORS.get(name).ok_or_else(|| unknown_operator(name))?;
         let operands = self.arguments(operator.signature, spec)?;
@@ -173,6 +175,9 @@ impl<'a> Parser<'a> {
         match name {
             "ROOT" | "CURRENT" => Ok(at(Variable::Root)),
             "REMOVE" => constant(None),
+            "NOW" if self.context.hides_now => {
+                Err(Error::server(51144, "`$$NOW` is not available here"))
+            }
             "NOW" => constant(Some(OwnedValue::from(self.context.now).view())),
             "CLUSTER_TIME" | "USER_ROLES" | "SEARCH_META" | "JS_SCOPE" | "IS_MR" => {
                 Err(Error::unsupported(&format!("$${name}")))

@@ -61,6 +61,6 @@ fn rules(settings: &Settings, now: DateTime) -> Result<Arc<Rules>> {
 }
 
 fn definition(index: &Index, now: DateTime) -> Result<Arc<Definition>> {
-    check_all(index.partial.iter().chain([&index.key]), IN_STATEMENT)?;
+    check_all(index.partial.iter().chain([&index.key, &index.options]), IN_STATEMENT)?;
     Definition::parse(index, &context(index.collation.as_ref(), now)?).map(Arc::new)
 }

@@ -18,7 +18,7 @@ use atomdoc_core::{
 use bson::{DateTime, RawDocumentBuf};
 
 use crate::{
-    expression::Context,
+    expression::{Context, Measured},
     query::{Filter, Projection, Sort},
     storage::Selection,
     update::check_size,
@@ -102,11 +102,11 @@ impl Parsed {
     }
 
     /// `filter` is the query's own, which the caller has checked.
-    fn with_filter(filter: Doc<'_>, query: &Query, context: Context) -> Result<Self> {
-        let filter = Filter::parse(filter, &context)?;
+    fn with_filter(filter: Doc<'_>, query: &Query, mut context: Context) -> Result<Self> {
+        let filter = Filter::parse_query(filter, &context)?;
+        context.measured = filter.lead().cloned().map_or(Measured::No, Measured::By);
         let sort = query.sort.as_ref().filter(|sort| !sort.is_empty());
-        let sort =
-            sort.map(|sort| Sort::parse(checked(sort, 1)?, &context.collation)).transpose()?;
+        let sort = sort.map(|sort| Sort::parse_query(checked(sort, 1)?, &context)).transpose()?;
         Ok(Self { context, filter, sort })
     }
 

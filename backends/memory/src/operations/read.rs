@@ -1,6 +1,11 @@
 //! Reads, which run on a snapshot and hold no lock.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration, vec};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+    vec,
+};
 
 use atomdoc_core::{
     Error, ErrorKind, Result,
@@ -13,7 +18,7 @@ use super::{IN_STATEMENT, Parsed, check_all, checked, context, project, yield_on
 use crate::{
     current::{Terms, terms},
     pipeline::{Pipeline, counting_engine},
-    query::{Projection, Sort},
+    query::{Lead, Orders, Projection, Sort},
     storage::{Catalog, Collection, one_of_each},
     values::{Key, Stored, Value, path},
 };
@@ -22,7 +27,7 @@ use crate::{
 const BATCH: usize = 256;
 
 pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> Result<Cursor> {
-    let query = Parsed::new(&find.query, now)?;
+    let query = hinted(collection.as_deref(), find, now)?;
     let projection = query.projection(find.projection.as_ref())?;
     let Some(collection) = collection else { return Ok(Cursor::default()) };
     let (skip, end) = window(find);
@@ -60,14 +65,35 @@ pub fn count(collection: Option<&Collection>, find: &Find, now: DateTime) -> Res
     let filter = checked(&find.query.filter, IN_STATEMENT)?;
     let context = context(find.query.collation.as_ref(), now)?.on(counting_engine(filter));
     let (query, (skip, end)) = (Parsed::with_filter(filter, &find.query, context)?, window(find));
+    if let Some(near @ Lead::Near(_)) = query.filter.lead().map(|it| &**it) {
+        return Err(near.misplaced());
+    }
     let count = collection.map_or(Ok(0), |collection| query.selection(end).count(collection))?;
     Ok(count.saturating_sub(skip) as u64)
 }
 
+/// An index gives each document by one key here, so the two counts are the same.
 pub fn explain(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<Plan> {
-    let (query, (_, end)) = (Parsed::new(&find.query, now)?, window(find));
+    let (mut query, (skip, end)) = (hinted(collection, find, now)?, window(find));
     query.projection(find.projection.as_ref())?;
-    Ok(Plan::new(collection.map(|it| query.selection(end).indexes(it)).unwrap_or_default()))
+    let Some(collection) = collection else { return Ok(Plan::default()) };
+    let (orders, mut found) = (query.filter.orders.get_or_insert_default().clone(), 0usize);
+    let indexes = query.selection(end).indexes(collection)?;
+    let mut plan = Plan::new(find.hint.clone().map_or(indexes, |name| vec![name]));
+    query.selection(end).each(collection, |_, _| found += 1)?;
+    plan.returned = found.saturating_sub(skip) as u64;
+    plan.documents_examined = orders.examined.load(Relaxed);
+    plan.keys_examined = if plan.indexes.is_empty() { 0 } else { plan.documents_examined };
+    Ok(plan)
+}
+
+fn hinted(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<Parsed> {
+    let mut query = Parsed::new(&find.query, now)?;
+    if let Some((collection, name)) = collection.zip(find.hint.as_ref()) {
+        collection.check_hint(name)?;
+        query.filter.orders = Some(Orders { hint: Some(name.clone()), ..Orders::default() }.into());
+    }
+    Ok(query)
 }
 
 pub fn distinct(
@@ -79,7 +105,9 @@ pub fn distinct(
     if path.contains('\0') {
         return Err(Error::server(31032, "a path cannot contain a NUL byte"));
     }
-    let query = Parsed::new(query, now)?;
+    let mut context = context(query.collation.as_ref(), now)?;
+    context.hides_now = true;
+    let query = Parsed::in_context(query, 1, context)?;
     let Some(collection) = collection else { return Ok(Vec::new()) };
     let mut values = BTreeMap::new();
     let order = Sort::by(path.as_bytes(), &query.context.collation);

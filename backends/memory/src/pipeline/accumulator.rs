@@ -124,7 +124,7 @@ impl Accumulator {
 
 impl Ranking {
     fn parse(keys: Doc<'_>, context: &Context) -> Result<Self> {
-        let sort = Sort::parse(keys, &context.collation)?;
+        let sort = Sort::parse(keys, context)?;
         if context.engine == Engine::SlotBased {
             return Ok(Self { sort, gathered: None });
         }
@@ -134,7 +134,7 @@ impl Ranking {
             paths.append(format!("key{at}"), OwnedValue::from(&*format!("${path}")).view());
         }
         Ok(Self {
-            sort: Sort::parse((&directions.finish()).into(), &context.collation)?,
+            sort: Sort::parse((&directions.finish()).into(), context)?,
             gathered: Some(Expression::parse(OwnedValue::from(paths.finish()).view(), context)?),
         })
     }

@@ -86,7 +86,7 @@ impl Densify {
         let read = |path: &str| Ok((path.to_owned(), Expression::field(path, context)?));
         let partition = partition.into_iter().map(read).collect::<Result<_>>()?;
         let (field, collation) = (field.to_owned(), context.collation.clone());
-        let order = Sort::parse(Doc::from(&order.finish()), &collation)?;
+        let order = Sort::parse(Doc::from(&order.finish()), context)?;
         Ok((order, Self { field, partition, axis, step, bounds, collation }))
     }
 

@@ -10,6 +10,7 @@ mod densify;
 mod destination;
 mod engine;
 mod fill;
+mod geo_near;
 mod granularity;
 mod graph;
 mod group;
@@ -29,8 +30,9 @@ use atomdoc_core::{Error, Result, backend::MAX_DOCUMENT_BYTES};
 use bson::RawDocumentBuf;
 
 use self::{
-    bucket_auto::BucketAuto, densify::Densify, graph::GraphLookup, group::Group, lookup::Lookup,
-    place::Place, redact::Redact, reshape::Reshape, run::Run, unwind::Unwind, window::Window,
+    bucket_auto::BucketAuto, densify::Densify, geo_near::GeoNear, graph::GraphLookup, group::Group,
+    lookup::Lookup, place::Place, redact::Redact, reshape::Reshape, run::Run, unwind::Unwind,
+    window::Window,
 };
 pub(crate) use self::{
     destination::{Destination, Merge, Unmatched},
@@ -79,6 +81,7 @@ enum Step {
     Reshape(Reshape),
     Skip(usize),
     Limit(usize),
+    GeoNear(GeoNear),
     Unwind(Unwind),
     Redact(Redact),
     Lookup(Box<Lookup>),

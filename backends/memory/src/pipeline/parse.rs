@@ -3,8 +3,8 @@
 use atomdoc_core::{Error, Result};
 
 use super::{
-    Barrier, BucketAuto, Densify, GraphLookup, Group, Lookup, Pipeline, Redact, Reshape, Stage,
-    Step, Unwind, Window,
+    Barrier, BucketAuto, Densify, GeoNear, GraphLookup, Group, Lookup, Pipeline, Redact, Reshape,
+    Stage, Step, Unwind, Window,
     engine::slot_based_stages,
     fill,
     needs::Needs,
@@ -12,8 +12,8 @@ use super::{
     place::Place,
 };
 use crate::{
-    expression::{Context, Engine, Expression, Named, check_field_name},
-    query::{Filter, Sort},
+    expression::{Context, Engine, Expression, Measured, Named, check_field_name},
+    query::{Filter, Lead, Sort},
     values::{Builder, Doc, Number, OwnedValue, Value},
 };
 
@@ -21,7 +21,7 @@ const MAX_STAGES: usize = 200;
 
 /// The stages that MongoDB has and this engine lacks.
 const UNSUPPORTED: &str = "$changeStream $changeStreamSplitLargeEvent $collStats $currentOp \
-    $geoNear $indexStats $listCatalog $listClusterCatalog $listLocalSessions $listSampledQueries \
+    $indexStats $listCatalog $listClusterCatalog $listLocalSessions $listSampledQueries \
     $listSearchIndexes $listSessions $planCacheStats $querySettings $queryStats $rankFusion $score \
     $scoreFusion $search $searchMeta $shardedDataDistribution $vectorSearch";
 
@@ -29,10 +29,26 @@ pub(super) fn pipeline(specs: &[Doc<'_>], context: &Context, place: Place) -> Re
     let mut pipeline = Pipeline { stages: Vec::new() };
     let stages = named_stages(specs)?;
     let slot_based = if place.picks_engine { slot_based_stages(&stages) } else { 0 };
+    let mut context = context.clone();
+    context.measured = match context.measured {
+        Measured::By(_) | Measured::NoLonger if place.in_facet => Measured::NoLonger,
+        _ => Measured::No,
+    };
     for (at, (name, spec)) in stages.into_iter().enumerate() {
-        let context =
-            &context.on(if at < slot_based { Engine::SlotBased } else { Engine::Classic });
-        pipeline.parse_stage(name, spec, context, place)?;
+        context.engine = if at < slot_based { Engine::SlotBased } else { Engine::Classic };
+        pipeline.parse_stage(name, spec, &context, place)?;
+        context.measured = match (pipeline.stages.last(), context.measured) {
+            (Some(Stage::Step(Step::Match(filter))), Measured::No) => {
+                filter.lead().cloned().map_or(Measured::No, Measured::By)
+            }
+            (Some(Stage::Step(Step::GeoNear(near))), Measured::No) => {
+                near.lead().cloned().map_or(Measured::NoLonger, Measured::By)
+            }
+            (_, Measured::By(_)) if !matches!(name, "$match" | "$sort" | "$skip" | "$limit") => {
+                Measured::NoLonger
+            }
+            (_, as_before) => as_before,
+        };
     }
     for at in 0..pipeline.stages.len() {
         if let Stage::Step(Step::Unwind(_)) = pipeline.stages[at]
@@ -88,7 +104,7 @@ fn count(spec: Value<'_>, code: i32) -> Result<usize> {
 fn sort_by(path: &str, direction: i32, context: &Context) -> Result<Stage> {
     let mut spec = Builder::new();
     spec.append(path, OwnedValue::from(direction).view());
-    let sort = Sort::parse(Doc::from(&spec.finish()), &context.collation)?;
+    let sort = Sort::parse(Doc::from(&spec.finish()), context)?;
     Ok(Stage::Barrier(Barrier::Sort(sort)))
 }
 
@@ -105,7 +121,16 @@ impl Pipeline {
             return Ok(());
         }
         let step = match name {
-            "$match" => Step::Match(Filter::parse(object(spec, 15959)?, context)?),
+            "$match" => Step::Match(self.filter(object(spec, 15959)?, context, place)?),
+            "$geoNear" => {
+                let (filter, near) = GeoNear::parse(spec, context)?;
+                if place.in_facet || !self.stages.is_empty() {
+                    let code = if place.in_facet { 40600 } else { 40603 };
+                    return Err(Error::server(code, "`$geoNear` must be the first stage"));
+                }
+                self.push_step(Step::Match(filter));
+                Step::GeoNear(near)
+            }
             "$skip" => Step::Skip(count(spec, 5107200)?),
             "$limit" => match count(spec, 5107201)? {
                 0 => return Err(Error::server(15958, "a limit must be above zero")),
@@ -140,8 +165,21 @@ impl Pipeline {
                 return Ok(());
             }
         };
-        self.push_step(step);
+        if !matches!(&step, Step::Match(filter) if filter.is_empty()) {
+            self.push_step(step);
+        }
         Ok(())
+    }
+
+    fn filter(&self, spec: Doc<'_>, context: &Context, place: Place) -> Result<Filter> {
+        let filter = Filter::parse_query(spec, context)?;
+        match filter.lead().map(|lead| &**lead) {
+            Some(near @ Lead::Near(_)) => Err(near.misplaced()),
+            Some(_) if !self.stages.is_empty() || place.in_facet => {
+                Err(Error::server(17313, "`$text` must be in the first stage"))
+            }
+            _ => Ok(filter),
+        }
     }
 
     /// Moves a step ahead of those that do not affect it, so that they see fewer documents and an
@@ -152,7 +190,10 @@ impl Pipeline {
             (Step::Match(filter), Stage::Step(Step::Reshape(reshape))) => reshape.keeps(filter),
             (Step::Match(filter), Stage::Step(Step::Lookup(lookup))) => lookup.yields_to(filter),
             (Step::Skip(_) | Step::Limit(_), Stage::Step(earlier)) => {
-                matches!(earlier, Step::Reshape(_) | Step::Lookup(_) | Step::GraphLookup(_))
+                matches!(
+                    earlier,
+                    Step::Reshape(_) | Step::GeoNear(_) | Step::Lookup(_) | Step::GraphLookup(_)
+                )
             }
             _ => false,
         };
@@ -175,7 +216,7 @@ fn barrier(name: &str, spec: Value<'_>, context: &Context, place: Place) -> Resu
     match name {
         "$sort" => match object(spec, 15973)? {
             keys if keys.is_empty() => Err(Error::server(15976, "`$sort` needs a key")),
-            keys => Sort::parse(keys, &context.collation).map(Barrier::Sort),
+            keys => Sort::parse(keys, context).map(Barrier::Sort),
         },
         "$group" => Group::parse(spec, context).map(Barrier::Group),
         "$sortByCount" => Group::parse_counted(spec, context).map(Barrier::Group),

@@ -45,6 +45,11 @@ impl<'a> Run<'a> {
     }
 
     pub fn stages(&self, mut stages: &[Stage], mut rows: Vec<Row>) -> Result<Vec<Row>> {
+        if let [Stage::Step(Step::Match(filter)), ..] = stages
+            && filter.lead().is_some()
+        {
+            return Err(Error::unsupported("a search in a join by equality"));
+        }
         loop {
             let steps = stages.iter().map_while(|stage| match stage {
                 Stage::Step(step) => Some(step),
@@ -201,6 +206,7 @@ impl<'a> Stream<'a> {
                     Some(kept) => row = kept,
                     None => return Ok(None),
                 },
+                Step::GeoNear(near) => row = Row::Built(near.apply(row.doc())?),
                 Step::Lookup(lookup) => row = Row::Built(lookup.apply(row.doc(), self.run)?),
                 Step::GraphLookup(graph) => row = Row::Built(graph.apply(row.doc(), self.run)?),
                 Step::Unwind(unwind) => {

@@ -5,7 +5,7 @@ mod key_pattern;
 mod projection;
 mod sort;
 
-pub use filter::{Comparison, Condition, Filter, Test, any, is_path_operator};
+pub use filter::{Comparison, Condition, Filter, Lead, Orders, Test, any, is_path_operator};
 pub use key_pattern::{KeyField, KeyPattern, Keys};
 pub use projection::Projection;
 pub use sort::Sort;

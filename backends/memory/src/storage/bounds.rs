@@ -91,6 +91,11 @@ impl Span {
         Self { high: prefix.successor(), low: prefix }
     }
 
+    /// The same keys, each behind the prefix.
+    pub fn after(&self, prefix: &Key) -> Self {
+        Self { low: prefix.then(&self.low), high: prefix.then(&self.high) }
+    }
+
     fn complement(self) -> SmallVec<[Self; 1]> {
         let all = Self::starting_with(Key::default());
         smallvec![Self { low: all.low, high: self.low }, Self { low: self.high, high: all.high }]
@@ -100,6 +105,20 @@ impl Span {
         let (low, high) = ((&self.low).max(&other.low), (&self.high).min(&other.high));
         (low < high).then(|| Self { low: low.clone(), high: high.clone() })
     }
+}
+
+/// The keys under which a wildcard index has the values that pass. It holds only scalars, and
+/// nothing for a missing field.
+pub fn among_scalars(test: &Test, index: &Collation, filter: &Collation) -> Option<Bounds> {
+    let is_scalar = |it: &OwnedValue| it.view().as_container().is_none();
+    let suits = match test {
+        Test::Equal(value) | Test::Compare(_, value) => is_scalar(value),
+        Test::In(members) => members.values.iter().all(is_scalar),
+        _ => true,
+    };
+    let agrees_on_text = index == filter;
+    let encoder = Encoder { descending: false, collation: index, agrees_on_text, has_arrays: true };
+    encoder.bounds(test).filter(|_| suits && !test.passes_missing())
 }
 
 /// The keys of the dates up to and including this one.

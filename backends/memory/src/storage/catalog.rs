@@ -67,7 +67,9 @@ impl Source for Catalog {
         let indexes = self.get(collection).map_or(&[][..], |collection| &collection.indexes);
         indexes.iter().any(|index| {
             let (spec, pattern) = (&index.definition.spec, &index.definition.pattern);
-            *pattern.fields[0].path == *path.as_bytes()
+            index.definition.kind.follows_pattern()
+                && !index.definition.is_hidden
+                && *pattern.fields[0].path == *path.as_bytes()
                 && pattern.collation == *collation
                 && spec.partial.is_none()
                 && !spec.sparse

@@ -1,15 +1,19 @@
 use std::sync::{Arc, LazyLock};
 
-use atomdoc_core::{Error, ErrorKind, Result, backend::Description};
+use atomdoc_core::{
+    Error, ErrorKind, Result,
+    backend::{CollectionKind, Description},
+};
 use bson::DateTime;
 use smallvec::SmallVec;
 
 use super::{
     Definition, PackedKey, RecordId, Rules,
     index::{Index, IndexEdit},
+    kind::Kind,
     tree::Tree,
 };
-use crate::values::Stored;
+use crate::values::{Stored, Value};
 
 const MAX_INDEXES: usize = 64;
 
@@ -19,6 +23,8 @@ pub struct Collection {
     /// Differs between two collections of one name, and changes with the indexes and settings.
     pub epoch: u64,
     pub rules: Arc<Rules>,
+    /// The size of all its documents.
+    bytes: u64,
     pub(super) records: Tree<RecordId, Stored>,
     /// The first is on `_id`.
     pub(super) indexes: Vec<Index>,
@@ -52,7 +58,7 @@ impl Collection {
     pub fn new(epoch: u64) -> Self {
         static ID: LazyLock<Arc<Definition>> = LazyLock::new(|| Arc::new(Definition::for_id()));
         let indexes = vec![Index::new(ID.clone())];
-        Self { epoch, rules: Arc::default(), records: Tree::new(), indexes }
+        Self { epoch, rules: Arc::default(), bytes: 0, records: Tree::new(), indexes }
     }
 
     pub fn len(&self) -> usize {
@@ -62,7 +68,13 @@ impl Collection {
     /// The same settings and indexes, with no documents.
     pub fn emptied(&self) -> Self {
         let indexes = self.indexes.iter().map(|it| Index::new(it.definition.clone())).collect();
-        Self { epoch: self.epoch, rules: self.rules.clone(), records: Tree::new(), indexes }
+        Self {
+            epoch: self.epoch,
+            rules: self.rules.clone(),
+            bytes: 0,
+            records: Tree::new(),
+            indexes,
+        }
     }
 
     /// Works out what the edit does to each index, or refuses it.
@@ -76,7 +88,11 @@ impl Collection {
         Ok(())
     }
 
-    pub fn apply(&mut self, Edit { id, new, steps, .. }: Edit) {
+    pub fn apply(&mut self, Edit { id, old, new, steps, .. }: Edit) {
+        let size = |version: &Option<Stored>| {
+            version.as_ref().map_or(0, |it| it.doc().bytes().len() as u64)
+        };
+        self.bytes = self.bytes + size(&new) - size(&old);
         for (at, step) in steps {
             self.indexes[at].apply(id, step);
         }
@@ -107,7 +123,10 @@ impl Collection {
     }
 
     pub fn add_index(&mut self, name: &str, definition: Arc<Definition>) -> Result<()> {
-        if self.indexes.len() == MAX_INDEXES {
+        let is_series = matches!(self.rules.settings.kind, CollectionKind::TimeSeries { .. });
+        if is_series && (definition.is_unique || matches!(definition.kind, Kind::Text(..))) {
+            return Err(Error::server(72, "a time series has no unique index and no text index"));
+        } else if self.indexes.len() == MAX_INDEXES {
             return Err(Error::server(67, "a collection has at most 64 indexes"));
         }
         let (mut index, mut steps) = (Index::new(definition), Vec::new());
@@ -138,20 +157,54 @@ impl Collection {
         Ok(())
     }
 
+    /// Refuses a hint that names no index, and one whose index would change the answer.
+    pub fn check_hint(&self, name: &str) -> Result<()> {
+        match self
+            .indexes
+            .iter()
+            .map(|it| &it.definition)
+            .find(|it| it.spec.name == name && !it.is_hidden)
+        {
+            None => Err(Error::server(2, "the hint names no index")),
+            Some(it) if it.spec.sparse || it.partial.is_some() || !it.kind.follows_pattern() => {
+                Err(Error::unsupported("a hint of an index that leaves documents out"))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
     pub fn describe(&self) -> Description {
         let indexes = self.indexes.iter().map(|index| index.definition.spec.clone()).collect();
         Description::new(indexes, self.rules.settings.clone())
     }
 
+    /// The oldest record, while a capped collection is past a limit. The newest always stays.
+    pub fn surplus(&self) -> Option<Record> {
+        let CollectionKind::Capped { bytes, documents } = self.rules.settings.kind else {
+            return None;
+        };
+        let is_over = self.bytes > bytes || documents.is_some_and(|most| self.len() as u64 > most);
+        let (id, document) =
+            self.records.iter_from(&0).next().filter(|_| is_over && self.len() > 1)?;
+        Some(Record { id: *id, document: document.clone() })
+    }
+
     /// The records that have outlived a TTL index, oldest first.
     pub fn expired(&self, now: DateTime) -> Vec<Record> {
         let mut ids = Vec::new();
-        for index in &self.indexes {
+        for index in self.indexes.iter().filter(|it| matches!(it.definition.kind, Kind::Ordinary)) {
             let Some(ttl) = index.definition.spec.expire_after else { continue };
             let cutoff = now.timestamp_millis().saturating_sub(ttl.as_millis() as i64);
             let descending = index.definition.pattern.fields[0].descending;
             let span = super::bounds::dates_until(DateTime::from_millis(cutoff), descending);
             ids.extend(index.within(&span));
+        }
+        if let CollectionKind::TimeSeries { time, expire_after: Some(ttl), .. } =
+            &self.rules.settings.kind
+        {
+            let cutoff = now.timestamp_millis().saturating_sub(ttl.as_millis() as i64);
+            let is_old = |it: &Stored| it.doc().get(time).and_then(Value::as_date) <= Some(cutoff);
+            ids.extend(self.records.iter_from(&0).filter(|(_, it)| is_old(it)).map(|(id, _)| *id));
         }
         ids.sort_unstable();
         ids.dedup();

@@ -11,10 +11,13 @@
 
 mod bounds;
 mod catalog;
+mod cells;
 mod collection;
 mod definition;
 mod hints;
 mod index;
+mod kind;
+mod led;
 mod liberties;
 mod ordered;
 mod packed;

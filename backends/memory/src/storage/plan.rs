@@ -4,12 +4,15 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{
     Collection,
-    bounds::{Bounds, FieldBounds, Span},
+    bounds::{Bounds, FieldBounds, Span, among_scalars},
+    cells::Cells,
     index::Index,
+    kind::{Kind, is_beneath, name_key},
 };
 use crate::{
-    query::{Condition, Sort},
-    values::Key,
+    geo::{Cell, Space},
+    query::{Condition, Sort, Test},
+    values::{Key, path},
 };
 
 /// The most combinations of several fields' values that one scan looks up.
@@ -49,12 +52,16 @@ pub struct Order {
     pub is_complete: bool,
 }
 
-/// Scans that together hold every match. With none, the whole collection is read.
+/// Scans that together hold every match. With none, the whole collection is read, or else the index
+/// of the filter's lead.
 pub fn plan<'a>(
     collection: &'a Collection,
     condition: Condition<'_>,
     sort: Option<&Sort>,
 ) -> SmallVec<[Scan<'a>; 1]> {
+    if condition.has_lead() || sort.is_some_and(|sort| sort.natural.is_some()) {
+        return SmallVec::new();
+    }
     let mut best: Option<Scan<'a>> = None;
     for scan in collection.indexes.iter().filter_map(|index| Scan::new(index, condition, sort)) {
         if scan.is_lookup() {
@@ -80,6 +87,11 @@ impl<'a> Scan<'a> {
         let definition = &*index.definition;
         let prefixes = smallvec![Key::default()];
         let mut scan = Self { index, prefixes, fixed: 0, next: None, order: None, serving: None };
+        let sort = sort.filter(|_| matches!(definition.kind, Kind::Ordinary));
+        if !definition.kind.follows_pattern() {
+            scan.next = Some(scan.special_spans(condition)?);
+            return Some(scan);
+        }
         let (mut is_present, mut has_used_array) = (false, false);
         let mut constant = 0;
         for at in 0..definition.pattern.fields.len() {
@@ -101,7 +113,7 @@ impl<'a> Scan<'a> {
                     scan.prefixes =
                         prefixes.flat_map(|it| points.iter().map(|point| it.then(point))).collect();
                 }
-                Some(Bounds::Spans(spans)) => {
+                Some(Bounds::Spans(spans)) if matches!(definition.kind, Kind::Ordinary) => {
                     scan.next = Some(spans);
                     break;
                 }
@@ -115,9 +127,40 @@ impl<'a> Scan<'a> {
         let is_subset = definition.spec.sparse || definition.partial.is_some();
         let helps =
             scan.fixed > 0 || scan.next.is_some() || scan.order.is_some() || scan.serving.is_some();
-        let has_all = (is_present || !definition.spec.sparse)
-            && definition.partial.as_ref().is_none_or(|partial| condition.implies(partial));
+        let has_all = (is_present || !definition.spec.sparse) && definition.is_usable(condition);
         (has_all && (helps || (is_subset && is_present))).then_some(scan)
+    }
+
+    /// What a wildcard or a geo index has for the first test that it serves.
+    fn special_spans(&self, condition: Condition<'_>) -> Option<SmallVec<[Span; 1]>> {
+        let definition = Some(&*self.index.definition).filter(|it| it.is_usable(condition))?;
+        condition.tests().find_map(|(path, test)| match (&definition.kind, test) {
+            (Kind::Places(space, paths), Test::Region(region))
+                if paths.iter().any(|it| **it == *path) =>
+            {
+                let ((own, balls), mut spans) = (region.bounds(), SmallVec::new());
+                let serves = own == *space || *space == Space::Plane && region.is_cap();
+                serves.then(|| {
+                    Cells::new(self.index, path).meeting(Cell::whole(own), &balls, &mut spans)
+                })?;
+                Some(spans)
+            }
+            (Kind::Wildcard(parent), _)
+                if is_beneath(path, parent)
+                    && !path::parts(path).any(|it| it.is_empty() || path::is_numeric(it)) =>
+            {
+                let spans = match among_scalars(
+                    test,
+                    &definition.pattern.collation,
+                    condition.collation(),
+                )? {
+                    Bounds::Points(points) => points.into_iter().map(Span::starting_with).collect(),
+                    Bounds::Spans(spans) => spans,
+                };
+                Some(spans.iter().map(|span| span.after(&name_key(path))).collect())
+            }
+            _ => None,
+        })
     }
 
     fn order_for(&self, sort: &Sort) -> Option<Order> {
@@ -165,7 +208,7 @@ impl<'a> Scan<'a> {
 
     /// Whether each prefix is a whole key, whose entries are in the order of their records.
     pub fn has_whole_keys(&self) -> bool {
-        self.fixed == self.index.definition.pattern.fields.len()
+        self.fixed == self.index.definition.pattern.fields.len() && self.next.is_none()
     }
 
     /// Whether it finds at most one record.
@@ -175,7 +218,9 @@ impl<'a> Scan<'a> {
 
     /// There are no statistics, so a scan is judged by its shape.
     fn narrowness(&self) -> (bool, usize, bool) {
-        (self.index.definition.is_unique && self.has_whole_keys(), self.fixed, self.next.is_some())
+        let definition = &self.index.definition;
+        let fixed = self.fixed + usize::from(matches!(definition.kind, Kind::Places(..)));
+        (definition.is_unique && self.has_whole_keys(), fixed, self.next.is_some())
     }
 
     fn merit(&self) -> impl Ord + use<> {
@@ -187,9 +232,7 @@ impl<'a> Scan<'a> {
     pub fn spans(&self) -> impl Iterator<Item = (&Key, Span)> {
         self.prefixes.iter().flat_map(|prefix| {
             let whole = self.next.is_none().then(|| Span::starting_with(prefix.clone()));
-            let parts = self.next.iter().flatten();
-            let parts =
-                parts.map(|it| Span { low: prefix.then(&it.low), high: prefix.then(&it.high) });
+            let parts = self.next.iter().flatten().map(|span| span.after(prefix));
             whole.into_iter().chain(parts).map(move |span| (prefix, span))
         })
     }

@@ -1,6 +1,10 @@
-use atomdoc_core::{Error, Result, backend::Settings};
+use atomdoc_core::{
+    Error, Result,
+    backend::{CollectionKind, Settings},
+};
 use bson::DateTime;
 
+use super::Edit;
 use crate::{
     current::check_time,
     expression::Context,
@@ -9,7 +13,7 @@ use crate::{
 };
 
 /// A collection's settings, with its validator ready to run.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rules {
     pub settings: Settings,
     /// The clauses of a validator that is an `$and`, or else the whole of it.
@@ -37,6 +41,29 @@ impl Rules {
         }
         rules.reads_clock = validator.bytes().windows(5).any(|text| text == b"$$NOW");
         Ok(rules)
+    }
+
+    /// Refuses a write that this kind of collection does not take.
+    pub fn admit(&self, edit: &Edit, in_transaction: bool) -> Result<()> {
+        match (&self.settings.kind, &edit.new) {
+            (CollectionKind::Capped { .. } | CollectionKind::TimeSeries { .. }, _)
+                if in_transaction =>
+            {
+                Err(Error::server(
+                    263,
+                    "a transaction cannot write to a capped collection or a time series",
+                ))
+            }
+            (CollectionKind::TimeSeries { .. }, Some(_)) if edit.old.is_some() => {
+                Err(Error::unsupported("an update of a time series"))
+            }
+            (CollectionKind::TimeSeries { time, .. }, Some(new))
+                if new.doc().get(time).and_then(Value::as_date).is_none() =>
+            {
+                Err(Error::server(2, format!("a measurement needs a date in `{time}`")))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn validate(&self, collection: &str, document: Doc<'_>, now: DateTime) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Finds the documents that a query is about, in their order.
 
 use arrayvec::ArrayVec;
-use atomdoc_core::Result;
+use atomdoc_core::{Error, Result};
 
 use super::{
     Collection, Record, RecordId,
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     current::terms,
-    query::{Filter, Sort, any},
+    query::{Filter, Lead, Sort, any},
     values::{Key, Stored},
 };
 
@@ -53,14 +53,16 @@ impl Selection<'_> {
     }
 
     /// The names of the indexes that [`Selection::each`] reads.
-    pub fn indexes(self, collection: &Collection) -> Vec<String> {
-        let mut names = Vec::new();
+    pub fn indexes(self, collection: &Collection) -> Result<Vec<String>> {
+        let leading = self.filter.lead().map(|lead| collection.index_for(lead, self.filter));
+        let mut names =
+            Vec::from_iter(leading.transpose()?.map(|it| it.definition.spec.name.clone()));
         for scan in plan(collection, self.filter.condition(), self.sort) {
             if !names.contains(&scan.index.definition.spec.name) {
                 names.push(scan.index.definition.spec.name.clone());
             }
         }
-        names
+        Ok(names)
     }
 
     pub fn each<'c>(
@@ -82,8 +84,26 @@ impl Selection<'_> {
             Ok(wanted == 0)
         };
         match (self.sort, &scans[..], terms().shuffle) {
+            (Some(Sort { natural: Some(_), .. }), ..) if self.filter.lead().is_some() => {
+                Err(Error::server(2, "`$natural` cannot go with `$text` or `$near`"))
+            }
+            (Some(Sort { natural: Some(false), .. }), ..) => {
+                self.in_natural_order(collection, &[], take)
+            }
+            (Some(Sort { natural: Some(true), .. }), ..) => {
+                let before = |id: &RecordId| collection.records.last_before(id);
+                let newest_first =
+                    std::iter::successors(before(&RecordId::MAX), |(id, _)| before(id));
+                any(newest_first, |(id, it)| Ok(self.filter.matches(it.doc())? && take(*id, it)?))
+                    .map(drop)
+            }
             (None, [scan], _) if scan.is_lookup() => {
                 any(self.look_up(collection, scan)?, |(id, it)| take(id, it)).map(drop)
+            }
+            (None, [], _)
+                if let Some(near @ Lead::Near(_)) = self.filter.lead().map(|it| &**it) =>
+            {
+                collection.follow(near, self.filter, take)
             }
             (None, _, None) => self.in_natural_order(collection, &scans, take),
             (None, _, Some(seed)) => {
@@ -165,6 +185,9 @@ impl Selection<'_> {
         scans: &[Scan<'c>],
         mut visit: impl FnMut(RecordId, &'c Stored) -> Result<bool>,
     ) -> Result<()> {
+        if let Some(lead) = self.filter.lead() {
+            return collection.follow(lead, self.filter, visit);
+        }
         let records = &collection.records;
         let mut offer = |id, document: &'c Stored| match self.filter.matches(document.doc())? {
             true => visit(id, document),

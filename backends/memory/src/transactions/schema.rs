@@ -35,7 +35,9 @@ impl Writer<'_> {
         if !rules.settings.change_images {
             self.state.end_feed(self.name, End::Disabled);
         }
-        collection.rules = rules;
+        let mut rules = Arc::unwrap_or_clone(rules);
+        rules.settings.kind = collection.rules.settings.kind.clone();
+        collection.rules = rules.into();
         Ok(self.store(collection)?)
     }
 

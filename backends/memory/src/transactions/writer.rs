@@ -53,7 +53,11 @@ impl<'a> Writer<'a> {
             self.store(Collection::new(0))?;
         }
         let id = self.state.next();
-        self.write(Edit::new(id, None, Some(document)))
+        self.write(Edit::new(id, None, Some(document)))?;
+        while let Some(oldest) = self.collection().and_then(Collection::surplus) {
+            self.delete(oldest)?;
+        }
+        Ok(())
     }
 
     pub fn update(
@@ -90,6 +94,7 @@ impl<'a> Writer<'a> {
 
     fn write(&mut self, mut edit: Edit) -> Result<(), Halt> {
         let Some(collection) = self.collection() else { return Ok(()) };
+        collection.rules.admit(&edit, self.is_in_transaction())?;
         if self.state.open.is_empty() {
             collection.prepare(self.name, &mut edit, self.now)?;
             self.state.publish(self.name, edit, self.now);

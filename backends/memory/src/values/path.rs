@@ -57,21 +57,24 @@ pub fn check(path: &str) -> Result<()> {
 /// Visits the values at a path as `distinct` does: arrays on the way are searched, unless the next
 /// part is a position, and an array at the end gives its elements.
 pub fn each_value<'a>(document: Doc<'a>, path: &[u8], visit: &mut impl FnMut(Value<'a>)) {
+    each_whole_value(document, path, &mut |value| match value.as_array() {
+        Some(elements) => elements.values().for_each(&mut *visit),
+        None => visit(value),
+    });
+}
+
+/// As [`each_value`], but an array at the end stays whole.
+pub fn each_whole_value<'a>(document: Doc<'a>, path: &[u8], visit: &mut impl FnMut(Value<'a>)) {
     let (head, rest) = split(path);
     let Some(value) = document.get(head) else { return };
-    let Some(rest) = rest else {
-        return match value.as_array() {
-            Some(elements) => elements.values().for_each(visit),
-            None => visit(value),
-        };
-    };
+    let Some(rest) = rest else { return visit(value) };
     match (value.as_array(), value.as_container()) {
         (Some(elements), _) if !is_numeric(split(rest).0) => {
             for nested in elements.values().filter_map(Value::as_container) {
-                each_value(nested, rest, visit);
+                each_whole_value(nested, rest, visit);
             }
         }
-        (_, Some(nested)) => each_value(nested, rest, visit),
+        (_, Some(nested)) => each_whole_value(nested, rest, visit),
         _ => {}
     }
 }

@@ -60,6 +60,7 @@ fn filter(operation: &Operation) -> Option<&RawDocumentBuf> {
             query: Query { filter, sort: None, collation: None },
             projection: None,
             skip: 0,
+            hint: None,
             ..
         }) => Some(filter).filter(|filter| filter.as_bytes().len() <= MAX_CALL_BYTES),
         _ => None,

@@ -24,7 +24,11 @@ use atomdoc_core::{
 };
 
 use self::{draw::Draw, get::Get, insert::Insert, lanes::Lanes, update::Update};
-use crate::{call::Call, errors::found_no_server, request::execute_alone};
+use crate::{
+    call::Call,
+    errors::found_no_server,
+    request::{execute_alone, execute_in_turn},
+};
 
 /// A larger call gains little from sharing. With [`MAX_BATCH`] this keeps a request under 16 MiB.
 const MAX_CALL_BYTES: usize = 32 * 1024;
@@ -74,6 +78,9 @@ pub struct Combiners {
 
 /// Runs an operation, with others if it can.
 pub async fn execute(call: Call<'_>, operation: &Operation, intent: Intent) -> Result<Reply> {
+    if intent == Intent::CappedWrite {
+        return execute_in_turn(call, operation).await;
+    }
     let combining = call.options.combining.unwrap_or_default();
     let mut place = None;
     if call.session.is_none() && combining != Combining::Off {

@@ -2,9 +2,9 @@ use bson::{RawBsonRef, RawDocument};
 
 use super::SchemaChange;
 use crate::{
-    backend::{Description, Index},
+    backend::{CollectionKind, Description, Index},
     error::{Error, ErrorKind, Result},
-    model::{Schema, clauses},
+    model::{Schema, can_be_declared, clauses},
     table::{Test, is_same, same_collation, tests},
     value::raw,
 };
@@ -14,6 +14,12 @@ pub(super) fn check_usable(collection: &str, schema: &Schema, stored: &Descripti
     let refuse = |why: &str| Err(Error::new(ErrorKind::Schema, format!("`{collection}` {why}")));
     if stored.indexes.iter().any(|index| index.name == "_id_" && index.collation.is_some()) {
         return refuse("has a default collation, which would change what every filter matches");
+    }
+    if schema.kind != CollectionKind::Plain && schema.kind != stored.settings.kind {
+        let (declared, stored) = (&schema.kind, &stored.settings.kind);
+        return refuse(&format!(
+            "was created as {stored:?}, and is declared as {declared:?}; copy it to a new collection"
+        ));
     }
     match (&stored.settings.shard_key, &schema.shard_key) {
         (Some(stored), Some(declared)) if !same_key(stored, declared) => {
@@ -64,11 +70,11 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
     let mut changes = Vec::new();
     for declared in unmet {
         let in_the_way = |stored: &Index| {
+            let (expire_after, options) = (declared.expire_after, declared.options.clone());
+            // A collection has at most one text index.
             stored.name == declared.name
-                || serves(
-                    &Index { expire_after: declared.expire_after, ..stored.clone() },
-                    declared,
-                )
+                || is_text(stored) && is_text(declared)
+                || serves(&Index { expire_after, options, ..stored.clone() }, declared)
         };
         changes.push(match claim(&in_the_way) {
             Some(stored) => {
@@ -81,7 +87,11 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
         stored.settings.shard_key.as_ref().is_some_and(|key| same_key(key, &index.key))
     };
     changes.extend(
-        unclaimed.into_iter().filter(|index| !shards(index)).cloned().map(SchemaChange::DropIndex),
+        unclaimed
+            .into_iter()
+            .filter(|index| !shards(index) && can_be_declared(index))
+            .cloned()
+            .map(SchemaChange::DropIndex),
     );
     changes
 }
@@ -96,6 +106,31 @@ fn serves(stored: &Index, declared: &Index) -> bool {
             (stored, declared) => stored.is_none() && declared.is_none(),
         }
         && same_collation(stored.collation.as_deref(), declared.collation.as_deref())
+        && same_options(&stored.options, &declared.options)
+}
+
+/// Whether the type can do with the stored index until a plan replaces it.
+pub(crate) fn keeps_promises(stored: &Index, declared: &Index) -> bool {
+    let mut kinds = raw::fields_of((&declared.key).into()).filter_map(|(_, kind)| kind.as_str());
+    let is_searched = kinds.any(|kind| matches!(kind, "text" | "2dsphere"));
+    // A hidden index still enforces its rule.
+    let enforces = serves(&Index { options: declared.options.clone(), ..stored.clone() }, declared);
+    !is_searched && (enforces || !declared.unique && declared.expire_after == stored.expire_after)
+}
+
+fn is_text(index: &Index) -> bool {
+    raw::field_of((&index.key).into(), "_fts").is_some()
+}
+
+/// A text index that another program made serves too, whichever field names a document's language.
+fn same_options(a: &RawDocument, b: &RawDocument) -> bool {
+    let has_all = |a: &RawDocument, b: &RawDocument| {
+        raw::fields_of(a.into()).all(|(name, own)| {
+            name == "language_override"
+                || raw::field_of(b.into(), name).is_some_and(|it| raw::same(own, it))
+        })
+    };
+    has_all(a, b) && has_all(b, a)
 }
 
 /// Whether two filters make the same tests, in whatever order and spelling.

@@ -6,8 +6,9 @@ use std::{fmt, marker::PhantomData, sync::Arc};
 
 use bson::{RawDocumentBuf, rawdoc};
 
+pub(super) use self::compare::keeps_promises;
 use crate::{
-    backend::{Description, Index, Operation, Options, Settings},
+    backend::{CollectionKind, Description, Index, Operation, Options, Settings},
     database::{Call, Database},
     error::{Error, ErrorKind, Result},
     model::{Model, Schema, clauses},
@@ -160,8 +161,14 @@ impl SchemaPlan {
         Ok(())
     }
 
+    /// Those that a query can use.
     pub(crate) fn stored_indexes(&self) -> Vec<Index> {
-        self.stored.as_ref().map_or_else(Vec::new, |stored| stored.indexes.clone())
+        let all = self.stored.iter().flat_map(|stored| &stored.indexes);
+        all.filter(|it| raw::field_of((&it.options).into(), "hidden").is_none()).cloned().collect()
+    }
+
+    pub(crate) fn stored_kind(&self) -> CollectionKind {
+        self.stored.as_ref().map(|stored| stored.settings.kind.clone()).unwrap_or_default()
     }
 
     /// The shard key, if a write to one document must have it in its filter.
@@ -269,6 +276,7 @@ impl SchemaPlan {
             validator: (!clauses.is_empty()).then(|| rawdoc! { "$and": raw::array(clauses) }),
             change_images: self.schema.watch || has_images,
             shard_key: self.schema.shard_key.clone(),
+            kind: self.schema.kind.clone(),
         }
     }
 }

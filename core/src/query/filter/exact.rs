@@ -94,6 +94,7 @@ impl<'a> Exact<'a> {
                 let test = Node::test("", "$regex", regex.clone());
                 self.through_arrays(way, test, &|way, test| self.with_defaults(way, test, &in_rust))
             }
+            Predicate::Place(test) => self.about(way, test.clone()),
             Predicate::Exists => self.about(way, Node::test("", "$exists", true)),
             Predicate::Is(variants) => self.about(way, Node::variant_in(*variants)),
             Predicate::Size(size) => {

@@ -43,6 +43,7 @@ fn field(way: Way<'_>, predicate: &Predicate) -> Node {
             };
             matching(way, |path| Node::test(path, "$regex", regex.clone()), holds)
         }
+        Predicate::Place(test) => condition(way, |path| test.clone().beneath(&path)),
         Predicate::Exists => matching(way, |path| Node::test(path, "$exists", true), |_| true),
         Predicate::Is(variants) => {
             condition(way, |path| Node::variant_in(*variants).beneath(&path))

@@ -65,6 +65,8 @@ pub enum Predicate {
         /// The text that was escaped, and the same test in Rust.
         plain: Option<(String, TextTest)>,
     },
+    /// Tests of a stored place, with an empty path.
+    Place(Node),
     Exists,
     /// An enum has one of these variants.
     Is(Variants),

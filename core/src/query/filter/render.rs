@@ -163,6 +163,12 @@ fn operators_of(conditions: &[&Node]) -> Result<Option<RawDocumentBuf>> {
     let mut operators = Vec::new();
     for condition in conditions {
         operators.push(match condition {
+            // A test of a place stands alone.
+            Node::Test { operator: "$geoWithin" | "$geoIntersects", .. }
+                if conditions.len() > 1 =>
+            {
+                return Ok(None);
+            }
             Node::Test { operator, operand, .. } => single(operator, operand.as_raw_bson_ref())?,
             Node::Element { condition, .. } => {
                 single("$elemMatch", &condition.render_for_element()?)?

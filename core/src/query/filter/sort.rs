@@ -96,6 +96,15 @@ impl Order {
         }
     }
 
+    /// Leaves no tie to whichever index is read.
+    pub(crate) fn render_with_id(&self) -> Result<Option<RawDocumentBuf>> {
+        let mut order = self.clone();
+        if !order.keys.is_empty() {
+            order.break_ties_by("_id");
+        }
+        order.render()
+    }
+
     pub(crate) fn render(&self) -> Result<Option<RawDocumentBuf>> {
         if let Some(problem) = &self.problem {
             return Err(problem.clone());

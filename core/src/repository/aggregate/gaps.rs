@@ -14,7 +14,7 @@ use super::{
 use crate::{
     check::{Empty, Fits, Path, Plain, Written},
     error::Result,
-    model::EmbeddedStruct,
+    model::Row,
     query::{Field, Period, ROOT, Term, Width},
 };
 
@@ -31,7 +31,7 @@ impl<T> Aggregate<T> {
     pub fn fill_gaps<E, W>(self, gaps: Gaps<E, W>) -> Self
     where
         W: Reads<E, T>,
-        T: EmbeddedStruct<Fields: AllGiven<W>>,
+        T: Row<Fields: AllGiven<W>>,
     {
         self.reshape(gaps.series.stages())
     }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     check::{Orders, SameDocument},
     error::{Error, Result},
-    model::EmbeddedStruct,
+    model::Row,
     query::{Expression, Term},
 };
 
@@ -22,7 +22,7 @@ impl<T> Aggregate<T> {
     pub fn group<E, R, W>(self, group: Group<E, R, W>) -> Aggregate<R>
     where
         W: Reads<E, T>,
-        R: EmbeddedStruct<Fields: AllGiven<W>>,
+        R: Row<Fields: AllGiven<W>>,
     {
         let key = if group.keys.is_empty() { Term::NULL } else { Term::object(group.keys) };
         let (before, key, outputs) = prepare(key, &group.accumulators);
@@ -41,7 +41,7 @@ impl<T> Aggregate<T> {
         K: Expression<Document: SameDocument<T>>,
         K::Order: Orders<K::Value, K::Name>,
         W: Reads<E, T>,
-        R: EmbeddedStruct<Fields: AllGiven<W>>,
+        R: Row<Fields: AllGiven<W>>,
     {
         let needs_order =
             |it: &Accumulator| matches!(it.operator, Operator::Plain("$first" | "$last" | "$push"));

@@ -12,6 +12,7 @@ mod sort;
 mod stream;
 mod summary;
 mod window;
+mod write;
 
 use std::{fmt, marker::PhantomData, mem, sync::Arc};
 
@@ -159,6 +160,28 @@ impl<T> Aggregate<T> {
         Self { pipeline, row: PhantomData }
     }
 
+    /// Goes on from stages that find their own documents, within the table's tenant.
+    pub(super) fn after(
+        table: Arc<Table>,
+        options: Options,
+        collation: Option<RawDocumentBuf>,
+        opening: Result<Vec<RawDocumentBuf>>,
+    ) -> Self {
+        let source = Ok(Query { collation, ..Query::default() });
+        let mut pipeline = Pipeline {
+            table,
+            options,
+            source,
+            stages: Vec::new(),
+            joins_tenant: false,
+            cleanup: None,
+        };
+        pipeline.push(
+            opening.map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect()),
+        );
+        Self::new(pipeline)
+    }
+
     fn reshape<U>(
         mut self,
         stages: impl IntoIterator<Item = Result<RawDocumentBuf>>,
@@ -228,12 +251,17 @@ impl<T> Aggregate<T> {
         self.reshape([stage])
     }
 
-    /// Says which indexes would serve the first filter and a sort straight after it.
+    /// Runs the first filter and a sort straight after it, and says how that went.
     pub async fn explain(self) -> Result<Plan> {
         let (table, options) = (self.pipeline.table.clone(), self.pipeline.options);
         let call = table.call(options).outside();
         let (mut source, stages) = self.pipeline.settled(&call).await?.render()?;
-        let next = stages.get(usize::from(!source.filter.is_empty()));
+        if stages.first().is_some_and(|first| stage::parts(first).0 == "$geoNear") {
+            return Err(Error::invalid("`near` has no plan to explain: it reads its geo index"));
+        }
+        let filter = stages.first().and_then(|first| stage::filter(first));
+        source.filter = filter.map(ToOwned::to_owned).unwrap_or_default();
+        let next = stages.get(usize::from(filter.is_some()));
         let sort = next.and_then(|stage| stage.get("$sort").ok()?);
         source.sort = sort.and_then(RawBsonRef::as_document).map(ToOwned::to_owned);
         call.run(&Operation::Explain(source.into())).await?.into_plan()

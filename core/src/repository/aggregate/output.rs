@@ -11,7 +11,7 @@ use super::{
 use crate::{
     check::{Empty, Written},
     error::Result,
-    model::EmbeddedStruct,
+    model::Row,
     query::{Field, Fills, Term},
     value::raw,
 };
@@ -22,7 +22,7 @@ impl<T> Aggregate<T> {
     pub fn project<E, R, W>(self, project: Project<E, R, W>) -> Aggregate<R>
     where
         W: Reads<E, T>,
-        R: EmbeddedStruct<Fields: AllGiven<W>>,
+        R: Row<Fields: AllGiven<W>>,
     {
         self.reshape([row(project.fields)])
     }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     check::{Empty, Plain, SameDocument, Written},
     error::Result,
-    model::EmbeddedStruct,
+    model::Row,
     query::{AsNumber, Expression, Field, IntoSort, Number, NumberOf, Term},
 };
 
@@ -31,7 +31,7 @@ impl<T> Aggregate<T> {
     pub fn window<E, R, W>(self, window: Window<E, R, W>) -> Aggregate<Joined<T, R>>
     where
         W: Reads<E, T>,
-        R: EmbeddedStruct<Fields: AllGiven<W>>,
+        R: Row<Fields: AllGiven<W>>,
     {
         self.reshape(window.plan.stages())
     }

@@ -38,7 +38,7 @@ impl<T> Page<T> {
 /// It holds the `_id` and the sort values of one row, unencrypted. It is safe to take from a
 /// client: a forged one can only name another position among the rows that the query matches.
 #[derive(Clone, PartialEq)]
-pub struct PageCursor(Token);
+pub struct PageCursor(pub(super) Token);
 
 token!(PageCursor, "page cursor");
 
@@ -76,7 +76,8 @@ action!([D: 'static, T: 'static] FindPage<D, T> [find.options] => Page<T>, |acti
     }
     let table = &find.repository.table;
     let call = table.call(find.options);
-    let pager = Pager::new(table, call, &find.selection, find.order, find.reader.projection)?;
+    let mut pager = Pager::new(table, call, &find.selection, find.order, find.reader.projection)?;
+    pager.hint = find.access.hint.transpose()?;
     let start = cursor.map_or(Ok((from_end, None)), |cursor| pager.open(&cursor))?;
     let Page { items, next, previous } = pager.page(start, size as usize).await?;
     let items = items.iter().map(|row| (find.reader.decode)(row)).collect::<Result<_>>()?;

@@ -24,6 +24,7 @@ use crate::{
 type Start = (bool, Option<Position>);
 
 pub(super) struct Pager<'a> {
+    pub(super) hint: Option<String>,
     table: &'a Table,
     call: Call<'a>,
     selection: &'a Selection,
@@ -79,7 +80,15 @@ impl<'a> Pager<'a> {
             "sort": order.render()?.unwrap_or_default(),
             "collation": selection.collation.clone().unwrap_or_default(),
         };
-        Ok(Self { table, call, selection, orders: [order, reversed], projection, purpose })
+        Ok(Self {
+            hint: None,
+            table,
+            call,
+            selection,
+            orders: [order, reversed],
+            projection,
+            purpose,
+        })
     }
 
     /// Forward and backward. Keys are computed only where no ranges of an index give their order.
@@ -258,7 +267,12 @@ impl<'a> Pager<'a> {
     }
 
     fn find(&self, query: Query, limit: Option<u64>) -> backend::Find {
-        backend::Find { query, projection: self.projection.clone(), skip: 0, limit }
+        backend::Find {
+            projection: self.projection.clone(),
+            limit,
+            hint: self.hint.clone(),
+            ..query.into()
+        }
     }
 
     async fn any(&self, walk: &Walk, stretches: Vec<Stretch>) -> Result<bool> {

@@ -102,8 +102,7 @@ impl Raw {
             if table.tenant.is_none() {
                 return Ok(stages);
             }
-            let scope = rawdoc! { "$match": self.query(Document::new())?.filter };
-            Ok([scope].into_iter().chain(table.guard_stages(stages, false)?).collect())
+            table.confine_stages(stages)
         });
         RawAggregate { table: self.0.table.clone(), options: table.options(), pipeline }
     }

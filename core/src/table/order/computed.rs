@@ -9,7 +9,7 @@ use super::{
     ties::paths,
 };
 use crate::{
-    backend::{Find, Operation, Query},
+    backend::{CollectionKind, Find, Operation, Query},
     database::Call,
     error::Result,
     query::{Node, Order, ROOT, Term},
@@ -22,6 +22,10 @@ impl Table {
     pub(crate) fn sort(&self, order: &Order, query: &Query) -> Result<Option<RawDocumentBuf>> {
         if order.keys.is_empty() {
             return order.render();
+        }
+        // Other kinds of collection do not number their documents in the order of insertion.
+        if !matches!(self.schema.kind, CollectionKind::Plain | CollectionKind::Capped { .. }) {
+            return order.render_with_id();
         }
         let mut order = order.clone();
         break_ties(&mut order, query, &self.schema.stored_indexes);

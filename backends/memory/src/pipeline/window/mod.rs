@@ -62,8 +62,7 @@ impl Window {
         let specs = Named::new((9, 40415), &[("output", 40414)], optional).split(spec)?;
         let outputs = object(specs[0].unwrap_or(Value::NULL), 14)?;
         let order = given(specs[2]).map(|keys| object(keys, 14)).transpose()?;
-        let order =
-            order.filter(|keys| !keys.is_empty()).map(|keys| Sort::parse(keys, &context.collation));
+        let order = order.filter(|keys| !keys.is_empty()).map(|keys| Sort::parse(keys, context));
         let order = order.transpose()?;
         let partition = Expression::parse(specs[1].unwrap_or(Value::NULL), context)?;
         partition.as_constant().flatten().map(check_partition).transpose()?;

@@ -15,11 +15,13 @@ pub struct Condition<'a> {
     /// The clauses beside the `$or`, which hold too.
     outer: Option<&'a Node>,
     collation: &'a Collation,
+    pub hint: Option<&'a str>,
 }
 
 impl Filter {
     pub fn condition(&self) -> Condition<'_> {
-        Condition { node: &self.root, outer: None, collation: &self.collation }
+        let hint = self.orders.as_ref().and_then(|orders| orders.hint.as_deref());
+        Condition { node: &self.root, outer: None, collation: &self.collation, hint }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -87,9 +89,18 @@ impl<'a> Condition<'a> {
         self.collation
     }
 
+    pub fn has_lead(self) -> bool {
+        self.node.lead().is_some()
+    }
+
+    /// The tests that must hold, with their paths.
+    pub fn tests(self) -> impl Iterator<Item = (&'a [u8], &'a Test)> {
+        self.nodes().flat_map(Node::fields)
+    }
+
     /// Visits the tests that some value at the path, or some element there, must pass.
     pub fn tests_of(self, path: &[u8], visit: &mut impl FnMut(&'a Test)) {
-        for (own, test) in self.nodes().flat_map(Node::fields) {
+        for (own, test) in self.tests() {
             match (test, path.strip_prefix(own)) {
                 (Test::Element(node), Some([])) => node.fields().for_each(|(_, test)| visit(test)),
                 (Test::ElementFields(node), Some([b'.', rest @ ..])) => {
@@ -193,7 +204,12 @@ impl Node {
             Self::And(nodes) | Self::Or(nodes, _) => nodes.iter().all(Self::suits_partial_index),
             Self::Field(_, test) => matches!(
                 test,
-                Test::Equal(_) | Test::Compare(..) | Test::In(_) | Test::Exists | Test::Type(_)
+                Test::Equal(_)
+                    | Test::Compare(..)
+                    | Test::In(_)
+                    | Test::Exists
+                    | Test::Type(_)
+                    | Test::Region(_)
             ),
             _ => false,
         }

@@ -1,6 +1,7 @@
 //! The one matcher, for queries, `$match`, `$pull`, array filters, partial indexes and validators.
 
 mod analysis;
+mod lead;
 mod operands;
 mod parse;
 mod schema;
@@ -9,10 +10,14 @@ mod simplify;
 mod test;
 mod traverse;
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 pub use analysis::Condition;
 use atomdoc_core::Result;
+pub use lead::Lead;
 pub use parse::is_path_operator;
 use smallvec::SmallVec;
 pub use test::{Comparison, Test};
@@ -29,6 +34,16 @@ use crate::{
 pub struct Filter {
     root: Node,
     collation: Collation,
+    /// What the caller asks of the planner. Few queries have any.
+    pub orders: Option<Arc<Orders>>,
+}
+
+#[derive(Default)]
+pub struct Orders {
+    /// The only index that may be read.
+    pub hint: Option<String>,
+    /// How many documents the filter has been put to.
+    pub examined: AtomicU64,
 }
 
 type Path = SmallVec<[u8; 24]>;
@@ -43,6 +58,8 @@ pub enum Node {
     Field(Path, Test),
     Expression(Box<Expression>),
     Schema(Box<Schema>),
+    /// It holds for whatever its index gives.
+    Lead(Arc<Lead>),
 }
 
 /// What a filter is put to.
@@ -57,18 +74,28 @@ enum Subject<'a> {
 
 impl Filter {
     pub fn parse(filter: Doc<'_>, context: &Context) -> Result<Self> {
-        let root = parse::filter(filter, context, parse::Place::Top)?;
+        let root = parse::filter(filter, context, parse::Place::Top)?.without_lead()?;
         Ok(Self::new(root.simplified(&context.collation), context))
+    }
+
+    /// Parses a filter that is put to a collection, and so may have a [`Lead`].
+    pub fn parse_query(filter: Doc<'_>, context: &Context) -> Result<Self> {
+        let root =
+            parse::filter(filter, context, parse::Place::Top)?.simplified(&context.collation);
+        root.check_lead().map(|()| Self::new(root, context))
     }
 
     /// Parses a filter on array elements, where `$expr` has no meaning.
     pub fn parse_for_elements(filter: Doc<'_>, context: &Context) -> Result<Self> {
-        Ok(Self::new(parse::filter(filter, context, parse::Place::Update)?, context))
+        Ok(Self::new(
+            parse::filter(filter, context, parse::Place::Update)?.without_lead()?,
+            context,
+        ))
     }
 
     /// Parses what may follow a path in a filter, for [`Filter::matches_named`].
     pub fn parse_condition(condition: Value<'_>, context: &Context) -> Result<Self> {
-        Ok(Self::new(parse::field(b"", condition, context)?, context))
+        Ok(Self::new(parse::field(b"", condition, context)?.without_lead()?, context))
     }
 
     /// Matches where the path equals one of the values. A regular expression is only a value.
@@ -78,16 +105,20 @@ impl Filter {
         collation: &Collation,
     ) -> Self {
         let test = Members::new(values, Vec::new(), collation).into_test();
-        Self { root: Node::Field(path.as_bytes().into(), test), collation: collation.clone() }
+        Self {
+            root: Node::Field(path.as_bytes().into(), test),
+            collation: collation.clone(),
+            orders: None,
+        }
     }
 
     /// Matches every document.
     pub fn all(collation: &Collation) -> Self {
-        Self { root: Node::And(Vec::new()), collation: collation.clone() }
+        Self { root: Node::And(Vec::new()), collation: collation.clone(), orders: None }
     }
 
     pub fn and(self, other: Self) -> Self {
-        Self { root: self.root.and(other.root), collation: self.collation }
+        Self { root: self.root.and(other.root), collation: self.collation, orders: None }
     }
 
     pub fn collation(&self) -> &Collation {
@@ -97,6 +128,9 @@ impl Filter {
     #[inline]
     pub fn matches(&self, document: Doc<'_>) -> Result<bool> {
         count_step()?;
+        if let Some(orders) = &self.orders {
+            orders.examined.fetch_add(1, Relaxed);
+        }
         self.root.holds(Subject::Document(document), &self.collation)
     }
 
@@ -120,7 +154,7 @@ impl Filter {
     }
 
     fn new(root: Node, context: &Context) -> Self {
-        Self { root, collation: context.collation.clone() }
+        Self { root, collation: context.collation.clone(), orders: None }
     }
 }
 
@@ -194,6 +228,7 @@ impl Node {
                 schema.accepts(Value::document(document))
             }
             (Self::Expression(_) | Self::Schema(_), _) => Ok(false),
+            (Self::Lead(_), _) => Ok(true),
         }
     }
 }

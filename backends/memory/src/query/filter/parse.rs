@@ -4,12 +4,14 @@ use atomdoc_core::{Error, Result};
 use bson::spec::ElementType as Kind;
 
 use super::{
-    Comparison, Node, Test,
+    Comparison, Lead, Node, Test,
     operands::{self, bad_value},
     schema::Schema,
 };
 use crate::{
     expression::{Context, Expression},
+    geo::{Near, Region},
+    text::TextSearch,
     values::{Doc, Number, Value, utf8},
 };
 
@@ -54,6 +56,7 @@ fn pathless(operator: &str, operand: Value<'_>, context: &Context, place: Place)
         ("$expr" | "$where" | "$text", Place::ElemMatch) => Err(misplaced(2)),
         ("$expr" | "$jsonSchema", Place::Update) => Err(misplaced(224)),
         ("$expr", _) => Ok(Node::Expression(Box::new(Expression::parse(operand, context)?))),
+        ("$text", _) => Ok(Node::Lead(Lead::Text(TextSearch::parse(operand)?).into())),
         ("$jsonSchema", _) => Ok(Node::Schema(Box::new(Schema::parse(operand)?))),
         ("$alwaysTrue" | "$alwaysFalse", _) if operand.as_number() != Some(Number::Int(1)) => {
             Err(Error::server(9, format!("`{operator}` takes the number 1")))
@@ -80,8 +83,12 @@ fn logic(operator: &str, operand: Value<'_>, context: &Context, place: Place) ->
         _ if clauses.is_empty() => Err(malformed()),
         "$and" => Ok(clauses.into_iter().fold(Node::TRUE, Node::and)),
         "$or" => Ok(Node::Or(clauses, None)),
-        _ => Ok(Node::Or(clauses, None).negated()),
+        _ => not_led(Node::Or(clauses, None).negated()),
     }
+}
+
+fn not_led(node: Node) -> Result<Node> {
+    node.without_lead().map_err(|error| error.with_code(2))
 }
 
 pub fn field(path: &[u8], condition: Value<'_>, context: &Context) -> Result<Node> {
@@ -89,6 +96,9 @@ pub fn field(path: &[u8], condition: Value<'_>, context: &Context) -> Result<Nod
         return Err(Error::server(5729100, "a filter's path may not have more than 199 parts"));
     }
     match operands::operators(condition, false) {
+        Some(all) if all.fields().any(|(name, _)| Near::is_operator(name)) => {
+            Ok(Node::Lead(Lead::Near(Near::parse(path, all)?).into()))
+        }
         Some(all) => operators(path, all, context),
         None => Ok(Node::Field(path.into(), literal(condition)?)),
     }
@@ -144,8 +154,15 @@ fn leaf(
         "$bitsAllSet" | "$bitsAllClear" | "$bitsAnySet" | "$bitsAnyClear" => {
             operands::bits(operator, operand)
         }
-        "$near" | "$nearSphere" | "$geoNear" | "$geoWithin" | "$within" | "$geoIntersects"
-        | "$maxDistance" | "$minDistance" => Err(Error::unsupported(operator)),
+        "$geoWithin" | "$within" | "$geoIntersects" if siblings.iter().count() > 1 => {
+            Err(bad_value(format!("`{operator}` goes with no other operator")))
+        }
+        "$geoWithin" | "$within" | "$geoIntersects" => {
+            Region::parse(operand, operator == "$geoIntersects").map(|it| Test::Region(it.into()))
+        }
+        _ if Near::is_operator(operator) => {
+            Err(bad_value(format!("`{operator}` is not allowed here")))
+        }
         _ if operator.starts_with("$_internal") => Err(Error::unsupported(operator)),
         _ => Err(bad_value(format!("unknown operator `{operator}`"))),
     };
@@ -188,7 +205,7 @@ fn elem_match(operand: Value<'_>, context: &Context) -> Result<Test> {
         && body.first().is_some_and(|(name, _)| !PATHLESS.contains(&name));
     Ok(match is_about_values {
         true => Test::Element(Box::new(operators(b"", body, context)?)),
-        false => Test::ElementFields(Box::new(filter(body, context, Place::ElemMatch)?)),
+        false => Test::ElementFields(Box::new(not_led(filter(body, context, Place::ElemMatch)?)?)),
     })
 }
 

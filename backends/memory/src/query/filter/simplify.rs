@@ -34,7 +34,7 @@ impl Node {
             Self::Field(_, Test::Element(node) | Test::ElementFields(node)) => {
                 !node.is_impossible()
             }
-            Self::Field(..) | Self::Schema(_) => true,
+            Self::Field(..) | Self::Schema(_) | Self::Lead(_) => true,
             Self::And(_) | Self::Or(..) | Self::Not(_) | Self::Expression(_) => false,
         }
     }

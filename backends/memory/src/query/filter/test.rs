@@ -1,12 +1,15 @@
 //! What a filter can ask of one value.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, sync::Arc};
 
 use atomdoc_core::Result;
 use bson::spec::ElementType as Kind;
 
 use super::{Node, Subject, any};
-use crate::values::{Collation, Doc, Number, OwnedValue, Regex, Value, compare, equal, rank};
+use crate::{
+    geo::Region,
+    values::{Collation, Doc, Number, OwnedValue, Regex, Value, compare, equal, rank},
+};
 
 #[derive(Clone)]
 pub enum Test {
@@ -26,6 +29,7 @@ pub enum Test {
         all: bool,
         set: bool,
     },
+    Region(Arc<Region>),
     /// `$elemMatch` with a filter on each element's fields.
     ElementFields(Box<Node>),
     /// `$elemMatch` with operators on each element itself.
@@ -81,6 +85,7 @@ impl Test {
             Self::In(members) => members.contain(value, collation)?,
             Self::Regex(pattern) => pattern.matches(value)?,
             Self::Exists => true,
+            Self::Region(region) => region.matches(value),
             Self::Type(types) => types.contain(value.kind),
             Self::Mod { divisor, remainder } => {
                 let dividend = value.as_number().and_then(Number::truncated);
@@ -150,6 +155,7 @@ impl Test {
             Self::In(_) => 11,
             Self::Bits { all, set, .. } => 12 + 2 * u8::from(!all) + u8::from(!set),
             Self::Type(_) => 16,
+            Self::Region(_) => 17,
         }
     }
 }

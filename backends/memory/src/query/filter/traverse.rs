@@ -68,10 +68,7 @@ impl<'a> Search<'a> {
                 continue;
             }
             let found = match (beyond, element.as_doc(), element.as_array()) {
-                (None, ..) => {
-                    self.position = Some(position);
-                    self.test.passes(element, self.collation)?
-                }
+                (None, ..) => self.test.passes(element, self.collation)?,
                 (Some(beyond), Some(nested), _) => self.in_document(nested, beyond)?,
                 (Some(beyond), _, Some(nested)) => self.through_array(nested, beyond)?,
                 _ => false,

@@ -145,6 +145,9 @@ impl<'a> Parser<'a> {
         let Some(filter) = self.filter else {
             return Err(Error::server(31324, "`.$` is only for finds"));
         };
+        if filter.has_expression() {
+            return Err(Error::server(224, "`.$` cannot go with `$expr`"));
+        }
         if self.positional.is_some() {
             return Err(Error::server(31276, "a projection has at most one `.$`"));
         }
@@ -164,7 +167,10 @@ impl<'a> Parser<'a> {
         whole: Value<'_>,
     ) -> Result<()> {
         match (name, slice(operand)) {
-            ("$meta", _) => Err(Error::unsupported(name)),
+            // In a find it neither includes nor excludes.
+            ("$meta", _) if self.filter.is_some() => {
+                self.root.insert(path, Rule::Compute(Expression::parse(whole, self.context)?))
+            }
             ("$slice", Some(rule)) if self.filter.is_some() => {
                 self.has_slice = true;
                 // After any mistake, the server tries it as an expression, and reports that.
@@ -177,6 +183,9 @@ impl<'a> Parser<'a> {
                     return Err(Error::server(31275, "`$elemMatch` cannot project a nested field"));
                 } else if self.positional.is_some() {
                     return Err(Error::server(31255, "`$elemMatch` cannot go with `.$`"));
+                }
+                if operand.as_doc().is_some_and(|it| it.get("$jsonSchema").is_some()) {
+                    return Err(Error::server(224, "`$jsonSchema` is not allowed in a projection"));
                 }
                 let mut filter = Builder::new();
                 filter.append(path, whole);

@@ -1,7 +1,11 @@
+mod kinds;
+
 use std::time::Duration;
 
-use bson::{RawBson, RawBsonRef, RawDocumentBuf};
+use bson::{RawBson, RawDocumentBuf};
 
+use self::kinds::Kind;
+pub(crate) use self::kinds::can_be_declared;
 use super::UniqueKey;
 use crate::{
     backend::Index,
@@ -9,7 +13,6 @@ use crate::{
     error::{Error, Result},
     query::{Collation, Exact, Field, IntoFilter, Node, Route, Step, Way, format1},
     shape::{FieldInfo, Outside, Shape, Variants, any_but_null},
-    value::raw,
 };
 
 /// An index as the derive declares it.
@@ -24,18 +27,21 @@ pub struct IndexDeclaration {
     variants: Option<Variants>,
     collation: Option<Collation>,
     expire_after: Option<Duration>,
+    sparse: bool,
+    hidden: bool,
+    language: &'static str,
 }
 
 #[derive(Clone)]
 #[doc(hidden)]
 pub struct IndexPart {
     route: Route,
-    direction: RawBson,
+    kind: Kind,
 }
 
 impl IndexPart {
-    pub fn new<D, V, M: Path>(field: Field<D, V, M>, direction: impl Into<RawBson>) -> Self {
-        Self { route: field.route(), direction: direction.into() }
+    pub fn new<D, V, M: Path>(field: Field<D, V, M>, direction: i32) -> Self {
+        Self { route: field.route(), kind: Kind::Ordered(direction) }
     }
 
     /// If the value may be `None`: the `$type` of every other value. Format 1 knew an `Option` only
@@ -63,14 +69,6 @@ impl IndexPart {
         (own.is_some() || may_lack)
             .then(|| own.and_then(FieldInfo::index_type).unwrap_or_else(any_but_null))
     }
-
-    pub(crate) fn render_key(parts: &[Self]) -> Result<RawDocumentBuf> {
-        let mut key = RawDocumentBuf::new();
-        for part in parts {
-            raw::put(&mut key, &part.route.way().dotted()?, part.direction.as_raw_bson_ref())?;
-        }
-        Ok(key)
-    }
 }
 
 impl IndexDeclaration {
@@ -83,6 +81,9 @@ impl IndexDeclaration {
             variants: None,
             collation: None,
             expire_after: None,
+            sparse: false,
+            hidden: false,
+            language: "english",
         }
     }
 
@@ -102,6 +103,18 @@ impl IndexDeclaration {
         Self { partial: Some(filter.into_filter().selection.into_node()), ..self }
     }
 
+    pub fn sparse(self, sparse: bool) -> Self {
+        Self { sparse, ..self }
+    }
+
+    pub fn hidden(self, hidden: bool) -> Self {
+        Self { hidden, ..self }
+    }
+
+    pub fn language(self, language: &'static str) -> Self {
+        Self { language, ..self }
+    }
+
     pub fn among(self, variants: Variants) -> Self {
         Self { variants: Some(variants), ..self }
     }
@@ -118,6 +131,7 @@ impl IndexDeclaration {
         };
         let way = self.parts[at].route.way();
         if self.unique
+            || matches!(self.parts[at].kind, Kind::Text(_) | Kind::Geo)
             || self.name.is_some()
             || self.parts[at + 1..].iter().any(|it| it.route.way().forks())
         {
@@ -149,24 +163,24 @@ impl IndexDeclaration {
     /// The index, and the partial filter that format 1 gave it.
     pub(crate) fn render(&self) -> Result<(Index, Option<RawDocumentBuf>)> {
         let key = IndexPart::render_key(&self.parts)?;
-        let word = |(path, direction): (&str, RawBsonRef<'_>)| {
-            format!("{path}_{}", direction.as_i32().unwrap_or(1))
-        };
         let variants = self.variants.into_iter().flat_map(Variants::each);
         let variants = variants.map(|one| one.first().name.to_owned());
-        let words = Vec::from_iter(variants.chain(raw::fields_of((&key).into()).map(word)));
+        let words = variants.map(Ok).chain(self.parts.iter().map(IndexPart::word));
+        let words = words.collect::<Result<Vec<_>>>()?;
         let name = self.name.map_or_else(|| words.join("_"), str::to_owned);
         let in_index = |error: Error| error.context(&format!("the filter of the index `{name}`"));
+        self.parts.iter().try_for_each(IndexPart::check_sees_defaults)?;
         self.check_is_not_per_element()?;
         self.check_can_leave_out_variants()?;
         let earlier = self.filter(true).map_err(in_index)?;
         let index = Index {
             key,
             unique: self.unique,
-            sparse: false,
+            sparse: self.sparse,
             partial: self.filter(false).map_err(in_index)?,
             collation: self.collation.as_ref().map(Collation::render),
             expire_after: self.expire_after,
+            options: self.options()?,
             name,
         };
         Ok((index, earlier))

@@ -1,0 +1,102 @@
+//! `$geoNear`, which is a `$match` by distance and then this step.
+
+use std::sync::Arc;
+
+use atomdoc_core::{Error, Result};
+use bson::RawDocumentBuf;
+
+use super::{
+    operands::string,
+    reshape::{with_value, within_limits},
+};
+use crate::{
+    expression::{Context, Expression, Named},
+    geo::{Near, Place, bad_place},
+    query::{Filter, Lead},
+    values::{Doc, OwnedValue, Value, path},
+};
+
+/// Adds a match's distance, and the place that has it.
+pub(super) struct GeoNear {
+    lead: Arc<Lead>,
+    distance_field: Option<String>,
+    place_field: Option<String>,
+    multiplier: f64,
+}
+
+impl GeoNear {
+    pub fn parse(spec: Value<'_>, context: &Context) -> Result<(Filter, Self)> {
+        const OPTIONAL: &[&str] = &[
+            "distanceField",
+            "includeLocs",
+            "key",
+            "query",
+            "spherical",
+            "minDistance",
+            "maxDistance",
+            "distanceMultiplier",
+            "uniqueDocs",
+            "collation",
+        ];
+        let specs = Named::new((10065, 2), &[("near", 5860400)], OPTIONAL).split(spec)?;
+        if specs[10].is_some() {
+            return Err(Error::server(40227, "`$geoNear` takes the collation of its pipeline"));
+        }
+        let constant = |spec: Option<Value<'_>>, code| {
+            let Some(spec) = spec else { return Ok(None) };
+            let value = Expression::parse(spec, context)?
+                .folded()?
+                .as_constant()
+                .map(|it| OwnedValue::from(it.unwrap_or(Value::NULL)));
+            value.map(Some).ok_or_else(|| Error::server(code, "`$geoNear` needs a constant here"))
+        };
+        let center = constant(specs[0], 5860402)?.filter(|it| it.view().as_container().is_some());
+        let center = center.ok_or_else(|| Error::server(5860401, "`near` is a point"))?;
+        let limits = [constant(specs[6], 7555701)?, constant(specs[7], 7555702)?];
+        let field = |spec: Option<Value<'_>>, code| {
+            let name = spec.map(|spec| string(spec, code)).transpose()?;
+            name.map(|name| path::check(name).map(|()| name.to_owned())).transpose()
+        };
+        let (distance_field, place_field) = (field(specs[1], 16606)?, field(specs[2], 16607)?);
+        if specs[3].and_then(Value::as_str) == Some("") {
+            return Err(Error::server(2, "the `key` of `$geoNear` cannot be empty"));
+        }
+        let mistyped = || Error::server(14, "an option of `$geoNear` has the wrong type");
+        let query = specs[4].map_or(Some(Doc::EMPTY), Value::as_doc).ok_or_else(mistyped)?;
+        let multiplier =
+            specs[8].map_or(Some(1.0), |it| Some(it.as_number()?.to_f64())).ok_or_else(mistyped)?;
+        if multiplier < 0.0 {
+            return Err(Error::server(2, "`distanceMultiplier` cannot be negative"));
+        } else if limits.iter().flatten().any(|limit| !limit.view().is_number()) {
+            return Err(mistyped());
+        }
+        let near = Near::new(
+            field(specs[3], 14)?.as_ref().map(String::as_bytes),
+            &Place::center(center.view()).map_err(bad_place)?,
+            specs[5].is_some_and(Value::is_truthy),
+            [0, 1].map(|end| limits[end].as_ref().map(OwnedValue::view)),
+        )?;
+        let lead = Arc::new(Lead::Near(near));
+        let filter = Filter::parse(query, context)?.led_by(lead.clone());
+        Ok((filter, Self { lead, distance_field, place_field, multiplier }))
+    }
+
+    /// What still measures its output as it did its input.
+    pub fn lead(&self) -> Option<&Arc<Lead>> {
+        Some(&self.lead).filter(|_| self.multiplier == 1.0)
+    }
+
+    pub fn apply(&self, document: Doc<'_>) -> Result<RawDocumentBuf> {
+        let Lead::Near(near) = &*self.lead else { return Ok(document.to_buf()) };
+        let (distance, place) = near.distance(document).unwrap_or((0.0, Value::NULL));
+        let distance = OwnedValue::from(distance / near.unit() * self.multiplier);
+        let mut output = document.to_buf();
+        for (field, value) in [(&self.distance_field, distance.view()), (&self.place_field, place)]
+        {
+            if let Some(field) = field {
+                output = with_value((&output).into(), field, Some(value));
+            }
+        }
+        within_limits(output)
+    }
+}

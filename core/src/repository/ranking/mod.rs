@@ -1,0 +1,111 @@
+//! Reads that an index measures and orders: a search by its score, and places by their distance.
+
+mod near;
+mod page;
+mod plan;
+mod search;
+
+use std::marker::PhantomData;
+
+use bson::RawDocument;
+pub use near::{ByDistance, Near};
+pub use page::RankingPage;
+pub use search::{ByScore, Scored};
+
+use self::plan::{MEASURE, Plan, Start};
+use super::{Aggregate, Joined, Repository};
+use crate::{
+    backend::Options,
+    error::Result,
+    model::{Model, Projection, Reader},
+    query::{IntoFilter, Node, Selection},
+    value::raw,
+};
+
+/// What a [`Ranking`] orders by.
+pub trait Measure: 'static {
+    type Row<T>;
+
+    /// `rank` is least for the best row.
+    fn row<T>(document: T, rank: f64) -> Self::Row<T>;
+}
+
+/// A call of [`Repository::search`] or [`Repository::near`], which reads each document as a `T`.
+/// `_id` breaks ties.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Ranking<D, T, By> {
+    plan: Plan,
+    options: Options,
+    skip: u64,
+    limit: Option<u64>,
+    decode: fn(&RawDocument) -> Result<T>,
+    by: PhantomData<fn() -> (D, By)>,
+}
+
+impl<D: Model> Repository<D> {
+    fn ranking<By>(&self, start: Start) -> Ranking<D, D, By> {
+        let selection = Selection::new(Node::Everything);
+        Ranking {
+            plan: Plan { table: self.table.clone(), start, selection, projection: None },
+            options: self.table.options(),
+            skip: 0,
+            limit: None,
+            decode: Reader::whole().decode,
+            by: PhantomData,
+        }
+    }
+}
+
+impl<D, T, By> Ranking<D, T, By> {
+    /// Keeps only the documents that match this too.
+    pub fn filter(mut self, filter: impl IntoFilter<D>) -> Self {
+        let both =
+            crate::query::Filter::<D>::from_selection(self.plan.selection) & filter.into_filter();
+        self.plan.selection = both.selection;
+        self
+    }
+
+    /// Passes over this many documents.
+    pub fn skip(self, skip: u64) -> Self {
+        Self { skip, ..self }
+    }
+
+    /// Gives at most this many documents. Zero gives none.
+    pub fn limit(self, limit: u64) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    /// Reads only the fields of a projection.
+    pub fn select<P: Projection<D>>(self) -> Ranking<D, P, By> {
+        let (Self { plan, options, skip, limit, .. }, reader) = (self, Reader::<P>::projected());
+        let plan = Plan { projection: reader.projection, ..plan };
+        Ranking { plan, options, skip, limit, decode: reader.decode, by: PhantomData }
+    }
+
+    /// Counts all its documents, whatever its `skip` and `limit`.
+    pub async fn count(self) -> Result<u64> {
+        self.plan.count(self.options).await
+    }
+}
+
+impl<D: Model, By> Ranking<D, D, By> {
+    /// Starts a pipeline from its documents, in its order. The `right` of each row is its score or
+    /// its distance.
+    pub fn aggregate(self) -> Aggregate<Joined<D, f64>> {
+        let stages = self.plan.paired(self.skip, self.limit, crate::model::hidden_fields::<D>());
+        Aggregate::after(self.plan.table, self.options, self.plan.selection.collation, stages)
+    }
+}
+
+impl<D, T, By: Measure> Ranking<D, T, By> {
+    fn row(&self, stored: &RawDocument) -> Result<By::Row<T>> {
+        Ok(By::row((self.decode)(&raw::with_field(stored, MEASURE, None)?)?, plan::rank(stored)))
+    }
+}
+
+action!([D: 'static, T: 'static, By: Measure] Ranking<D, T, By> => Vec<By::Row<T>>, |action| {
+    let end = action.limit.map(|limit| limit.saturating_add(action.skip));
+    let rows = action.plan.first(action.options, None, end).await?;
+    let skip = action.skip.try_into().unwrap_or(usize::MAX);
+    rows.iter().skip(skip).map(|row| action.row(row)).collect()
+});

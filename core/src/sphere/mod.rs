@@ -1,0 +1,86 @@
+//! Geometry on the sphere, where an edge is the shortest way between its ends. It checks the
+//! shapes that applications build, and answers the memory backend's queries.
+
+mod area;
+mod chain;
+mod vector;
+
+pub use area::Area;
+pub use chain::Chain;
+pub use vector::{Ball, Vector};
+
+/// The radius of the Earth that MongoDB reckons with.
+pub const EARTH_METERS: f64 = 6_378_100.0;
+
+/// Things that are this many radians apart touch. It is 3 mm on the Earth, about what a server allows.
+pub const TOUCH: f64 = 5e-10;
+
+/// One connected shape.
+#[derive(Clone)]
+pub enum Figure {
+    Point(Vector),
+    Line(Chain),
+    Area(Area),
+}
+
+impl Figure {
+    /// Holds all of it.
+    pub fn ball(&self) -> Ball {
+        match self {
+            Self::Point(center) => Ball { center: *center, radius: 0.0 },
+            Self::Line(line) => line.ball(),
+            Self::Area(area) => area.ball(),
+        }
+    }
+
+    /// How far its nearest point is, in radians.
+    pub fn distance(&self, from: Vector) -> f64 {
+        match self {
+            Self::Point(point) => from.angle(*point),
+            Self::Line(line) => line.distance(from),
+            Self::Area(area) if area.holds(from) => 0.0,
+            Self::Area(area) => area.borders().map(|it| it.distance(from)).fold(f64::MAX, f64::min),
+        }
+    }
+
+    fn covers(&self, point: Vector) -> bool {
+        match self {
+            Self::Point(own) => *own == point,
+            Self::Line(line) => line.touches(point),
+            Self::Area(area) => area.holds(point) || area.borders().any(|it| it.touches(point)),
+        }
+    }
+
+    /// Two areas that only touch do not intersect.
+    pub fn intersects(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Point(point), any) | (any, Self::Point(point)) => any.covers(*point),
+            (Self::Line(a), Self::Line(b)) => a.meets(b),
+            (Self::Line(line), Self::Area(area)) | (Self::Area(area), Self::Line(line)) => {
+                line.ball().meets(area.ball())
+                    && line.banks(area.borders()).flatten().any(|it| area.holds(it))
+            }
+            (Self::Area(a), Self::Area(b)) => a.overlaps(b),
+        }
+    }
+
+    /// The border counts as inside.
+    pub fn is_within(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Point(point), Self::Area(_)) => other.covers(*point),
+            (Self::Line(line), Self::Area(area)) => line
+                .banks(area.borders())
+                .all(|[left, right]| area.holds(left) || area.holds(right)),
+            (Self::Area(own), Self::Area(area)) => own.is_within(area),
+            (_, Self::Point(_) | Self::Line(_)) => false,
+        }
+    }
+
+    /// Whether all of it is within the angle of `center`.
+    pub fn is_near(&self, center: Vector, angle: f64) -> bool {
+        match self {
+            Self::Point(point) => center.angle(*point) <= angle + TOUCH,
+            _ => self.distance(-center) >= std::f64::consts::PI - angle,
+        }
+    }
+}
