@@ -15,6 +15,7 @@ mod models;
 mod race;
 mod scaling;
 #[cfg(feature = "mongodb")]
+mod search;
 mod server;
 mod sqlite;
 #[cfg(feature = "mongodb")]
@@ -41,6 +42,7 @@ const SECTIONS: &[Section] = &[
     ("features", features::run),
     #[cfg(feature = "mongodb")]
     ("models", models::run),
+    ("search", search::run),
     #[cfg(feature = "mongodb")]
     ("stream", stream::run),
     ("compile", compile::run),

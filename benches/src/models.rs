@@ -90,10 +90,17 @@ struct Total {
 type Queued = Job<External>;
 
 pub fn run(bench: &Bench) -> Result<()> {
+    on_both(bench, &[("1,000", 1_000), ("100,000", 100_000)], calls)
+}
+
+/// Times the same calls in memory and on a server, with each number of documents.
+pub fn on_both(
+    bench: &Bench,
+    sizes: &[(&str, i64)],
+    calls: impl AsyncFn(&Database, i64) -> Result<Vec<(&'static str, Work)>>,
+) -> Result<()> {
     let server = Server::find(bench)?;
-    for (name, documents) in
-        [("1,000", 1_000), ("100,000", 100_000)].into_iter().filter(|it| bench.wants(it.0))
-    {
+    for &(name, documents) in sizes.iter().filter(|it| bench.wants(it.0)) {
         let memory = bench.runtime.block_on(atomdoc::connect("memory://"))?;
         let mongodb = atomdoc::from_driver(bench.runtime.block_on(server.database(None))?);
         let [ours, theirs] =
@@ -109,7 +116,11 @@ pub fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-async fn filled<D>(db: &Database, count: i64, make: fn(i64) -> D) -> Result<&'static Repository<D>>
+pub async fn filled<D>(
+    db: &Database,
+    count: i64,
+    make: fn(i64) -> D,
+) -> Result<&'static Repository<D>>
 where
     D: Model<Handle = Repository<D>>,
 {
