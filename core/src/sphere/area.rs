@@ -69,15 +69,20 @@ impl Area {
                 }
             }
         }
+        // Of two rings that do not cross, any point of one tells on which side of the other it lies.
+        let encloses = |a: &Self, b: &Self| {
+            let points = &b.rings[0].border.points;
+            a.holds((points[0] + points[1]).unit())
+        };
         for (at, hole) in holes.iter().enumerate() {
-            if rings[..=at]
-                .iter()
-                .any(|other| hole.rings[0].border.is_cut_by(&other.rings[0].border))
-            {
+            if rings[..=at].iter().any(|it| it.rings[0].border.is_cut_by(&hole.rings[0].border)) {
                 return Err("two rings may not cross or run along each other");
-            } else if !hole.is_within(outer) {
+            } else if !encloses(outer, hole) {
                 return Err("a hole must lie inside the first ring");
-            } else if holes[..at].iter().any(|other| hole.overlaps(other)) {
+            } else if holes[..at]
+                .iter()
+                .any(|it| it.ball.meets(hole.ball) && (encloses(it, hole) || encloses(hole, it)))
+            {
                 return Err("holes may not overlap");
             }
         }

@@ -87,8 +87,12 @@ impl Region {
     /// Where every match has a point.
     pub fn bounds(&self) -> (Space, Vec<Ball>) {
         let around = |corners: &[[f64; 2]]| {
-            let balls = corners.iter().map(|corner| Space::flat(*corner, 0.0));
-            (Space::Plane, Vec::from_iter(balls.reduce(Ball::with)))
+            let corner = |pick: fn(f64, f64) -> f64| {
+                let end =
+                    |axis: usize| corners.iter().map(|it| it[axis]).fold(corners[0][axis], pick);
+                Space::flat([0, 1].map(|axis| end(axis).clamp(-Space::PLANE, Space::PLANE)), 0.0)
+            };
+            (Space::Plane, vec![corner(f64::min).with(corner(f64::max))])
         };
         match self {
             Self::Within(figures) | Self::Intersecting(figures) => {

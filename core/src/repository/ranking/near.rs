@@ -33,13 +33,9 @@ impl<D: Model> Repository<D> {
     /// Finds the documents that have a place in the field. Awaiting gives a `Vec` of [`Near`]
     /// documents, the nearest to the point first.
     #[doc(alias = "$geoNear", alias = "$near")]
-    pub fn near<V, M: Path + Filterable>(
-        &self,
-        field: Field<D, V, M>,
-        point: Point,
-    ) -> Ranking<D, D, ByDistance>
+    pub fn near<V, M>(&self, field: Field<D, V, M>, point: Point) -> Ranking<D, D, ByDistance>
     where
-        M: Located<D>,
+        M: Path + Filterable + Located<D>,
     {
         self.ranking(Start::Near { route: field.route(), point, meters: [0.0, f64::INFINITY] })
     }
