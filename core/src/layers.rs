@@ -23,7 +23,8 @@ const LAYERS: [&str; 14] = [
 fn roots(source: &str) -> Vec<String> {
     let code =
         String::from_iter(source.lines().filter(|line| !line.trim_start().starts_with("//")));
-    let mut roots = Vec::new();
+    // An exported macro is named from the root, wherever it is declared.
+    let (code, mut roots) = (code.replace("crate::leaf!", "crate::shape::leaf!"), Vec::new());
     for path in code.split("crate::").skip(1) {
         let name = |path: &str| {
             String::from_iter(path.trim_start().chars().take_while(|it| it.is_alphanumeric()))

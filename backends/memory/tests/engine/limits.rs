@@ -130,12 +130,13 @@ async fn what_is_not_implemented_is_named_even_with_no_documents() {
     let db = Db::new();
     for (name, filter) in [
         ("$where", rawdoc! { "$where": "true" }),
-        ("$text", rawdoc! { "$or": [{ "$text": { "$search": "a" } }] }),
-        ("$near", rawdoc! { "a": { "$near": [0, 0] } }),
+        ("$text inside $or", rawdoc! { "$or": [{ "$text": { "$search": "a" } }, { "a": 1 }] }),
+        ("$sampleRate", rawdoc! { "$sampleRate": 0.5 }),
     ] {
         assert_eq!(db.find(filter.clone()).await.unwrap_err().operator(), Some(name));
         assert_eq!(db.delete(filter).await.unwrap_err().operator(), Some(name));
     }
-    let refusal = db.create(index(rawdoc! { "a": "text" })).await.unwrap_err();
-    assert_eq!(refusal.operator(), Some("text"));
+    let mut flat = index(rawdoc! { "a": "2d" });
+    flat.options = rawdoc! { "bits": 20 };
+    assert_eq!(db.create(flat).await.unwrap_err().operator(), Some("bits"));
 }
