@@ -7,10 +7,10 @@ use crate::{corpus::join, dice::Dice};
 const CENTERS: [[f64; 2]; 5] =
     [[0.0, 0.0], [180.0, 10.0], [30.0, 88.0], [-70.0, -89.0], [4.9, 52.4]];
 
-/// Points near one center. No three of them lie on one circle, unless they are the same: whether such
-/// shapes touch is open.
+/// Points near one center. Whether shapes meet that are within a centimetre of each other is open, so
+/// none is small enough to make that likely.
 fn points(dice: &mut Dice, count: i32) -> Vec<[f64; 2]> {
-    let ([lng, lat], size) = (dice.pick(&CENTERS), dice.pick(&[3.0, 3.0, 40.0, 100.0, 0.001]));
+    let ([lng, lat], size) = (dice.pick(&CENTERS), dice.pick(&[3.0, 3.0, 40.0, 100.0, 0.1]));
     let (start, way) = (f64::from(dice.int(0..=255)), dice.pick(&[1.0, -1.0]));
     let corner = |at: i32| {
         let turn = start + way * f64::from(at) * std::f64::consts::TAU / f64::from(count);
