@@ -36,7 +36,7 @@ pub use check::{Numeric, Operand, Ordered, Text};
 pub use database::{Counter, Database};
 pub use error::{Error, ErrorKind, Result};
 pub use model::{
-    Embedded, Model, New, Projection, Ref, Replaceable, Searchable, Tenanted, Unprotected,
+    Embedded, Model, New, Projection, Ref, Replaceable, Searchable, SoftDeleted, Tenanted, Unprotected,
     Versioned, Watched,
 };
 pub use query::{
@@ -44,7 +44,7 @@ pub use query::{
     Patch, Push, Sort, Update, Variant, element,
 };
 pub use repository::{
-    BulkOutcome, Change, Changes, Deleted, Event, Gaps, Group, Joined, Modification, Near, Page,
+    BulkOutcome, Change, Changes, CountedPage, Deleted, Event, Gaps, Group, Joined, Modification, Near, NumberedPage, Page,
     PageCursor, Project, Raw, RawUpdate, Repository, ResumeToken, Scored, Series, Stream, Tenants,
     Updated, Upserted, Window, left, right,
 };
@@ -75,9 +75,9 @@ pub mod action {
         database::CounterCall,
         repository::{
             Aggregate, Bulk, Count, Create, DeleteMany, DeleteOne, Distinct, Exists, Find, FindOne,
-            FindOneAnd, FindPage, InsertMany, InsertOne, Load, Modify, Ranking, RankingPage,
+            FindOneAnd, FindPage, InsertMany, InsertOne, Load, Modify, Numbered, Paged, Ranking,
             RawAggregate, RawFindOneAnd, RawWrite, ReplaceOne, Save, UpdateMany, UpdateOne, Upsert,
-            UpsertDocument, Watch,
+            UpsertDocument, Watch, WithTotal,
         },
     };
 }

@@ -3,9 +3,10 @@
 pub use bson::{RawBson, RawBsonRef, RawDocument};
 pub use serde;
 
-use crate::{Error, Field, Result, query::Lift};
+use crate::{Change, Database, Error, Field, Result, query::Lift};
 pub use crate::{
     check::*,
+    database::Hook,
     model::{
         Declaration, EmbeddedStruct, IdField, Identified, ImplicitId, IndexDeclaration, IndexPart,
         Located, Nesting, Row, key_by_id,
@@ -104,4 +105,31 @@ impl<T: Into<V>, V, F> Generates<V, F> for T {
 /// Takes the value out of an `_id` that is an `Option`.
 pub fn some_id<T>(id: Option<T>) -> Result<T> {
     id.ok_or_else(|| Error::decode("_id", &"it is null", &bson::RawDocumentBuf::new()))
+}
+
+/// Calls the function of `on_change`. Its bounds are what that function has to be.
+pub fn call_hook<'a, D, F>(
+    hook: impl FnOnce(&'a Database, &'a Change<D>) -> F,
+    database: &'a Database,
+    change: &'a Change<D>,
+) -> F
+where
+    F: Future<Output: HookResult> + Send,
+{
+    hook(database, change)
+}
+
+#[diagnostic::on_unimplemented(
+    message = "a hook must return `Result<(), E>` where `E` is an error, not `{Self}`",
+    note = "declare it as `async fn name(db: &Database, change: &Change<YourType>) -> atomdoc::Result<()>`"
+)]
+pub trait HookResult {
+    fn into_result(self) -> Result<()>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> HookResult for Result<(), E> {
+    fn into_result(self) -> Result<()> {
+        self.map_err(|error| Error::of_hook(error.into()))
+    }
 }

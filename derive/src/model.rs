@@ -26,6 +26,9 @@ pub struct Model {
     pub new: Option<New>,
     pub rename_all: Option<String>,
     pub watch: bool,
+    /// The function of `on_change`.
+    pub hook: Option<Expr>,
+    pub expires_unseen: Option<Span>,
     pub denies_unknown_fields: bool,
     pub layout: Layout,
     /// Whether it has variants that are never stored, which the layout leaves out.
@@ -106,6 +109,7 @@ pub struct Field {
     pub generate: Option<Expr>,
     pub counter: Option<LitStr>,
     pub per_tenant: Option<Span>,
+    pub is_gapless: bool,
 }
 
 #[derive(Default)]
@@ -140,6 +144,7 @@ pub enum Role {
     Version,
     CreatedAt,
     UpdatedAt,
+    DeletedAt,
     AutoIncrement,
     Tenant,
 }
@@ -229,10 +234,11 @@ pub struct PatchField {
 }
 
 impl Role {
-    pub const KEPT: [(&str, Self); 5] = [
+    pub const KEPT: [(&str, Self); 6] = [
         ("version", Self::Version),
         ("created_at", Self::CreatedAt),
         ("updated_at", Self::UpdatedAt),
+        ("deleted_at", Self::DeletedAt),
         ("auto_increment", Self::AutoIncrement),
         ("tenant", Self::Tenant),
     ];

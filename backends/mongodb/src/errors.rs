@@ -196,7 +196,7 @@ fn describe(source: &DriverError, collection: &str) -> Error {
     let kind = match (server_failure(source), &*source.kind) {
         (Some((DUPLICATE_KEY, message)), _) => return duplicate_key(collection, message),
         (Some((FAILED_VALIDATION, _)), _) => {
-            return Error::failed_validation(collection, failed_clause(source));
+            return Error::failed_validation(collection, failed_clauses(source).unwrap_or_default());
         }
         (Some((code, message)), _) if source.contains_label(SYSTEM_OVERLOADED_ERROR) => {
             return Error::new(ErrorKind::Overloaded, message).with_code(code);
@@ -271,18 +271,18 @@ fn index_name<'a>(collection: &str, message: &'a str) -> Option<&'a str> {
     Some(rest.split_once(" collation: {").map_or(rest, |(name, _)| name))
 }
 
-fn failed_clause(error: &DriverError) -> Option<usize> {
-    let first_of = |info: &Document| {
+fn failed_clauses(error: &DriverError) -> Option<Vec<usize>> {
+    let positions = |info: &Document| {
         let details = info.get_document("details").ok()?;
         details.get_str("operatorName").ok().filter(|name| *name == "$and")?;
-        let clause = details.get_array("clausesNotSatisfied").ok()?.first()?.as_document()?;
-        usize::try_from(clause.get_i32("index").ok()?).ok()
+        let clauses = details.get_array("clausesNotSatisfied").ok()?.iter();
+        clauses.map(|it| usize::try_from(it.as_document()?.get_i32("index").ok()?).ok()).collect()
     };
     match &*error.kind {
-        DriverKind::Write(WriteFailure::WriteError(failure)) => first_of(failure.details.as_ref()?),
+        DriverKind::Write(WriteFailure::WriteError(failure)) => positions(failure.details.as_ref()?),
         _ => {
             let info: &RawDocument = error.server_response()?.get_document("errInfo").ok()?;
-            first_of(&Document::try_from(info).ok()?)
+            positions(&Document::try_from(info).ok()?)
         }
     }
 }

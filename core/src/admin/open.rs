@@ -1,8 +1,8 @@
-use std::{marker::PhantomData, sync::Arc};
+use std::{any::TypeId, marker::PhantomData, sync::Arc};
 
 use super::{SchemaChange, SchemaPlan, schema::keeps_promises};
 use crate::{
-    backend::{CollectionKind, Options},
+    backend::{CollectionKind, Operation, Options},
     database::Database,
     error::{Error, ErrorKind, Result},
     model::{Model, Opened, Schema},
@@ -16,6 +16,9 @@ impl Database {
     /// It creates the collection and the declared indexes that are missing, and never drops or
     /// alters anything. It fails if a declared unique key, TTL or invariant is not really
     /// enforced; [`schema_plan`](Self::schema_plan) mends that. Open once, and clone the handle.
+    ///
+    /// In a transaction, in a hook and on a [`sibling`](Self::sibling), opening a collection that this
+    /// client has opened before sends no request.
     pub fn repository<D: Model>(&self) -> Open<D> {
         let collection = D::COLLECTION.into();
         Open {
@@ -52,47 +55,61 @@ impl<D> Open<D> {
 }
 
 action!([D: Model] Open<D> => D::Handle, |open| {
-    let schema = Schema::of::<D>()?;
-    let plan = SchemaPlan::new(open.database, open.options, open.collection, schema);
-    let type_name = std::any::type_name::<D>().rsplit("::").next().unwrap_or_default();
-    let table = Table::open(plan, open.options, type_name, open.verify_only).await?;
-    Ok(Opened(Arc::new(table)).into())
+    let (database, collection) = (&open.database, &open.collection);
+    let schema = database.open_once(collection, TypeId::of::<D>(), open.schema()).await?;
+    Ok(Opened(Arc::new(Table::new(open.database, open.collection, schema))).into())
 });
 
-impl Table {
-    async fn open(
-        mut plan: SchemaPlan,
-        options: Options,
-        type_name: &str,
-        verify_only: bool,
-    ) -> Result<Self> {
-        plan.refresh().await?;
-        if !verify_only {
-            plan.make(|change| matches!(change, SchemaChange::CreateIndex(_)), false).await?;
-        }
-        if let Some(change) = plan.changes().iter().find(|change| blocks(change, &plan.schema)) {
-            let apply = if change.drops() { "apply_and_drop" } else { "apply" };
-            let message = format!(
-                "`{}` is not as `{type_name}` declares it; to {change}, run \
-                 `db.schema_plan::<{type_name}>().await?.{apply}().await?`",
-                plan.collection
-            );
-            return Err(Error::new(ErrorKind::Schema, message));
-        }
-        plan.schema.stored_indexes = plan.stored_indexes();
-        plan.schema.kind = plan.stored_kind();
-        plan.schema.routing_key = plan.routing_key();
-        let table = Self {
-            database: plan.database,
-            collection: plan.collection,
-            schema: plan.schema.into(),
-            tenant: None,
-        };
-        if table.draws_numbers() && !table.schema.counts_per_tenant {
-            table.catch_up(&table.call(options)).await?;
-        }
-        Ok(table)
+impl<D: Model> Open<D> {
+    async fn schema(&self) -> Result<Arc<Schema>> {
+        let (database, collection) = (self.database.clone(), self.collection.clone());
+        let plan = SchemaPlan::new(database, self.options, collection, Schema::of::<D>()?);
+        let type_name = std::any::type_name::<D>().rsplit("::").next().unwrap_or_default();
+        open(plan, self.options, type_name, self.verify_only).await
     }
+}
+
+async fn open(
+    mut plan: SchemaPlan,
+    options: Options,
+    type_name: &str,
+    verify_only: bool,
+) -> Result<Arc<Schema>> {
+    check_has_transactions(&plan, type_name).await?;
+    plan.refresh().await?;
+    if !verify_only {
+        plan.make(|change| matches!(change, SchemaChange::CreateIndex(_)), false).await?;
+    }
+    if let Some(change) = plan.changes().iter().find(|change| blocks(change, &plan.schema)) {
+        let apply = if change.drops() { "apply_and_drop" } else { "apply" };
+        let message = format!(
+            "`{}` is not as `{type_name}` declares it; to {change}, run \
+             `db.schema_plan::<{type_name}>().await?.{apply}().await?`",
+            plan.collection
+        );
+        return Err(Error::new(ErrorKind::Schema, message));
+    }
+    plan.schema.stored_indexes = plan.stored_indexes();
+    plan.schema.unique_indexes = plan.unique_indexes();
+    plan.schema.kind = plan.stored_kind();
+    plan.schema.routing_key = plan.routing_key();
+    let table = Table::new(plan.database, plan.collection, plan.schema.into());
+    if table.draws_numbers() && !table.schema.counts_per_tenant && !table.schema.is_gapless {
+        table.catch_up(&table.call(options)).await?;
+    }
+    Ok(table.schema)
+}
+
+/// Beginning a transaction sends nothing, but fails on a standalone server.
+async fn check_has_transactions(plan: &SchemaPlan, type_name: &str) -> Result<()> {
+    let feature = match (&plan.schema.hook, plan.schema.is_gapless) {
+        (Some(_), _) => "an `on_change` hook",
+        (None, true) => "a gapless number",
+        (None, false) => return Ok(()),
+    };
+    let why = format!("`{type_name}` has {feature}, which needs transactions");
+    let begun = plan.call().run(&Operation::Begin).await;
+    begun.map(drop).map_err(|error| error.context(&why))
 }
 
 /// Whether the type's promises would not hold. What is stored beyond them, as by a newer version

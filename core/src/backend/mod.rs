@@ -76,7 +76,7 @@ pub struct Request<'a> {
 /// What an operation is known to be, so that a backend can combine it with others like it.
 ///
 /// A backend is free to ignore it. In the filter of a key, each path has either its value, or
-/// `{$eq: value}` with perhaps a `$type` beside it.
+/// `{$eq: value}` with perhaps a `$type` beside it. A `deleted_at` field is there too, as null.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Intent {

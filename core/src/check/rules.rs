@@ -31,7 +31,8 @@ rule!(SameDocument<D>
 
 rule!(NotKept<F>
     "`{F}` is kept by the library, so it cannot be written by hand"
-    "this holds for `version`, `created_at`, `updated_at`, `auto_increment` and `tenant` fields"
+    "this holds for `version`, `created_at`, `updated_at`, `deleted_at`, `auto_increment` and \
+     `tenant` fields"
     => Set, WriteOnce, Inc, SetInc, Tag, NoRoles);
 
 rule!(NotTag<F>

@@ -8,6 +8,7 @@ use std::{pin::pin, sync::Arc};
 use futures_util::future::{BoxFuture, Either, select};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
+use tracing::Instrument;
 
 use crate::{
     backend::{Backend, Reply, Transaction},
@@ -132,14 +133,33 @@ impl Joinable {
         reply.map_err(|_| ended())?
     }
 
-    /// Runs a nested transaction. Its writes cannot be undone apart from the others, so if it
-    /// does not succeed, nothing may commit.
-    pub(super) async fn join<T, E>(
+    /// Runs work whose requests no other call in the transaction may come between. It is one step of
+    /// the queue, so it goes on even if its caller is no longer polled.
+    pub(crate) async fn alone<T: Send + 'static>(
         &self,
-        body: impl Future<Output = Result<T, E>>,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let (transaction, (sender, mut ended)) = (self.open()?, oneshot::channel());
+        let step = async move {
+            let (result, failure) = Attempt::new(transaction).run(work).await;
+            _ = sender.send(result);
+            failure.map_or(Ok(Reply::Done), Err)
+        };
+        match (self.take_turn(true, Box::pin(step.in_current_span())).await, ended.try_recv()) {
+            (_, Ok(Err(error))) | (Err(error), _) => Err(error),
+            (Ok(_), result) => result.map_err(|_| self::ended())?,
+        }
+    }
+
+    /// Runs work whose writes cannot be undone apart from the others. So if it does not succeed,
+    /// nothing may commit, and `what` says why.
+    pub(crate) async fn join<T, E>(
+        &self,
+        what: &'static str,
+        work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
-        let mut unfinished = Unfinished { joined: Some(self), what: "a nested transaction failed" };
-        let value = body.await?;
+        let mut unfinished = Unfinished { joined: Some(self), what };
+        let value = work.await?;
         unfinished.joined = None;
         Ok(value)
     }

@@ -34,10 +34,6 @@ impl Database {
         Call { database: self, collection, schema: None, options, deadline, joined }
     }
 
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.backend, &other.backend)
-    }
-
     pub(crate) fn environment(&self) -> &dyn Environment {
         self.backend.environment()
     }
@@ -73,6 +69,14 @@ impl<'a> Call<'a> {
 
     pub(crate) async fn run(&self, operation: &Operation) -> Result<Reply> {
         self.send(operation, Intent::Other).await
+    }
+
+    /// Drops or alters a collection or the database, which must then be opened anew.
+    pub(crate) async fn alter(self, operation: &Operation) -> Result<()> {
+        let call = self.outside();
+        let altered = call.run(operation).await;
+        call.database.forget_opened(call.collection);
+        altered.map(drop)
     }
 
     pub(crate) async fn send(&self, operation: &Operation, intent: Intent) -> Result<Reply> {
@@ -192,13 +196,14 @@ impl<'a> Call<'a> {
             other => Vec::from_iter(other.as_mut().err()),
         };
         let Some(schema) = self.schema else { return reply };
-        let names_clause = errors.iter().any(|error| error.failed_clause().is_some());
+        let names_clause = errors.iter().any(|error| !error.failed_clauses().is_empty());
         let validator = match names_clause && !schema.invariants.is_empty() {
             true => self.settings().await.unwrap_or_default(),
             false => Settings::default(),
         };
         for error in errors {
-            *error = schema.name_rule(Guard::explain(error.clone()), &validator);
+            let named = schema.name_key(Guard::explain(error.clone()), self.collection);
+            *error = schema.name_rules(named, &validator);
         }
         reply
     }

@@ -13,7 +13,7 @@ use crate::{
     value::{encode_value, raw},
 };
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Layout {
     collection: Cow<'static, str>,
     field: Cow<'static, str>,
@@ -29,7 +29,7 @@ impl Database {
     /// The sequence of this name. It needs no set-up, and its first number is 1.
     pub fn counter(&self, name: impl Into<String>) -> Counter {
         let name = name.into();
-        Counter { database: self.clone(), id: Ok(name.as_str().into()), name }
+        Counter { database: self.clone(), id: Ok(name.as_str().into()), name, is_gapless: false }
     }
 
     /// Keeps counters, those of `auto_increment` too, in this collection and field instead of
@@ -48,15 +48,25 @@ impl Database {
 /// A sequence whose numbers are unique across tasks and processes.
 ///
 /// As with an SQL sequence there can be gaps: a number is drawn outside any transaction, and is
-/// not given back.
+/// not given back. [`gapless`](Self::gapless) changes that.
 #[derive(Clone)]
 pub struct Counter {
     database: Database,
     name: String,
     id: Result<RawBson>,
+    is_gapless: bool,
 }
 
 impl Counter {
+    /// The same sequence, drawn in the caller's transaction, so that a rollback gives the number back.
+    /// Transactions that draw from it commit one after another.
+    ///
+    /// A draw outside a transaction fails with [`Transaction`](ErrorKind::Transaction).
+    #[must_use]
+    pub fn gapless(self) -> Self {
+        Self { is_gapless: true, ..self }
+    }
+
     /// One tenant's own sequence of this name.
     #[must_use]
     pub fn for_tenant(self, tenant: impl Serialize) -> Self {
@@ -96,6 +106,14 @@ impl Counter {
 
     /// Draws `count` numbers and gives the last.
     pub(crate) async fn draw(&self, call: &Call<'_>, count: i64) -> Result<i64> {
+        if self.is_gapless && call.joined.is_none() {
+            let message = format!(
+                "the counter `{}` is gapless, so draw from it inside `db.transaction(..)`, which \
+                 gives the number back if the write fails",
+                self.name
+            );
+            return Err(Error::new(ErrorKind::Transaction, message));
+        }
         self.change(call, "$inc", count, Intent::Draw).await
     }
 
@@ -104,8 +122,7 @@ impl Counter {
     }
 
     pub(crate) async fn read(&self, call: &Call<'_>) -> Result<i64> {
-        let call = call.on(&self.database.counters.collection).outside();
-        let stored = call.first(self.query()?.into(), Intent::Keyed).await?;
+        let stored = self.call(call).first(self.query()?.into(), Intent::Keyed).await?;
         stored.map_or(Ok(0), |stored| self.number(&stored))
     }
 
@@ -116,8 +133,7 @@ impl Counter {
         by: i64,
         intent: Intent,
     ) -> Result<i64> {
-        let Layout { collection, field } = &self.database.counters;
-        let update = raw::single(operator, &raw::single(field, by)?)?;
+        let update = raw::single(operator, &raw::single(&self.database.counters.field, by)?)?;
         let operation = Operation::FindAndModify(FindAndModify {
             query: self.query()?,
             change: Some(Change::Operators { update, array_filters: Vec::new() }),
@@ -126,8 +142,13 @@ impl Counter {
             projection: None,
         });
         let stored =
-            call.on(collection).outside().send(&operation, intent).await?.into_document()?;
+            self.call(call).send(&operation, intent).await?.into_document()?;
         self.number(&stored.unwrap_or_default())
+    }
+
+    fn call<'a>(&'a self, call: &'a Call<'_>) -> Call<'a> {
+        let call = call.on(&self.database.counters.collection);
+        if self.is_gapless { call } else { call.outside() }
     }
 
     fn query(&self) -> Result<Query> {

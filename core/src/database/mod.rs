@@ -2,8 +2,11 @@
 
 mod attempt;
 mod call;
+mod context;
 mod counter;
+mod hook;
 mod outline;
+mod sibling;
 mod trace;
 mod transaction;
 
@@ -14,6 +17,7 @@ use bson::{DateTime, oid::ObjectId};
 use call::Backoff;
 pub(crate) use call::Call;
 pub use counter::{Counter, CounterCall};
+pub use hook::{Hook, Images};
 
 use crate::{
     backend::{Backend, Operation, Options},
@@ -26,6 +30,10 @@ pub struct Database {
     backend: Arc<dyn Backend>,
     pub(crate) options: Options,
     counters: counter::Layout,
+    context: Option<Arc<context::Attached>>,
+    /// What the clones and the siblings of this handle have opened.
+    opened: Arc<sibling::Opened>,
+    is_sibling: bool,
 }
 
 impl Database {
@@ -36,7 +44,14 @@ impl Database {
 
     /// A handle on a backend that is in use elsewhere too.
     pub fn shared(backend: Arc<dyn Backend>) -> Self {
-        Self { backend, options: Options::default(), counters: counter::Layout::default() }
+        Self {
+            backend,
+            options: Options::default(),
+            counters: counter::Layout::default(),
+            context: None,
+            opened: Arc::default(),
+            is_sibling: false,
+        }
     }
 
     /// The backend, for wrapping it.
@@ -50,8 +65,10 @@ impl Database {
     }
 
     /// The current time. Unlike `DateTime::now()`, it follows a test's clock.
+    ///
+    /// In the hook of a soft delete it is that delete's `deleted_at`.
     pub fn now(&self) -> DateTime {
-        self.environment().now()
+        hook::deleted_at().unwrap_or_else(|| self.environment().now())
     }
 
     /// A new id. Unlike `ObjectId::new()`, it is the same each time that a test's seed is replayed.
@@ -61,7 +78,7 @@ impl Database {
 
     /// Deletes the database, with every collection and index in it.
     pub async fn drop_database(&self) -> Result<()> {
-        self.call("", self.options).outside().run(&Operation::DropDatabase).await.map(drop)
+        self.call("", self.options).alter(&Operation::DropDatabase).await
     }
 
     /// Rolls back the transactions that are open or were just dropped, and closes the

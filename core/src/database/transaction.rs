@@ -12,8 +12,8 @@ impl Database {
     /// Runs `body` in a transaction: all its writes are applied, or none.
     ///
     /// Every repository call that the body's future makes on this client joins it, one call at a
-    /// time, and so does a nested `transaction`. Spawned tasks, counters and index creation stay
-    /// outside.
+    /// time, and so does a nested `transaction`. Spawned tasks, index creation and counters
+    /// that are not [`gapless`](crate::Counter::gapless) stay outside.
     ///
     /// After a conflict or a failover the body runs again, for up to two minutes or the handle's
     /// timeout, so it should have no other effects. Any other error from the server ends the
@@ -27,7 +27,7 @@ impl Database {
     ) -> Result<T, E> {
         let call = self.call("", self.options);
         if let Some(joined) = call.joined {
-            return joined.join(body()).await;
+            return joined.join("a nested transaction failed", body()).await;
         }
         let mut backoff = call.backoff();
         loop {

@@ -14,7 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A unique index already holds the value. [`Error::index`] names it.
+    /// A unique index already holds the value. [`Error::index`] and [`Error::fields`] name it.
     DuplicateKey,
     /// The document changed after it was read.
     VersionConflict,
@@ -22,7 +22,7 @@ pub enum ErrorKind {
     NotFound,
     /// The document exists, but a condition of the write does not hold. Nothing was written.
     PreconditionFailed,
-    /// The write would break a declared invariant. [`Error::rule`] names it.
+    /// The write would break a declared invariant. [`Error::rules`] names each.
     Invariant,
     /// Another transaction wrote the same document or unique key.
     WriteConflict,
@@ -49,6 +49,8 @@ pub enum ErrorKind {
     Overloaded,
     /// The transaction has ended, or the deployment has no transactions.
     Transaction,
+    /// An `on_change` hook failed with an error of its own type. [`Error::downcast_ref`] gives it.
+    Hook,
     /// A runner of migrations lost its lock, and stopped. Another may be running them.
     LeaseLost,
     /// Any other refusal by the server. [`Error::code`] says which.
@@ -64,9 +66,11 @@ struct Details {
     kind: ErrorKind,
     message: String,
     code: Option<i32>,
-    /// The index, rule, field path or operator, according to the kind.
+    /// The index, field path or operator, according to the kind.
     subject: Option<String>,
-    clause: Option<usize>,
+    fields: Vec<String>,
+    clauses: Vec<usize>,
+    rules: Vec<&'static str>,
     document: Option<RawDocumentBuf>,
     report: Option<WriteReport>,
     transient: bool,
@@ -91,9 +95,25 @@ impl Error {
         self.subject_of(ErrorKind::DuplicateKey)
     }
 
-    /// The name of the invariant that a write would have broken.
+    /// The stored names of the fields that a form should mark: those of a duplicate key, without the
+    /// tenant, or those that a validator refused.
+    pub fn fields(&self) -> &[String] {
+        &self.0.fields
+    }
+
+    /// The name of the first invariant that a write would have broken.
     pub fn rule(&self) -> Option<&str> {
-        self.subject_of(ErrorKind::Invariant)
+        self.0.rules.first().copied()
+    }
+
+    /// The names of all the invariants that a write would have broken.
+    pub fn rules(&self) -> &[&'static str] {
+        &self.0.rules
+    }
+
+    /// The error that a hook returned, if it is an `E`.
+    pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        self.0.source.as_deref()?.downcast_ref()
     }
 
     /// The operator, stage or option that the backend does not support.
@@ -140,7 +160,9 @@ impl Error {
             message: message.into(),
             code: None,
             subject: None,
-            clause: None,
+            fields: Vec::new(),
+            clauses: Vec::new(),
+            rules: Vec::new(),
             document: None,
             report: None,
             transient: false,
@@ -169,16 +191,15 @@ impl Error {
 
     /// A duplicate key. The message leaves the values out, because messages reach logs.
     pub fn duplicate_key(collection: &str, index: &str) -> Self {
-        let message = format!("duplicate key in the index `{index}` of `{collection}`");
-        Self::server(11000, message).about(index)
+        Self::server(11000, "").in_index(collection, index)
     }
 
-    /// A write that the collection's validator refused. If the validator is an `$and`, `clause`
-    /// is the position of its first clause that does not hold.
-    pub fn failed_validation(collection: &str, clause: Option<usize>) -> Self {
+    /// A write that the collection's validator refused. If the validator is an `$and`, `clauses`
+    /// are the positions of those that do not hold.
+    pub fn failed_validation(collection: &str, clauses: impl IntoIterator<Item = usize>) -> Self {
         let mut error =
             Self::server(121, format!("the validator of `{collection}` refused the write"));
-        error.0.clause = clause;
+        error.0.clauses.extend(clauses);
         error
     }
 
@@ -200,9 +221,9 @@ impl Error {
         Self::new(ErrorKind::Connection, "the database has been closed")
     }
 
-    /// The position that was given to [`Error::failed_validation`].
+    /// The first position that was given to [`Error::failed_validation`].
     pub fn failed_clause(&self) -> Option<usize> {
-        self.0.clause
+        self.0.clauses.first().copied()
     }
 
     /// Adds the server's code and keeps the kind.
@@ -229,7 +250,7 @@ impl Error {
         self
     }
 
-    /// Marks the unknown outcome of a commit that is not worth sending again.
+    /// Marks an error that trying again would not cure, such as a write concern that cannot be met.
     pub fn lasting(mut self) -> Self {
         self.0.lasting = true;
         self
@@ -241,6 +262,10 @@ const LIKELY_WAIT: &str = "its body may have awaited a spawned task that writes 
                            the transaction holds";
 
 impl Error {
+    pub(crate) fn is_outlived(&self) -> bool {
+        self.code() == Some(251) && !self.is_transient()
+    }
+
     pub(crate) fn body_timed_out() -> Self {
         let message = format!("the transaction timed out and was rolled back; {LIKELY_WAIT}");
         Self::new(ErrorKind::Timeout, message)
@@ -286,9 +311,49 @@ impl Error {
         &self.0.message
     }
 
-    pub(crate) fn breaking(mut self, rule: &str) -> Self {
-        self.0.message = format!("the write would break the invariant `{rule}`");
-        self.about(rule)
+    pub(crate) fn failed_clauses(&self) -> &[usize] {
+        &self.0.clauses
+    }
+
+    pub(crate) fn breaking(mut self, rules: Vec<&'static str>) -> Self {
+        let noun = if rules.len() == 1 { "invariant" } else { "invariants" };
+        self.0.message = format!("the write would break the {noun} `{}`", rules.join("`, `"));
+        self.0.rules = rules;
+        self
+    }
+
+    pub(crate) fn in_index(mut self, collection: &str, index: &str) -> Self {
+        self.0.message = format!("duplicate key in the index `{index}` of `{collection}`");
+        self.about(index)
+    }
+
+    pub(crate) fn with_fields(mut self, fields: Vec<String>) -> Self {
+        self.0.fields = fields;
+        self
+    }
+
+    /// Ends the message with what may help.
+    pub(crate) fn advising(mut self, advice: &str) -> Self {
+        self.0.message = format!("{}; {advice}", self.0.message);
+        self
+    }
+
+    /// What a hook returned. An error of ours keeps its kind.
+    pub(crate) fn of_hook(error: Box<dyn std::error::Error + Send + Sync>) -> Self {
+        error.downcast().map(|ours| *ours).unwrap_or_else(|other| {
+            let mut error = Self::new(ErrorKind::Hook, other.to_string());
+            error.0.source = Some(other.into());
+            error
+        })
+    }
+
+    /// Leaves in the report of a batch only what was refused, because the rest has been undone.
+    pub(crate) fn rolled_back(mut self) -> Self {
+        if let Some(report) = &mut self.0.report {
+            let errors = std::mem::take(&mut report.errors);
+            *report = WriteReport { errors, ..WriteReport::default() };
+        }
+        self
     }
 
     pub(crate) fn partial(mut self, partial: bool) -> Self {

@@ -3,13 +3,14 @@
 mod id;
 mod index;
 mod reference;
+mod refusals;
 mod schema;
 
 use std::{collections::HashSet, sync::Arc};
 
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 pub use id::{IdField, ImplicitId, key_by_id};
-pub(crate) use index::can_be_declared;
+pub(crate) use index::{DeclaredIndex, can_be_declared};
 pub use index::{IndexDeclaration, IndexPart};
 pub use reference::{Identified, Ref, Refers};
 pub use schema::Declaration;
@@ -163,6 +164,13 @@ pub trait Tenanted: Model {
     #[doc(hidden)]
     fn encode_tenant(tenant: &Self::Tenant) -> Result<bson::RawBson>;
 }
+
+/// A document type with a `#[document(deleted_at)]` field, whose deletes only mark.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `deleted_at` field, so its deletes erase and nothing is hidden",
+    note = "add a field such as `#[document(deleted_at)] deleted_at: Option<DateTime>`"
+)]
+pub trait SoftDeleted: Model {}
 
 /// A document type that is declared `#[document(watch)]`.
 #[diagnostic::on_unimplemented(

@@ -1,9 +1,13 @@
-use std::{any::TypeId, collections::HashSet, sync::OnceLock};
+use std::{
+    any::{Any, TypeId},
+    collections::HashSet,
+    sync::OnceLock,
+};
 
-use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 use parking_lot::Mutex;
 
-use super::{ImplicitId, IndexDeclaration, IndexPart, Model};
+use super::{DeclaredIndex, ImplicitId, IndexDeclaration, IndexPart, Model};
 use crate::{
     backend::{CollectionKind, Index, Settings},
     check::{Path, StoresDate},
@@ -23,6 +27,9 @@ pub struct Declaration {
     /// The name of the counter behind `auto_increment`, if it is not the default one.
     pub counter: Option<&'static str>,
     pub counts_per_tenant: bool,
+    pub is_gapless: bool,
+    /// The `Hook` of `on_change`, whose type this folder cannot name.
+    pub hook: Option<Box<dyn Any + Send + Sync>>,
     pub watch: bool,
     pub kind: CollectionKind,
 }
@@ -115,12 +122,13 @@ impl UniqueKey {
 #[derive(Default)]
 pub(crate) struct Schema {
     pub(crate) shape: Option<Shape>,
-    /// Each index, with the partial filter that format 1 gave it.
-    pub(crate) indexes: Vec<(Index, Option<RawDocumentBuf>)>,
+    pub(crate) indexes: Vec<DeclaredIndex>,
     pub(crate) invariants: Vec<Invariant>,
     pub(crate) shard_key: Option<RawDocumentBuf>,
     pub(crate) counter: Option<&'static str>,
     pub(crate) counts_per_tenant: bool,
+    pub(crate) is_gapless: bool,
+    pub(crate) hook: Option<Box<dyn Any + Send + Sync>>,
     pub(crate) watch: bool,
     pub(crate) kind: CollectionKind,
     /// The encoded tenants whose counters have been moved past their stored numbers since opening.
@@ -129,6 +137,8 @@ pub(crate) struct Schema {
     pub(crate) has_once_index: OnceLock<()>,
     /// The indexes that were stored when the collection was opened, declared or not.
     pub(crate) stored_indexes: Vec<Index>,
+    /// The unique indexes by their stored names, each as it is declared if it is.
+    pub(crate) unique_indexes: Vec<(String, Index)>,
     /// The shard key, if a write to one document must have it in its filter.
     pub(crate) routing_key: Option<RawDocumentBuf>,
     /// The unique keys of which one value can be stored in several ways.
@@ -151,8 +161,10 @@ impl Schema {
         };
         // The derive has made sure that all variants keep the same fields.
         let kept = shape.structs().map(|info| Vec::from_iter(info.fields.iter().filter(is_kept)));
+        let kept = kept.max_by_key(Vec::len).unwrap_or_default();
+        let mark = kept.iter().find(|field| field.role == FieldRole::DeletedAt).map(|it| it.name);
         let shard_key = Some(declared.shard_key).filter(|parts| !parts.is_empty());
-        let split = declared.indexes.into_iter().map(IndexDeclaration::split);
+        let split = declared.indexes.into_iter().map(|index| index.of_live(mark).split());
         let declarations = split.collect::<Result<Vec<_>>>()?.concat();
         let indexes = declarations.iter().map(IndexDeclaration::render).collect::<Result<_>>()?;
         let id = shape.field("_id").map(|id| UniqueKey { variants: None, fields: vec![id] });
@@ -160,7 +172,7 @@ impl Schema {
         Ok(Self {
             natural_key: keys().find(UniqueKey::never_changes).filter(|_| id.is_none()),
             keys_of_several_forms: keys().chain(id).filter(UniqueKey::has_several_forms).collect(),
-            kept: kept.max_by_key(Vec::len).unwrap_or_default(),
+            kept,
             shape: Some(shape),
             indexes,
             invariants: declared
@@ -171,6 +183,8 @@ impl Schema {
             shard_key: shard_key.as_deref().map(IndexPart::render_key).transpose()?,
             counter: declared.counter,
             counts_per_tenant: declared.counts_per_tenant,
+            is_gapless: declared.is_gapless,
+            hook: declared.hook,
             watch: declared.watch,
             kind: declared.kind,
             ..Self::default()
@@ -195,15 +209,6 @@ impl Schema {
     pub(crate) fn all_kept(&self) -> impl Iterator<Item = &'static FieldInfo> {
         self.kept.iter().copied()
     }
-
-    /// Names the invariant in a refusal by this validator.
-    pub(crate) fn name_rule(&self, error: Error, validator: &Settings) -> Error {
-        let clause = error.failed_clause().and_then(|at| clauses(validator).into_iter().nth(at));
-        match clause.and_then(|clause| self.invariants.iter().find(|it| it.is_stored_as(&clause))) {
-            Some(invariant) => error.breaking(invariant.name),
-            None => error,
-        }
-    }
 }
 
 /// The rules that the derive cannot check, because they depend on a value or on an alias.
@@ -216,6 +221,10 @@ fn check_field(field: &FieldInfo) -> Result<()> {
         }
         FieldRole::Tenant if field.may_be_missing() => {
             "cannot be optional, because every document has a tenant"
+        }
+        FieldRole::DeletedAt if field.default() != Some(RawBson::Null) => {
+            "must be an `Option` that is `None` where the field is missing; give it a bare \
+             `#[serde(default)]`"
         }
         _ if field.is_flattened && field.shape.is_optional() => {
             "cannot be both flattened and an `Option`"

@@ -1,8 +1,11 @@
 //! Questions about a rendered stage.
 
-use bson::{RawBsonRef, RawDocument};
+
+use bson::{RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 
 use crate::value::raw;
+
+
 
 /// The most that a `$skip` or a `$limit` is given. The server adds them up, in a signed long.
 pub(crate) const LARGEST_COUNT: i64 = 1 << 53;
@@ -22,4 +25,16 @@ pub(crate) fn filter(stage: &RawDocument) -> Option<&RawDocument> {
 /// Whether it only chooses among its rows and orders them.
 pub(crate) fn selects(stage: &RawDocument) -> bool {
     matches!(parts(stage).0, "$match" | "$sort" | "$skip" | "$limit")
+}
+
+pub(crate) fn skip(count: u64) -> RawDocumentBuf {
+    rawdoc! { "$skip": count.min(LARGEST_COUNT as u64) as i64 }
+}
+
+/// MongoDB refuses a limit of zero.
+pub(crate) fn limit(count: u64) -> RawDocumentBuf {
+    match count {
+        0 => rawdoc! { "$match": { "_id": { "$in": [] } } },
+        _ => rawdoc! { "$limit": count.min(LARGEST_COUNT as u64) as i64 },
+    }
 }

@@ -9,6 +9,8 @@ use crate::{
 
 impl<D> Repository<D> {
     /// Removes the first document that matches. Awaiting gives [`Deleted`].
+    ///
+    /// If the type has a `deleted_at` field, this and every other delete only sets that field.
     pub fn delete_one(&self, filter: impl IntoFilter<D>) -> DeleteOne<D> {
         let write = Statement::boxed(filter.into_filter().selection, Action::Delete, Reach::One);
         DeleteOne { repository: self.clone(), options: self.table.options(), write }
@@ -38,12 +40,12 @@ action!([D: 'static] DeleteOne<D> => Deleted, |action| {
     action.repository.table.write(action.options, action.write).await.map(Deleted::new)
 });
 
-/// A call of [`Repository::delete_many`].
+/// A call of [`Repository::delete_many`] or [`Repository::purge`].
 #[must_use = "a call does nothing until it is awaited"]
 pub struct DeleteMany {
-    table: Arc<Table>,
-    options: Options,
-    write: Box<Statement>,
+    pub(super) table: Arc<Table>,
+    pub(super) options: Options,
+    pub(super) write: Box<Statement>,
 }
 
 action!([] DeleteMany => Deleted, |action| {

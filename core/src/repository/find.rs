@@ -7,7 +7,7 @@ use crate::{
     error::{Error, Result},
     model::{Model, Projection, Reader},
     query::{IntoFilter, IntoKey, IntoSort, Node, Order, Selection, UNINDEXED_FIELD},
-    table::{KeyOrder, Repeats, Table},
+    table::{KeyOrder, Repeats},
     value::raw,
 };
 
@@ -206,15 +206,26 @@ impl<D, T> Find<D, T> {
         Ok(Some((find, computed)).filter(|_| limit != Some(0)))
     }
 
-    pub(super) async fn fetch(&self) -> Result<Vec<RawDocumentBuf>> {
-        let call = self.repository.table.call(self.options);
-        let Some((find, computed)) = self.render(&call).await? else { return Ok(Vec::new()) };
+    pub(super) fn call(&self) -> Call<'_> {
+        self.repository.table.call(self.options)
+    }
+
+    pub(super) async fn rows(&self, call: &Call<'_>) -> Result<Vec<T>> {
+        self.fetch(call).await?.into_iter().map(|it| (self.reader.decode)(&it)).collect()
+    }
+
+    async fn fetch(&self, call: &Call<'_>) -> Result<Vec<RawDocumentBuf>> {
+        let table = &self.repository.table;
+        let Some((find, computed)) = self.render(call).await? else { return Ok(Vec::new()) };
         if let Some(keys) = self.key_order() {
-            return Box::pin(self.fetch_in_order(&call, keys, find)).await;
+            return Box::pin(self.fetch_in_order(call, keys, find)).await;
+        }
+        if table.may_share(&self.selection) && self.order.keys.is_empty() && (self.skip, self.limit) == (0, Some(1)) {
+            return Box::pin(table.first(call, &self.selection, find)).await.map(Vec::from_iter);
         }
         let (operation, intent) = match computed {
-            Some(order) => (self.repository.table.sorted_read(find, &order)?, Intent::Other),
-            None if self.skip == 0 => (Operation::Find(find), Table::intent(&self.selection)),
+            Some(order) => (table.sorted_read(find, &order)?, Intent::Other),
+            None if self.skip == 0 => (Operation::Find(find), table.intent(&self.selection)),
             None => (Operation::Find(find), Intent::Other),
         };
         call.documents(&operation, intent).await
@@ -271,7 +282,7 @@ impl Find<bson::Document, bson::Document> {
 }
 
 action!([D: 'static, T: 'static] Find<D, T> => Vec<T>, |find| {
-    find.fetch().await?.into_iter().map(|document| (find.reader.decode)(&document)).collect()
+    find.rows(&find.call()).await
 });
 
 /// A call of [`Repository::get`] or [`Repository::find_one`], which reads a `T`.
@@ -309,7 +320,7 @@ impl<D, T> FindOne<D, T> {
 
     async fn run(self) -> Result<Option<T>> {
         let find = self.find.limit(1);
-        find.fetch().await?.first().map(|document| (find.reader.decode)(document)).transpose()
+        find.fetch(&find.call()).await?.first().map(|document| (find.reader.decode)(document)).transpose()
     }
 }
 

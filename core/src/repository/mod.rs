@@ -4,7 +4,9 @@
 mod aggregate;
 mod bulk;
 mod count;
+mod change;
 mod delete;
+mod deleted;
 mod distinct;
 mod find;
 mod find_one_and;
@@ -20,10 +22,11 @@ mod stream;
 mod update;
 mod watch;
 
-use std::{fmt, marker::PhantomData, sync::Arc};
+use std::{any::Any, fmt, marker::PhantomData, sync::Arc};
 
 pub use aggregate::{Aggregate, Gaps, Group, Joined, Project, Window, left, right};
 pub use bulk::Bulk;
+pub use change::Change;
 pub use count::{Count, Exists};
 pub use delete::{DeleteMany, DeleteOne};
 pub use distinct::Distinct;
@@ -32,14 +35,14 @@ pub use find_one_and::FindOneAnd;
 pub use insert::{Create, InsertMany, InsertOne};
 pub use load::Load;
 pub use outcome::{BulkOutcome, Deleted, Updated, Upserted};
-pub use page::{FindPage, Page, PageCursor};
-pub use ranking::{ByDistance, ByScore, Near, Ranking, RankingPage, Scored};
+pub use page::{CountedPage, FindPage, Numbered, NumberedPage, Page, PageCursor, Paged, WithTotal};
+pub use ranking::{ByDistance, ByScore, Near, Ranking, Scored};
 pub use raw::{Raw, RawAggregate, RawFindOneAnd, RawUpdate, RawWrite};
 pub use save::{Modification, Modify, Save};
 pub use series::Series;
 pub use stream::Stream;
 pub use update::{ReplaceOne, UpdateMany, UpdateOne, Upsert, UpsertDocument};
-pub use watch::{Change, Changes, Event, ResumeToken, Watch};
+pub use watch::{Changes, Event, ResumeToken, Watch};
 
 use crate::{
     check::Operand,
@@ -71,6 +74,14 @@ impl<D> Repository<D> {
     pub fn collection(&self) -> &str {
         &self.table.collection
     }
+
+    /// This repository with a value attached for its hooks, as by [`Database::with_context`].
+    #[must_use]
+    pub fn with_context(&self, value: impl Any + Send + Sync) -> Self {
+        let mut table = Table::clone(&self.table);
+        table.database = table.database.with_context(value);
+        Self::new(table)
+    }
 }
 
 /// The collection of a type with a tenant field. It must be told whose documents are meant.
@@ -86,6 +97,12 @@ impl<D: Tenanted, Handle: From<Opened>> Tenants<D, Handle> {
     /// upserts, and keys other than `by_id`.
     pub fn all_tenants(&self) -> Handle {
         Opened(self.0.table.clone()).into()
+    }
+
+    /// This collection with a value attached for its hooks, as by [`Database::with_context`].
+    #[must_use]
+    pub fn with_context(&self, value: impl Any + Send + Sync) -> Self {
+        Self(self.0.with_context(value), PhantomData)
     }
 }
 

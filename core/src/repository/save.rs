@@ -126,7 +126,7 @@ where
             let call = table.call(self.options);
             let mut backoff = call.backoff();
             loop {
-                let stored = table.stored(&call, &self.key).await?.ok_or_else(Error::not_found)?;
+                let stored = table.required(&call, &self.key).await?;
                 let mut document = decode_model::<D>(&stored)?;
                 let old = encode_model(&document)?;
                 (self.change)(&mut document).into_result()?;
@@ -139,7 +139,7 @@ where
                 }
                 match table.save(&call, new, Some(stored)).await {
                     Ok(stamps) => return Ok(document.refresh(&stamps).map(|()| document)?),
-                    Err(error) if error.kind() == ErrorKind::VersionConflict => {
+                    Err(error) if error.kind() == ErrorKind::VersionConflict && !error.is_lasting() => {
                         backoff.retry(error).await?
                     }
                     Err(error) => return Err(error.into()),

@@ -165,12 +165,12 @@ action!([D: Model, Keyed: 'static] ReplaceOne<D, Keyed> => Updated, |action| {
     action.repository.table.write(action.options, action.write).await.map(Updated::new)
 });
 
-/// A call of [`Repository::update_many`].
+/// A call of [`Repository::update_many`] or [`Repository::restore`].
 #[must_use = "a call does nothing until it is awaited"]
 pub struct UpdateMany {
-    table: Arc<Table>,
-    options: Options,
-    write: Box<Statement>,
+    pub(super) table: Arc<Table>,
+    pub(super) options: Options,
+    pub(super) write: Box<Statement>,
 }
 
 action!([] UpdateMany => Updated, |action| {

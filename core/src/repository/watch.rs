@@ -11,11 +11,11 @@ use std::{
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::{Repository, Stream};
+use super::{Change, Repository, Stream};
 use crate::{
     backend::{IMAGES, Operation, Options},
     error::{Error, ErrorKind, Result},
-    model::{Model, Watched, decode_model},
+    model::{Model, Watched},
     query::{Exact, IntoFilter, Node, Selection, render_all},
     table::Table,
     value::{Token, raw, token},
@@ -70,7 +70,7 @@ action!([D: Model] Watch<D> => Changes<D>, |watch| {
         None => after,
     };
     let events = Stream::new(cursor, |event| Ok(event.to_owned()), None);
-    Ok(Changes { table: repository.table, events, token, decode: decode_model })
+    Ok(Changes { table: repository.table, events, token, decode: Change::between })
 });
 
 impl Table {
@@ -82,27 +82,17 @@ impl Table {
         self.query(selection)?;
         // Without this, a negative filter would match the image that an insert or a delete lacks.
         let is_there = Node::test("_id", "$exists", true);
-        let conditions =
-            [&is_there, &self.confinement(false)?, &Exact::UNCOLLATED.lower(&selection.node)];
-        let [before, after] = IMAGES.map(|image| render_all(&conditions, image));
-        Ok(rawdoc! { "$or": [before?, after?] })
+        let (owned, wanted) = (self.ownership(false)?, Exact::UNCOLLATED.lower(&selection.node));
+        let in_either = |conditions: &[&Node]| {
+            let [before, after] = IMAGES.map(|image| render_all(conditions, image));
+            Ok::<_, Error>(rawdoc! { "$or": [before?, after?] })
+        };
+        let matches = in_either(&[&is_there, &owned, &wanted])?;
+        let Some(visible) = self.visibility() else { return Ok(matches) };
+        // Every purge is shown, and any other change if the document is visible on one side of it.
+        let shown = rawdoc! { "$or": [{ "operationType": "delete" }, in_either(&[&is_there, &visible])?] };
+        Ok(rawdoc! { "$and": [matches, shown] })
     }
-}
-
-/// What happened to one document.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Change<D> {
-    /// It was stored, by an insert or an upsert.
-    Inserted(D),
-    /// It was updated or replaced. At least one of the two matches the filter.
-    Updated {
-        /// The document just before this change.
-        before: D,
-        /// The document just after it, whatever has happened since.
-        after: D,
-    },
-    /// It was removed, and this is what it held.
-    Deleted(D),
 }
 
 /// One change, and the token that resumes after it.
@@ -143,7 +133,7 @@ fn is_mark(event: &RawDocument) -> bool {
 }
 
 fn incomplete_event() -> Error {
-    Error::new(ErrorKind::Server, "a change event lacks its token or its document")
+    Error::new(ErrorKind::Server, "a change event lacks its token")
 }
 
 /// The changes of a collection, in the order of their commits. It is also a `futures::Stream`.
@@ -155,7 +145,7 @@ pub struct Changes<D> {
     table: Arc<Table>,
     events: Stream<RawDocumentBuf>,
     token: Option<ResumeToken>,
-    decode: fn(&RawDocument) -> Result<D>,
+    decode: fn(Option<&RawDocument>, Option<&RawDocument>) -> Result<Change<D>>,
 }
 
 impl<D> Changes<D> {
@@ -177,17 +167,11 @@ impl<D> Changes<D> {
     fn read(&mut self, event: &RawDocument) -> Result<Event<D>> {
         let token = self.token.insert(ResumeToken::of(event, &self.table)?).clone();
         let [before, after] = IMAGES.map(|name| {
-            let image = raw::get(event, name)?.and_then(|image| image.as_document());
+            let image = raw::field_of(event.into(), name).and_then(|image| image.as_document());
             // To a tenant, a document that a raw write gave to another is deleted, and vice versa.
-            let is_visible = |image: &&RawDocument| self.table.owns(image);
-            image.filter(is_visible).map(self.decode).transpose()
+            image.filter(|image| self.table.owns(image))
         });
-        let change = match (before?, after?) {
-            (None, Some(after)) => Change::Inserted(after),
-            (Some(before), Some(after)) => Change::Updated { before, after },
-            (Some(before), None) => Change::Deleted(before),
-            (None, None) => return Err(incomplete_event()),
-        };
+        let change = (self.decode)(before, after)?;
         Ok(Event { change, token })
     }
 }

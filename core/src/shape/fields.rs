@@ -61,6 +61,7 @@ pub enum FieldRole {
     Version,
     CreatedAt,
     UpdatedAt,
+    DeletedAt,
     AutoIncrement,
     Tenant,
     /// The name of an enum's variant.

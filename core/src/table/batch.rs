@@ -4,9 +4,10 @@
 use std::collections::VecDeque;
 
 use bson::RawBson;
+use futures_util::future::BoxFuture;
 
 use super::{
-    Statement, Table, id_of,
+    Hooked, Statement, Table, id_of,
     numbering::GivenNumber,
     running::{Done, UPSERT_ATTEMPTS, may_be_lost_race, send_until_settled},
     statement::Planned,
@@ -21,21 +22,31 @@ use crate::{
 const MAX_UPSERTS_IN_RUN: usize = 1_000;
 
 /// A planned write, in the form that it is sent in.
+#[derive(Clone)]
 enum Job {
     Shared(Shared),
     Alone(Planned),
 }
 
 /// A write that can share a request.
+#[derive(Clone)]
 struct Shared {
     write: Write,
     given: Option<GivenNumber>,
+    /// Whether it counts as a delete. It then shares a request only with its like.
+    marks: bool,
     /// What to do instead if it collides, because the document has changed since it was read for
     /// it.
     if_changed: Option<Box<Statement>>,
 }
 
-#[derive(Default)]
+impl Shared {
+    fn new(write: Write, given: Option<GivenNumber>) -> Self {
+        Self { write, given, marks: false, if_changed: None }
+    }
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct Finished {
     pub(crate) report: WriteReport,
     pub(crate) inserted: Vec<(usize, RawBson)>,
@@ -58,14 +69,24 @@ fn in_write(at: usize) -> impl Fn(Error) -> Error {
 
 impl Table {
     fn job(&self, plan: Planned) -> Result<Job> {
-        let (given, write) = match plan {
-            Planned::Insert(document) => (self.number_in(&document), Write::Insert(document)),
-            Planned::Change(mut change) if change.is_plain() => {
-                (change.given.take(), change.take_write(self)?)
+        Ok(match plan {
+            Planned::Insert(document) => {
+                let given = self.number_in(&document);
+                Job::Shared(Shared::new(Write::Insert(document), given))
             }
-            plan => return Ok(Job::Alone(plan)),
-        };
-        Ok(Job::Shared(Shared { write, given, if_changed: None }))
+            Planned::Change(mut change)
+                if change.is_plain() && self.shares_requests() && !change.may_miss_deleted(self) =>
+            {
+                let shared = Shared::new(change.take_write(self)?, change.given);
+                Job::Shared(Shared { marks: change.marks, ..shared })
+            }
+            plan => Job::Alone(plan),
+        })
+    }
+
+    /// A hook needs each changed document, which only a request of its own gives.
+    fn shares_requests(&self) -> bool {
+        matches!(self.hooked, Hooked::No)
     }
 
     /// Plans every write before it sends any.
@@ -75,8 +96,7 @@ impl Table {
         writes: impl ExactSizeIterator<Item = Statement>,
         ordered: bool,
     ) -> Result<Finished> {
-        let (total, mut finished) = (writes.len(), Finished::default());
-        let mut unsent = VecDeque::with_capacity(total);
+        let (mut unsent, mut finished) = (VecDeque::with_capacity(writes.len()), Finished::default());
         for (at, write) in writes.enumerate() {
             let plan = self.plan(Statement { is_batched: true, ..write }).map_err(in_write(at))?;
             if let Planned::Insert(document) | Planned::Create(document) = &plan {
@@ -84,6 +104,31 @@ impl Table {
             }
             unsent.push_back(self.job(plan).map_err(in_write(at))?);
         }
+        match self.hooked {
+            // The first refusal ends the transaction, so there is no going on after it.
+            Hooked::Yes(hook) => {
+                self.with_hook(hook, call, move |table| table.send_owned(unsent, finished)).await
+            }
+            _ => self.send_jobs(call, unsent, finished, ordered).await,
+        }
+    }
+
+    fn send_owned(
+        self,
+        unsent: VecDeque<Job>,
+        finished: Finished,
+    ) -> BoxFuture<'static, Result<Finished>> {
+        Box::pin(async move { self.send_jobs(&self.call(self.options()), unsent, finished, true).await })
+    }
+
+    async fn send_jobs(
+        &self,
+        call: &Call<'_>,
+        mut unsent: VecDeque<Job>,
+        finished: Finished,
+        ordered: bool,
+    ) -> Result<Finished> {
+        let total = unsent.len();
         let inserted = unsent.iter_mut().filter_map(|job| match job {
             Job::Shared(Shared { write: Write::Insert(document), .. })
             | Job::Alone(Planned::Create(document)) => Some(document),
@@ -91,7 +136,7 @@ impl Table {
         });
         self.take_stored_keys(call, inserted.collect()).await?;
         let mut batch = Batch { table: self, call, ordered, total, unsent, finished };
-        let (sent, finished) = (batch.send().await, batch.finished);
+        let (sent, finished) = (self.leaving_no_gap(call, batch.send()).await, batch.finished);
         let first = finished.report.errors.first().map(|(at, error)| in_write(*at)(error.clone()));
         let Some(error) = sent.err().or(first) else { return Ok(finished) };
         // A failed precondition is no error to the server, which would commit the writes before it.
@@ -155,11 +200,7 @@ impl Batch<'_> {
             if let Ok(entry) = self.finished.inserted.binary_search_by_key(&at, |(at, _)| *at) {
                 self.finished.inserted[entry].1 = id_of(&document)?;
             }
-            *job = Job::Shared(Shared {
-                write: Write::Insert(document),
-                given: None,
-                if_changed: None,
-            });
+            *job = Job::Shared(Shared::new(Write::Insert(document), None));
             next += 1;
         }
         Ok(())
@@ -172,7 +213,8 @@ impl Batch<'_> {
             Job::Shared(_) => self.call.joined.is_none(),
             Job::Alone(plan) => matches!(plan, Planned::ReadFirst(write) if write.can_share_read()),
         };
-        if !matches!(self.unsent.front(), Some(job @ Job::Alone(_)) if in_reach(&job)) {
+        let is_next = matches!(self.unsent.front(), Some(job @ Job::Alone(_)) if in_reach(&job));
+        if !is_next || !self.table.shares_requests() {
             return Ok(());
         }
         let jobs = self.unsent.iter().take(MAX_UPSERTS_IN_RUN).take_while(in_reach).enumerate();
@@ -191,8 +233,8 @@ impl Batch<'_> {
             // One that is refused, or cannot share a request, goes alone and says why in its place.
             let Ok(Planned::Change(mut change)) = self.table.plan(write) else { continue };
             if change.is_direct() && change.guards.is_empty() {
-                let write = change.take_write(self.table)?;
-                self.unsent[at] = Job::Shared(Shared { write, given: change.given, if_changed });
+                let shared = Shared::new(change.take_write(self.table)?, change.given);
+                self.unsent[at] = Job::Shared(Shared { if_changed, ..shared });
             }
         }
         Ok(())
@@ -202,17 +244,20 @@ impl Batch<'_> {
     /// run, what came after it is unsent again.
     async fn send_run(&mut self, report: &mut WriteReport) -> Result<()> {
         let (mut writes, mut notes, mut upserts) = (Vec::new(), Vec::new(), 0);
+        let marks = matches!(self.unsent.front(), Some(Job::Shared(first)) if first.marks);
         while upserts < MAX_UPSERTS_IN_RUN
             && let Some(Job::Shared(shared)) =
-                self.unsent.pop_front_if(|job| matches!(job, Job::Shared(_)))
+                self.unsent.pop_front_if(|job| matches!(job, Job::Shared(it) if it.marks == marks))
         {
             upserts += usize::from(is_upsert(&shared.write));
             writes.push(shared.write);
             notes.push((shared.given, shared.if_changed));
         }
         let (call, ordered) = (self.call, self.ordered);
+        self.table.note_inserts(&writes)?;
         let mut operation = Operation::Write { writes, ordered };
-        *report = call.run(&operation).await?.into_written()?;
+        let written = call.run(&operation).await?.into_written()?;
+        *report = if marks { written.of_marking() } else { written };
         let Operation::Write { writes, .. } = &mut operation else { return Ok(()) };
         let mut sent = Ok(());
         for (at, error) in std::mem::take(&mut report.errors) {
@@ -226,6 +271,7 @@ impl Batch<'_> {
                 Some(write) => self.table.read_and_overwrite(call, *write).await,
                 None => {
                     send_until_settled(
+                        self.table,
                         call,
                         &writes[at].clone().into(),
                         Intent::Other,
@@ -238,7 +284,7 @@ impl Batch<'_> {
                 for (write, (given, if_changed)) in
                     writes.drain(at + 1..).zip(notes.drain(at + 1..)).rev()
                 {
-                    self.unsent.push_front(Job::Shared(Shared { write, given, if_changed }));
+                    self.unsent.push_front(Job::Shared(Shared { write, given, marks, if_changed }));
                 }
             }
             sent = record(report, at, done);

@@ -1,24 +1,29 @@
 //! A collection without its document type: what each verb does, in requests.
 
 mod batch;
+mod deleted;
 mod hints;
+mod hooked;
 mod new_document;
 mod numbering;
+mod observing;
 mod once;
 mod order;
 mod routing;
 mod running;
+mod scope;
 mod stages;
 mod stamps;
 mod statement;
 mod stepwise;
-mod tenant;
 mod twins;
 mod whole;
 
 use std::sync::Arc;
 
 use bson::{RawBson, RawDocument, RawDocumentBuf};
+pub(crate) use deleted::{Visible, is_marked};
+use hooked::Hooked;
 pub use once::{ONCE_RETENTION, ONCE_WINDOW};
 pub(crate) use order::{
     KeyOrder, Repeats, Test, by_computed_keys, is_same, order_of_keys, same_collation,
@@ -38,15 +43,23 @@ use crate::{
 };
 
 /// A repository without its document type. Scopes and stamps are applied here, for every verb.
+#[derive(Clone)]
 pub(crate) struct Table {
     pub(crate) database: Database,
     pub(crate) collection: Arc<str>,
     pub(crate) schema: Arc<Schema>,
     /// The tenant that every operation is confined to.
     pub(crate) tenant: Option<Result<RawBson>>,
+    pub(crate) visible: Visible,
+    hooked: Hooked,
 }
 
 impl Table {
+    pub(crate) fn new(database: Database, collection: Arc<str>, schema: Arc<Schema>) -> Self {
+        let hooked = Hooked::of(&schema);
+        Self { database, collection, schema, tenant: None, visible: Visible::Live, hooked }
+    }
+
     pub(crate) fn call(&self, mut options: Options) -> Call<'_> {
         // Inserts combine in a transaction, which a time series refuses.
         if matches!(self.schema.kind, CollectionKind::TimeSeries { .. }) {
@@ -60,8 +73,7 @@ impl Table {
     }
 
     pub(crate) fn of_tenant(&self, tenant: Option<Result<RawBson>>) -> Self {
-        let (collection, schema) = (self.collection.clone(), self.schema.clone());
-        Self { database: self.database.clone(), collection, schema, tenant }
+        Self { tenant, ..self.clone() }
     }
 
     pub(crate) fn exact(&self, selection: &Selection) -> Exact<'_> {
@@ -72,7 +84,7 @@ impl Table {
         self.query_with(selection, &Node::Everything)
     }
 
-    /// Renders a selection and a further condition, within the tenant.
+    /// Renders a selection and a further condition, within the scope.
     pub(crate) fn query_with(&self, selection: &Selection, condition: &Node) -> Result<Query> {
         self.check_key(selection)?;
         let collation = selection.collation.clone();
@@ -91,7 +103,7 @@ impl Table {
         call: &Call<'_>,
         target: &Selection,
     ) -> Result<Option<RawDocumentBuf>> {
-        call.for_writing().first(self.query(target)?.into(), Self::intent(target)).await
+        self.first(&call.for_writing(), target, self.query(target)?.into()).await
     }
 
     pub(crate) async fn exists(
@@ -103,9 +115,9 @@ impl Table {
         call.for_writing().exists(self.query_with(target, condition)?).await
     }
 
-    pub(crate) fn intent(selection: &Selection) -> Intent {
+    pub(crate) fn intent(&self, selection: &Selection) -> Intent {
         let unique = matches!(selection.key, Some(KeyKind::Id | KeyKind::Unique));
-        if unique && selection.collation.is_none() && selection.node.is_lowered() {
+        if unique && !self.may_share(selection) && selection.collation.is_none() && selection.node.is_lowered() {
             Intent::Keyed
         } else {
             Intent::Other

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
 use super::{
-    Table,
-    running::{Guarded, may_be_lost_race, send},
+    Table, Visible,
+    running::{Guarded, may_be_lost_race},
 };
 use crate::{
     backend::{Find, Intent, Query, Write},
@@ -41,6 +41,7 @@ impl Table {
     fn counter(&self, tenant: Option<&RawBson>) -> Result<Counter> {
         let default = format!("{}.{}", self.collection, self.numbered()?.name);
         let counter = self.database.counter(self.schema.counter.map_or(default, str::to_owned));
+        let counter = if self.schema.is_gapless { counter.gapless() } else { counter };
         Ok(match tenant.filter(|_| self.schema.counts_per_tenant) {
             Some(tenant) => counter.of_tenant(Ok(tenant.clone())),
             None => counter,
@@ -53,26 +54,53 @@ impl Table {
 
     /// The documents that share this table's counter.
     fn numbered_together(&self) -> Self {
-        self.of_tenant(self.tenant.clone().filter(|_| self.schema.counts_per_tenant))
+        self.of_tenant(self.tenant.clone().filter(|_| self.schema.counts_per_tenant)).showing(Visible::All)
     }
 
     /// Draws `count` numbers and gives the first. Outside a transaction somebody may have stored
     /// one of them, and the caller must then ask [`Self::drew_taken_number`].
     pub(crate) async fn draw(&self, call: &Call<'_>, count: i64) -> Result<i64> {
-        match call.joined {
-            // A duplicate key would end the transaction.
-            Some(_) => Box::pin(self.draw_free(call, count)).await,
-            None => self.draw_range(call, count).await.map(|drawn| *drawn.start()),
+        // A duplicate key would end the transaction.
+        if call.joined.is_some() || self.schema.is_gapless {
+            return Box::pin(self.draw_free(call, count)).await;
         }
+        self.draw_range(call, count).await.map(|drawn| *drawn.start())
     }
 
     /// As [`Self::draw`], but looks that none is stored, for a write that cannot be tried again.
     pub(crate) async fn draw_free(&self, call: &Call<'_>, count: i64) -> Result<i64> {
+        if self.schema.is_gapless {
+            return self.draw_without_gap(call, count).await;
+        }
         loop {
             let drawn = self.draw_range(call, count).await?;
             if !self.catch_up_if_taken(call, &drawn).await? {
                 return Ok(*drawn.start());
             }
+        }
+    }
+
+    /// The draw comes before the look at the stored numbers, so that rivals meet their conflict early.
+    async fn draw_without_gap(&self, call: &Call<'_>, count: i64) -> Result<i64> {
+        let counter = self.own_counter()?;
+        let first = counter.draw(call, count).await? - count + 1;
+        let behind = self.highest_stored(call).await?.saturating_sub(first - 1);
+        if behind > 0 {
+            counter.draw(call, behind).await?;
+        }
+        Ok(first + behind.max(0))
+    }
+
+    /// Runs work that draws numbers and stores them. If they are gapless, a transaction in which it has
+    /// not finished cannot commit.
+    pub(super) async fn leaving_no_gap<T>(
+        &self,
+        call: &Call<'_>,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        match call.joined.as_ref().filter(|_| self.schema.is_gapless) {
+            Some(joined) => joined.join("a gapless number was drawn and not stored", work).await,
+            None => work.await,
         }
     }
 
@@ -125,19 +153,20 @@ impl Table {
     }
 
     async fn catch_up_with_visible(&self, call: &Call<'_>) -> Result<()> {
+        let (highest, counter) = (self.highest_stored(call).await?, self.own_counter()?);
+        if highest > 0 && counter.read(call).await? < highest {
+            counter.advance(call, highest).await?;
+        }
+        Ok(())
+    }
+
+    async fn highest_stored(&self, call: &Call<'_>) -> Result<i64> {
         let name = self.numbered()?.name;
         let query = self.numbered_together().query(&Selection::new(Node::test(name, "$gt", 0)))?;
         let query = Query { sort: Some(raw::single(name, -1)?), ..query };
         let find = Find { projection: projection(&[name.into()]), ..query.into() };
-        let Some(stored) = call.for_writing().first(find, Intent::Other).await? else {
-            return Ok(());
-        };
-        let highest = raw::get(&stored, name)?.and_then(raw::whole_number).unwrap_or(0);
-        let counter = self.own_counter()?;
-        if counter.read(call).await? < highest {
-            counter.advance(call, highest).await?;
-        }
-        Ok(())
+        let stored = call.for_writing().first(find, Intent::Other).await?.unwrap_or_default();
+        Ok(raw::get(&stored, name)?.and_then(raw::whole_number).unwrap_or(0))
     }
 
     /// Whether a duplicate key came from a drawn number that somebody had stored behind the
@@ -156,7 +185,7 @@ impl Table {
         let within =
             Node::test(name, "$gte", *drawn.start()).and(Node::test(name, "$lte", *drawn.end()));
         // Every unique index but that of `_id` starts with the tenant.
-        let rivals = self.of_tenant(self.tenant.clone().filter(|_| name != "_id"));
+        let rivals = self.of_tenant(self.tenant.clone().filter(|_| name != "_id")).showing(Visible::All);
         let taken = rivals.exists(call, &Selection::new(within), &Node::Everything).await?;
         if taken {
             self.catch_up_with_visible(call).await?;
@@ -228,7 +257,7 @@ impl Table {
         loop {
             let number = self.draw(call, 1).await?;
             let numbered = self.with_number(document, number)?;
-            match send(call, &Write::Insert(numbered.clone()).into(), Intent::Other).await {
+            match self.send(call, &Write::Insert(numbered.clone()).into(), Intent::Other).await {
                 Err(error)
                     if may_be_lost_race(call, &error)
                         && self.drew_taken_number(call, number).await? => {}

@@ -1,13 +1,14 @@
 //! Sends a planned write, with its preconditions and retries.
 
 use bson::{RawBson, RawDocumentBuf};
+use futures_util::future::BoxFuture;
 
-use super::{Reach, Returning, Statement, Table, numbering::GivenNumber, statement::Planned};
+use super::{Hooked, Reach, Returning, Statement, Table, numbering::GivenNumber, statement::Planned};
 use crate::{
     backend::{Change, FindAndModify, Intent, Operation, Options, Query, Write},
     database::Call,
     error::{Error, ErrorKind, Result, WriteReport},
-    query::{Edits, Guard, GuardKind, NEW_FIELD, Node, Selection},
+    query::{Edits, Guard, GuardKind, KeyKind, NEW_FIELD, Node, Selection},
 };
 
 /// A lost race and a real collision give the same error; only trying again tells them apart.
@@ -17,6 +18,7 @@ pub(crate) const UPSERT_ATTEMPTS: u32 = 4;
 pub(crate) const UNMET: &str = "the document exists, but a condition of the write does not hold";
 
 /// A change to stored documents, and what must hold for it.
+#[derive(Clone)]
 pub(crate) struct Guarded {
     pub(crate) target: Selection,
     pub(crate) reach: Reach,
@@ -34,11 +36,14 @@ pub(crate) struct Guarded {
     pub(crate) unnumbered: Option<Box<(Edits, Vec<Guard>)>>,
     /// Whether the change is a pipeline that has to be told if the document is new.
     pub(crate) marks_new: bool,
-    /// Whether the key's collation would leak into other comparisons.
+    /// Whether its document has to be found first: the key's collation would leak into other
+    /// comparisons, or deleted documents may share the key.
     pub(crate) pins: bool,
     /// Whether the shard key has to be read first.
     pub(crate) routes: bool,
     pub(crate) is_raw: bool,
+    /// Whether it counts as a delete.
+    pub(crate) marks: bool,
 }
 
 #[derive(Default)]
@@ -56,6 +61,9 @@ impl Done {
 
 impl Table {
     pub(crate) async fn run(&self, call: &Call<'_>, mut plan: Planned) -> Result<Done> {
+        if let Hooked::Yes(hook) = self.hooked {
+            return self.with_hook(hook, call, move |table| table.run_owned(plan)).await;
+        }
         if let Planned::Insert(document) | Planned::Create(document) = &mut plan
             && !self.schema.keys_of_several_forms.is_empty()
         {
@@ -64,19 +72,23 @@ impl Table {
         match plan {
             Planned::Insert(document) => {
                 let given = self.number_in(&document);
-                let done = send(call, &Write::Insert(document).into(), Intent::Other).await?;
+                let done = self.send(call, &Write::Insert(document).into(), Intent::Other).await?;
                 if given.is_some() {
                     Box::pin(self.advance_counters(call, given)).await;
                 }
                 Ok(done)
             }
             Planned::Create(document) => {
-                let document = Box::pin(self.insert_numbered(call, &document)).await?;
+                let insert = self.insert_numbered(call, &document);
+                let document = Box::pin(self.leaving_no_gap(call, insert)).await?;
                 Ok(Done { document: Some(document), ..Done::default() })
             }
             Planned::ReadFirst(write) => self.read_and_overwrite(call, *write).await,
             Planned::Change(mut change) => {
-                let done = change.run(self, call).await?;
+                let mut done = change.run(self, call).await?;
+                if change.marks {
+                    done.report = done.report.of_marking();
+                }
                 if change.given.is_some()
                     && (change.returning.is_some() || !done.report.upserted.is_empty())
                 {
@@ -85,6 +97,10 @@ impl Table {
                 Ok(done)
             }
         }
+    }
+
+    fn run_owned(self, plan: Planned) -> BoxFuture<'static, Result<Done>> {
+        Box::pin(async move { self.run(&self.call(self.options()), plan).await })
     }
 
     pub(crate) async fn write(&self, options: Options, write: Box<Statement>) -> Result<Done> {
@@ -117,6 +133,7 @@ impl Guarded {
             pins: false,
             routes: false,
             is_raw: false,
+            marks: false,
         }
     }
 
@@ -129,6 +146,15 @@ impl Guarded {
             && !self.pins
             && !self.routes
             && !sorts_by_default
+    }
+
+    /// Whether it is an upsert that would pass by a deleted document whose `_id` is stored in another
+    /// form, instead of colliding with it.
+    pub(super) fn may_miss_deleted(&self, table: &Table) -> bool {
+        self.reach == Reach::OneOrNew
+            && table.mark().is_some()
+            && self.target.key == Some(KeyKind::Id)
+            && !self.target.node.is_lowered()
     }
 
     /// Whether one request does it all, so that it can be part of a batch.
@@ -204,11 +230,14 @@ impl Guarded {
         if self.reach == Reach::Many {
             return Box::pin(self.run_on_many(table, call)).await;
         }
+        if self.may_miss_deleted(table) {
+            Box::pin(table.check_not_deleted(call, &self.target, ErrorKind::DuplicateKey)).await?;
+        }
         let is_plain = self.is_plain();
         if is_plain || self.collides(call) && !self.needs_stored {
             let is_keyed =
                 is_plain && self.change.is_some() && self.returning.is_none() && !self.marks_new;
-            let intent = if is_keyed { Table::intent(&self.target) } else { Intent::Other };
+            let intent = if is_keyed { table.intent(&self.target) } else { Intent::Other };
             let change = if is_plain { self.change.take() } else { self.change.clone() };
             let operation = self.operation(
                 table,
@@ -218,6 +247,7 @@ impl Guarded {
             )?;
             let races = is_plain && self.reach == Reach::OneOrNew && !self.is_raw;
             match send_until_settled(
+                table,
                 call,
                 &operation,
                 intent,
@@ -233,7 +263,7 @@ impl Guarded {
     }
 }
 
-fn write(query: Query, change: Option<Change>, reach: Reach) -> Write {
+pub(super) fn write(query: Query, change: Option<Change>, reach: Reach) -> Write {
     let (upsert, many) = (reach == Reach::OneOrNew, reach == Reach::Many);
     match change {
         Some(change) => Write::Update { query, change, upsert, many },
@@ -248,6 +278,7 @@ pub(crate) fn may_be_lost_race(call: &Call<'_>, error: &Error) -> bool {
 
 /// Sends an upsert again while it may have lost a race.
 pub(crate) async fn send_until_settled(
+    table: &Table,
     call: &Call<'_>,
     operation: &Operation,
     intent: Intent,
@@ -255,15 +286,15 @@ pub(crate) async fn send_until_settled(
 ) -> Result<Done> {
     loop {
         attempts -= 1;
-        match send(call, operation, intent).await {
+        match table.send(call, operation, intent).await {
             Err(error) if attempts > 0 && may_be_lost_race(call, &error) => {}
             result => return result,
         }
     }
 }
 
-/// Sends one write or find-and-modify, and turns a refusal into an error.
-pub(crate) async fn send(call: &Call<'_>, operation: &Operation, intent: Intent) -> Result<Done> {
+/// Sends a write that no hook sees, and turns a refusal into an error.
+pub(super) async fn send(call: &Call<'_>, operation: &Operation, intent: Intent) -> Result<Done> {
     let reply = call.send(operation, intent).await?;
     if matches!(operation, Operation::FindAndModify(_)) {
         return Ok(Done { document: reply.into_document()?, ..Done::default() });

@@ -1,4 +1,4 @@
-//! Keeps pipeline stages within the tenant.
+//! Keeps pipeline stages within the scope.
 
 use bson::{Document, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 
@@ -19,8 +19,8 @@ impl Table {
         Ok(stage)
     }
 
-    /// Starts a user's own pipeline from the tenant's documents. A search has to stay the first
-    /// stage, so the tenant's condition joins its filter.
+    /// Starts a user's own pipeline from the documents in scope. A search has to stay the first
+    /// stage, so the scope's condition joins its filter.
     pub(crate) fn confine_stages(
         &self,
         mut stages: Vec<RawDocumentBuf>,
@@ -47,8 +47,8 @@ impl Table {
         Ok([vec![first], self.guard_stages(stages.split_off(used), false)?].concat())
     }
 
-    /// Keeps the expressions of each `$match` away from other tenants' documents, for stages that
-    /// follow a tenant's filter or a join with a tenant's documents. MongoDB moves a `$match` ahead
+    /// Keeps the expressions of each `$match` away from documents outside the scope, for stages
+    /// that follow a scope's filter or a join with a scope. MongoDB moves a `$match` ahead
     /// and merges it with those, but never moves it past a `$limit`.
     pub(crate) fn guard_stages(
         &self,

@@ -99,6 +99,7 @@ impl Table {
             let value = match field.role {
                 FieldRole::GeneratedId => self.database.new_id().into(),
                 FieldRole::CreatedAt | FieldRole::UpdatedAt => now.into(),
+                FieldRole::DeletedAt => continue,
                 FieldRole::Tenant => {
                     self.own_tenant()?.map_or(RawBson::Null, |(_, tenant)| tenant.clone())
                 }

@@ -23,10 +23,12 @@ pub(crate) struct Statement {
     pub(crate) only_if: Option<Node>,
     pub(crate) once: Option<RawBson>,
     pub(crate) returning: Option<Returning>,
-    /// Whether it is in MongoDB's own words, so that only the tenant's rules apply.
+    /// Whether it is in MongoDB's own words, so that only the scope's rules apply.
     pub(crate) is_raw: bool,
     /// Whether it may share a request, whose reply does not tell which of its writes missed.
     pub(crate) is_batched: bool,
+    /// Whether it is a delete that has become the update of a `deleted_at` field.
+    pub(crate) marks: bool,
     /// The time of its stamps, once one has been needed.
     pub(crate) time: Option<DateTime>,
     /// What was read for a write of a whole document, if it needed that.
@@ -45,6 +47,8 @@ pub(crate) enum Action {
     Save(RawDocumentBuf),
     Raw(Change),
     Delete,
+    /// A delete that erases, also where the type has a `deleted_at` field.
+    Purge,
     /// Building a statement never fails; planning it does.
     Invalid(Error),
 }
@@ -66,6 +70,7 @@ pub(crate) struct Returning {
 }
 
 /// A statement that is checked and rendered.
+#[derive(Clone)]
 pub(crate) enum Planned {
     Insert(RawDocumentBuf),
     Create(RawDocumentBuf),
@@ -97,6 +102,7 @@ impl Table {
     pub(crate) fn plan(&self, mut write: Statement) -> Result<Planned> {
         write.check()?;
         self.confine(&mut write)?;
+        self.mark_instead_of_deleting(&mut write)?;
         if !write.is_raw {
             self.fill_id_and_timestamps(&mut write)?;
             if !self.spread_whole_document(&mut write)? {
@@ -110,7 +116,7 @@ impl Table {
 
     fn guard_and_render(&self, write: Statement) -> Result<Planned> {
         let Statement {
-            target, action, reach, only_if, once, returning, is_raw, is_batched, ..
+            target, action, reach, only_if, once, returning, is_raw, is_batched, marks, ..
         } = write;
         let mut plan = match action {
             Action::Insert(document) => return Ok(Planned::Insert(document)),
@@ -118,7 +124,7 @@ impl Table {
             Action::Invalid(error) => return Err(error),
             _ => Box::new(Guarded::new(target, reach, only_if, once, returning)),
         };
-        plan.is_raw = is_raw;
+        (plan.is_raw, plan.marks) = (is_raw, marks);
         let mut compares_text = plan.only_if.is_some();
         match action {
             Action::Raw(change) => plan.change = Some(change),
@@ -135,6 +141,7 @@ impl Table {
                 "the collation of this key would change what the update does; use `update_one`",
             ));
         }
+        plan.pins |= reach != Reach::Many && self.may_share(&plan.target);
         plan.routes = !is_raw
             && reach != Reach::Many
             && self.needs_routing(&plan.target, plan.returning.is_some());
@@ -194,6 +201,7 @@ impl Statement {
             returning,
             is_raw: false,
             is_batched: false,
+            marks: false,
             time,
             stored,
         }

@@ -8,14 +8,14 @@ use bson::RawBson;
 use super::{
     Reach, Table,
     once::{Recalled, unapplied},
-    running::{Done, Guarded, UNMET, UPSERT_ATTEMPTS, may_be_lost_race, send},
+    running::{Done, Guarded, UNMET, UPSERT_ATTEMPTS, may_be_lost_race},
 };
 use crate::{
     backend::{Find, Intent},
     database::Call,
     error::{Error, ErrorKind, Result},
     model::projection,
-    query::{Dotted, Exact, Guard, GuardKind, KeyKind, Node, Selection},
+    query::{Dotted, Exact, Guard, GuardKind, Node, Selection},
     value::raw,
 };
 
@@ -38,7 +38,7 @@ impl Guarded {
         if let Some(guard) = failing(table, call, &self.target, &asked, &ours).await? {
             return Err(guard.error());
         }
-        let sent = send(call, &self.take_write(table)?.into(), Intent::Other).await;
+        let sent = table.send(call, &self.take_write(table)?.into(), Intent::Other).await;
         sent.map_err(|error| error.partial(call.joined.is_none()))
     }
 
@@ -72,10 +72,13 @@ impl Guarded {
                     Ok(Done::default())
                 };
             }
-            if self.unnumbered.is_some() && number.is_none() {
-                number = Some(table.draw(call, 1).await?);
-            }
-            match self.insert(table, call, number).await {
+            let insert = async {
+                if self.unnumbered.is_some() && number.is_none() {
+                    number = Some(table.draw(call, 1).await?);
+                }
+                self.insert(table, call, number).await
+            };
+            match table.leaving_no_gap(call, insert).await {
                 Err(error) if may_be_lost_race(call, &error) => {
                     collisions += 1;
                     if let Some(drawn) = number
@@ -92,20 +95,18 @@ impl Guarded {
         Err(Error::new(ErrorKind::WriteConflict, "the document kept changing under this write"))
     }
 
-    /// Finds the document of a collated key, and names it by its exact stored values.
+    /// Finds the document of a key, and names it by its exact stored values.
     async fn pin(&self, table: &Table, call: &Call<'_>) -> Result<Option<Selection>> {
         let mut paths: Vec<_> =
             self.target.node.equalities().map(|(path, _)| Dotted::from(path.to_owned())).collect();
         paths.push("_id".into());
         let find = Find { projection: projection(&paths), ..table.query(&self.target)?.into() };
-        let Some(stored) = call.for_writing().first(find, Intent::Other).await? else {
+        let Some(stored) = table.first(&call.for_writing(), &self.target, find).await? else {
             return Ok(None);
         };
         let exact = raw::entries(&stored)
             .map(|entry| entry.map(|(name, value)| Node::equal(name.to_owned(), value)));
-        let mut pinned = Selection::new(Node::All(exact.collect::<Result<_>>()?));
-        pinned.key = Some(KeyKind::Unique);
-        Ok(Some(pinned))
+        Ok(Some(Selection::new(Node::All(exact.collect::<Result<_>>()?))))
     }
 
     async fn change_stored(
@@ -119,7 +120,7 @@ impl Guarded {
             self.once.iter().map(|id| unapplied(id, anchor)).fold(self.condition(), Node::and);
         let query = table.query_with(target, &condition)?;
         let change = async |query| {
-            send(
+            table.send(
                 call,
                 &self.operation(table, query, self.change.clone(), Reach::One)?,
                 Intent::Other,
@@ -195,7 +196,7 @@ impl Guarded {
             if is_conditional { Node::test("_id", "$exists", false) } else { Node::Everything };
         let operation =
             self.operation(table, self.upsert_query(table, never)?, change, Reach::OneOrNew)?;
-        send(call, &operation, Intent::Other).await
+        table.send(call, &operation, Intent::Other).await
     }
 }
 

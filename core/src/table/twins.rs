@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use bson::{RawBson, RawDocument, RawDocumentBuf};
 
-use super::Table;
+use super::{Table, Visible};
 use crate::{
     backend::{Find, Intent, Operation},
     database::Call,
@@ -32,12 +32,14 @@ impl Table {
                 |it: &RawDocument| variants.is_none_or(|variants| variants.include(it.into()));
             let mut documents = Vec::from_iter(documents.iter_mut().filter(|it| is_covered(it)));
             let paths = Vec::from_iter(key.iter().map(|field| Dotted::from(field.name)));
+            // A deleted document keeps its `_id`, and frees its other keys.
+            let rivals = self.showing(if paths == ["_id"] { Visible::All } else { Visible::Live });
             for documents in documents.chunks_mut(KEYS_IN_REQUEST) {
                 let wanted = Vec::from_iter(documents.iter().filter_map(|it| twins_of(key, it)));
                 if wanted.is_empty() {
                     continue;
                 }
-                let query = self.query_with(
+                let query = rivals.query_with(
                     &Selection::any_key(wanted),
                     &variants.map_or(Node::Everything, Node::variant_in),
                 )?;

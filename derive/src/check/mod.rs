@@ -32,6 +32,7 @@ pub fn model(model: &mut Model, errors: &mut Errors) {
         kept_roles(model, errors);
         indexes::model(model, errors);
         storage::model(model, errors);
+        expiry_is_unseen(model, errors);
     }
 }
 
@@ -96,6 +97,8 @@ fn role_fits(model: &Model, field: &Field, errors: &mut Errors) {
         refuse("`generate` cannot fill a field that is flattened, or that the library keeps");
     } else if field.role == Role::Tenant && field.may_be_missing() {
         refuse("every document has a tenant, so this field cannot be optional or have a default");
+    } else if field.role == Role::DeletedAt && !field.is_option() && !field.may_be_option() {
+        refuse("a document that is not deleted has no such time, so this must be an `Option`");
     } else if model.is_id(field)
         && !matches!(field.role, Role::Set | Role::SetOnInsert | Role::AutoIncrement)
     {
@@ -181,5 +184,19 @@ fn kept_roles(model: &Model, errors: &mut Errors) {
         {
             errors.add(again.role_span, format!("only one field can be `{name}`"));
         }
+    }
+}
+
+/// The server deletes an expired document by itself, so no hook can run.
+fn expiry_is_unseen(model: &Model, errors: &mut Errors) {
+    let expiring = model.indexes.iter().find(|index| index.ttl_seconds.is_some());
+    match (expiring.filter(|_| model.hook.is_some()), model.expires_unseen) {
+        (Some(index), None) => errors.add(
+            index.span,
+            "the `on_change` hook will not see a document expire; add `expires_unseen` beside \
+             `on_change` to accept that, or delete old documents from a job instead of by `ttl`",
+        ),
+        (None, Some(span)) => errors.add(span, "`expires_unseen` goes with `on_change` and a `ttl`"),
+        _ => {}
     }
 }

@@ -13,8 +13,13 @@ pub fn model(model: &mut Model, errors: &mut Errors) {
             syn::Error::new(name.span(), format!("`{}` stores no field `{name}`", model.ident))
         })
     };
+    let needs_transactions = model.hook.is_some() || model.fields.iter().any(|it| it.is_gapless);
     let problem = match &mut storage {
         Storage::Clustered => None,
+        _ if needs_transactions => Some(
+            "`on_change` and `gapless` need a transaction, which cannot write to a capped collection \
+             or a time series",
+        ),
         Storage::Capped { .. } => (!model.shard_key.is_empty()
             || model.indexes.iter().any(|it| it.ttl_seconds.is_some()))
         .then_some("a capped collection has no `shard_key` and no `ttl`"),
@@ -54,9 +59,9 @@ fn series_problem(model: &Model, time: usize) -> Option<&'static str> {
     } else if model.watch
         || !model.invariants.is_empty()
         || !model.shard_key.is_empty()
-        || model.with_role(Role::Version).is_some()
+        || model.with_role(Role::Version).or(model.with_role(Role::DeletedAt)).is_some()
     {
-        Some("a time series takes no `watch`, `invariant`, `shard_key` or `version`")
+        Some("a time series takes no `watch`, `invariant`, `shard_key`, `version` or `deleted_at`")
     } else {
         None
     }

@@ -35,8 +35,9 @@ pub fn emit(model: &Model) -> TokenStream {
         |Field { ty, .. }| quote_spanned!(ty.span()=> __private::must_be_embedded_struct::<#ty>();),
     );
     let (versioned, tenanted, identified) = (versioned(model), tenanted(model), identified(model));
-    let watched =
-        model.watch.then(|| model.implement(quote!(__atomdoc::Watched for #ty))).into_iter();
+    let is_soft = model.with_role(Role::DeletedAt).is_some();
+    let marks = [(model.watch, quote!(Watched)), (is_soft, quote!(SoftDeleted))].into_iter();
+    let marks = marks.filter(|it| it.0).map(|(_, name)| model.implement(quote!(__atomdoc::#name for #ty)));
     let searchable = searchable(model);
     let implementation = model.implement(quote!(__atomdoc::Model for #ty));
     quote! {
@@ -59,7 +60,7 @@ pub fn emit(model: &Model) -> TokenStream {
             }
         }
 
-        #versioned #tenanted #identified #searchable #(#watched {})*
+        #versioned #tenanted #identified #searchable #(#marks {})*
     }
 }
 
@@ -82,7 +83,7 @@ fn required(model: &Model) -> TokenStream {
 /// hold one.
 fn protected(model: &Model) -> TokenStream {
     let replaces = |field: &&Field| {
-        !model.is_id(field) && !matches!(field.role, Role::UpdatedAt | Role::Tenant)
+        !model.is_id(field) && !matches!(field.role, Role::UpdatedAt | Role::DeletedAt | Role::Tenant)
     };
     let fields = || model.fields.iter().filter(replaces);
     let suspects = match fields().find(|field| !field.role.is_settable()) {
@@ -108,12 +109,10 @@ fn declaration(model: &Model) -> TokenStream {
         ))
     });
     let (numbered, kind) = (model.with_role(Role::AutoIncrement), kind(model));
-    let counter = match numbered.and_then(|field| field.counter.as_ref()) {
-        Some(name) => quote!(::core::option::Option::Some(#name)),
-        None => quote!(::core::option::Option::None),
-    };
+    let counter = optional(numbered.and_then(|field| field.counter.as_ref()));
     let (per_tenant, watch) =
         (numbered.is_some_and(|field| field.per_tenant.is_some()), model.watch);
+    let (is_gapless, hook) = (numbered.is_some_and(|it| it.is_gapless), optional(model.hook.as_ref().map(hook)));
     quote! {
         __private::Declaration {
             indexes: ::std::vec![#(#indexes),*],
@@ -121,19 +120,32 @@ fn declaration(model: &Model) -> TokenStream {
             shard_key: ::std::vec![#(#shard_key),*],
             counter: #counter,
             counts_per_tenant: #per_tenant,
+            is_gapless: #is_gapless,
+            hook: #hook,
             watch: #watch,
             kind: #kind,
         }
     }
 }
 
-fn kind(model: &Model) -> TokenStream {
-    fn optional(value: Option<impl ToTokens>) -> TokenStream {
-        value.map_or(
-            quote!(::core::option::Option::None),
-            |it| quote!(::core::option::Option::Some(#it)),
-        )
+fn optional(value: Option<impl ToTokens>) -> TokenStream {
+    value.map_or(quote!(::core::option::Option::None), |it| quote!(::core::option::Option::Some(#it)))
+}
+
+fn hook(function: &syn::Expr) -> TokenStream {
+    let call = quote_spanned!(function.span()=> __private::call_hook::<Self, _>(#function, &__database, &__change));
+    let result = quote_spanned!(function.span()=> __private::HookResult::into_result(#call.await));
+    quote! {
+        ::std::boxed::Box::new(__private::Hook(|__database, __images| {
+            ::std::boxed::Box::pin(async move {
+                let __change = __atomdoc::Change::<Self>::of(&__images)?;
+                #result
+            })
+        }))
     }
+}
+
+fn kind(model: &Model) -> TokenStream {
     let kinds = quote!(__atomdoc::backend::CollectionKind);
     match model.storage.as_ref().map(|(_, storage)| storage) {
         None => quote!(#kinds::Plain),

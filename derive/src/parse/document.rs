@@ -10,10 +10,10 @@ use crate::model::{
     Field, Index, IndexPart, Kind, Model, New, Order, PartKind, Role, ShardPart, Storage, Target,
 };
 
-const ON_STRUCTS: &str = "`collection`, `unique`, `index`, `invariant`, `shard_key`, `watch`, `capped`, `clustered`, \
-     `time_series`, `new` or `crate`";
+const ON_STRUCTS: &str = "`collection`, `unique`, `index`, `invariant`, `shard_key`, `watch`, `on_change`, \
+     `expires_unseen`, `capped`, `clustered`, `time_series`, `new` or `crate`";
 const ON_FIELDS: &str = "`set`, `set_on_insert`, `inc`, `unique`, `index`, `ttl`, `ordered`, \
-     `date`, `generate`, `version`, `created_at`, `updated_at`, `auto_increment`, `per_tenant` or `tenant`";
+     `date`, `generate`, `version`, `created_at`, `updated_at`, `deleted_at`, `auto_increment`, `per_tenant` or `tenant`";
 
 pub fn container_item(model: &mut Model, item: &ParseNestedMeta<'_>) -> syn::Result<()> {
     match name_of(item).as_str() {
@@ -26,6 +26,8 @@ pub fn container_item(model: &mut Model, item: &ParseNestedMeta<'_>) -> syn::Res
         "collection" => set_once(&mut model.collection, item.value()?.parse()?, item)?,
         "new" => set_once(&mut model.new, new_struct(item)?, item)?,
         "watch" => model.watch = true,
+        "on_change" => set_once(&mut model.hook, value(item)?, item)?,
+        "expires_unseen" => model.expires_unseen = Some(item.path.span()),
         "capped" => set_once(&mut model.storage, (item.path.span(), storage::capped(item)?), item)?,
         "clustered" => set_once(&mut model.storage, (item.path.span(), Storage::Clustered), item)?,
         "time_series" => {
@@ -113,8 +115,8 @@ impl<'a> FieldReader<'a> {
             ("inc", _) => self.role(Role::Inc, item)?,
             (_, Some(role)) => {
                 self.role(role, item)?;
-                if role == Role::AutoIncrement && item.input.peek(Token![=]) {
-                    self.field.counter = Some(item.value()?.parse()?);
+                if role == Role::AutoIncrement {
+                    self.numbering(item)?;
                 }
             }
             ("per_tenant", _) => self.field.per_tenant = Some(item.path.span()),
@@ -138,6 +140,24 @@ impl<'a> FieldReader<'a> {
                     item.error(format!("unknown attribute `{name}`; a field takes {ON_FIELDS}"))
                 );
             }
+        }
+        Ok(())
+    }
+
+    /// What follows `auto_increment`: nothing, a counter's name, or options in brackets.
+    fn numbering(&mut self, item: &ParseNestedMeta<'_>) -> syn::Result<()> {
+        if item.input.peek(Token![=]) {
+            self.field.counter = Some(item.value()?.parse()?);
+        } else if item.input.peek(syn::token::Paren) {
+            item.parse_nested_meta(|option| {
+                match name_of(&option).as_str() {
+                    "gapless" => self.field.is_gapless = true,
+                    "per_tenant" => self.field.per_tenant = Some(option.path.span()),
+                    "counter" => self.field.counter = Some(option.value()?.parse()?),
+                    _ => return Err(option.error("expected `gapless`, `per_tenant` or `counter = \"name\"`")),
+                }
+                Ok(())
+            })?;
         }
         Ok(())
     }

@@ -82,6 +82,7 @@ fn add(
         generate: None,
         counter: None,
         per_tenant: None,
+        is_gapless: false,
     };
     let mut reader = FieldReader::new(&mut field, model);
     each_item(&input.attrs, "document", errors, |item| reader.item(&item));

@@ -40,6 +40,8 @@ pub fn model(input: &DeriveInput, kind: Kind, errors: &mut Errors) -> Option<Mod
         new: None,
         rename_all: container.rename_all.clone(),
         watch: false,
+        hook: None,
+        expires_unseen: None,
         denies_unknown_fields: container.denies_unknown_fields,
         layout: Layout::Leaf,
         skips_variants: false,

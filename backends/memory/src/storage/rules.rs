@@ -68,14 +68,14 @@ impl Rules {
 
     pub fn validate(&self, collection: &str, document: Doc<'_>, now: DateTime) -> Result<()> {
         let fresh = self.reads_clock.then(|| Self::parse(&self.settings, now)).transpose()?;
-        let mut clauses = fresh.as_ref().unwrap_or(self).clauses.iter();
+        let clauses = fresh.as_ref().unwrap_or(self).clauses.iter().enumerate();
         // An expression that fails refuses the document, as on the server.
-        match clauses.position(|clause| !clause.matches(document).unwrap_or(false)) {
-            Some(at) => {
-                check_time()?;
-                Err(Error::failed_validation(collection, self.is_conjunction.then_some(at)))
-            }
-            None => Ok(()),
+        let failing = clauses.filter(|(_, clause)| !clause.matches(document).unwrap_or(false));
+        let failing = Vec::from_iter(failing.map(|(at, _)| at));
+        if failing.is_empty() {
+            return Ok(());
         }
+        check_time()?;
+        Err(Error::failed_validation(collection, failing.into_iter().filter(|_| self.is_conjunction)))
     }
 }

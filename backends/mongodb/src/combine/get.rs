@@ -33,6 +33,8 @@ enum Value {
     Date(i64),
     Flag(bool),
     Binary(u8, Vec<u8>),
+    /// Null, or missing.
+    Nothing,
 }
 
 impl Value {
@@ -48,6 +50,7 @@ impl Value {
             RawBsonRef::DateTime(date) => Self::Date(date.timestamp_millis()),
             RawBsonRef::Boolean(flag) => Self::Flag(flag),
             RawBsonRef::Binary(binary) => Self::Binary(binary.subtype.into(), binary.bytes.into()),
+            RawBsonRef::Null => Self::Nothing,
             _ => return None,
         })
     }
@@ -170,7 +173,8 @@ fn any_last_value(filters: &[&RawDocument]) -> RawDocumentBuf {
 fn stored_key(filter: &RawDocument, document: &RawDocument) -> Option<Vec<Value>> {
     let at = |path: &str| {
         let root = RawBsonRef::Document(document);
-        path.split('.').try_fold(root, |value, name| field(value.as_document()?, name))
+        let stored = path.split('.').try_fold(root, |value, name| field(value.as_document()?, name));
+        stored.or((!path.contains('.')).then_some(RawBsonRef::Null))
     };
     filter.iter().map(|condition| Value::of(at(condition.ok()?.0.as_str())?)).collect()
 }

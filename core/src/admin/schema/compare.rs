@@ -4,7 +4,7 @@ use super::SchemaChange;
 use crate::{
     backend::{CollectionKind, Description, Index},
     error::{Error, ErrorKind, Result},
-    model::{Schema, can_be_declared, clauses},
+    model::{DeclaredIndex, Schema, can_be_declared, clauses},
     table::{Test, is_same, same_collation, tests},
     value::raw,
 };
@@ -35,7 +35,7 @@ pub(super) fn check_usable(collection: &str, schema: &Schema, stored: &Descripti
 pub(super) fn changes(schema: &Schema, stored: Option<&Description>) -> Vec<SchemaChange> {
     let Some(stored) = stored else {
         let indexes =
-            schema.indexes.iter().map(|(index, _)| SchemaChange::CreateIndex(index.clone()));
+            schema.indexes.iter().map(|declared| SchemaChange::CreateIndex(declared.index.clone()));
         return [SchemaChange::CreateCollection].into_iter().chain(indexes).collect();
     };
     let mut changes = index_changes(schema, stored);
@@ -60,20 +60,19 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
     let mut claim = |fits: &dyn Fn(&Index) -> bool| {
         unclaimed.iter().position(|index| fits(index)).map(|at| unclaimed.remove(at))
     };
-    let unmet = schema.indexes.iter().filter(|(declared, earlier)| {
-        let earlier = Index { partial: earlier.clone(), ..declared.clone() };
-        claim(&|stored| serves(stored, declared))
-            .or_else(|| claim(&|stored| serves(stored, &earlier)))
+    let unmet = schema.indexes.iter().filter(|declared| {
+        claim(&|stored| serves(stored, &declared.index))
+            .or_else(|| claim(&|stored| stands_for(stored, declared)))
             .is_none()
     });
-    let unmet = Vec::from_iter(unmet.map(|(declared, _)| declared));
     let mut changes = Vec::new();
-    for declared in unmet {
+    for DeclaredIndex { index: declared, frees_keys, .. } in Vec::from_iter(unmet) {
         let in_the_way = |stored: &Index| {
             let (expire_after, options) = (declared.expire_after, declared.options.clone());
             // A collection has at most one text index.
             stored.name == declared.name
                 || is_text(stored) && is_text(declared)
+                || *frees_keys && has_unique_key_of(stored, declared)
                 || serves(&Index { expire_after, options, ..stored.clone() }, declared)
         };
         changes.push(match claim(&in_the_way) {
@@ -94,6 +93,18 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
             .map(SchemaChange::DropIndex),
     );
     changes
+}
+
+/// Whether a stored index is a declared one, in any of the forms that do its job.
+pub(super) fn stands_for(stored: &Index, declared: &DeclaredIndex) -> bool {
+    let earlier = Index { partial: declared.earlier_filter.clone(), ..declared.index.clone() };
+    serves(stored, &declared.index) || serves(stored, &earlier)
+}
+
+fn has_unique_key_of(stored: &Index, declared: &Index) -> bool {
+    stored.unique
+        && same_key(&stored.key, &declared.key)
+        && same_collation(stored.collation.as_deref(), declared.collation.as_deref())
 }
 
 /// Whether a stored index does just what a declared one would, under whatever name.

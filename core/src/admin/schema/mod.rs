@@ -48,6 +48,30 @@ impl SchemaChange {
             Self::ReplaceIndex { .. } | Self::DropIndex(_) | Self::DropValidatorClause(_)
         )
     }
+
+    fn index_operations(&self) -> Result<Vec<Operation>> {
+        let create = |index: &Index| Operation::CreateIndex(index.clone());
+        let drop = |index: &Index| Operation::DropIndex(index.name.clone());
+        Ok(match self {
+            Self::CreateIndex(declared) => vec![create(declared)],
+            Self::DropIndex(stored) => vec![drop(stored)],
+            Self::ReplaceIndex { stored, declared } if declared.unique => {
+                let stand_in = stand_in(declared)?;
+                vec![create(&stand_in), drop(stored), create(declared), drop(&stand_in)]
+            }
+            Self::ReplaceIndex { stored, declared } => vec![drop(stored), create(declared)],
+            _ => Vec::new(),
+        })
+    }
+}
+
+/// An index that enforces what this one does, and can exist beside it and the one that it replaces. An
+/// index cannot be renamed, so it is built twice.
+fn stand_in(declared: &Index) -> Result<Index> {
+    let reversed = raw::fields_of((&declared.key).into())
+        .map(|(path, direction)| (path, (-(raw::whole_number(direction).unwrap_or(1) as i32)).into()));
+    let name = format!("{}_stand_in", declared.name);
+    Ok(Index { name, key: raw::document(reversed)?, ..declared.clone() })
 }
 
 impl fmt::Display for SchemaChange {
@@ -143,12 +167,12 @@ impl SchemaPlan {
 
     /// Makes every change, dropping the indexes and validator clauses that are not declared.
     ///
-    /// While an index is replaced, it enforces nothing.
+    /// A unique index that is replaced has a stand-in meanwhile, so its key stays enforced.
     pub async fn apply_and_drop(mut self) -> Result<Self> {
         self.make(|_| true, true).await.map(|()| self)
     }
 
-    fn call(&self) -> Call<'_> {
+    pub(super) fn call(&self) -> Call<'_> {
         self.database.call(&self.collection, self.options).for_writing().outside()
     }
 
@@ -165,6 +189,16 @@ impl SchemaPlan {
     pub(crate) fn stored_indexes(&self) -> Vec<Index> {
         let all = self.stored.iter().flat_map(|stored| &stored.indexes);
         all.filter(|it| raw::field_of((&it.options).into(), "hidden").is_none()).cloned().collect()
+    }
+
+    /// The unique indexes by their stored names, each as it is declared if it is.
+    pub(crate) fn unique_indexes(&self) -> Vec<(String, Index)> {
+        let stored = self.stored.iter().flat_map(|stored| &stored.indexes).filter(|it| it.unique);
+        let named = |stored: &Index| {
+            let declared = self.schema.indexes.iter().find(|it| compare::stands_for(stored, it));
+            (stored.name.clone(), declared.map_or(stored, |it| &it.index).clone())
+        };
+        stored.map(named).collect()
     }
 
     pub(crate) fn stored_kind(&self) -> CollectionKind {
@@ -197,22 +231,19 @@ impl SchemaPlan {
             }
         }
         if alters {
+            self.database.forget_opened(&self.collection);
             made |= self.configure(&wanted).await?;
         }
         for change in self.changes.iter().filter(|change| wanted(change)) {
-            let (stored, declared) = match change {
-                SchemaChange::CreateIndex(declared) => (None, Some(declared)),
-                SchemaChange::ReplaceIndex { stored, declared } => (Some(stored), Some(declared)),
-                SchemaChange::DropIndex(stored) => (Some(stored), None),
-                _ => continue,
-            };
-            let drop = stored.map(|index| Operation::DropIndex(index.name.clone()));
-            for operation in drop.into_iter().chain(declared.cloned().map(Operation::CreateIndex)) {
-                let context = format!("cannot {change} of `{}`", self.collection);
-                self.call().run(&operation).await.map_err(|error| error.context(&context))?;
-            }
+            let context = format!("cannot {change} of `{}`", self.collection);
+            for operation in change.index_operations()? {
+                let done = match operation {
+                    Operation::CreateIndex(_) => self.call().run(&operation).await.map(drop),
+                    _ => self.call().alter(&operation).await,
+                };
+                done.map_err(|error| error.context(&context))?;
             made = true;
-        }
+        }}
         if made { self.refresh().await } else { Ok(()) }
     }
 
@@ -247,7 +278,7 @@ impl SchemaPlan {
             );
             return Err(Error::new(ErrorKind::Schema, message));
         }
-        self.call().run(&Operation::Configure(settings)).await.map(|_| true)
+        self.call().alter(&Operation::Configure(settings)).await.map(|()| true)
     }
 
     /// A stored document that breaks a new rule could no longer be updated at all.

@@ -12,7 +12,7 @@ use crate::{
     check::{Path, StoresDate},
     error::{Error, Result},
     query::{Collation, Exact, Field, IntoFilter, Node, Route, Step, Way, format1},
-    shape::{FieldInfo, Outside, Shape, Variants, any_but_null},
+    shape::{FieldInfo, FieldRole, Outside, Shape, Variants, any_but_null},
 };
 
 /// An index as the derive declares it.
@@ -25,11 +25,23 @@ pub struct IndexDeclaration {
     partial: Option<Node>,
     /// The variants of the document that it covers, unless that is all of them.
     variants: Option<Variants>,
+    /// The `deleted_at` field, if it leaves out the deleted documents.
+    mark: Option<&'static str>,
     collation: Option<Collation>,
     expire_after: Option<Duration>,
     sparse: bool,
     hidden: bool,
     language: &'static str,
+}
+
+/// A declaration, rendered.
+pub(crate) struct DeclaredIndex {
+    pub(crate) index: Index,
+    /// The partial filter that format 1 gave it.
+    pub(crate) earlier_filter: Option<RawDocumentBuf>,
+    /// Whether it promises that some documents may share its key, so that no other unique index may
+    /// have that key.
+    pub(crate) frees_keys: bool,
 }
 
 #[derive(Clone)]
@@ -79,6 +91,7 @@ impl IndexDeclaration {
             unique,
             partial: None,
             variants: None,
+            mark: None,
             collation: None,
             expire_after: None,
             sparse: false,
@@ -123,6 +136,14 @@ impl IndexDeclaration {
         Self { collation: Some(collation), ..self }
     }
 
+    /// Lets a deleted document free its keys. A drawn number is never used again, so it stays taken.
+    pub(super) fn of_live(self, mark: Option<&'static str>) -> Self {
+        let is_drawn = |part: &IndexPart| {
+            part.route.way().field().is_some_and(|it| it.role == FieldRole::AutoIncrement)
+        };
+        Self { mark: mark.filter(|_| self.unique && !self.parts.iter().any(is_drawn)), ..self }
+    }
+
     /// One index for each path that its fields can have. An externally tagged enum gives each
     /// variant its own.
     pub(super) fn split(self) -> Result<Vec<Self>> {
@@ -160,8 +181,7 @@ impl IndexDeclaration {
             .then_some(UniqueKey { variants: self.variants, fields })
     }
 
-    /// The index, and the partial filter that format 1 gave it.
-    pub(crate) fn render(&self) -> Result<(Index, Option<RawDocumentBuf>)> {
+    pub(crate) fn render(&self) -> Result<DeclaredIndex> {
         let key = IndexPart::render_key(&self.parts)?;
         let variants = self.variants.into_iter().flat_map(Variants::each);
         let variants = variants.map(|one| one.first().name.to_owned());
@@ -172,7 +192,7 @@ impl IndexDeclaration {
         self.parts.iter().try_for_each(IndexPart::check_sees_defaults)?;
         self.check_is_not_per_element()?;
         self.check_can_leave_out_variants()?;
-        let earlier = self.filter(true).map_err(in_index)?;
+        let earlier_filter = self.filter(true).map_err(in_index)?;
         let index = Index {
             key,
             unique: self.unique,
@@ -183,7 +203,9 @@ impl IndexDeclaration {
             options: self.options()?,
             name,
         };
-        Ok((index, earlier))
+        let frees_keys =
+            self.unique && index.partial.is_some() && (self.partial.is_none() || self.mark.is_some());
+        Ok(DeclaredIndex { index, earlier_filter, frees_keys })
     }
 
     fn filter(&self, in_format_1: bool) -> Result<Option<RawDocumentBuf>> {
@@ -212,7 +234,8 @@ impl IndexDeclaration {
             way.in_variants().filter(|_| !is_covered)
         });
         let variants = self.variants.map(Node::variant_in).into_iter().chain(implied);
-        let all = declared.into_iter().chain(variants).chain(present);
+        let live = self.mark.map(|name| Node::equal(name, RawBson::Null));
+        let all = declared.into_iter().chain(variants).chain(present).chain(live);
         all.reduce(Node::and).map(|node| node.render()).transpose()
     }
 

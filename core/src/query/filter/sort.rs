@@ -43,6 +43,14 @@ impl Order {
         Self { keys: keys.unwrap_or_default(), problem, ..Self::default() }
     }
 
+    fn name(&self) -> &str {
+        self.keys.first().map_or("", |(path, _)| path)
+    }
+
+    pub(crate) fn reverse(&mut self) {
+        self.keys.iter_mut().for_each(|(_, descends)| *descends = !*descends);
+    }
+
     pub(crate) fn route_of(&self, path: &str) -> Option<&Route> {
         self.defaulted.iter().find(|(own, _)| own == path).map(|(_, route)| route)
     }
@@ -126,6 +134,36 @@ impl Order {
 impl<D> Sort<D> {
     pub(crate) fn new(order: Order) -> Self {
         Self { order, document: PhantomData }
+    }
+
+    /// Reads a sort from a query string, such as `-joined,name`. A minus descends, and empty text sorts
+    /// by nothing.
+    ///
+    /// Each name must be the stored path of one of the `allowed` sorts, where `id` also serves for
+    /// `_id`. Any other is an [`InvalidInput`](crate::ErrorKind::InvalidInput) that lists them.
+    pub fn parse(text: &str, allowed: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let allowed = Vec::from_iter(allowed.into_iter().map(|sort| sort.order));
+        let mut sort = Order::default();
+        for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+            // In a query string a plus has often become a space, which is trimmed.
+            let (name, descends) = (part.strip_prefix(['-', '+']).unwrap_or(part), part.starts_with('-'));
+            let named = |name| allowed.iter().find(|order| order.name() == name);
+            let Some(mut next) = named(name).or_else(|| named("_id").filter(|_| name == "id")).cloned() else {
+                let names = Vec::from_iter(allowed.iter().map(Order::name)).join("`, `");
+                let shown = name.chars().take(40).flat_map(char::escape_debug).collect::<String>();
+                return Err(Error::invalid(format!(
+                    "cannot sort by `{shown}`; use any of `{names}`, with a `-` in front to descend"
+                )));
+            };
+            if sort.has(next.name()) {
+                return Err(Error::invalid(format!("the sort names `{}` twice", next.name())));
+            }
+            if next.keys.first().is_some_and(|first| first.1 != descends) {
+                next.reverse();
+            }
+            sort.extend(next);
+        }
+        Ok(Self::new(sort))
     }
 
     /// Breaks ties by another sort.

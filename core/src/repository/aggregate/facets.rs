@@ -32,13 +32,13 @@ impl<T> Aggregate<T> {
 
 fn operation(mut shared: Pipeline, Branches(branches): Branches) -> Result<Operation> {
     // With the same guards, and the cleanup left to the branches, the shared stages render alike.
-    let (table, joins_tenant) = (shared.table.clone(), branches.iter().any(|it| it.joins_tenant));
+    let (table, joins_scope) = (shared.table.clone(), branches.iter().any(|it| it.joins_scope));
     shared.cleanup = None;
-    let (source, mut pipeline) = Pipeline { joins_tenant, ..shared }.render()?;
+    let (source, mut pipeline) = Pipeline { joins_scope, ..shared }.render()?;
     let mut facets = RawDocumentBuf::new();
     for (at, branch) in branches.into_iter().enumerate() {
         let is_same_table = Arc::ptr_eq(&branch.table, &table);
-        let (own, mut stages) = Pipeline { joins_tenant, ..branch }.render()?;
+        let (own, mut stages) = Pipeline { joins_scope, ..branch }.render()?;
         if !is_same_table || own.collation != source.collation || !stages.starts_with(&pipeline) {
             return Err(Error::invalid("each facet must continue the rows that `facets` gives it"));
         }

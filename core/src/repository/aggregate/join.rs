@@ -62,7 +62,7 @@ impl<T> Aggregate<T> {
     /// equal, the row's first: `(Customer::ID, Order::CUSTOMER)`. `None` equals nothing.
     /// A list of references gives its documents in its own order, with its repeats.
     ///
-    /// The other repository's tenant scope holds. If this pipeline has a tenant and the other type
+    /// The other repository's scope holds: its tenant, and whether it hides deleted documents. If this pipeline has a tenant and the other type
     /// has a tenant field, it must be the same tenant.
     #[doc(alias = "$lookup")]
     pub fn lookup<C: Model, How>(
@@ -73,7 +73,7 @@ impl<T> Aggregate<T> {
         let is_collated = matches!(&self.pipeline.source, Ok(source) if source.collation.is_some());
         let stages = check_joinable(&self.pipeline.table, &other.table)
             .and_then(|()| lookup_stages(&other.table, on.columns(), is_collated, cleanup::<C>()));
-        self.pipeline.joins_tenant |= other.table.tenant.is_some();
+        self.pipeline.joins_scope |= other.table.is_confined();
         self.reshape(
             stages.map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect()),
         )

@@ -46,7 +46,7 @@ impl<D: Model> Repository<D> {
             options: self.table.options(),
             source: self.table.query(&filter.into_filter().selection),
             stages: Vec::new(),
-            joins_tenant: false,
+            joins_scope: false,
             cleanup: cleanup::<D>(),
         })
     }
@@ -84,8 +84,8 @@ struct Pipeline {
     options: Options,
     source: Result<Query>,
     stages: Vec<Stage>,
-    /// Whether a stage joins the documents of one tenant.
-    joins_tenant: bool,
+    /// Whether a stage joins a collection of which only a part is in scope.
+    joins_scope: bool,
     /// Sent as late as it can be, so that indexes still serve the stages before it.
     cleanup: Option<RawDocumentBuf>,
 }
@@ -130,7 +130,7 @@ impl Pipeline {
                 }
             }
         }
-        if self.table.tenant.is_some() || self.joins_tenant {
+        if self.table.is_confined() || self.joins_scope {
             let later = stages.split_off(after_source);
             stages.extend(self.table.guard_stages(later, source.collation.is_some())?);
         }
@@ -173,7 +173,7 @@ impl<T> Aggregate<T> {
             options,
             source,
             stages: Vec::new(),
-            joins_tenant: false,
+            joins_scope: false,
             cleanup: None,
         };
         pipeline.push(
@@ -198,9 +198,8 @@ impl<T> Aggregate<T> {
         self
     }
 
-    fn counted(mut self, name: &str, count: u64) -> Self {
-        let count = count.min(stage::LARGEST_COUNT as u64) as i64;
-        self.pipeline.push([Term::word(count).under(name)]);
+    fn then(mut self, stage: RawDocumentBuf) -> Self {
+        self.pipeline.push([Ok(stage)]);
         self
     }
 
@@ -225,13 +224,13 @@ impl<T> Aggregate<T> {
     /// Passes over this many rows.
     #[doc(alias = "$skip")]
     pub fn skip(self, skip: u64) -> Self {
-        self.counted("$skip", skip)
+        self.then(stage::skip(skip))
     }
 
     /// Keeps at most this many rows. Zero keeps none.
     #[doc(alias = "$limit")]
     pub fn limit(self, limit: u64) -> Self {
-        if limit == 0 { self.matching(Node::NOTHING) } else { self.counted("$limit", limit) }
+        self.then(stage::limit(limit))
     }
 
     /// Keeps this many rows, picked at random and in no order. With fewer rows it keeps them all.

@@ -1,18 +1,15 @@
-//! Keyset pagination: a page starts from the sort values of a row, not from a count of rows.
+//! Pages of a query's results. A cursor leads on from the sort values of a row; a numbered page counts
+//! the rows before it.
 
+mod calls;
 mod pager;
 mod position;
 mod stretches;
 
-use pager::Pager;
+pub use calls::{FindPage, Numbered, Paged, WithTotal};
 use serde::{Deserialize, Serialize};
 
-use super::Find;
-use crate::{
-    error::{Error, Result},
-    model::Model,
-    value::{Token, token},
-};
+use crate::value::{Token, token};
 
 /// One page of a query's results.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -42,44 +39,44 @@ pub struct PageCursor(pub(super) Token);
 
 token!(PageCursor, "page cursor");
 
-impl<D: Model, T> Find<D, T> {
-    /// Reads `size` rows: the first ones or, with a cursor, those that it leads to. Awaiting gives
-    /// a [`Page`].
-    ///
-    /// `_id` breaks ties, in the direction of the sort's last field. A cursor of another
-    /// collection, sort or collation fails with [`InvalidInput`](crate::ErrorKind::InvalidInput).
-    #[doc(alias = "paginate", alias = "keyset")]
-    pub fn page(self, size: u32, cursor: impl Into<Option<PageCursor>>) -> FindPage<D, T> {
-        FindPage { find: self, size, cursor: cursor.into(), from_end: false }
-    }
+/// A [`Page`], with the number of rows on all the pages together.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CountedPage<T> {
+    /// The rows, in the order of the sort, whichever way the page was reached.
+    pub items: Vec<T>,
+    /// The way to the page after this one, if there are rows after it.
+    pub next: Option<PageCursor>,
+    /// The way to the page before this one, if there are rows before it.
+    pub previous: Option<PageCursor>,
+    /// How many rows match.
+    pub total: u64,
+}
 
-    /// Reads the last `size` rows. Awaiting gives a [`Page`], whose cursor [`page`](Self::page)
-    /// takes.
-    pub fn last_page(self, size: u32) -> FindPage<D, T> {
-        FindPage { from_end: true, ..self.page(size, None) }
+impl<T> CountedPage<T> {
+    /// The same page with other items, such as what an API shows of each.
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> CountedPage<U> {
+        let Self { items, next, previous, total } = self;
+        CountedPage { items: items.into_iter().map(convert).collect(), next, previous, total }
     }
 }
 
-/// A call of [`Find::page`] or [`Find::last_page`].
-#[must_use = "a call does nothing until it is awaited"]
-pub struct FindPage<D, T> {
-    find: Find<D, T>,
-    size: u32,
-    cursor: Option<PageCursor>,
-    from_end: bool,
+/// One of the numbered pages of a query's results.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NumberedPage<T> {
+    /// The rows. A page past the last has none.
+    pub items: Vec<T>,
+    /// Which page this is. The first is 1.
+    pub number: u32,
+    /// How many pages have rows.
+    pub pages: u64,
+    /// How many rows match.
+    pub total: u64,
 }
 
-action!([D: 'static, T: 'static] FindPage<D, T> [find.options] => Page<T>, |action| {
-    let FindPage { find, size, cursor, from_end } = action;
-    if size == 0 || find.skip > 0 || find.limit.is_some() {
-        return Err(Error::invalid("a page needs a size of at least 1, and no `skip` or `limit`"));
+impl<T> NumberedPage<T> {
+    /// The same page with other items, such as what an API shows of each.
+    pub fn map<U>(self, convert: impl FnMut(T) -> U) -> NumberedPage<U> {
+        let Self { items, number, pages, total } = self;
+        NumberedPage { items: items.into_iter().map(convert).collect(), number, pages, total }
     }
-    let table = &find.repository.table;
-    let call = table.call(find.options);
-    let mut pager = Pager::new(table, call, &find.selection, find.order, find.reader.projection)?;
-    pager.hint = find.access.hint.transpose()?;
-    let start = cursor.map_or(Ok((from_end, None)), |cursor| pager.open(&cursor))?;
-    let Page { items, next, previous } = pager.page(start, size as usize).await?;
-    let items = items.iter().map(|row| (find.reader.decode)(row)).collect::<Result<_>>()?;
-    Ok(Page { items, next, previous })
-});
+}

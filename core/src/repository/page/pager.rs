@@ -73,7 +73,7 @@ impl<'a> Pager<'a> {
             None => order.keys.push(("_id".into(), order.keys.last().is_some_and(|key| key.1))),
         }
         let mut reversed = order.clone();
-        reversed.keys.iter_mut().for_each(|(_, descending)| *descending = !*descending);
+        reversed.reverse();
         include(&mut projection, order.paths_read().iter().map(String::as_str))?;
         let purpose = rawdoc! {
             "page": &*table.collection,

@@ -9,13 +9,13 @@ use std::marker::PhantomData;
 
 use bson::RawDocument;
 pub use near::{ByDistance, Near};
-pub use page::RankingPage;
 pub use search::{ByScore, Scored};
 
 use self::plan::{MEASURE, Plan, Start};
 use super::{Aggregate, Joined, Repository};
 use crate::{
     backend::Options,
+    database::Call,
     error::Result,
     model::{Model, Projection, Reader},
     query::{IntoFilter, Node, Selection},
@@ -35,9 +35,9 @@ pub trait Measure: 'static {
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Ranking<D, T, By> {
     plan: Plan,
-    options: Options,
-    skip: u64,
-    limit: Option<u64>,
+    pub(super) options: Options,
+    pub(super) skip: u64,
+    pub(super) limit: Option<u64>,
     decode: fn(&RawDocument) -> Result<T>,
     by: PhantomData<fn() -> (D, By)>,
 }
@@ -84,7 +84,15 @@ impl<D, T, By> Ranking<D, T, By> {
 
     /// Counts all its documents, whatever its `skip` and `limit`.
     pub async fn count(self) -> Result<u64> {
-        self.plan.count(self.options).await
+        self.total(&self.call()).await
+    }
+
+    pub(super) fn call(&self) -> Call<'_> {
+        self.plan.table.call(self.options)
+    }
+
+    pub(super) async fn total(&self, call: &Call<'_>) -> Result<u64> {
+        self.plan.count(call).await
     }
 }
 
@@ -101,11 +109,15 @@ impl<D, T, By: Measure> Ranking<D, T, By> {
     fn row(&self, stored: &RawDocument) -> Result<By::Row<T>> {
         Ok(By::row((self.decode)(&raw::with_field(stored, MEASURE, None)?)?, plan::rank(stored)))
     }
+
+    pub(super) async fn rows(&self, call: &Call<'_>) -> Result<Vec<By::Row<T>>> {
+        let end = self.limit.map(|limit| limit.saturating_add(self.skip));
+        let rows = self.plan.first(call, None, end).await?;
+        let skip = self.skip.try_into().unwrap_or(usize::MAX);
+        rows.iter().skip(skip).map(|row| self.row(row)).collect()
+    }
 }
 
-action!([D: 'static, T: 'static, By: Measure] Ranking<D, T, By> => Vec<By::Row<T>>, |action| {
-    let end = action.limit.map(|limit| limit.saturating_add(action.skip));
-    let rows = action.plan.first(action.options, None, end).await?;
-    let skip = action.skip.try_into().unwrap_or(usize::MAX);
-    rows.iter().skip(skip).map(|row| action.row(row)).collect()
+action!([D: 'static, T: 'static, By: Measure] Ranking<D, T, By> => Vec<By::Row<T>>, |ranking| {
+    ranking.rows(&ranking.call()).await
 });

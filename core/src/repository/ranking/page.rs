@@ -5,8 +5,9 @@ use super::{
     plan::{Position, rank},
 };
 use crate::{
+    database::Call,
     error::{Error, Result},
-    repository::{Page, PageCursor},
+    repository::{Numbered, Page, PageCursor, Paged},
     table::id_of,
     value::{Token, raw},
 };
@@ -17,17 +18,14 @@ impl<D, T, By> Ranking<D, T, By> {
     ///
     /// A cursor of other words or of another point fails with
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
-    pub fn page(self, size: u32, cursor: impl Into<Option<PageCursor>>) -> RankingPage<D, T, By> {
-        RankingPage { ranking: self, size, cursor: cursor.into() }
+    pub fn page(self, size: u32, cursor: impl Into<Option<PageCursor>>) -> Paged<Self> {
+        Paged::new(self, size, cursor.into())
     }
-}
 
-/// A call of [`Ranking::page`].
-#[must_use = "a call does nothing until it is awaited"]
-pub struct RankingPage<D, T, By> {
-    ranking: Ranking<D, T, By>,
-    size: u32,
-    cursor: Option<PageCursor>,
+    /// As [`Find::numbered_page`](crate::action::Find::numbered_page).
+    pub fn numbered_page(self, size: u32, number: u32) -> Numbered<Self> {
+        Numbered { query: self, size, number }
+    }
 }
 
 /// Where the cursor stands, and whether it leads backward.
@@ -43,17 +41,15 @@ fn open(cursor: &PageCursor, purpose: &[u8]) -> Result<(Position, bool)> {
     position.ok_or_else(|| Error::invalid("the page cursor belongs to another search"))
 }
 
-action!([D: 'static, T: 'static, By: Measure] RankingPage<D, T, By> [ranking.options] => Page<By::Row<T>>, |action| {
-    let RankingPage { ranking, size, cursor } = action;
-    if size == 0 || ranking.skip > 0 || ranking.limit.is_some() {
-        return Err(Error::invalid("a page needs a size of at least 1, and no `skip` or `limit`"));
-    }
-    let (plan, purpose) = (&ranking.plan, ranking.plan.purpose()?);
-    let start = cursor.map(|cursor| open(&cursor, &purpose)).transpose()?;
+impl<D, T, By: Measure> Ranking<D, T, By> {
+    /// A ranking has no `last_page`, so it never starts from the end.
+    pub(in crate::repository) async fn page_at(&self, call: &Call<'_>, size: u32, cursor: Option<&PageCursor>, _from_end: bool) -> Result<Page<By::Row<T>>> {
+    let (plan, purpose) = (&self.plan, self.plan.purpose()?);
+    let start = cursor.map(|cursor| open(cursor, &purpose)).transpose()?;
     let (wanted, is_backward) = (u64::from(size) + 1, matches!(start, Some((_, true))));
     let mut rows = match &start {
-        Some((position, true)) => plan.last_before(ranking.options, position, wanted).await?,
-        _ => plan.first(ranking.options, start.as_ref().map(|it| &it.0), Some(wanted)).await?,
+        Some((position, true)) => plan.last_before(call, position, wanted).await?,
+        _ => plan.first(call, start.as_ref().map(|it| &it.0), Some(wanted)).await?,
     };
     let has_more = rows.len() > size as usize;
     rows.truncate(size as usize);
@@ -69,6 +65,6 @@ action!([D: 'static, T: 'static, By: Measure] RankingPage<D, T, By> [ranking.opt
         Ok::<_, Error>(position.transpose()?.map(PageCursor))
     };
     let (previous, next) = (cursor(rows.first(), true)?, cursor(rows.last(), false)?);
-    let items = rows.iter().map(|row| ranking.row(row)).collect::<Result<_>>()?;
+    let items = rows.iter().map(|row| self.row(row)).collect::<Result<_>>()?;
     Ok(Page { items, next, previous })
-});
+}}

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use bson::{RawBson, RawDocument, RawDocumentBuf, rawdoc};
 
 use crate::{
-    backend::{Intent, Operation, Options},
+    backend::{Intent, Operation},
+    database::Call,
     error::Result,
     geo::{Point, check_distance},
-    query::{LARGEST_COUNT, Node, Route, Selection},
+    query::{Node, Route, Selection, stage::{self, limit}},
     table::Table,
     value::{encode_value, raw},
 };
@@ -42,13 +43,6 @@ const ANY_RANK: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 
 pub(super) fn rank(row: &RawDocument) -> f64 {
     row.get_f64(MEASURE).unwrap_or_default()
-}
-
-fn limit(count: u64) -> RawDocumentBuf {
-    match count {
-        0 => rawdoc! { "$match": { "_id": { "$in": [] } } },
-        _ => rawdoc! { "$limit": count.min(LARGEST_COUNT as u64) as i64 },
-    }
 }
 
 fn sort(direction: i32) -> RawDocumentBuf {
@@ -96,26 +90,26 @@ impl Plan {
         }
     }
 
-    async fn run(&self, options: Options, pipeline: Stages) -> Result<Stages> {
+    async fn run(&self, call: &Call<'_>, pipeline: Stages) -> Result<Stages> {
         let operation =
             Operation::Aggregate { pipeline, collation: self.selection.collation.clone() };
-        self.table.call(options).documents(&operation, Intent::Other).await
+        call.documents(&operation, Intent::Other).await
     }
 
-    async fn rows(&self, options: Options, ranks: [f64; 2], stages: Stages) -> Result<Stages> {
+    async fn rows(&self, call: &Call<'_>, ranks: [f64; 2], stages: Stages) -> Result<Stages> {
         let mut pipeline = [self.source(ranks)?, stages].concat();
         if let Some(projection) = &self.projection {
             let with_id = raw::with_field(projection, "_id", None)?;
             let own = raw::fields_of((&with_id).into()).filter(|it| !it.0.starts_with("_id."));
             pipeline.push(rawdoc! { "$project": raw::document(own.chain([(MEASURE, 1.into())]))? });
         }
-        self.run(options, pipeline).await
+        self.run(call, pipeline).await
     }
 
     /// The first rows, after the position if there is one.
     pub(super) async fn first(
         &self,
-        options: Options,
+        call: &Call<'_>,
         after: Option<&Position>,
         count: Option<u64>,
     ) -> Result<Stages> {
@@ -125,24 +119,24 @@ impl Plan {
         };
         let from = after.map_or(0.0, |it| it.rank);
         let (Start::Near { .. }, Some(count @ 1..)) = (&self.start, count) else {
-            return self.rows(options, [from, f64::INFINITY], sorted(count)).await;
+            return self.rows(call, [from, f64::INFINITY], sorted(count)).await;
         };
         // Sorting every place in range would read them all. The index gives them by distance, so only
         // those that tie at either end need a request of their own.
         let mut rows = match after {
-            Some(_) => self.rows(options, [from; 2], sorted(Some(count))).await?,
+            Some(_) => self.rows(call, [from; 2], sorted(Some(count))).await?,
             None => Vec::new(),
         };
         let missing = count - rows.len() as u64;
         if missing > 0 {
             let ranks = [if after.is_some() { from.next_up() } else { 0.0 }, f64::INFINITY];
             let mut further =
-                self.rows(options, ranks, vec![limit(missing.saturating_add(1)), sort(1)]).await?;
+                self.rows(call, ranks, vec![limit(missing.saturating_add(1)), sort(1)]).await?;
             if further.len() as u64 > missing {
                 let edge = further.pop().map_or(0.0, |row| rank(&row));
                 further.retain(|row| rank(row) < edge);
                 if let tied @ 1.. = missing - further.len() as u64 {
-                    further.extend(self.rows(options, [edge; 2], sorted(Some(tied))).await?);
+                    further.extend(self.rows(call, [edge; 2], sorted(Some(tied))).await?);
                 }
             }
             rows.extend(further);
@@ -153,17 +147,17 @@ impl Plan {
     /// The rows before the position, going backward.
     pub(super) async fn last_before(
         &self,
-        options: Options,
+        call: &Call<'_>,
         end: &Position,
         count: u64,
     ) -> Result<Stages> {
-        self.rows(options, [0.0, end.rank], vec![end.stage("$lt")?, sort(-1), limit(count)]).await
+        self.rows(call, [0.0, end.rank], vec![end.stage("$lt")?, sort(-1), limit(count)]).await
     }
 
-    pub(super) async fn count(&self, options: Options) -> Result<u64> {
+    pub(super) async fn count(&self, call: &Call<'_>) -> Result<u64> {
         let matches = self.source(ANY_RANK)?.into_iter().take(1);
         let rows =
-            self.run(options, matches.chain([rawdoc! { "$count": "count" }]).collect()).await?;
+            self.run(call, matches.chain([rawdoc! { "$count": "count" }]).collect()).await?;
         let count =
             rows.first().and_then(|row| raw::whole_number(raw::field_of(row.into(), "count")?));
         Ok(count.unwrap_or_default() as u64)
@@ -174,7 +168,7 @@ impl Plan {
         let mut stages = self.source(ANY_RANK)?;
         stages.push(sort(1));
         stages
-            .extend((skip > 0).then(|| rawdoc! { "$skip": skip.min(LARGEST_COUNT as u64) as i64 }));
+            .extend((skip > 0).then(|| stage::skip(skip)));
         stages.extend(count.map(limit));
         let hidden = hidden.iter().chain([&MEASURE]).map(|name| format!("left.{name}"));
         stages.push(

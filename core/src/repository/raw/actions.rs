@@ -12,6 +12,8 @@ use crate::{
     value::raw::{from_document, to_document},
 };
 
+const NO_UPSERT: &str = "only an update or a replacement takes this option";
+
 /// Applies a step that can fail. The first failure is reported when the write is planned.
 fn amend(write: &mut Statement, step: impl FnOnce(&mut Statement) -> Result<()>) {
     if !matches!(write.action, Action::Invalid(_))
@@ -60,14 +62,16 @@ impl RawWrite {
 
 action!([] RawWrite => WriteReport, |action| {
     let (table, call) = (&action.table, action.table.call(action.options));
+    let marks = table.mark().is_some() && matches!(action.writes.first(), Some(Statement { action: Action::Delete, .. }));
     let writes = action.writes.into_iter().map(|write| table.plan(write)?.into_write(table));
     let mut writes = writes.collect::<Result<Vec<_>>>()?;
     let several = match writes.as_mut_slice() {
-        [Write::Update { upsert, many, .. }] => {
+        [Write::Update { many, .. }] if marks && !action.upsert => *many,
+        [Write::Update { upsert, many, .. }] if !marks => {
             *upsert = action.upsert;
             *many
         }
-        _ if action.upsert => return Err(Error::invalid("only an update or a replacement takes this option")),
+        _ if action.upsert => return Err(Error::invalid(NO_UPSERT)),
         [] => return Ok(WriteReport::default()),
         [Write::Delete { many, .. }] => *many,
         writes => writes.len() > 1,
@@ -77,6 +81,7 @@ action!([] RawWrite => WriteReport, |action| {
     let report = call.run(&operation).await.map_err(partial)?.into_written()?;
     match report.errors.first() {
         Some((_, error)) => Err(partial(error.clone()).with_report(report)),
+        None if marks => Ok(report.of_marking()),
         None => Ok(report),
     }
 });
@@ -97,7 +102,13 @@ impl RawFindOneAnd {
 
     /// Inserts if nothing matches. Without a unique index on the filter, racing upserts duplicate.
     pub fn upsert(mut self) -> Self {
-        self.write.reach = Reach::OneOrNew;
+        amend(&mut self.write, |write| {
+            write.reach = Reach::OneOrNew;
+            match write.action {
+                Action::Delete => Err(Error::invalid(NO_UPSERT)),
+                _ => Ok(()),
+            }
+        });
         self
     }
 

@@ -18,23 +18,23 @@ use crate::{
     value::raw::{self, from_document, to_document},
 };
 
-/// A collection without a type. Nothing here is checked by the compiler, and no version or
-/// timestamp is kept. A tenant's scope still holds, and so does the collection's validator.
+/// A collection without a type. Nothing here is checked by the compiler, no version or
+/// timestamp is kept, and no hook runs. A repository's tenant and soft deletes still hold, and so does
+/// the collection's validator.
 #[derive(Debug, Clone)]
 pub struct Raw(Repository<Document>);
 
 impl<D> Repository<D> {
     /// The same collection, in MongoDB's own query language.
     pub fn raw(&self) -> Raw {
-        Raw(Repository::new(self.table.clone()))
+        Raw(Repository::new(self.table.without_hook()))
     }
 }
 
 impl Database {
     /// Any collection, in MongoDB's own query language.
     pub fn raw(&self, collection: &str) -> Raw {
-        let (database, collection) = (self.clone(), collection.into());
-        Raw(Repository::new(Table { database, collection, schema: Arc::default(), tenant: None }))
+        Raw(Repository::new(Table::new(self.clone(), collection.into(), Arc::default())))
     }
 }
 
@@ -99,7 +99,7 @@ impl Raw {
         let table = self.table();
         let stages = pipeline.into_iter().map(|stage| table.raw_stage(&stage));
         let pipeline = stages.collect::<Result<_>>().and_then(|stages| {
-            if table.tenant.is_none() {
+            if !table.is_confined() {
                 return Ok(stages);
             }
             table.confine_stages(stages)
@@ -165,12 +165,7 @@ impl Raw {
         if self.table().tenant.is_some() {
             return Err(Error::invalid("one tenant cannot drop the collection"));
         }
-        self.table()
-            .call(self.table().options())
-            .outside()
-            .run(&Operation::DropCollection)
-            .await
-            .map(drop)
+        self.table().call(self.table().options()).alter(&Operation::DropCollection).await
     }
 
     fn query(&self, filter: Document) -> Result<Query> {

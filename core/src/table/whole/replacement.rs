@@ -13,7 +13,7 @@ use crate::{
 
 impl Table {
     /// A pipeline, because a plain replacement could keep neither the stored `_id` while it offers
-    /// another for inserting, nor the ids that `once` recorded.
+    /// another for inserting, nor the ids that `once` recorded, nor `deleted_at`.
     pub(crate) fn render_replacement(
         &self,
         document: RawDocumentBuf,
@@ -32,9 +32,12 @@ impl Table {
                 self.number_in(&raw::with_field(&document, "_id", Some(new.as_raw_bson_ref()))?);
             id = id.or(Term::literal(Ok(new)));
         }
-        let body = raw::with_field(&document, "_id", None)?;
-        let once = raw::single(ONCE_FIELD, &*format!("${ONCE_FIELD}"))?;
-        let merged = rawdoc! { "$mergeObjects": [{ "_id": id.bson? }, { "$literal": body }, once] };
+        let (mut body, mut kept) = (raw::with_field(&document, "_id", None)?, RawDocumentBuf::new());
+        for name in self.mark().map(|field| field.name).into_iter().chain([ONCE_FIELD]) {
+            body = raw::with_field(&body, name, None)?;
+            raw::put(&mut kept, name, &*format!("${name}"))?;
+        }
+        let merged = rawdoc! { "$mergeObjects": [{ "_id": id.bson? }, { "$literal": body }, kept] };
         plan.change = Some(Change::Pipeline(vec![rawdoc! { "$replaceWith": merged }]));
         Ok(())
     }

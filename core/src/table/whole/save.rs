@@ -63,8 +63,7 @@ impl Table {
             if was_read {
                 return Err(stale());
             }
-            stored =
-                Some(self.stored(call, &self.identity(&new)?).await?.ok_or_else(Error::not_found)?);
+            stored = Some(self.required(call, &self.identity(&new)?).await?);
         }
         let mut stamps = raw::single(
             self.version()?.name,

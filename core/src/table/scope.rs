@@ -1,4 +1,5 @@
-//! Confines each operation to the repository's tenant.
+//! Confines each operation to the repository's scope: its tenant, and the documents that are not
+//! deleted.
 
 use std::fmt::Display;
 
@@ -49,7 +50,7 @@ impl Table {
                 let mut edits = Edits::default();
                 edits.add_raw(update).and_then(|()| self.check_keeps_tenant(&edits))
             }
-            Action::Raw(_) | Action::Create(_) | Action::Delete | Action::Invalid(_) => Ok(()),
+            _ => Ok(()),
         }
     }
 
@@ -70,8 +71,23 @@ impl Table {
         Ok(())
     }
 
-    /// The condition that confines an operation to the tenant.
+    /// Whether the collection can have documents that are outside the scope.
+    pub(crate) fn is_confined(&self) -> bool {
+        self.tenant.is_some() || self.visibility().is_some()
+    }
+
+    /// The condition that confines an operation to the scope.
     pub(crate) fn confinement(&self, collated: bool) -> Result<Node> {
+        let owned = self.ownership(collated)?;
+        Ok(match self.visibility() {
+            Some(visible) if self.tenant.is_none() => visible,
+            Some(visible) => owned.and(visible),
+            None => owned,
+        })
+    }
+
+    /// The condition that confines an operation to the tenant.
+    pub(crate) fn ownership(&self, collated: bool) -> Result<Node> {
         let Some((name, tenant)) = self.own_tenant()? else { return Ok(Node::Everything) };
         let equal = Node::equal(name, tenant.clone());
         // A collation could make another tenant's name equal to this one.
@@ -86,9 +102,9 @@ impl Table {
         }
     }
 
-    /// Keeps the expressions of a filter away from other tenants' documents.
+    /// Keeps the expressions of a filter away from the documents outside the scope.
     pub(crate) fn guard(&self, filter: RawDocumentBuf, collated: bool) -> Result<RawDocumentBuf> {
-        if self.tenant.is_none() || !guard::can_fail(&filter) {
+        if !self.is_confined() || !guard::can_fail(&filter) {
             return Ok(filter);
         }
         guard::guarded(&filter, &self.confinement(collated)?.to_term().bson?)
@@ -118,7 +134,7 @@ impl Table {
 }
 
 /// Matches where each string in the value is stored letter for letter, whatever the collation.
-fn exact_texts(path: &str, value: RawBsonRef<'_>) -> Node {
+pub(super) fn exact_texts(path: &str, value: RawBsonRef<'_>) -> Node {
     let inner = |name: &dyn Display, value| exact_texts(&format!("{path}.{name}"), value);
     match value {
         RawBsonRef::String(text) => exactly(path.to_owned(), text),

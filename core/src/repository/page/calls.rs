@@ -1,0 +1,135 @@
+//! The calls that read a page, of a find or of a ranking.
+
+use futures_util::future::try_join;
+
+use super::{CountedPage, NumberedPage, Page, PageCursor, pager::Pager};
+use crate::{
+    backend::Operation,
+    database::Call,
+    error::{Error, Result},
+    model::Model,
+    repository::{Find, Ranking, ranking::Measure},
+};
+
+/// A call of `page` or `last_page` on the query `Q`.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Paged<Q> {
+    query: Q,
+    size: u32,
+    cursor: Option<PageCursor>,
+    from_end: bool,
+}
+
+/// A call of [`Find::page`] or [`Find::last_page`].
+pub type FindPage<D, T> = Paged<Find<D, T>>;
+
+impl<Q> Paged<Q> {
+    pub(in crate::repository) fn new(query: Q, size: u32, cursor: Option<PageCursor>) -> Self {
+        Self { query, size, cursor, from_end: false }
+    }
+
+    /// Also counts the rows of all the pages. Awaiting gives a [`CountedPage`].
+    pub fn with_total(self) -> WithTotal<Q> {
+        WithTotal { page: self }
+    }
+}
+
+/// A call of [`Paged::with_total`].
+#[must_use = "a call does nothing until it is awaited"]
+pub struct WithTotal<Q> {
+    page: Paged<Q>,
+}
+
+/// A call of `numbered_page` on the query `Q`.
+#[must_use = "a call does nothing until it is awaited"]
+pub struct Numbered<Q> {
+    pub(in crate::repository) query: Q,
+    pub(in crate::repository) size: u32,
+    pub(in crate::repository) number: u32,
+}
+
+impl<D: Model, T> Find<D, T> {
+    /// Reads `size` rows: the first ones or, with a cursor, those that it leads to. Awaiting gives
+    /// a [`Page`].
+    ///
+    /// `_id` breaks ties, in the direction of the sort's last field. A cursor of another
+    /// collection, sort or collation fails with [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    #[doc(alias = "paginate", alias = "keyset")]
+    pub fn page(self, size: u32, cursor: impl Into<Option<PageCursor>>) -> FindPage<D, T> {
+        Paged::new(self, size, cursor.into())
+    }
+
+    /// Reads the last `size` rows. Awaiting gives a [`Page`], whose cursor [`page`](Self::page)
+    /// takes.
+    pub fn last_page(self, size: u32) -> FindPage<D, T> {
+        Paged { from_end: true, ..self.page(size, None) }
+    }
+
+    /// Reads the page of this number, where the first is 1 and each has `size` rows. Awaiting gives a
+    /// [`NumberedPage`].
+    ///
+    /// The server passes over all the rows before the page, so for long lists prefer
+    /// [`page`](Self::page).
+    #[doc(alias = "offset")]
+    pub fn numbered_page(mut self, size: u32, number: u32) -> Numbered<Self> {
+        self.order.break_ties_by("_id");
+        Numbered { query: self, size, number }
+    }
+}
+
+impl<D, T> Find<D, T> {
+    async fn total(&self, call: &Call<'_>) -> Result<u64> {
+        let count = Operation::Count(self.repository.table.query(&self.selection)?.into());
+        call.run(&count).await?.into_count()
+    }
+
+    async fn page_at(&self, call: &Call<'_>, size: u32, cursor: Option<&PageCursor>, from_end: bool) -> Result<Page<T>> {
+        let (table, order) = (&self.repository.table, self.order.clone());
+        let mut pager = Pager::new(table, call.clone(), &self.selection, order, self.reader.projection.clone())?;
+        pager.hint = self.access.hint.clone().transpose()?;
+        let start = cursor.map_or(Ok((from_end, None)), |cursor| pager.open(cursor))?;
+        let Page { items, next, previous } = pager.page(start, size as usize).await?;
+        let items = items.iter().map(|row| (self.reader.decode)(row)).collect::<Result<_>>()?;
+        Ok(Page { items, next, previous })
+    }
+}
+
+fn check(size: u32, skip: u64, limit: Option<u64>) -> Result<()> {
+    if size == 0 || skip > 0 || limit.is_some() {
+        return Err(Error::invalid("a page needs a size of at least 1, and no `skip` or `limit`"));
+    }
+    Ok(())
+}
+
+/// Makes the three calls awaitable, for a query that has `call`, `rows`, `total` and `page_at`.
+macro_rules! pages {
+    ([$($generics:tt)*] $query:ty => $row:ty) => {
+        action!([$($generics)*] Paged<$query> [query.options] => Page<$row>, |page| {
+            let Paged { query, size, cursor, from_end } = page;
+            check(size, query.skip, query.limit)?;
+            query.page_at(&query.call(), size, cursor.as_ref(), from_end).await
+        });
+
+        action!([$($generics)*] WithTotal<$query> [page.query.options] => CountedPage<$row>, |action| {
+            let Paged { query, size, cursor, from_end } = action.page;
+            check(size, query.skip, query.limit)?;
+            let call = query.call();
+            let page = query.page_at(&call, size, cursor.as_ref(), from_end);
+            let (Page { items, next, previous }, total) = try_join(page, query.total(&call)).await?;
+            Ok(CountedPage { items, next, previous, total })
+        });
+
+        action!([$($generics)*] Numbered<$query> [query.options] => NumberedPage<$row>, |page| {
+            let Numbered { mut query, size, number } = page;
+            check(size, query.skip, query.limit)?;
+            let before = number.checked_sub(1).ok_or_else(|| Error::invalid("the first page has the number 1"))?;
+            (query.skip, query.limit) = (u64::from(before) * u64::from(size), Some(size.into()));
+            let call = query.call();
+            let (items, total) = try_join(query.rows(&call), query.total(&call)).await?;
+            Ok(NumberedPage { items, number, pages: total.div_ceil(size.into()), total })
+        });
+    };
+}
+
+pages!([D: 'static, T: Send + 'static] Find<D, T> => T);
+pages!([D: 'static, T: Send + 'static, By: Measure] Ranking<D, T, By> => By::Row<T>);
