@@ -5,7 +5,10 @@ use std::{
     process::{ExitCode, Termination},
 };
 
-use atomdoc_core::{Database, Error, ErrorKind, Result};
+use atomdoc_core::{
+    Database, Error, ErrorKind, Options, Result,
+    backend::{Intent, Operation, Request},
+};
 use tokio::runtime::{Builder, Runtime};
 
 const SERVER: &str = "ATOMDOC_TEST_URI";
@@ -69,9 +72,21 @@ async fn remove(database: &Database) -> Result<()> {
     // the runtime ends before they do.
     database.close().await;
     let again = connect_to(database.name()).await?;
-    let removed = again.drop_database().await;
+    let removed = drop_with_siblings(&again).await;
     again.close().await;
     removed
+}
+
+/// Only a sibling whose name starts with the test database's is surely the test's own.
+async fn drop_with_siblings(database: &Database) -> Result<()> {
+    let (backend, options) = (database.backend(), &Options::default());
+    let (operation, intent) = (&Operation::ListDatabases, Intent::Other);
+    let request = Request { collection: "", operation, options, transaction: None, intent };
+    let names = backend.execute(request).await?.into_names()?;
+    for name in names.iter().filter(|name| name.starts_with(database.name())) {
+        Database::shared(backend.sibling(name)?).drop_database().await?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

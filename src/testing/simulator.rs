@@ -142,6 +142,10 @@ impl Backend for Simulator {
         self.memory.name()
     }
 
+    fn sibling(&self, name: &str) -> Result<Arc<dyn Backend>> {
+        Ok(Arc::new(Self { memory: self.memory.database(name), ..self.clone() }))
+    }
+
     fn owns(&self, transaction: &Transaction) -> bool {
         transaction.state().is_some_and(|Numbered(inner, _)| self.memory.owns(inner))
     }

@@ -36,7 +36,7 @@ impl TestDb {
     }
 
     /// An independent copy of the committed data, the indexes and the clock, made in constant
-    /// time. It starts with no faults and an empty log.
+    /// time. It has the siblings' data too, and starts with no faults and an empty log.
     pub fn fork(&self) -> Self {
         Self::of(&self.simulator.memory, self.simulator.world.fork())
     }

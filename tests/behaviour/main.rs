@@ -9,6 +9,7 @@ mod clusters;
 mod combining;
 mod concurrency;
 mod counters;
+mod databases;
 mod errors;
 mod exactness;
 mod expressions;

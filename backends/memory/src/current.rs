@@ -3,9 +3,15 @@
 //! An operation runs without awaiting, and the innermost loops need its deadline, so the terms are
 //! kept in a thread-local instead of being passed through every layer.
 
-use std::cell::Cell;
+use std::{
+    cell::Cell,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
-use atomdoc_core::{Error, Result};
+use atomdoc_core::{Error, Result, backend::Environment};
 use tokio::time::Instant;
 
 use crate::storage::shuffled_rank;
@@ -21,9 +27,36 @@ pub struct Terms {
     pub is_unfavourable: bool,
     /// The seed of the order of unsorted matches, if that is not the order of insertion.
     pub shuffle: Option<u64>,
-    /// What the next random number is made from. Each one changes it.
-    pub seed: u64,
+    /// What the next random number is made from. Each one changes it, and the first draws it.
+    pub seed: Option<u64>,
 }
+
+/// Where the operations that need random numbers get their seeds.
+pub struct Dice {
+    environment: Arc<dyn Environment>,
+    thrown: AtomicU64,
+}
+
+impl Dice {
+    pub fn new(environment: Arc<dyn Environment>) -> Self {
+        Self { environment, thrown: 0.into() }
+    }
+
+    pub fn lend<T>(&self, work: impl FnOnce() -> T) -> T {
+        DICE.set(self, work)
+    }
+
+    /// An explored run schedules its tasks by the environment's random numbers, so none of those
+    /// is used up there.
+    fn throw(&self) -> u64 {
+        match self.environment.liberties() {
+            Some(seed) => shuffled_rank(seed, self.thrown.fetch_add(1, Relaxed)),
+            None => self.environment.random(),
+        }
+    }
+}
+
+scoped_tls::scoped_thread_local!(static DICE: Dice);
 
 thread_local! {
     static TERMS: Cell<Terms> = const { Cell::new(Terms::NONE) };
@@ -31,7 +64,16 @@ thread_local! {
 }
 
 impl Terms {
-    const NONE: Self = Self { deadline: None, is_unfavourable: false, shuffle: None, seed: 0 };
+    const NONE: Self = Self { deadline: None, is_unfavourable: false, shuffle: None, seed: None };
+
+    /// The terms for work that goes on without the dice.
+    pub fn seeded(self) -> Self {
+        Self { seed: Some(self.seed()), ..self }
+    }
+
+    fn seed(self) -> u64 {
+        self.seed.or_else(|| DICE.is_set().then(|| DICE.with(Dice::throw))).unwrap_or(0)
+    }
 
     pub fn apply<T>(self, work: impl FnOnce() -> T) -> T {
         /// Also after a panic.
@@ -55,8 +97,8 @@ pub fn terms() -> Terms {
 
 /// The operation's next random number.
 pub fn random() -> u64 {
-    let seed = shuffled_rank(1, terms().seed);
-    TERMS.set(Terms { seed, ..terms() });
+    let seed = shuffled_rank(1, terms().seed());
+    TERMS.set(Terms { seed: Some(seed), ..terms() });
     seed
 }
 

@@ -24,6 +24,3 @@ mod update;
 mod values;
 
 pub use memory::Memory;
-
-/// The name of every database in memory.
-const NAME: &str = "memory";

@@ -5,7 +5,7 @@ use std::{
     fmt,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicI64, Ordering::Relaxed},
     },
 };
 
@@ -18,28 +18,34 @@ use parking_lot::{RwLock, RwLockWriteGuard};
 use tokio::time::Instant;
 
 use crate::{
-    current::Terms,
+    current::{Dice, Terms},
     operations::{Attempt, Export, check_request, read, watch::watch, yield_once},
     session::Session,
-    storage::{Catalog, shuffled_rank},
+    storage::{Catalog, Namespace},
     transactions::{Halt, State, TransactionId, Writer},
 };
 
 /// How often documents that have outlived a TTL index are deleted, as on the server.
 const SWEEP_MILLIS: u64 = 60_000;
 
-/// A database in memory that answers as MongoDB does. Clones share it.
+/// The name of an engine's first database.
+const FIRST_DATABASE: &str = "memory";
+
+/// A database in memory that answers as MongoDB does. Clones share it, and siblings its engine.
 ///
 /// Given the same [`Environment`] and the same order of operations, it always behaves the same.
 #[derive(Clone)]
-pub struct Memory(Arc<Shared>);
+pub struct Memory {
+    engine: Arc<Engine>,
+    database: Arc<str>,
+}
 
-struct Shared {
+struct Engine {
     state: RwLock<State>,
     environment: Arc<dyn Environment>,
     last_sweep: AtomicI64,
     is_closed: AtomicBool,
-    seeds_given: AtomicU64,
+    dice: Dice,
 }
 
 impl Memory {
@@ -53,9 +59,14 @@ impl Memory {
         Self::with_state(State::default(), environment)
     }
 
-    /// An independent copy of what is committed, made in constant time.
+    /// The database of this name in the same engine, as [`Backend::sibling`] gives it.
+    pub fn database(&self, name: &str) -> Self {
+        Self { engine: self.engine.clone(), database: name.into() }
+    }
+
+    /// An independent copy of what is committed here and in every sibling, made in constant time.
     pub fn fork(&self, environment: Arc<dyn Environment>) -> Self {
-        Self::with_state(self.0.state.read().fork(), environment)
+        Self::with_state(self.engine.state.read().fork(), environment).database(&self.database)
     }
 
     /// Does now what the passing of time calls for: aborts transactions older than a minute, which
@@ -63,8 +74,8 @@ impl Memory {
     ///
     /// Call it after moving a fake clock. Otherwise operations do the same about once a minute.
     pub fn catch_up(&self) {
-        let now = self.0.environment.now();
-        self.0.last_sweep.store(now.timestamp_millis(), Relaxed);
+        let now = self.engine.environment.now();
+        self.engine.last_sweep.store(now.timestamp_millis(), Relaxed);
         self.lock(now).sweep(now);
     }
 
@@ -73,14 +84,14 @@ impl Memory {
     pub async fn execute_interrupted(&self, request: Request<'_>, documents: u64) -> Result<Reply> {
         yield_once().await;
         if *request.operation == Operation::Close {
-            self.0.is_closed.store(true, Relaxed);
-            self.0.state.write().close();
+            self.engine.is_closed.store(true, Relaxed);
+            self.engine.state.write().close();
             return Ok(Reply::Done);
-        } else if self.0.is_closed.load(Relaxed) {
+        } else if self.engine.is_closed.load(Relaxed) {
             return Err(Error::closed());
         }
-        let now = self.0.environment.now();
-        if now.timestamp_millis().abs_diff(self.0.last_sweep.load(Relaxed)) >= SWEEP_MILLIS {
+        let now = self.engine.environment.now();
+        if now.timestamp_millis().abs_diff(self.engine.last_sweep.load(Relaxed)) >= SWEEP_MILLIS {
             self.catch_up();
         }
         match request.transaction {
@@ -98,51 +109,59 @@ impl Memory {
 
     fn with_state(state: State, environment: Arc<dyn Environment>) -> Self {
         let last_sweep = environment.now().timestamp_millis().into();
-        Self(Arc::new(Shared {
+        let engine = Engine {
             state: RwLock::new(state),
+            dice: Dice::new(environment.clone()),
             environment,
             last_sweep,
             is_closed: false.into(),
-            seeds_given: 0.into(),
-        }))
+        };
+        Self { engine: engine.into(), database: FIRST_DATABASE.into() }
     }
 
     async fn dispatch(
         &self,
-        Request { collection: name, operation, options, .. }: Request<'_>,
+        Request { collection, operation, options, .. }: Request<'_>,
         transaction: Option<TransactionId>,
         allowance: u64,
         now: DateTime,
     ) -> Result<Reply> {
-        check_request(name, operation, transaction.is_some())?;
-        let liberties = self.0.environment.liberties();
+        check_request(collection, operation, transaction.is_some())?;
+        let name = &Namespace::new(&*self.database, collection);
+        let liberties = self.engine.environment.liberties();
         // The time that a write waits for a transaction is its caller's to limit.
         let terms = |shuffle| Terms {
             deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             is_unfavourable: liberties.is_some(),
             shuffle,
-            seed: self.seed(liberties),
+            seed: None,
         };
         if !operation.is_write() {
-            return terms(liberties).apply(|| self.read(name, operation, transaction, now));
+            return self.run(terms(liberties), || self.read(name, operation, transaction, now));
         }
-        let environment = &*self.0.environment;
+        let environment = &*self.engine.environment;
         if let Operation::Aggregate { pipeline, collation } = operation {
             let catalog = self.view(name, None, now, Catalog::clone)?;
-            let (target, mut export) = terms(liberties).apply(|| {
+            let (target, mut export) = self.run(terms(liberties), || {
                 Export::new(&catalog, name, (pipeline, collation.as_ref()), environment, now)
             })?;
             drop(catalog);
-            return self.write(&target, None, now, |it| terms(None).apply(|| export.run(it))).await;
+            return self
+                .write(&target, None, now, |it| self.run(terms(None), || export.run(it)))
+                .await;
         }
         let mut attempt = Attempt::new(operation, allowance, environment);
-        self.write(name, transaction, now, |it| terms(None).apply(|| attempt.run(it))).await
+        self.write(name, transaction, now, |it| self.run(terms(None), || attempt.run(it))).await
+    }
+
+    fn run<T>(&self, terms: Terms, work: impl FnOnce() -> T) -> T {
+        self.engine.dice.lend(|| terms.apply(work))
     }
 
     /// Makes the attempt under the lock, and again whenever a transaction in its way has ended.
     async fn write(
         &self,
-        name: &str,
+        name: &Namespace<'_>,
         transaction: Option<TransactionId>,
         mut now: DateTime,
         mut attempt: impl FnMut(&mut Writer<'_>) -> Result<Reply, Halt>,
@@ -161,27 +180,19 @@ impl Memory {
                 }
             };
             released.await.ok();
-            now = self.0.environment.now();
-        }
-    }
-
-    /// The seed of one operation. An explored run schedules its tasks by the environment's random
-    /// numbers, so none of those is used up there.
-    fn seed(&self, liberties: Option<u64>) -> u64 {
-        match liberties {
-            Some(seed) => shuffled_rank(seed, self.0.seeds_given.fetch_add(1, Relaxed)),
-            None => self.0.environment.random(),
+            now = self.engine.environment.now();
         }
     }
 
     fn read(
         &self,
-        name: &str,
+        name: &Namespace<'_>,
         operation: &Operation,
         transaction: Option<TransactionId>,
         now: DateTime,
     ) -> Result<Reply> {
         let collection = || self.view(name, transaction, now, |catalog| catalog.get(name).cloned());
+        let database = || self.view(name, transaction, now, |it| it.database(&name.database));
         Ok(match operation {
             Operation::Find(find) => Reply::Documents(read::find(collection()?, find, now)?),
             Operation::Count(find) => {
@@ -193,21 +204,22 @@ impl Memory {
             Operation::Distinct { path, query } => {
                 Reply::Values(read::distinct(collection()?.as_deref(), path, query, now)?)
             }
-            Operation::Aggregate { pipeline, collation } => {
-                let catalog = self.view(name, transaction, now, Catalog::clone)?;
-                Reply::Documents(read::aggregate(
-                    &catalog,
-                    name,
-                    pipeline,
-                    collation.as_ref(),
-                    now,
-                )?)
-            }
+            Operation::Aggregate { pipeline, collation } => Reply::Documents(read::aggregate(
+                &database()?,
+                &name.collection,
+                pipeline,
+                collation.as_ref(),
+                now,
+            )?),
             Operation::Watch { filter, resume_after } => {
                 let feed = self.lock(now).feed(name);
                 Reply::Documents(watch(feed, name, filter, resume_after.as_ref(), now)?)
             }
             Operation::Describe => Reply::Description(collection()?.map(|it| it.describe())),
+            Operation::ListCollections => Reply::Names(database()?.collection_names()),
+            Operation::ListDatabases => {
+                Reply::Names(self.view(name, transaction, now, Catalog::database_names)?)
+            }
             Operation::Begin => Reply::Transaction(Session::begin(self.clone())),
             _ => Reply::Done,
         })
@@ -216,28 +228,28 @@ impl Memory {
     /// Takes something from the catalog as the transaction, or everyone else, sees it.
     fn view<T>(
         &self,
-        name: &str,
+        name: &Namespace<'_>,
         transaction: Option<TransactionId>,
         now: DateTime,
         take: impl FnOnce(&Catalog) -> T,
     ) -> Result<T> {
         match transaction {
             Some(id) => self.lock(now).enter(id, name).map(take),
-            None => Ok(take(&self.0.state.read().catalog)),
+            None => Ok(take(&self.engine.state.read().catalog)),
         }
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+    pub(crate) fn shares_engine(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.engine, &other.engine)
     }
 
     pub(crate) fn abort(&self, transaction: TransactionId) {
-        self.0.state.write().abort(transaction);
+        self.engine.state.write().abort(transaction);
     }
 
     /// The state, without the transactions that have expired.
     pub(crate) fn lock(&self, now: DateTime) -> RwLockWriteGuard<'_, State> {
-        let mut state = self.0.state.write();
+        let mut state = self.engine.state.write();
         state.expire(now);
         state
     }
@@ -250,7 +262,11 @@ impl Backend for Memory {
     }
 
     fn name(&self) -> &str {
-        crate::NAME
+        &self.database
+    }
+
+    fn sibling(&self, name: &str) -> Result<Arc<dyn Backend>> {
+        Ok(Arc::new(self.database(name)))
     }
 
     fn owns(&self, transaction: &Transaction) -> bool {
@@ -258,7 +274,7 @@ impl Backend for Memory {
     }
 
     fn environment(&self) -> &dyn Environment {
-        &*self.0.environment
+        &*self.engine.environment
     }
 
     fn native(&self) -> &dyn Any {

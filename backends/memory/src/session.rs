@@ -28,8 +28,9 @@ impl Session {
     }
 
     pub fn of<'a>(transaction: &'a Transaction, memory: &Memory) -> Result<&'a Self> {
-        let session = transaction.state::<Self>().filter(|session| session.memory.is(memory));
-        session.ok_or_else(|| ended("the transaction belongs to another database"))
+        let session =
+            transaction.state::<Self>().filter(|session| session.memory.shares_engine(memory));
+        session.ok_or_else(|| ended("the transaction belongs to another client"))
     }
 
     /// Ends the transaction, or has `execute` run the operation in it. Any refusal aborts it.

@@ -13,6 +13,7 @@ mod convert;
 mod cursor;
 mod deployment;
 mod errors;
+mod family;
 mod gate;
 mod read;
 mod request;
@@ -27,10 +28,7 @@ mod write;
 use std::{
     any::Any,
     fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
+    sync::{Arc, atomic::Ordering::SeqCst},
     time::Duration,
 };
 
@@ -41,24 +39,18 @@ use atomdoc_core::{
 pub use mongodb as driver;
 use tokio::time::timeout;
 
-use crate::{call::Call, client::Client, combine::Combiners};
+use crate::{
+    call::Call,
+    client::Client,
+    family::{Family, Member},
+};
 
 /// One database on a MongoDB deployment. Clones share its connections and combine their calls.
 ///
 /// Writes wait for a majority unless the URL, the driver's `Database` or the call's options name
 /// another write concern.
 #[derive(Clone)]
-pub struct MongoDb(Arc<Shared>);
-
-struct Shared {
-    database: mongodb::Database,
-    client: Arc<Client>,
-    /// Whether the client was made for this handle, and so closes with it.
-    has_connected: bool,
-    is_closed: AtomicBool,
-    combiners: Combiners,
-    capped_turn: tokio::sync::Mutex<()>,
-}
+pub struct MongoDb(Arc<Member>);
 
 impl MongoDb {
     /// Connects to the database that the URL names, and checks that a server answers.
@@ -81,15 +73,7 @@ impl MongoDb {
     }
 
     fn assemble(client: Arc<Client>, database: mongodb::Database, has_connected: bool) -> Self {
-        let (is_closed, combiners, capped_turn) = Default::default();
-        Self(Arc::new(Shared {
-            database,
-            client,
-            has_connected,
-            is_closed,
-            combiners,
-            capped_turn,
-        }))
+        Self(Family::new(client, has_connected).member(database))
     }
 
     fn database(&self) -> &mongodb::Database {
@@ -97,22 +81,24 @@ impl MongoDb {
     }
 
     fn client(&self) -> &Arc<Client> {
-        &self.0.client
+        &self.0.family.client
     }
 
     fn check_open(&self) -> Result<()> {
-        if self.0.is_closed.load(SeqCst) { Err(Error::closed()) } else { Ok(()) }
+        if self.0.family.is_closed.load(SeqCst) { Err(Error::closed()) } else { Ok(()) }
     }
 
     async fn close(&self) {
         /// A process that is about to exit should not wait for an election.
         const PATIENCE: Duration = Duration::from_secs(5);
 
-        self.0.is_closed.store(true, SeqCst);
+        self.0.family.is_closed.store(true, SeqCst);
         let _running = self.client().tasks.begin();
-        let is_ours = |other: &Self| self.0.has_connected || Arc::ptr_eq(&self.0, &other.0);
+        let is_ours = |other: &Self| {
+            self.0.family.has_connected || Arc::ptr_eq(&self.0.family, &other.0.family)
+        };
         _ = timeout(PATIENCE, self.client().sessions.roll_back(is_ours)).await;
-        if self.0.has_connected {
+        if self.0.family.has_connected {
             _ = timeout(PATIENCE, self.client().shut_down()).await;
         }
     }
@@ -138,6 +124,16 @@ impl Backend for MongoDb {
 
     fn name(&self) -> &str {
         self.database().name()
+    }
+
+    fn sibling(&self, name: &str) -> Result<Arc<dyn Backend>> {
+        let own = self.database();
+        let settings = driver::options::DatabaseOptions::builder()
+            .selection_criteria(own.selection_criteria().cloned())
+            .read_concern(own.read_concern().cloned())
+            .write_concern(own.write_concern().cloned());
+        let database = own.client().database_with_options(name, settings.build());
+        Ok(Arc::new(Self(self.0.family.member(database))))
     }
 
     fn owns(&self, transaction: &Transaction) -> bool {

@@ -2,7 +2,7 @@
 
 use atomdoc_core::{
     Error, ErrorKind, Result,
-    backend::{Cursor, Operation, Reply},
+    backend::{Cursor, Intent, Operation, Reply},
 };
 
 use crate::{
@@ -10,22 +10,19 @@ use crate::{
     task::Caller, transaction, watch, write,
 };
 
-/// Runs an operation as a request of its own.
-pub async fn execute_alone(call: Call<'_>, operation: &Operation) -> Result<Reply> {
-    let (effect, owned, operation) = (effect(call, operation), call.to_owned(), operation.clone());
-    let work = async move |caller| run(owned.borrow(), &operation, &caller).await;
-    call.client().tasks.run(effect, work).await
-}
-
-/// As [`execute_alone`], once the database's earlier writes to capped collections have ended.
-pub async fn execute_in_turn(call: Call<'_>, operation: &Operation) -> Result<Reply> {
+/// Runs an operation as a request of its own. A write to a capped collection first waits for the
+/// database's earlier ones to end.
+pub async fn execute_alone(call: Call<'_>, operation: &Operation, intent: Intent) -> Result<Reply> {
     let (effect, owned, operation) = (effect(call, operation), call.to_owned(), operation.clone());
     let work = async move |caller: Caller| {
         let call = owned.borrow();
-        let _turn = tokio::select! {
-            biased;
-            turn = call.backend.0.capped_turn.lock() => turn,
-            error = caller.lost() => return Err(error),
+        let _turn = match intent {
+            Intent::CappedWrite => tokio::select! {
+                biased;
+                turn = call.backend.0.capped_turn.lock() => Some(turn),
+                error = caller.lost() => return Err(error),
+            },
+            _ => None,
         };
         run(call, &operation, &caller).await
     };
@@ -90,6 +87,12 @@ pub async fn dispatch(call: Call<'_>, operation: &Operation) -> Result<Reply> {
         }
         Operation::Describe => {
             Box::pin(schema::describe(call.outside())).await.map(Reply::Description)
+        }
+        Operation::ListCollections => {
+            Box::pin(schema::collections(call.outside())).await.map(Reply::Names)
+        }
+        Operation::ListDatabases => {
+            Box::pin(schema::databases(call.outside())).await.map(Reply::Names)
         }
         Operation::CreateCollection(settings) => {
             Box::pin(schema::create(call, settings)).await.map(done)

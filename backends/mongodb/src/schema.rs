@@ -11,7 +11,7 @@ use bson::{RawBsonRef, RawDocument, RawDocumentBuf, raw::cstr, rawdoc};
 use crate::{
     call::Call,
     command::{append_some, command, documents, field, long, number},
-    errors::{Effect, NOT_IN_STABLE_API},
+    errors::{Effect, NOT_IN_STABLE_API, malformed_reply},
     read,
 };
 
@@ -47,6 +47,25 @@ pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
     description.lax_validator = validator.filter(|_| !is_enforced);
     description.needs_shard_key = call.deployment().await?.needs_shard_key();
     Ok(Some(description))
+}
+
+pub async fn collections(call: Call<'_>) -> Result<Vec<String>> {
+    let command = rawdoc! { "listCollections": 1, "nameOnly": true, "authorizedCollections": true };
+    let mut names = sorted_names(list(call, command).await?.iter().map(|it| &**it));
+    names.retain(|name| !name.starts_with("system."));
+    Ok(names)
+}
+
+pub async fn databases(call: Call<'_>) -> Result<Vec<String>> {
+    let command = rawdoc! { "listDatabases": 1, "nameOnly": true };
+    let reply = read::retrying(call, command, |command| call.send("admin", command, None)).await?;
+    Ok(sorted_names(documents(reply.get_array("databases").map_err(malformed_reply)?)))
+}
+
+fn sorted_names<'a>(listed: impl Iterator<Item = &'a RawDocument>) -> Vec<String> {
+    let mut names = Vec::from_iter(listed.filter_map(|it| it.get_str("name").ok()).map(Into::into));
+    names.sort_unstable();
+    names
 }
 
 async fn list(call: Call<'_>, command: RawDocumentBuf) -> Result<Vec<RawDocumentBuf>> {

@@ -21,7 +21,7 @@ pub use operation::{
 pub use options::{Combining, Options, ReadConcern, ReadPreference, WriteConcern};
 pub use reply::{Cursor, Description, Plan, Reply};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 pub use crate::{
     error::WriteReport,
     value::{
@@ -46,6 +46,15 @@ pub trait Backend: Send + Sync + 'static {
 
     /// The database's name.
     fn name(&self) -> &str;
+
+    /// Another database of the same client. It sends no request, and the caller checks the name.
+    ///
+    /// Siblings share their connections and close together, and each [`owns`](Self::owns) the
+    /// transactions of the others.
+    fn sibling(&self, name: &str) -> Result<Arc<dyn Backend>> {
+        _ = name;
+        Err(Error::unsupported("sibling"))
+    }
 
     /// Whether this backend's client began the transaction, so that its requests can join it.
     fn owns(&self, transaction: &Transaction) -> bool;

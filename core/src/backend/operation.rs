@@ -57,6 +57,12 @@ pub enum Operation {
     },
     /// Gives [`Reply::Description`](super::Reply::Description).
     Describe,
+    /// The database's collections, but for the server's own `system.` ones. Gives
+    /// [`Reply::Names`](super::Reply::Names).
+    ListCollections,
+    /// The client's databases that have a collection, a server's own among them. Gives
+    /// [`Reply::Names`](super::Reply::Names).
+    ListDatabases,
     /// Fails with code 48 if the collection exists with other settings. This and every operation
     /// below, but `Begin`, gives [`Reply::Done`](super::Reply::Done).
     CreateCollection(Settings),
@@ -68,7 +74,7 @@ pub enum Operation {
     DropIndex(String),
     /// Drops the collection, if it exists.
     DropCollection,
-    /// Drops every collection.
+    /// Drops every collection of this database.
     DropDatabase,
     /// Gives [`Reply::Transaction`](super::Reply::Transaction).
     Begin,
@@ -76,7 +82,7 @@ pub enum Operation {
     Commit,
     /// Rolls the request's transaction back, if it is still open.
     Abort,
-    /// Rolls back every open transaction, and makes later requests fail.
+    /// Rolls back every open transaction, and makes later requests fail, those of siblings too.
     Close,
 }
 
@@ -100,6 +106,8 @@ impl Operation {
             Self::FindAndModify(_) => "findAndModify",
             Self::Watch { .. } => "watch",
             Self::Describe => "listIndexes",
+            Self::ListCollections => "listCollections",
+            Self::ListDatabases => "listDatabases",
             Self::CreateCollection(_) => "create",
             Self::Configure(_) => "collMod",
             Self::CreateIndex(_) => "createIndexes",
@@ -125,6 +133,8 @@ impl Operation {
             | Self::Distinct { .. }
             | Self::Watch { .. }
             | Self::Describe
+            | Self::ListCollections
+            | Self::ListDatabases
             | Self::Begin
             | Self::Abort
             | Self::Close => false,

@@ -26,6 +26,8 @@ pub enum Reply {
     Plan(Plan),
     /// A collection, or `None` if it does not exist.
     Description(Option<Description>),
+    /// The names of collections or of databases, sorted.
+    Names(Vec<String>),
     /// A transaction that has begun.
     Transaction(Transaction),
 }
@@ -60,6 +62,7 @@ accessors! {
     into_written: Written(WriteReport),
     into_plan: Plan(Plan),
     into_description: Description(Option<Description>),
+    into_names: Names(Vec<String>),
     into_transaction: Transaction(Transaction),
 }
 

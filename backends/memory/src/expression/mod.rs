@@ -134,11 +134,6 @@ impl Expression {
         paths.collect()
     }
 
-    /// Whether it can give another value for the same document.
-    pub fn is_random(&self) -> bool {
-        self.nodes().any(|node| matches!(node, Node::Call(call) if call.operator.name == "$rand"))
-    }
-
     fn nodes(&self) -> impl Iterator<Item = &Node> {
         let mut unread = vec![&self.root];
         std::iter::from_fn(move || {

@@ -12,7 +12,7 @@ use crate::{
     expression::Context,
     pipeline::{Destination, Merge, Pipeline, Unmatched},
     query::Filter,
-    storage::{Catalog, Collection, Selection},
+    storage::{Catalog, Collection, Namespace, Selection},
     transactions::{Halt, Reservation, Writer},
     update::{Update, check_size, with_id_first},
     values::{Doc, Stored},
@@ -35,20 +35,23 @@ impl<'a> Export<'a> {
     /// Runs the pipeline. Also gives the name of the collection to write to.
     pub fn new(
         catalog: &Catalog,
-        source: &str,
+        source: &Namespace<'_>,
         (stages, collation): (&[RawDocumentBuf], Option<&RawDocumentBuf>),
         environment: &'a dyn Environment,
         now: DateTime,
-    ) -> Result<(String, Self)> {
+    ) -> Result<(Namespace<'static>, Self)> {
         check_all(stages, 2)?;
         let context = context(collation, now)?;
         let last = stages.last().map_or(Doc::EMPTY, Doc::from);
-        let Destination { collection, merge } = Destination::parse(last, &context)?
+        let Destination { database, collection, merge } = Destination::parse(last, &context)?
             .ok_or_else(|| Error::server(40601, "`$out` or `$merge` must be the last stage"))?;
         let pipeline = Pipeline::parse(&stages[..stages.len() - 1], &context)?;
-        let target = catalog.get(&collection).map(|it| &**it);
+        let name =
+            Namespace::new(database.unwrap_or_else(|| source.database.to_string()), collection);
+        let target = catalog.get(&name).map(|it| &**it);
         let is_sparse = merge.as_ref().map_or(Ok(false), |it| is_sparse(it, target, &context))?;
-        let (mut results, mut filters) = (pipeline.run(source, catalog)?, Vec::new());
+        let mut results = pipeline.run(&source.collection, &catalog.database(&source.database))?;
+        let mut filters = Vec::new();
         for result in &mut results {
             check_bson(result, MAX_STORED_DEPTH)?;
             let Some(merge) = &merge else { continue };
@@ -61,7 +64,7 @@ impl<'a> Export<'a> {
         let (position, failure, waiting) = Default::default();
         let export =
             Self { merge, results, filters, context, environment, position, failure, waiting };
-        Ok((collection, export))
+        Ok((name, export))
     }
 
     /// After [`Halt::Blocked`], run it again. A merge goes on past a result that fails.

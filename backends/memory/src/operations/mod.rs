@@ -31,7 +31,10 @@ const IN_STATEMENT: usize = 3;
 /// Refuses a bad name, and what a transaction cannot do.
 pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) -> Result<()> {
     use Operation::*;
-    let needs_collection = !matches!(operation, DropDatabase | Begin | Commit | Abort);
+    let needs_collection = !matches!(
+        operation,
+        ListCollections | ListDatabases | DropDatabase | Begin | Commit | Abort
+    );
     let is_invalid =
         name.is_empty() || name.starts_with('.') || name.bytes().any(|it| matches!(it, b'$' | 0));
     let needs_no_transaction = matches!(
@@ -39,6 +42,8 @@ pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) ->
         Explain(_)
             | Watch { .. }
             | Describe
+            | ListCollections
+            | ListDatabases
             | Configure(_)
             | DropIndex(_)
             | DropCollection

@@ -19,7 +19,7 @@ use crate::{
     current::{Terms, terms},
     pipeline::{Pipeline, counting_engine},
     query::{Lead, Orders, Projection, Sort},
-    storage::{Catalog, Collection, one_of_each},
+    storage::{Collection, Database, one_of_each},
     values::{Key, Stored, Value, path},
 };
 
@@ -31,30 +31,31 @@ pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> 
     let projection = query.projection(find.projection.as_ref())?;
     let Some(collection) = collection else { return Ok(Cursor::default()) };
     let (skip, end) = window(find);
-    // A sort reads everything anyway. Otherwise the rest is not looked for until it is asked for.
-    // A random filter would find other documents then.
-    let limit = if query.sort.is_some() || query.filter.is_random() {
-        end
-    } else {
-        end.min(skip.saturating_add(BATCH))
+    let search = |limit| {
+        let (mut first, mut later, mut seen) = (Batch::default(), Vec::new(), 0);
+        query.selection(limit).each(&collection, |_, document| {
+            seen += 1;
+            match first.is_full() {
+                _ if seen <= skip => {}
+                true => later.push(document.clone()),
+                false => first.push(document, projection.as_ref()),
+            }
+        })?;
+        Ok::<_, Error>((first.finish()?, later, seen == limit && limit < end))
     };
-    let (mut first, mut later, mut seen) = (Batch::default(), Vec::new(), 0);
-    query.selection(limit).each(&collection, |_, document| {
-        seen += 1;
-        match first.is_full() {
-            _ if seen <= skip => {}
-            true => later.push(document.clone()),
-            false => first.push(document, projection.as_ref()),
-        }
-    })?;
-    let first = first.finish()?;
-    let is_cut_short = seen == limit && limit < end;
+    // A sort reads everything anyway. Otherwise the rest is not looked for until it is asked for.
+    let limit = if query.sort.is_some() { end } else { end.min(skip.saturating_add(BATCH)) };
+    let (first, later, is_cut_short) = match search(limit)? {
+        // A filter that draws random numbers would find other documents then.
+        _ if limit < end && terms().seed.is_some() => search(end)?,
+        found => found,
+    };
     if later.is_empty() && !is_cut_short {
         return Ok(first.into());
     }
     let delivered = skip + first.len();
     let unsearched = is_cut_short.then_some(Unsearched { collection, query, delivered, end });
-    let rest = Rest { found: later.into_iter(), unsearched, projection, terms: terms() };
+    let rest = Rest { found: later.into_iter(), unsearched, projection, terms: terms().seeded() };
     let batches = stream::try_unfold(rest, async |mut rest| {
         Ok(rest.next_batch().await?.map(|batch| (batch, rest)))
     });
@@ -126,14 +127,14 @@ pub fn distinct(
 }
 
 pub fn aggregate(
-    catalog: &Catalog,
+    database: &Database,
     collection: &str,
     stages: &[RawDocumentBuf],
     collation: Option<&RawDocumentBuf>,
     now: DateTime,
 ) -> Result<Cursor> {
     check_all(stages, 2)?;
-    Ok(Pipeline::parse(stages, &context(collation, now)?)?.run(collection, catalog)?.into())
+    Ok(Pipeline::parse(stages, &context(collation, now)?)?.run(collection, database)?.into())
 }
 
 /// The positions of the first match wanted and of the one after the last.

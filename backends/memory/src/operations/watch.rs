@@ -9,6 +9,7 @@ use futures_util::{StreamExt, stream};
 use super::{checked, context};
 use crate::{
     query::Filter,
+    storage::Namespace,
     transactions::{Change, End, Feed},
     values::{Builder, Doc, OwnedValue, Value},
 };
@@ -21,7 +22,7 @@ const ABSENT: [&str; 4] = ["updateDescription", "clusterTime", "txnNumber", "lsi
 
 pub fn watch(
     feed: Option<Arc<Feed>>,
-    collection: &str,
+    name: &Namespace<'_>,
     filter: &RawDocumentBuf,
     resume_after: Option<&RawDocumentBuf>,
     now: DateTime,
@@ -32,21 +33,21 @@ pub fn watch(
         return Err(Error::unsupported(field));
     }
     let token = resume_after.map(|token| parse_token(checked(token, 3)?)).transpose()?;
-    let feed = feed.ok_or_else(|| no_images(collection))?;
+    let feed = feed.ok_or_else(|| no_images(name))?;
     let position = match token {
         None => feed.head(),
         Some((id, position)) if id == feed.id && position <= feed.head() => position,
         Some(_) => return Err(Error::server(280, "the resume token is not of this collection")),
     };
     feed.check(position)?;
-    let watcher = Watcher { feed, collection: collection.into(), filter, position };
+    let watcher = Watcher { feed, name: name.owned(), filter, position };
     let first = Vec::from_iter(token.is_none().then(|| watcher.mark()));
     Ok(Cursor { first, rest: Some(stream::try_unfold(watcher, Watcher::next).boxed()) })
 }
 
 struct Watcher {
     feed: Arc<Feed>,
-    collection: String,
+    name: Namespace<'static>,
     filter: Filter,
     position: u64,
 }
@@ -55,7 +56,7 @@ impl Watcher {
     async fn next(mut self) -> Result<Option<(Vec<RawDocumentBuf>, Self)>> {
         let changes = match self.feed.read(self.position, BATCH).await? {
             Ok(changes) => changes,
-            Err(End::Disabled) => return Err(no_images(&self.collection)),
+            Err(End::Disabled) => return Err(no_images(&self.name)),
             Err(End::Closed) => return Err(Error::closed()),
             Err(End::Dropped) => return Ok(None),
         };
@@ -82,7 +83,7 @@ impl Watcher {
     fn header(&mut self, operation: &str) -> Builder {
         self.position += 1;
         let token = self.token();
-        let namespace = rawdoc! { "db": crate::NAME, "coll": &*self.collection };
+        let namespace = rawdoc! { "db": &*self.name.database, "coll": &*self.name.collection };
         let mut event = Builder::new();
         event.append("_id", Value::document((&token).into()));
         event.append("operationType", OwnedValue::from(operation).view());
@@ -124,6 +125,6 @@ fn parse_token(token: Doc<'_>) -> Result<(u64, u64)> {
     both.map(|both| ((both >> 64) as u64, both as u64)).ok_or_else(|| bad(50811))
 }
 
-fn no_images(collection: &str) -> Error {
-    Error::server(47, format!("`{collection}` does not keep the images of its changes"))
+fn no_images(name: &Namespace<'_>) -> Error {
+    Error::server(47, format!("`{name}` does not keep the images of its changes"))
 }

@@ -14,6 +14,8 @@ use crate::{
 };
 
 pub(crate) struct Destination {
+    /// Without it, the database that the pipeline reads.
+    pub database: Option<String>,
     pub collection: String,
     /// Without it, the results replace the collection.
     pub merge: Option<Merge>,
@@ -45,7 +47,10 @@ enum Matched {
 impl Destination {
     /// `None` for a stage of another kind.
     pub fn parse(stage: Doc<'_>, context: &Context) -> Result<Option<Self>> {
-        let (collection, merge) = match stage.first().filter(|_| stage.iter().count() == 1) {
+        let ((database, collection), merge) = match stage
+            .first()
+            .filter(|_| stage.iter().count() == 1)
+        {
             Some(("$out", spec)) => (out_target(spec)?, None),
             Some(("$merge", spec)) => {
                 let optional = &["on", "whenMatched", "whenNotMatched", "let"];
@@ -53,13 +58,17 @@ impl Destination {
                     Some(_) => vec![Some(spec), None, None, None, None],
                     None => Named::new((14, 40415), &[("into", 40414)], optional).split(spec)?,
                 };
-                let collection = merge_target(specs[0].unwrap_or(Value::NULL))?;
-                (collection, Some(Merge::parse(&specs[1..], context)?))
+                let target = merge_target(specs[0].unwrap_or(Value::NULL))?;
+                (target, Some(Merge::parse(&specs[1..], context)?))
             }
             _ => return Ok(None),
         };
+        if let Some(name @ ("admin" | "config" | "local")) = database.as_deref() {
+            let code = merge.map_or(31321, |_| 31320);
+            return Err(Error::server(code, format!("a pipeline cannot write to `{name}`")));
+        }
         let code = match (collection.starts_with("system."), collection.contains('$')) {
-            (false, false) => return Ok(Some(Self { collection, merge })),
+            (false, false) => return Ok(Some(Self { database, collection, merge })),
             (true, _) => merge.map_or(17385, |_| 31319),
             (_, true) => merge.map_or(20, |_| 73),
         };
@@ -67,9 +76,12 @@ impl Destination {
     }
 }
 
-fn out_target(spec: Value<'_>) -> Result<String> {
+/// The database, if one is named, and the collection.
+type Target = (Option<String>, String);
+
+fn out_target(spec: Value<'_>) -> Result<Target> {
     if spec.as_str().is_some() {
-        return collection_name(spec, 14);
+        return in_database(spec, None);
     }
     let required = &[("coll", 40414), ("db", 40414)];
     match Named::new((16990, 40415), required, &["timeseries"]).split(spec)?[..] {
@@ -78,18 +90,22 @@ fn out_target(spec: Value<'_>) -> Result<String> {
     }
 }
 
-fn merge_target(spec: Value<'_>) -> Result<String> {
+fn merge_target(spec: Value<'_>) -> Result<Target> {
     if spec.as_str().is_some() {
-        return collection_name(spec, 14);
+        return in_database(spec, None);
     }
     let specs = Named::new((51178, 40415), &[("coll", 5786801)], &["db"]).split(spec)?;
-    in_database(specs[0].unwrap_or(Value::NULL), specs[1])
+    in_database(specs[0].unwrap_or(Value::NULL), specs[1].filter(|it| it.as_str() != Some("")))
 }
 
-fn in_database(collection: Value<'_>, database: Option<Value<'_>>) -> Result<String> {
-    match given(database).map(|name| string(name, 14)).transpose()? {
-        None | Some(crate::NAME) => collection_name(collection, 14),
-        Some(_) => Err(Error::unsupported("$out or $merge to another database")),
+fn in_database(collection: Value<'_>, database: Option<Value<'_>>) -> Result<Target> {
+    let database = given(database).map(|name| string(name, 14)).transpose()?;
+    let is_valid = |name: &str| {
+        (1..64).contains(&name.len()) && !name.contains(['/', '\\', '.', ' ', '"', '$', '\0'])
+    };
+    match database.is_none_or(is_valid) {
+        true => Ok((database.map(str::to_owned), collection_name(collection, 14)?)),
+        false => Err(Error::server(73, "a stage names no valid database")),
     }
 }
 

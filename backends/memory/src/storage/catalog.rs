@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
 
 use atomdoc_core::Result;
 
@@ -9,34 +9,88 @@ use crate::{
     values::{Collation, Stored},
 };
 
-/// Every collection of a database at one moment.
-#[derive(Clone, Default)]
-pub struct Catalog(Arc<BTreeMap<Arc<str>, Arc<Collection>>>);
+/// The full name of a collection.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Namespace<'a> {
+    pub database: Cow<'a, str>,
+    pub collection: Cow<'a, str>,
+}
 
-impl Catalog {
-    pub fn get(&self, name: &str) -> Option<&Arc<Collection>> {
-        self.0.get(name)
+impl<'a> Namespace<'a> {
+    pub fn new(database: impl Into<Cow<'a, str>>, collection: impl Into<Cow<'a, str>>) -> Self {
+        Self { database: database.into(), collection: collection.into() }
     }
 
-    /// Copies whatever a snapshot still shares.
-    pub fn get_mut(&mut self, name: &str) -> Option<&mut Collection> {
-        Arc::make_mut(&mut self.0).get_mut(name).map(Arc::make_mut)
-    }
-
-    pub fn insert(&mut self, name: &str, collection: Collection) {
-        Arc::make_mut(&mut self.0).insert(name.into(), Arc::new(collection));
-    }
-
-    pub fn remove(&mut self, name: &str) {
-        Arc::make_mut(&mut self.0).remove(name);
-    }
-
-    pub fn names(&self) -> Vec<Arc<str>> {
-        self.0.keys().cloned().collect()
+    pub fn owned(&self) -> Namespace<'static> {
+        Namespace::new(String::from(&*self.database), String::from(&*self.collection))
     }
 }
 
-impl Source for Catalog {
+impl fmt::Display for Namespace<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.collection)
+    }
+}
+
+/// Every database at one moment. A database exists while it has a collection.
+#[derive(Clone, Default)]
+pub struct Catalog(Arc<BTreeMap<Arc<str>, Database>>);
+
+/// The collections of one database at one moment.
+#[derive(Clone, Default)]
+pub struct Database(Arc<BTreeMap<Arc<str>, Arc<Collection>>>);
+
+impl Catalog {
+    pub fn get(&self, name: &Namespace<'_>) -> Option<&Arc<Collection>> {
+        self.0.get(&*name.database)?.get(&name.collection)
+    }
+
+    /// Copies whatever a snapshot still shares.
+    pub fn get_mut(&mut self, name: &Namespace<'_>) -> Option<&mut Collection> {
+        let database = Arc::make_mut(&mut self.0).get_mut(&*name.database)?;
+        Arc::make_mut(&mut database.0).get_mut(&*name.collection).map(Arc::make_mut)
+    }
+
+    pub fn insert(&mut self, name: &Namespace<'_>, collection: Collection) {
+        let database = Arc::make_mut(&mut self.0).entry((*name.database).into()).or_default();
+        Arc::make_mut(&mut database.0).insert((*name.collection).into(), Arc::new(collection));
+    }
+
+    pub fn remove(&mut self, name: &Namespace<'_>) {
+        let databases = Arc::make_mut(&mut self.0);
+        let Some(database) = databases.get_mut(&*name.database) else { return };
+        Arc::make_mut(&mut database.0).remove(&*name.collection);
+        if database.0.is_empty() {
+            databases.remove(&*name.database);
+        }
+    }
+
+    pub fn database(&self, name: &str) -> Database {
+        self.0.get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn database_names(&self) -> Vec<String> {
+        self.0.keys().map(ToString::to_string).collect()
+    }
+
+    pub fn collections(&self) -> impl Iterator<Item = (Namespace<'_>, &Arc<Collection>)> {
+        self.0.iter().flat_map(|(database, collections)| {
+            collections.0.iter().map(|(name, it)| (Namespace::new(&**database, &**name), it))
+        })
+    }
+}
+
+impl Database {
+    fn get(&self, name: &str) -> Option<&Arc<Collection>> {
+        self.0.get(name)
+    }
+
+    pub fn collection_names(&self) -> Vec<String> {
+        self.0.keys().map(ToString::to_string).collect()
+    }
+}
+
+impl Source for Database {
     fn find(
         &self,
         collection: &str,

@@ -27,7 +27,7 @@ mod select;
 mod tree;
 mod walk;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Database, Namespace};
 pub use collection::{Collection, Edit, Record};
 pub use definition::Definition;
 pub use liberties::shuffled_rank;

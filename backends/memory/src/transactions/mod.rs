@@ -1,4 +1,4 @@
-//! The shared state of a database: what is committed, and who holds what.
+//! The shared state of an engine: what is committed, and who holds what.
 //!
 //! What always holds:
 //! - A transaction reads and writes its own copy of the catalog, taken at its first operation.
@@ -28,7 +28,7 @@ use tokio::sync::Notify;
 pub use writer::Writer;
 
 use self::claims::{Claim, Claims};
-use crate::storage::{Catalog, Edit};
+use crate::storage::{Catalog, Edit, Namespace};
 
 /// How long a transaction may stay open, as on a server with default settings.
 pub const LIFETIME_MILLIS: i64 = 60_000;
@@ -57,18 +57,19 @@ pub struct State {
     sequence: u64,
     open: BTreeMap<TransactionId, Open>,
     claims: Claims,
-    feeds: BTreeMap<Box<str>, Arc<Feed>>,
+    feeds: BTreeMap<Namespace<'static>, Arc<Feed>>,
     /// The collections whose change of schema waits for transactions, while the caller still waits.
-    altering: Vec<Weak<str>>,
+    altering: Vec<Weak<Namespace<'static>>>,
 }
 
 struct Open {
     catalog: Catalog,
     deadline: i64,
-    used: BTreeSet<Arc<str>>,
+    used: BTreeSet<Namespace<'static>>,
     /// The collections that it created, whose edits replay on an empty one.
-    created: BTreeSet<Arc<str>>,
-    edits: Vec<(Arc<str>, Edit)>,
+    created: BTreeSet<Namespace<'static>>,
+    /// In runs, each to one collection.
+    edits: Vec<(Namespace<'static>, Vec<Edit>)>,
     claims: Vec<Claim>,
 }
 
@@ -93,14 +94,14 @@ impl State {
     }
 
     /// What the transaction sees, now that it uses this collection.
-    pub fn enter(&mut self, id: TransactionId, collection: &str) -> Result<&Catalog> {
+    pub fn enter(&mut self, id: TransactionId, collection: &Namespace<'_>) -> Result<&Catalog> {
         let open = self.open.get_mut(&id).ok_or_else(no_such_transaction)?;
         if !open.used.contains(collection) {
             if self.altering.iter().filter_map(Weak::upgrade).any(|name| *name == *collection) {
                 let message = format!("the schema of `{collection}` is waiting to change");
                 return Err(Error::server(24, message).transient());
             }
-            open.used.insert(collection.into());
+            open.used.insert(collection.owned());
         }
         Ok(&open.catalog)
     }
@@ -120,8 +121,8 @@ impl State {
         }
         // Without the snapshot, the replay finds fewer nodes shared.
         drop(open.catalog);
-        for (name, edit) in open.edits {
-            self.publish(&name, edit, now);
+        for (name, edits) in open.edits {
+            edits.into_iter().for_each(|edit| self.publish(&name, edit, now));
         }
         Ok(())
     }
@@ -158,28 +159,27 @@ impl State {
 
     /// Deletes what has outlived a TTL index. What a transaction holds is left for the next sweep.
     pub fn sweep(&mut self, now: DateTime) {
-        for name in self.catalog.names() {
-            let expired = self.catalog.get(&name).map(|collection| collection.expired(now));
-            for record in expired.unwrap_or_default() {
+        for (name, collection) in self.catalog.clone().collections() {
+            for record in collection.expired(now) {
                 Writer::outside(self, &name, now).delete(record).ok();
             }
         }
     }
 
     /// The history of a collection that keeps one.
-    pub fn feed(&mut self, name: &str) -> Option<Arc<Feed>> {
+    pub fn feed(&mut self, name: &Namespace<'_>) -> Option<Arc<Feed>> {
         if !self.catalog.get(name)?.rules.settings.change_images {
             return None;
         }
         if !self.feeds.contains_key(name) {
             let feed = Feed::new(self.next());
-            self.feeds.insert(name.into(), Arc::new(feed));
+            self.feeds.insert(name.owned(), Arc::new(feed));
         }
         self.feeds.get(name).cloned()
     }
 
     /// Applies an edit to the committed catalog.
-    fn publish(&mut self, name: &str, edit: Edit, now: DateTime) {
+    fn publish(&mut self, name: &Namespace<'_>, edit: Edit, now: DateTime) {
         // History starts with the first watcher, because nobody has a token from before that.
         if let Some(feed) = self.feeds.get(name) {
             feed.record(&edit, now);

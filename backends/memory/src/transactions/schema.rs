@@ -6,12 +6,12 @@ use atomdoc_core::{Error, Result};
 
 use super::{Halt, State, Writer, feed::End};
 use crate::{
-    storage::{Collection, Definition, Edit, Rules},
+    storage::{Collection, Definition, Edit, Namespace, Rules},
     values::Stored,
 };
 
 /// Held by a caller whose change of schema waits. New transactions stay out of its collection.
-pub type Reservation = Option<Arc<str>>;
+pub type Reservation = Option<Arc<Namespace<'static>>>;
 
 impl Writer<'_> {
     pub fn create_collection(&mut self, rules: Arc<Rules>) -> Result<(), Halt> {
@@ -52,7 +52,7 @@ impl Writer<'_> {
                 let open = self.transaction.and_then(|id| self.state.open.get(&id));
                 let is_new = open.is_some_and(|open| {
                     open.created.contains(self.name)
-                        && open.edits.iter().all(|(name, _)| **name != *self.name)
+                        && open.edits.iter().all(|(name, _)| name != self.name)
                 });
                 if !is_new {
                     let message = "a transaction can index only a new, empty collection";
@@ -64,7 +64,7 @@ impl Writer<'_> {
             None => Collection::new(0),
         };
         if !collection.has_index(&definition)? {
-            collection.add_index(self.name, definition)?;
+            collection.add_index(&self.name.collection, definition)?;
         }
         Ok(self.store(collection)?)
     }
@@ -99,7 +99,7 @@ impl Writer<'_> {
         };
         for document in documents {
             let mut edit = Edit::new(self.state.next(), None, Some(document?));
-            collection.prepare(self.name, &mut edit, self.now)?;
+            collection.prepare(&self.name.collection, &mut edit, self.now)?;
             collection.apply(edit);
         }
         self.store(collection)?;
@@ -108,10 +108,11 @@ impl Writer<'_> {
     }
 
     pub fn drop_database(&mut self, waiting: &mut Reservation) -> Result<(), Halt> {
-        let names = self.state.catalog.names();
-        names
-            .iter()
-            .try_for_each(|it| Writer::outside(self.state, it, self.now).drop_collection(waiting))
+        for collection in self.state.catalog.database(&self.name.database).collection_names() {
+            let name = Namespace::new(&*self.name.database, collection);
+            Writer::outside(self.state, &name, self.now).drop_collection(waiting)?;
+        }
+        Ok(())
     }
 
     /// A copy of the collection to change, once no transaction uses it.
@@ -121,7 +122,7 @@ impl Writer<'_> {
         if self.state.open.values().all(|open| !open.used.contains(self.name)) {
             return Ok(collection);
         }
-        let name = waiting.insert(self.name.into());
+        let name = waiting.insert(self.name.owned().into());
         self.state.altering.retain(|other| other.strong_count() > 0);
         self.state.altering.push(Arc::downgrade(name));
         Err(Halt::Blocked)
@@ -129,8 +130,8 @@ impl Writer<'_> {
 }
 
 impl State {
-    fn end_feed(&mut self, name: &str, end: End) {
-        if let Some(feed) = self.feeds.remove(name) {
+    fn end_feed(&mut self, name: &Namespace<'_>, end: End) {
+        if let Some(feed) = self.feeds.remove(&name.owned()) {
             feed.end(end);
         }
     }

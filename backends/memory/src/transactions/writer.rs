@@ -1,11 +1,9 @@
-use std::sync::Arc;
-
 use atomdoc_core::{Error, Result};
 use bson::DateTime;
 
 use super::{Halt, State, TransactionId, claims::Claim, write_conflict};
 use crate::{
-    storage::{Collection, Edit, Record},
+    storage::{Collection, Edit, Namespace, Record},
     values::Stored,
 };
 
@@ -13,7 +11,7 @@ use crate::{
 pub struct Writer<'a> {
     pub(super) state: &'a mut State,
     pub(super) transaction: Option<TransactionId>,
-    pub name: &'a str,
+    pub name: &'a Namespace<'a>,
     pub now: DateTime,
 }
 
@@ -21,7 +19,7 @@ impl<'a> Writer<'a> {
     pub fn new(
         state: &'a mut State,
         transaction: Option<TransactionId>,
-        name: &'a str,
+        name: &'a Namespace<'a>,
         now: DateTime,
     ) -> Result<Self> {
         if let Some(id) = transaction {
@@ -34,7 +32,7 @@ impl<'a> Writer<'a> {
         Ok(Self { state, transaction, name, now })
     }
 
-    pub(super) fn outside(state: &'a mut State, name: &'a str, now: DateTime) -> Self {
+    pub(super) fn outside(state: &'a mut State, name: &'a Namespace<'a>, now: DateTime) -> Self {
         Self { state, transaction: None, name, now }
     }
 
@@ -77,8 +75,7 @@ impl<'a> Writer<'a> {
 
     /// Makes this the collection, under a new epoch.
     pub(super) fn store(&mut self, mut collection: Collection) -> Result<()> {
-        // The limit is on the database's name, a dot and the collection's name together.
-        if self.name.starts_with("system.") || crate::NAME.len() + 1 + self.name.len() > 255 {
+        if self.name.collection.starts_with("system.") || self.name.to_string().len() > 255 {
             return Err(Error::server(73, format!("cannot create a collection `{}`", self.name)));
         }
         collection.epoch = self.state.next();
@@ -86,7 +83,7 @@ impl<'a> Writer<'a> {
             None => self.state.catalog.insert(self.name, collection),
             Some(open) => {
                 open.catalog.insert(self.name, collection);
-                open.created.insert(self.name.into());
+                open.created.insert(self.name.owned());
             }
         }
         Ok(())
@@ -96,7 +93,7 @@ impl<'a> Writer<'a> {
         let Some(collection) = self.collection() else { return Ok(()) };
         collection.rules.admit(&edit, self.is_in_transaction())?;
         if self.state.open.is_empty() {
-            collection.prepare(self.name, &mut edit, self.now)?;
+            collection.prepare(&self.name.collection, &mut edit, self.now)?;
             self.state.publish(self.name, edit, self.now);
             return Ok(());
         }
@@ -104,7 +101,7 @@ impl<'a> Writer<'a> {
         let mut claims =
             Vec::from_iter(edit.old.is_some().then_some(Claim::Record(epoch, edit.id)));
         self.check(&claims)?;
-        collection.prepare(self.name, &mut edit, self.now)?;
+        collection.prepare(&self.name.collection, &mut edit, self.now)?;
         claims.extend(
             collection.keys_taken(&edit).map(|(at, key)| Claim::Key(epoch, at, key.clone())),
         );
@@ -123,8 +120,10 @@ impl<'a> Writer<'a> {
         if let Some(collection) = open.catalog.get_mut(self.name) {
             collection.apply(edit.clone());
         }
-        let name = open.used.get(self.name).map_or_else(|| self.name.into(), Arc::clone);
-        open.edits.push((name, edit));
+        match open.edits.last_mut() {
+            Some((name, run)) if *self.name == *name => run.push(edit),
+            _ => open.edits.push((self.name.owned(), vec![edit])),
+        }
         Ok(())
     }
 

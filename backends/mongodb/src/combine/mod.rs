@@ -1,6 +1,6 @@
 //! Calls that wait at the same moment share one request, and none of them can tell.
 //!
-//! Calls of one [`Kind`] with the same collection, options and shape share a lane. While few are
+//! Calls of one [`Kind`] with the same database, collection, options and shape share a lane. While few are
 //! in flight there, a call goes alone. Otherwise it queues, and a task of the lane's sends whatever
 //! has queued each time its previous request returns, or is overdue. So:
 //!
@@ -24,11 +24,7 @@ use atomdoc_core::{
 };
 
 use self::{draw::Draw, get::Get, insert::Insert, lanes::Lanes, update::Update};
-use crate::{
-    call::Call,
-    errors::found_no_server,
-    request::{execute_alone, execute_in_turn},
-};
+use crate::{call::Call, errors::found_no_server, request::execute_alone};
 
 /// A larger call gains little from sharing. With [`MAX_BATCH`] this keeps a request under 16 MiB.
 const MAX_CALL_BYTES: usize = 32 * 1024;
@@ -78,12 +74,9 @@ pub struct Combiners {
 
 /// Runs an operation, with others if it can.
 pub async fn execute(call: Call<'_>, operation: &Operation, intent: Intent) -> Result<Reply> {
-    if intent == Intent::CappedWrite {
-        return execute_in_turn(call, operation).await;
-    }
     let combining = call.options.combining.unwrap_or_default();
     let mut place = None;
-    if call.session.is_none() && combining != Combining::Off {
+    if call.session.is_none() && combining != Combining::Off && intent != Intent::CappedWrite {
         place = match (operation, intent) {
             (Operation::Find(_), Intent::Keyed) => lanes::enter::<Get>(call, operation),
             (Operation::FindAndModify(_), Intent::Draw) => lanes::enter::<Draw>(call, operation),
@@ -102,7 +95,7 @@ pub async fn execute(call: Call<'_>, operation: &Operation, intent: Intent) -> R
     {
         return reply;
     }
-    execute_alone(call, operation).await
+    execute_alone(call, operation, intent).await
 }
 
 /// The answer for every call of a shared request that failed as a whole.

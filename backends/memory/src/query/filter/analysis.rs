@@ -45,10 +45,6 @@ impl Filter {
         self.root.leaves().iter().any(|leaf| matches!(leaf, Node::Expression(_)))
     }
 
-    pub fn is_random(&self) -> bool {
-        self.root.leaves().iter().any(|leaf| matches!(leaf, Node::Expression(it) if it.is_random()))
-    }
-
     /// Evaluates every expression, to see whether one fails.
     pub fn evaluate_expressions(&self, document: Doc<'_>) -> Result<()> {
         self.root.leaves().into_iter().try_for_each(|leaf| match leaf {
