@@ -36,17 +36,17 @@ pub use check::{Numeric, Operand, Ordered, Text};
 pub use database::{Counter, Database};
 pub use error::{Error, ErrorKind, Result};
 pub use model::{
-    Embedded, Model, New, Projection, Ref, Replaceable, Searchable, SoftDeleted, Tenanted, Unprotected,
-    Versioned, Watched,
+    Embedded, Model, New, Projection, Ref, Replaceable, Searchable, SoftDeleted, Tenanted,
+    Unprotected, Versioned, Watched,
 };
 pub use query::{
     Collation, Expr, Expression, Field, Filter, IntoFilter, IntoKey, IntoSort, IntoVariant, Key,
     Patch, Push, Sort, Update, Variant, element,
 };
 pub use repository::{
-    BulkOutcome, Change, Changes, CountedPage, Deleted, Event, Gaps, Group, Joined, Modification, Near, NumberedPage, Page,
-    PageCursor, Project, Raw, RawUpdate, Repository, ResumeToken, Scored, Series, Stream, Tenants,
-    Updated, Upserted, Window, left, right,
+    BulkOutcome, Change, Changes, CountedPage, Deleted, Event, Gaps, Group, Joined, Modification,
+    Near, NumberedPage, Page, PageCursor, Project, Raw, RawUpdate, Repository, ResumeToken, Scored,
+    Series, Stream, Tenants, Updated, Upserted, Window, left, right,
 };
 #[cfg(feature = "decimal")]
 pub use shape::with::decimal;

@@ -29,6 +29,7 @@ mod reads;
 mod references;
 mod replica_set_watch;
 mod reports;
+mod rules;
 mod schema;
 mod search;
 mod sharding;

@@ -196,7 +196,10 @@ fn describe(source: &DriverError, collection: &str) -> Error {
     let kind = match (server_failure(source), &*source.kind) {
         (Some((DUPLICATE_KEY, message)), _) => return duplicate_key(collection, message),
         (Some((FAILED_VALIDATION, _)), _) => {
-            return Error::failed_validation(collection, failed_clauses(source).unwrap_or_default());
+            return Error::failed_validation(
+                collection,
+                failed_clauses(source).unwrap_or_default(),
+            );
         }
         (Some((code, message)), _) if source.contains_label(SYSTEM_OVERLOADED_ERROR) => {
             return Error::new(ErrorKind::Overloaded, message).with_code(code);
@@ -279,7 +282,9 @@ fn failed_clauses(error: &DriverError) -> Option<Vec<usize>> {
         clauses.map(|it| usize::try_from(it.as_document()?.get_i32("index").ok()?).ok()).collect()
     };
     match &*error.kind {
-        DriverKind::Write(WriteFailure::WriteError(failure)) => positions(failure.details.as_ref()?),
+        DriverKind::Write(WriteFailure::WriteError(failure)) => {
+            positions(failure.details.as_ref()?)
+        }
         _ => {
             let info: &RawDocument = error.server_response()?.get_document("errInfo").ok()?;
             positions(&Document::try_from(info).ok()?)

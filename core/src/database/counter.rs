@@ -141,8 +141,7 @@ impl Counter {
             return_after: true,
             projection: None,
         });
-        let stored =
-            self.call(call).send(&operation, intent).await?.into_document()?;
+        let stored = self.call(call).send(&operation, intent).await?.into_document()?;
         self.number(&stored.unwrap_or_default())
     }
 

@@ -1,11 +1,8 @@
 //! Questions about a rendered stage.
 
-
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 
 use crate::value::raw;
-
-
 
 /// The most that a `$skip` or a `$limit` is given. The server adds them up, in a signed long.
 pub(crate) const LARGEST_COUNT: i64 = 1 << 53;

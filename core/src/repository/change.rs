@@ -28,7 +28,10 @@ pub enum Change<D> {
 }
 
 impl<D: Model> Change<D> {
-    pub(super) fn between(before: Option<&RawDocument>, after: Option<&RawDocument>) -> Result<Self> {
+    pub(super) fn between(
+        before: Option<&RawDocument>,
+        after: Option<&RawDocument>,
+    ) -> Result<Self> {
         let info = after.and_then(|after| D::shape().struct_of(after.into()));
         let mark = info.and_then(|info| info.named().find(|it| it.role == FieldRole::DeletedAt));
         Ok(match (before, after) {
@@ -37,7 +40,9 @@ impl<D: Model> Change<D> {
                 Self::Updated { before: decode_model(before)?, after: decode_model(after)? }
             }
             (Some(before), _) => Self::Deleted(decode_model(before)?),
-            (None, None) => return Err(Error::new(ErrorKind::Server, "a change lacks its document")),
+            (None, None) => {
+                return Err(Error::new(ErrorKind::Server, "a change lacks its document"));
+            }
         })
     }
 

@@ -39,7 +39,8 @@ impl<D> Repository<D> {
     where
         D: SoftDeleted,
     {
-        let (table, target) = (self.table.showing(Visible::Deleted), filter.into_filter().selection);
+        let (table, target) =
+            (self.table.showing(Visible::Deleted), filter.into_filter().selection);
         let reach = if target.key.is_some() { Reach::One } else { Reach::Many };
         let write = Statement::boxed(target, table.restoration(), reach);
         UpdateMany { options: table.options(), table: table.into(), write }

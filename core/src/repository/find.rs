@@ -210,17 +210,20 @@ impl<D, T> Find<D, T> {
         self.repository.table.call(self.options)
     }
 
-    pub(super) async fn rows(&self, call: &Call<'_>) -> Result<Vec<T>> {
-        self.fetch(call).await?.into_iter().map(|it| (self.reader.decode)(&it)).collect()
+    pub(super) fn decode(&self, rows: Vec<RawDocumentBuf>) -> Result<Vec<T>> {
+        rows.into_iter().map(|row| (self.reader.decode)(&row)).collect()
     }
 
-    async fn fetch(&self, call: &Call<'_>) -> Result<Vec<RawDocumentBuf>> {
+    pub(super) async fn fetch(&self, call: &Call<'_>) -> Result<Vec<RawDocumentBuf>> {
         let table = &self.repository.table;
         let Some((find, computed)) = self.render(call).await? else { return Ok(Vec::new()) };
         if let Some(keys) = self.key_order() {
             return Box::pin(self.fetch_in_order(call, keys, find)).await;
         }
-        if table.may_share(&self.selection) && self.order.keys.is_empty() && (self.skip, self.limit) == (0, Some(1)) {
+        if table.may_share(&self.selection)
+            && self.order.keys.is_empty()
+            && (self.skip, self.limit) == (0, Some(1))
+        {
             return Box::pin(table.first(call, &self.selection, find)).await.map(Vec::from_iter);
         }
         let (operation, intent) = match computed {
@@ -282,7 +285,7 @@ impl Find<bson::Document, bson::Document> {
 }
 
 action!([D: 'static, T: 'static] Find<D, T> => Vec<T>, |find| {
-    find.rows(&find.call()).await
+    find.decode(find.fetch(&find.call()).await?)
 });
 
 /// A call of [`Repository::get`] or [`Repository::find_one`], which reads a `T`.
@@ -320,7 +323,11 @@ impl<D, T> FindOne<D, T> {
 
     async fn run(self) -> Result<Option<T>> {
         let find = self.find.limit(1);
-        find.fetch(&find.call()).await?.first().map(|document| (find.reader.decode)(document)).transpose()
+        find.fetch(&find.call())
+            .await?
+            .first()
+            .map(|document| (find.reader.decode)(document))
+            .transpose()
     }
 }
 

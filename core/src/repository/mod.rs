@@ -3,8 +3,8 @@
 
 mod aggregate;
 mod bulk;
-mod count;
 mod change;
+mod count;
 mod delete;
 mod deleted;
 mod distinct;

@@ -139,7 +139,9 @@ where
                 }
                 match table.save(&call, new, Some(stored)).await {
                     Ok(stamps) => return Ok(document.refresh(&stamps).map(|()| document)?),
-                    Err(error) if error.kind() == ErrorKind::VersionConflict && !error.is_lasting() => {
+                    Err(error)
+                        if error.kind() == ErrorKind::VersionConflict && !error.is_lasting() =>
+                    {
                         backoff.retry(error).await?
                     }
                     Err(error) => return Err(error.into()),

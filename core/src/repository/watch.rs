@@ -90,7 +90,8 @@ impl Table {
         let matches = in_either(&[&is_there, &owned, &wanted])?;
         let Some(visible) = self.visibility() else { return Ok(matches) };
         // Every purge is shown, and any other change if the document is visible on one side of it.
-        let shown = rawdoc! { "$or": [{ "operationType": "delete" }, in_either(&[&is_there, &visible])?] };
+        let shown =
+            rawdoc! { "$or": [{ "operationType": "delete" }, in_either(&[&is_there, &visible])?] };
         Ok(rawdoc! { "$and": [matches, shown] })
     }
 }

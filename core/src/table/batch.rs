@@ -75,7 +75,9 @@ impl Table {
                 Job::Shared(Shared::new(Write::Insert(document), given))
             }
             Planned::Change(mut change)
-                if change.is_plain() && self.shares_requests() && !change.may_miss_deleted(self) =>
+                if change.is_plain()
+                    && self.shares_requests()
+                    && !change.may_miss_deleted(self) =>
             {
                 let shared = Shared::new(change.take_write(self)?, change.given);
                 Job::Shared(Shared { marks: change.marks, ..shared })
@@ -96,7 +98,8 @@ impl Table {
         writes: impl ExactSizeIterator<Item = Statement>,
         ordered: bool,
     ) -> Result<Finished> {
-        let (mut unsent, mut finished) = (VecDeque::with_capacity(writes.len()), Finished::default());
+        let (mut unsent, mut finished) =
+            (VecDeque::with_capacity(writes.len()), Finished::default());
         for (at, write) in writes.enumerate() {
             let plan = self.plan(Statement { is_batched: true, ..write }).map_err(in_write(at))?;
             if let Planned::Insert(document) | Planned::Create(document) = &plan {
@@ -118,7 +121,9 @@ impl Table {
         unsent: VecDeque<Job>,
         finished: Finished,
     ) -> BoxFuture<'static, Result<Finished>> {
-        Box::pin(async move { self.send_jobs(&self.call(self.options()), unsent, finished, true).await })
+        Box::pin(
+            async move { self.send_jobs(&self.call(self.options()), unsent, finished, true).await },
+        )
     }
 
     async fn send_jobs(

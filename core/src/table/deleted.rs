@@ -87,7 +87,9 @@ impl Table {
         };
         if self.visible == Visible::All {
             let query = self.showing(Visible::Live).query(target)?;
-            if let live @ Some(_) = call.first(Find { query, ..find.clone() }, Intent::Other).await? {
+            if let live @ Some(_) =
+                call.first(Find { query, ..find.clone() }, Intent::Other).await?
+            {
                 return Ok(live);
             }
         }

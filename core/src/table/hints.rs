@@ -24,7 +24,9 @@ impl Table {
         let live = self.visibility().filter(|_| self.visible == Visible::Live);
         let live = live.map(|condition| condition.render()).transpose()?;
         let whole = self.schema.stored_indexes.iter().filter(|index| {
-            !index.sparse && (index.partial.is_none() || index.partial == live) && index.options.is_empty()
+            !index.sparse
+                && (index.partial.is_none() || index.partial == live)
+                && index.options.is_empty()
         });
         let with = |left_out| whole.clone().find(|index| parts(&index.key, left_out) == wanted);
         with(None).or_else(|| with(tenant)).map(|index| index.name.clone()).ok_or_else(|| {

@@ -6,7 +6,10 @@ use std::{mem, sync::Arc};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::{Table, is_marked, observing::{Observed, too_large}};
+use super::{
+    Table, is_marked,
+    observing::{Observed, too_large},
+};
 use crate::{
     database::{Call, Database, Hook, Images},
     error::{Error, ErrorKind, Result},
@@ -28,7 +31,11 @@ pub(super) enum Hooked {
 
 impl Hooked {
     pub(super) fn of(schema: &Schema) -> Self {
-        schema.hook.as_ref().and_then(|hook| hook.downcast_ref()).map_or(Self::No, |it| Self::Yes(*it))
+        schema
+            .hook
+            .as_ref()
+            .and_then(|hook| hook.downcast_ref())
+            .map_or(Self::No, |it| Self::Yes(*it))
     }
 }
 
@@ -66,10 +73,12 @@ impl Table {
         work: impl FnOnce(Self) -> BoxFuture<'static, Result<T>>,
     ) -> Result<T> {
         let joined = self.call(database.options).joined;
-        let joined = joined.ok_or_else(|| Error::new(ErrorKind::Transaction, "a hook needs a transaction"))?;
+        let joined = joined
+            .ok_or_else(|| Error::new(ErrorKind::Transaction, "a hook needs a transaction"))?;
         let observed = Arc::<Mutex<Observed>>::default();
         let hooked = Hooked::Observing(observed.clone());
-        let value = joined.alone(work(Self { database: database.clone(), hooked, ..self.clone() })).await?;
+        let value =
+            joined.alone(work(Self { database: database.clone(), hooked, ..self.clone() })).await?;
         let changes = mem::take(&mut observed.lock().changes);
         let hooks = async {
             for change in changes.into_iter().filter(|change| self.is_news(change)) {
@@ -97,5 +106,4 @@ impl Table {
         let mark = self.mark().filter(|mark| !is_marked(before, Some(mark)))?;
         after.get_datetime(mark.name).ok()
     }
-
 }

@@ -117,7 +117,11 @@ impl Table {
 
     pub(crate) fn intent(&self, selection: &Selection) -> Intent {
         let unique = matches!(selection.key, Some(KeyKind::Id | KeyKind::Unique));
-        if unique && !self.may_share(selection) && selection.collation.is_none() && selection.node.is_lowered() {
+        if unique
+            && !self.may_share(selection)
+            && selection.collation.is_none()
+            && selection.node.is_lowered()
+        {
             Intent::Keyed
         } else {
             Intent::Other

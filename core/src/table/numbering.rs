@@ -54,7 +54,8 @@ impl Table {
 
     /// The documents that share this table's counter.
     fn numbered_together(&self) -> Self {
-        self.of_tenant(self.tenant.clone().filter(|_| self.schema.counts_per_tenant)).showing(Visible::All)
+        self.of_tenant(self.tenant.clone().filter(|_| self.schema.counts_per_tenant))
+            .showing(Visible::All)
     }
 
     /// Draws `count` numbers and gives the first. Outside a transaction somebody may have stored
@@ -185,7 +186,8 @@ impl Table {
         let within =
             Node::test(name, "$gte", *drawn.start()).and(Node::test(name, "$lte", *drawn.end()));
         // Every unique index but that of `_id` starts with the tenant.
-        let rivals = self.of_tenant(self.tenant.clone().filter(|_| name != "_id")).showing(Visible::All);
+        let rivals =
+            self.of_tenant(self.tenant.clone().filter(|_| name != "_id")).showing(Visible::All);
         let taken = rivals.exists(call, &Selection::new(within), &Node::Everything).await?;
         if taken {
             self.catch_up_with_visible(call).await?;

@@ -5,7 +5,11 @@ use std::collections::HashMap;
 
 use bson::{RawBson, RawDocument, RawDocumentBuf, rawdoc};
 
-use super::{Done, Hooked, Reach, Table, id_of, running::{self, send}, scope::exact_texts};
+use super::{
+    Done, Hooked, Reach, Table, id_of,
+    running::{self, send},
+    scope::exact_texts,
+};
 use crate::{
     backend::{Change, Find, FindAndModify, Intent, Operation, Query, Write},
     database::{Call, Images},
@@ -45,7 +49,9 @@ impl Table {
             return send(call, operation, intent).await;
         }
         match operation {
-            Operation::FindAndModify(write) => Box::pin(self.observe_one(call, write.clone())).await,
+            Operation::FindAndModify(write) => {
+                Box::pin(self.observe_one(call, write.clone())).await
+            }
             Operation::Write { writes, .. } if let [write] = &writes[..] => {
                 Box::pin(self.observe(call, write.clone())).await
             }
@@ -77,9 +83,12 @@ impl Table {
             None if !write.upsert => return Ok(Done::default()),
             None => {}
         }
-        let (gives_after, keeps) = (write.return_after && write.change.is_some(), write.change.is_some());
+        let (gives_after, keeps) =
+            (write.return_after && write.change.is_some(), write.change.is_some());
         let write = FindAndModify { return_after: keeps, projection: None, ..write };
-        let Some(given) = send(call, &Operation::FindAndModify(write), Intent::Other).await?.document else {
+        let Some(given) =
+            send(call, &Operation::FindAndModify(write), Intent::Other).await?.document
+        else {
             return Ok(Done::default());
         };
         let change = Images { before, after: keeps.then_some(given) };
@@ -94,10 +103,19 @@ impl Table {
         Ok(Done { report, document, already_applied: false })
     }
 
-    async fn observe_many(&self, call: &Call<'_>, query: Query, change: Option<Change>) -> Result<Done> {
+    async fn observe_many(
+        &self,
+        call: &Call<'_>,
+        query: Query,
+        change: Option<Change>,
+    ) -> Result<Done> {
         // The sizes come first, so that too much is refused before it is fetched.
         let sizes = rawdoc! { "size": { "$bsonSize": "$$ROOT" } };
-        let find = Find { projection: Some(sizes), limit: Some(MAX_DOCUMENTS as u64 + 1), ..query.clone().into() };
+        let find = Find {
+            projection: Some(sizes),
+            limit: Some(MAX_DOCUMENTS as u64 + 1),
+            ..query.clone().into()
+        };
         let matches = call.documents(&Operation::Find(find), Intent::Other).await?;
         let bytes = matches.iter().map(|it| it.get_i32("size").unwrap_or_default() as usize).sum();
         self.check_has_room(matches.len(), bytes)?;
@@ -105,7 +123,8 @@ impl Table {
             return Ok(Done::default());
         }
         // Named by their ids, the documents are the same for each request, whatever the filter is.
-        let ids = matches.iter().filter_map(|it| raw::field_of(it.into(), "_id")).map(RawBson::from);
+        let ids =
+            matches.iter().filter_map(|it| raw::field_of(it.into(), "_id")).map(RawBson::from);
         let ids = Node::one_of("_id".into(), ids.collect());
         let read = Operation::Find(Query::from(ids.render()?).into());
         let before = call.documents(&read, Intent::Other).await?;
@@ -119,7 +138,9 @@ impl Table {
         };
         let after = call.documents(&read, Intent::Other).await?;
         let mut after = HashMap::<_, _>::from_iter(after.into_iter().map(|it| (identity(&it), it)));
-        let changes = before.into_iter().map(|it| Images { after: after.remove(&identity(&it)), before: Some(it) });
+        let changes = before
+            .into_iter()
+            .map(|it| Images { after: after.remove(&identity(&it)), before: Some(it) });
         // The write is made, so if it turns out too large nothing may commit.
         self.note(changes).inspect_err(|error| call.joined.iter().for_each(|it| it.fail(error)))?;
         Ok(done)
@@ -136,7 +157,10 @@ impl Table {
     }
 
     /// An insert that is refused ends the transaction, so it can be noted before it is sent.
-    pub(super) fn note_inserts<'a>(&self, writes: impl IntoIterator<Item = &'a Write>) -> Result<()> {
+    pub(super) fn note_inserts<'a>(
+        &self,
+        writes: impl IntoIterator<Item = &'a Write>,
+    ) -> Result<()> {
         self.note(writes.into_iter().filter_map(|write| match write {
             Write::Insert(new) => Some(Images { before: None, after: Some(new.clone()) }),
             _ => None,
@@ -146,7 +170,8 @@ impl Table {
     fn note(&self, changes: impl IntoIterator<Item = Images>) -> Result<()> {
         let Hooked::Observing(observed) = &self.hooked else { return Ok(()) };
         let changes = Vec::from_iter(changes.into_iter().take(MAX_DOCUMENTS + 1));
-        let size = |image: &Option<RawDocumentBuf>| image.as_ref().map_or(0, |it| it.as_bytes().len());
+        let size =
+            |image: &Option<RawDocumentBuf>| image.as_ref().map_or(0, |it| it.as_bytes().len());
         let bytes = changes.iter().map(|it| size(&it.before).max(size(&it.after))).sum();
         self.check_has_room(changes.len(), bytes)?;
         let mut observed = observed.lock();
@@ -158,7 +183,8 @@ impl Table {
     fn check_has_room(&self, documents: usize, bytes: usize) -> Result<()> {
         let Hooked::Observing(observed) = &self.hooked else { return Ok(()) };
         let observed = observed.lock();
-        let fits = observed.changes.len() + documents <= MAX_DOCUMENTS && observed.bytes + bytes <= MAX_BYTES;
+        let fits = observed.changes.len() + documents <= MAX_DOCUMENTS
+            && observed.bytes + bytes <= MAX_BYTES;
         if fits { Ok(()) } else { Err(too_large()) }
     }
 }

@@ -3,7 +3,9 @@
 use bson::{RawBson, RawDocumentBuf};
 use futures_util::future::BoxFuture;
 
-use super::{Hooked, Reach, Returning, Statement, Table, numbering::GivenNumber, statement::Planned};
+use super::{
+    Hooked, Reach, Returning, Statement, Table, numbering::GivenNumber, statement::Planned,
+};
 use crate::{
     backend::{Change, FindAndModify, Intent, Operation, Options, Query, Write},
     database::Call,

@@ -116,7 +116,16 @@ impl Table {
 
     fn guard_and_render(&self, write: Statement) -> Result<Planned> {
         let Statement {
-            target, action, reach, only_if, once, returning, is_raw, is_batched, marks, ..
+            target,
+            action,
+            reach,
+            only_if,
+            once,
+            returning,
+            is_raw,
+            is_batched,
+            marks,
+            ..
         } = write;
         let mut plan = match action {
             Action::Insert(document) => return Ok(Planned::Insert(document)),

@@ -120,12 +120,13 @@ impl Guarded {
             self.once.iter().map(|id| unapplied(id, anchor)).fold(self.condition(), Node::and);
         let query = table.query_with(target, &condition)?;
         let change = async |query| {
-            table.send(
-                call,
-                &self.operation(table, query, self.change.clone(), Reach::One)?,
-                Intent::Other,
-            )
-            .await
+            table
+                .send(
+                    call,
+                    &self.operation(table, query, self.change.clone(), Reach::One)?,
+                    Intent::Other,
+                )
+                .await
         };
         let order = self.returning.as_ref().map(|it| it.order.clone()).unwrap_or_default();
         let order = table.settle(&call.for_writing(), order, &query).await?;

@@ -214,5 +214,6 @@ fn sharding(model: &mut Model, errors: &mut Errors) {
 }
 
 fn changes(field: &Field) -> bool {
-    field.role.is_settable() || matches!(field.role, Role::Inc | Role::Version | Role::UpdatedAt | Role::DeletedAt)
+    field.role.is_settable()
+        || matches!(field.role, Role::Inc | Role::Version | Role::UpdatedAt | Role::DeletedAt)
 }

@@ -196,7 +196,9 @@ fn expiry_is_unseen(model: &Model, errors: &mut Errors) {
             "the `on_change` hook will not see a document expire; add `expires_unseen` beside \
              `on_change` to accept that, or delete old documents from a job instead of by `ttl`",
         ),
-        (None, Some(span)) => errors.add(span, "`expires_unseen` goes with `on_change` and a `ttl`"),
+        (None, Some(span)) => {
+            errors.add(span, "`expires_unseen` goes with `on_change` and a `ttl`")
+        }
         _ => {}
     }
 }

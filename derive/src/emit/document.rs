@@ -37,7 +37,8 @@ pub fn emit(model: &Model) -> TokenStream {
     let (versioned, tenanted, identified) = (versioned(model), tenanted(model), identified(model));
     let is_soft = model.with_role(Role::DeletedAt).is_some();
     let marks = [(model.watch, quote!(Watched)), (is_soft, quote!(SoftDeleted))].into_iter();
-    let marks = marks.filter(|it| it.0).map(|(_, name)| model.implement(quote!(__atomdoc::#name for #ty)));
+    let marks =
+        marks.filter(|it| it.0).map(|(_, name)| model.implement(quote!(__atomdoc::#name for #ty)));
     let searchable = searchable(model);
     let implementation = model.implement(quote!(__atomdoc::Model for #ty));
     quote! {
@@ -83,7 +84,8 @@ fn required(model: &Model) -> TokenStream {
 /// hold one.
 fn protected(model: &Model) -> TokenStream {
     let replaces = |field: &&Field| {
-        !model.is_id(field) && !matches!(field.role, Role::UpdatedAt | Role::DeletedAt | Role::Tenant)
+        !model.is_id(field)
+            && !matches!(field.role, Role::UpdatedAt | Role::DeletedAt | Role::Tenant)
     };
     let fields = || model.fields.iter().filter(replaces);
     let suspects = match fields().find(|field| !field.role.is_settable()) {
@@ -112,7 +114,8 @@ fn declaration(model: &Model) -> TokenStream {
     let counter = optional(numbered.and_then(|field| field.counter.as_ref()));
     let (per_tenant, watch) =
         (numbered.is_some_and(|field| field.per_tenant.is_some()), model.watch);
-    let (is_gapless, hook) = (numbered.is_some_and(|it| it.is_gapless), optional(model.hook.as_ref().map(hook)));
+    let (is_gapless, hook) =
+        (numbered.is_some_and(|it| it.is_gapless), optional(model.hook.as_ref().map(hook)));
     quote! {
         __private::Declaration {
             indexes: ::std::vec![#(#indexes),*],
@@ -129,7 +132,10 @@ fn declaration(model: &Model) -> TokenStream {
 }
 
 fn optional(value: Option<impl ToTokens>) -> TokenStream {
-    value.map_or(quote!(::core::option::Option::None), |it| quote!(::core::option::Option::Some(#it)))
+    value.map_or(
+        quote!(::core::option::Option::None),
+        |it| quote!(::core::option::Option::Some(#it)),
+    )
 }
 
 fn hook(function: &syn::Expr) -> TokenStream {

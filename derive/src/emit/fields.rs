@@ -71,7 +71,9 @@ fn check(model: &Model, field: &Field) -> TokenStream {
     let fits_role = match field.role {
         Role::Inc | Role::SetInc => Some(quote!(__private::must_tally)),
         Role::Version | Role::AutoIncrement => Some(quote!(__private::must_count)),
-        Role::CreatedAt | Role::UpdatedAt | Role::DeletedAt => Some(quote!(__private::must_store_date)),
+        Role::CreatedAt | Role::UpdatedAt | Role::DeletedAt => {
+            Some(quote!(__private::must_store_date))
+        }
         _ => None,
     };
     let is_left_out =

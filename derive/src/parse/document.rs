@@ -154,7 +154,10 @@ impl<'a> FieldReader<'a> {
                     "gapless" => self.field.is_gapless = true,
                     "per_tenant" => self.field.per_tenant = Some(option.path.span()),
                     "counter" => self.field.counter = Some(option.value()?.parse()?),
-                    _ => return Err(option.error("expected `gapless`, `per_tenant` or `counter = \"name\"`")),
+                    _ => {
+                        return Err(option
+                            .error("expected `gapless`, `per_tenant` or `counter = \"name\"`"));
+                    }
                 }
                 Ok(())
             })?;

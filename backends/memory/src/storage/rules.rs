@@ -76,6 +76,9 @@ impl Rules {
             return Ok(());
         }
         check_time()?;
-        Err(Error::failed_validation(collection, failing.into_iter().filter(|_| self.is_conjunction)))
+        Err(Error::failed_validation(
+            collection,
+            failing.into_iter().filter(|_| self.is_conjunction),
+        ))
     }
 }

@@ -173,7 +173,8 @@ fn any_last_value(filters: &[&RawDocument]) -> RawDocumentBuf {
 fn stored_key(filter: &RawDocument, document: &RawDocument) -> Option<Vec<Value>> {
     let at = |path: &str| {
         let root = RawBsonRef::Document(document);
-        let stored = path.split('.').try_fold(root, |value, name| field(value.as_document()?, name));
+        let stored =
+            path.split('.').try_fold(root, |value, name| field(value.as_document()?, name));
         stored.or((!path.contains('.')).then_some(RawBsonRef::Null))
     };
     filter.iter().map(|condition| Value::of(at(condition.ok()?.0.as_str())?)).collect()

@@ -68,8 +68,9 @@ impl SchemaChange {
 /// An index that enforces what this one does, and can exist beside it and the one that it replaces. An
 /// index cannot be renamed, so it is built twice.
 fn stand_in(declared: &Index) -> Result<Index> {
-    let reversed = raw::fields_of((&declared.key).into())
-        .map(|(path, direction)| (path, (-(raw::whole_number(direction).unwrap_or(1) as i32)).into()));
+    let reversed = raw::fields_of((&declared.key).into()).map(|(path, direction)| {
+        (path, (-(raw::whole_number(direction).unwrap_or(1) as i32)).into())
+    });
     let name = format!("{}_stand_in", declared.name);
     Ok(Index { name, key: raw::document(reversed)?, ..declared.clone() })
 }
@@ -242,8 +243,9 @@ impl SchemaPlan {
                     _ => self.call().alter(&operation).await,
                 };
                 done.map_err(|error| error.context(&context))?;
-            made = true;
-        }}
+                made = true;
+            }
+        }
         if made { self.refresh().await } else { Ok(()) }
     }
 

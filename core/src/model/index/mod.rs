@@ -203,8 +203,9 @@ impl IndexDeclaration {
             options: self.options()?,
             name,
         };
-        let frees_keys =
-            self.unique && index.partial.is_some() && (self.partial.is_none() || self.mark.is_some());
+        let frees_keys = self.unique
+            && index.partial.is_some()
+            && (self.partial.is_none() || self.mark.is_some());
         Ok(DeclaredIndex { index, earlier_filter, frees_keys })
     }
 

@@ -146,9 +146,12 @@ impl<D> Sort<D> {
         let mut sort = Order::default();
         for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
             // In a query string a plus has often become a space, which is trimmed.
-            let (name, descends) = (part.strip_prefix(['-', '+']).unwrap_or(part), part.starts_with('-'));
+            let (name, descends) =
+                (part.strip_prefix(['-', '+']).unwrap_or(part), part.starts_with('-'));
             let named = |name| allowed.iter().find(|order| order.name() == name);
-            let Some(mut next) = named(name).or_else(|| named("_id").filter(|_| name == "id")).cloned() else {
+            let Some(mut next) =
+                named(name).or_else(|| named("_id").filter(|_| name == "id")).cloned()
+            else {
                 let names = Vec::from_iter(allowed.iter().map(Order::name)).join("`, `");
                 let shown = name.chars().take(40).flat_map(char::escape_debug).collect::<String>();
                 return Err(Error::invalid(format!(

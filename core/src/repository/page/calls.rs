@@ -1,5 +1,6 @@
 //! The calls that read a page, of a find or of a ranking.
 
+use bson::RawDocumentBuf;
 use futures_util::future::try_join;
 
 use super::{CountedPage, NumberedPage, Page, PageCursor, pager::Pager};
@@ -83,14 +84,24 @@ impl<D, T> Find<D, T> {
         call.run(&count).await?.into_count()
     }
 
-    async fn page_at(&self, call: &Call<'_>, size: u32, cursor: Option<&PageCursor>, from_end: bool) -> Result<Page<T>> {
+    async fn page_at(
+        &self,
+        call: &Call<'_>,
+        size: u32,
+        cursor: Option<&PageCursor>,
+        from_end: bool,
+    ) -> Result<Page<RawDocumentBuf>> {
         let (table, order) = (&self.repository.table, self.order.clone());
-        let mut pager = Pager::new(table, call.clone(), &self.selection, order, self.reader.projection.clone())?;
+        let mut pager = Pager::new(
+            table,
+            call.clone(),
+            &self.selection,
+            order,
+            self.reader.projection.clone(),
+        )?;
         pager.hint = self.access.hint.clone().transpose()?;
         let start = cursor.map_or(Ok((from_end, None)), |cursor| pager.open(cursor))?;
-        let Page { items, next, previous } = pager.page(start, size as usize).await?;
-        let items = items.iter().map(|row| (self.reader.decode)(row)).collect::<Result<_>>()?;
-        Ok(Page { items, next, previous })
+        pager.page(start, size as usize).await
     }
 }
 
@@ -101,13 +112,14 @@ fn check(size: u32, skip: u64, limit: Option<u64>) -> Result<()> {
     Ok(())
 }
 
-/// Makes the three calls awaitable, for a query that has `call`, `rows`, `total` and `page_at`.
+/// Makes the three calls awaitable, for a query that has `call`, `fetch`, `page_at`, `total` and `decode`.
 macro_rules! pages {
     ([$($generics:tt)*] $query:ty => $row:ty) => {
         action!([$($generics)*] Paged<$query> [query.options] => Page<$row>, |page| {
             let Paged { query, size, cursor, from_end } = page;
             check(size, query.skip, query.limit)?;
-            query.page_at(&query.call(), size, cursor.as_ref(), from_end).await
+            let Page { items, next, previous } = query.page_at(&query.call(), size, cursor.as_ref(), from_end).await?;
+            Ok(Page { items: query.decode(items)?, next, previous })
         });
 
         action!([$($generics)*] WithTotal<$query> [page.query.options] => CountedPage<$row>, |action| {
@@ -116,7 +128,7 @@ macro_rules! pages {
             let call = query.call();
             let page = query.page_at(&call, size, cursor.as_ref(), from_end);
             let (Page { items, next, previous }, total) = try_join(page, query.total(&call)).await?;
-            Ok(CountedPage { items, next, previous, total })
+            Ok(CountedPage { items: query.decode(items)?, next, previous, total })
         });
 
         action!([$($generics)*] Numbered<$query> [query.options] => NumberedPage<$row>, |page| {
@@ -125,11 +137,11 @@ macro_rules! pages {
             let before = number.checked_sub(1).ok_or_else(|| Error::invalid("the first page has the number 1"))?;
             (query.skip, query.limit) = (u64::from(before) * u64::from(size), Some(size.into()));
             let call = query.call();
-            let (items, total) = try_join(query.rows(&call), query.total(&call)).await?;
-            Ok(NumberedPage { items, number, pages: total.div_ceil(size.into()), total })
+            let (rows, total) = try_join(query.fetch(&call), query.total(&call)).await?;
+            Ok(NumberedPage { items: query.decode(rows)?, number, pages: total.div_ceil(size.into()), total })
         });
     };
 }
 
-pages!([D: 'static, T: Send + 'static] Find<D, T> => T);
-pages!([D: 'static, T: Send + 'static, By: Measure] Ranking<D, T, By> => By::Row<T>);
+pages!([D: 'static, T: 'static] Find<D, T> => T);
+pages!([D: 'static, T: 'static, By: Measure] Ranking<D, T, By> => By::Row<T>);

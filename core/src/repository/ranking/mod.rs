@@ -7,7 +7,7 @@ mod search;
 
 use std::marker::PhantomData;
 
-use bson::RawDocument;
+use bson::{RawDocument, RawDocumentBuf};
 pub use near::{ByDistance, Near};
 pub use search::{ByScore, Scored};
 
@@ -106,18 +106,21 @@ impl<D: Model, By> Ranking<D, D, By> {
 }
 
 impl<D, T, By: Measure> Ranking<D, T, By> {
-    fn row(&self, stored: &RawDocument) -> Result<By::Row<T>> {
-        Ok(By::row((self.decode)(&raw::with_field(stored, MEASURE, None)?)?, plan::rank(stored)))
+    pub(super) fn decode(&self, rows: Vec<RawDocumentBuf>) -> Result<Vec<By::Row<T>>> {
+        let row = |stored: RawDocumentBuf| {
+            let document = (self.decode)(&raw::with_field(&stored, MEASURE, None)?)?;
+            Ok(By::row(document, plan::rank(&stored)))
+        };
+        rows.into_iter().map(row).collect()
     }
 
-    pub(super) async fn rows(&self, call: &Call<'_>) -> Result<Vec<By::Row<T>>> {
+    pub(super) async fn fetch(&self, call: &Call<'_>) -> Result<Vec<RawDocumentBuf>> {
         let end = self.limit.map(|limit| limit.saturating_add(self.skip));
         let rows = self.plan.first(call, None, end).await?;
-        let skip = self.skip.try_into().unwrap_or(usize::MAX);
-        rows.iter().skip(skip).map(|row| self.row(row)).collect()
+        Ok(rows.into_iter().skip(self.skip.try_into().unwrap_or(usize::MAX)).collect())
     }
 }
 
 action!([D: 'static, T: 'static, By: Measure] Ranking<D, T, By> => Vec<By::Row<T>>, |ranking| {
-    ranking.rows(&ranking.call()).await
+    ranking.decode(ranking.fetch(&ranking.call()).await?)
 });

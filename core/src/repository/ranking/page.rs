@@ -1,7 +1,7 @@
-use bson::{RawDocument, rawdoc};
+use bson::{RawDocument, RawDocumentBuf, rawdoc};
 
 use super::{
-    Measure, Ranking,
+    Ranking,
     plan::{Position, rank},
 };
 use crate::{
@@ -41,30 +41,36 @@ fn open(cursor: &PageCursor, purpose: &[u8]) -> Result<(Position, bool)> {
     position.ok_or_else(|| Error::invalid("the page cursor belongs to another search"))
 }
 
-impl<D, T, By: Measure> Ranking<D, T, By> {
+impl<D, T, By> Ranking<D, T, By> {
     /// A ranking has no `last_page`, so it never starts from the end.
-    pub(in crate::repository) async fn page_at(&self, call: &Call<'_>, size: u32, cursor: Option<&PageCursor>, _from_end: bool) -> Result<Page<By::Row<T>>> {
-    let (plan, purpose) = (&self.plan, self.plan.purpose()?);
-    let start = cursor.map(|cursor| open(cursor, &purpose)).transpose()?;
-    let (wanted, is_backward) = (u64::from(size) + 1, matches!(start, Some((_, true))));
-    let mut rows = match &start {
-        Some((position, true)) => plan.last_before(call, position, wanted).await?,
-        _ => plan.first(call, start.as_ref().map(|it| &it.0), Some(wanted)).await?,
-    };
-    let has_more = rows.len() > size as usize;
-    rows.truncate(size as usize);
-    if is_backward {
-        rows.reverse();
+    pub(in crate::repository) async fn page_at(
+        &self,
+        call: &Call<'_>,
+        size: u32,
+        cursor: Option<&PageCursor>,
+        _from_end: bool,
+    ) -> Result<Page<RawDocumentBuf>> {
+        let (plan, purpose) = (&self.plan, self.plan.purpose()?);
+        let start = cursor.map(|cursor| open(cursor, &purpose)).transpose()?;
+        let (wanted, is_backward) = (u64::from(size) + 1, matches!(start, Some((_, true))));
+        let mut rows = match &start {
+            Some((position, true)) => plan.last_before(call, position, wanted).await?,
+            _ => plan.first(call, start.as_ref().map(|it| &it.0), Some(wanted)).await?,
+        };
+        let has_more = rows.len() > size as usize;
+        rows.truncate(size as usize);
+        if is_backward {
+            rows.reverse();
+        }
+        let cursor = |row: Option<&RawDocumentBuf>, back: bool| {
+            let leads_on = if back == is_backward { has_more } else { start.is_some() };
+            let position = row.filter(|_| leads_on).map(|row| {
+                let position = rawdoc! { "at": rank(row), "back": back };
+                Token::new(&purpose, raw::with_field(&position, "_id", raw::get(row, "_id")?)?)
+            });
+            Ok::<_, Error>(position.transpose()?.map(PageCursor))
+        };
+        let (previous, next) = (cursor(rows.first(), true)?, cursor(rows.last(), false)?);
+        Ok(Page { items: rows, next, previous })
     }
-    let cursor = |row: Option<&bson::RawDocumentBuf>, back: bool| {
-        let leads_on = if back == is_backward { has_more } else { start.is_some() };
-        let position = row.filter(|_| leads_on).map(|row| {
-            let position = rawdoc! { "at": rank(row), "back": back };
-            Token::new(&purpose, raw::with_field(&position, "_id", raw::get(row, "_id")?)?)
-        });
-        Ok::<_, Error>(position.transpose()?.map(PageCursor))
-    };
-    let (previous, next) = (cursor(rows.first(), true)?, cursor(rows.last(), false)?);
-    let items = rows.iter().map(|row| self.row(row)).collect::<Result<_>>()?;
-    Ok(Page { items, next, previous })
-}}
+}

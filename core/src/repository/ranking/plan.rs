@@ -9,7 +9,10 @@ use crate::{
     database::Call,
     error::Result,
     geo::{Point, check_distance},
-    query::{Node, Route, Selection, stage::{self, limit}},
+    query::{
+        Node, Route, Selection,
+        stage::{self, limit},
+    },
     table::Table,
     value::{encode_value, raw},
 };
@@ -156,8 +159,7 @@ impl Plan {
 
     pub(super) async fn count(&self, call: &Call<'_>) -> Result<u64> {
         let matches = self.source(ANY_RANK)?.into_iter().take(1);
-        let rows =
-            self.run(call, matches.chain([rawdoc! { "$count": "count" }]).collect()).await?;
+        let rows = self.run(call, matches.chain([rawdoc! { "$count": "count" }]).collect()).await?;
         let count =
             rows.first().and_then(|row| raw::whole_number(raw::field_of(row.into(), "count")?));
         Ok(count.unwrap_or_default() as u64)
@@ -167,8 +169,7 @@ impl Plan {
     pub(super) fn paired(&self, skip: u64, count: Option<u64>, hidden: &[&str]) -> Result<Stages> {
         let mut stages = self.source(ANY_RANK)?;
         stages.push(sort(1));
-        stages
-            .extend((skip > 0).then(|| stage::skip(skip)));
+        stages.extend((skip > 0).then(|| stage::skip(skip)));
         stages.extend(count.map(limit));
         let hidden = hidden.iter().chain([&MEASURE]).map(|name| format!("left.{name}"));
         stages.push(

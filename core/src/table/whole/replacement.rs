@@ -32,7 +32,8 @@ impl Table {
                 self.number_in(&raw::with_field(&document, "_id", Some(new.as_raw_bson_ref()))?);
             id = id.or(Term::literal(Ok(new)));
         }
-        let (mut body, mut kept) = (raw::with_field(&document, "_id", None)?, RawDocumentBuf::new());
+        let (mut body, mut kept) =
+            (raw::with_field(&document, "_id", None)?, RawDocumentBuf::new());
         for name in self.mark().map(|field| field.name).into_iter().chain([ONCE_FIELD]) {
             body = raw::with_field(&body, name, None)?;
             raw::put(&mut kept, name, &*format!("${name}"))?;
