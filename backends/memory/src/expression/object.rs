@@ -158,19 +158,37 @@ fn parse_set(parser: &mut Parser<'_>, spec: Value<'_>, named: Named) -> Result<V
 }
 
 fn set(args: Args<'_>) -> Outcome<'_> {
-    let (name, input) = args.pair()?;
-    or_null!(input.present());
-    let (name, fields) = (name.or_null().text(), args.object(&input, 4161105)?);
-    let value = args.get(2)?;
-    let (mut changed, mut pending) = (Builder::new(), value.get());
-    for (other, kept) in fields.iter() {
-        if let Some(value) = if other == name { pending.take() } else { Some(kept) } {
-            changed.append(other, value);
-        }
-    }
-    if let Some(value) = pending {
-        changed.append(name, value);
+    let mut changed = Builder::new();
+    let fields = or_null!(changed_fields(args)?);
+    for (name, value) in &fields {
+        value.iter().for_each(|value| changed.append(name, value.view()));
     }
     check_size(changed.size())?;
     Ok(changed.finish().into())
+}
+
+/// A removed field keeps its place, for an enclosing `$setField` to fill.
+type Slots = Vec<(Box<[u8]>, Option<OwnedValue>)>;
+
+fn changed_fields(args: Args<'_>) -> Result<Option<Slots>> {
+    let slots = match &args.call.operands[1] {
+        Node::Call(inner) if matches!(inner.operator.name, "$setField" | "$unsetField") => {
+            changed_fields(Args::new(inner, args.scope))?
+        }
+        _ => match args.get(1)? {
+            input if input.present().is_none() => None,
+            input => {
+                let fields = args.object(&input, 4161105)?.iter();
+                Some(fields.map(|(name, value)| (name.into(), Some(value.into()))).collect())
+            }
+        },
+    };
+    let Some(mut slots) = slots else { return Ok(None) };
+    let (name, value) = (args.get(0)?, args.get(2)?.get().map(OwnedValue::from));
+    let name = name.or_null().text();
+    match slots.iter_mut().find(|(other, _)| **other == *name) {
+        Some((_, slot)) => *slot = value,
+        None => slots.push((name.into(), value)),
+    }
+    Ok(Some(slots))
 }
