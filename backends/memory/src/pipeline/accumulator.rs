@@ -100,7 +100,9 @@ impl Accumulator {
 
     pub fn add(&self, state: &mut State, document: Doc<'_>, collation: &Collation) -> Result<()> {
         if matches!(state, State::First(count, values) if values.len() == count.unwrap_or(1)) {
-            return Ok(());
+            // The slot-based engine computes the later inputs too, and one of them may fail.
+            let may_fail = self.engine == Engine::SlotBased && self.input.as_path().is_none();
+            return if may_fail { self.input.evaluate(document).map(drop) } else { Ok(()) };
         }
         let input = self.input.evaluate(document)?;
         match (state, &self.order, input.get()) {
