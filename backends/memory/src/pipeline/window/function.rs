@@ -196,17 +196,17 @@ impl Statistic {
         let numbers = || each(input, members, |value| Ok(value.as_number()));
         match self {
             Self::Sum => {
-                sliding::slide(column, &numbers()?, windows, |it: &Total, _| Some(it.sum()))
+                sliding::slide(column, &numbers()?, windows, |it: &mut Total, _| Some(it.sum()))
             }
             Self::Average => {
-                sliding::slide(column, &numbers()?, windows, |it: &Total, _| it.mean())
+                sliding::slide(column, &numbers()?, windows, |it: &mut Total, _| it.mean())
             }
             Self::Deviation(lost) => {
-                sliding::slide(column, &numbers()?, windows, |it: &Deviation, _| it.value(lost))
+                sliding::slide(column, &numbers()?, windows, |it: &mut Deviation, _| it.value(lost))
             }
             Self::Covariance(lost) => {
                 let pairs = each(input, members, |value| Ok(Covariance::pair(value)))?;
-                sliding::slide(column, &pairs, windows, |it: &Covariance, _| it.value(lost))
+                sliding::slide(column, &pairs, windows, |it: &mut Covariance, _| it.value(lost))
             }
         }
     }

@@ -198,7 +198,7 @@ impl Curve {
             let start = window.start.min(areas.len());
             start..window.end.saturating_sub(1).max(start)
         };
-        slide(column, &areas, windows.iter().map(between), |total: &Total, at| {
+        slide(column, &areas, windows.iter().map(between), |total: &mut Total, at| {
             let area = match &points[windows[at].clone()] {
                 [] => None,
                 [Ok(point)] if point.iter().any(|it| it.is_nan()) => Some(Number::Double(f64::NAN)),

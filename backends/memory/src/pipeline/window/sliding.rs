@@ -1,4 +1,7 @@
 //! Statistics that follow a window by taking numbers in and out.
+//!
+//! A very large number leaves a rounding error behind when it goes. A server's does too, so these
+//! take the same steps as a server and start afresh where it does.
 
 use std::ops::Range;
 
@@ -7,6 +10,7 @@ use atomdoc_core::Result;
 use super::{Column, total::Total};
 use crate::{
     current::count_step,
+    expression::summary::Sum,
     values::{Number, Value},
 };
 
@@ -22,7 +26,7 @@ pub(super) fn slide<S: Sliding>(
     column: &mut Column,
     items: &[Option<S::Item>],
     windows: impl IntoIterator<Item = Range<usize>>,
-    read: impl Fn(&S, usize) -> Option<Number>,
+    read: impl Fn(&mut S, usize) -> Option<Number>,
 ) -> Result<()> {
     let (mut state, mut seen) = (S::default(), 0..0);
     for (at, window) in windows.into_iter().enumerate() {
@@ -31,9 +35,11 @@ pub(super) fn slide<S: Sliding>(
         if window.start < seen.start || window.end < seen.end {
             (state, seen) = (S::default(), window.start..window.start);
         }
-        items[seen.end..window.end].iter().flatten().for_each(|item| state.change(*item, 1));
-        items[seen.start..window.start].iter().flatten().for_each(|item| state.change(*item, -1));
-        column.push_number(read(&state, at))?;
+        let entering = &items[seen.end.max(window.start)..window.end];
+        let leaving = &items[seen.start..seen.end.min(window.start)];
+        entering.iter().flatten().for_each(|item| state.change(*item, 1));
+        leaving.iter().flatten().for_each(|item| state.change(*item, -1));
+        column.push_number(read(&mut state, at))?;
         seen = window;
     }
     Ok(())
@@ -42,7 +48,7 @@ pub(super) fn slide<S: Sliding>(
 #[derive(Default)]
 pub(super) struct Deviation {
     numbers: Total,
-    squares: Total,
+    squares: Sum,
     not_finite: i64,
 }
 
@@ -57,19 +63,22 @@ impl Sliding for Deviation {
         let (number, before) = (number.to_f64(), self.numbers.count() as f64);
         let (distance, after) = (before * number - self.numbers.sum().to_f64(), before + by as f64);
         self.numbers.change(Number::Double(number), by);
-        if before.min(after) == 0.0 {
-            self.squares = Total::default();
-        } else {
-            self.squares.change(Number::Double(distance * distance / (before * after)), by);
+        if after == 0.0 {
+            (self.numbers, self.squares) = Default::default();
+        } else if before > 0.0 {
+            self.squares.change(Number::Double(distance * distance / (before * after)), by < 0);
         }
     }
 }
 
 impl Deviation {
-    pub fn value(&self, lost: i64) -> Option<Number> {
-        let (count, squares) = (self.numbers.count(), self.squares.sum().to_f64());
+    pub fn value(&mut self, lost: i64) -> Option<Number> {
+        let (count, squares) = (self.numbers.count(), self.squares.total().to_f64());
         (self.not_finite == 0 && count > lost).then(|| match count == 1 || squares < 0.0 {
-            true => Number::Int(0),
+            true => {
+                self.squares = Sum::default();
+                Number::Int(0)
+            }
             false => Number::Double((squares / (count - lost) as f64).sqrt()),
         })
     }
@@ -98,6 +107,11 @@ impl Sliding for Covariance {
         let after = (distance(x, &self.xs), distance(y, &self.ys));
         if let (Some(x), Some(y)) = if by > 0 { (before.0, after.1) } else { (after.0, before.1) } {
             self.products.change(x.times(y), by);
+        }
+        if self.xs.count() == 0 {
+            [&mut self.xs, &mut self.ys, &mut self.products]
+                .into_iter()
+                .for_each(Total::clear_rounding);
         }
     }
 }

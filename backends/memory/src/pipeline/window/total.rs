@@ -36,6 +36,11 @@ impl Total {
         self.count
     }
 
+    /// Drops what rounding has left behind, once every finite number is out.
+    pub fn clear_rounding(&mut self) {
+        self.finite = Sum::default();
+    }
+
     pub fn sum(&self) -> Number {
         let others = OTHERS.iter().zip(self.others).filter(|(_, count)| *count > 0);
         let other = others.map(|(other, _)| *other).reduce(|a, b| a + b);
