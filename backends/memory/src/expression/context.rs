@@ -18,6 +18,8 @@ pub(crate) struct Context {
     pub now: DateTime,
     /// `distinct` has no `$$NOW`.
     pub hides_now: bool,
+    /// Only the filter of a find, a write or `distinct` may search by distance.
+    pub allows_near: bool,
     pub engine: Engine,
     pub measured: Measured,
     pub(super) variables: Vec<(String, Node)>,
@@ -57,6 +59,7 @@ impl Context {
             collation,
             now,
             hides_now: false,
+            allows_near: true,
             engine: Engine::Classic,
             measured: Measured::No,
             variables: Vec::new(),
@@ -86,6 +89,10 @@ impl Context {
     /// The context for an update's stages, which the server runs without folding their constants.
     pub fn without_folding(&self) -> Self {
         Self { folds: false, ..self.clone() }
+    }
+
+    pub fn without_near(&self) -> Self {
+        Self { allows_near: false, ..self.clone() }
     }
 
     pub fn on(&self, engine: Engine) -> Self {

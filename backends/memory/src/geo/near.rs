@@ -30,13 +30,10 @@ impl Near {
         matches!(name, "$near" | "$nearSphere" | "$geoNear")
     }
 
-    /// `operators` is all that follows the path in a filter.
+    /// `operators` is all that follows the path in a filter, and starts with the search.
     pub fn parse(path: &[u8], operators: Doc<'_>) -> Result<Self> {
-        let (name, operand) = operators
-            .fields()
-            .find(|(name, _)| Self::is_operator(name))
-            .unwrap_or(("", Value::NULL));
-        let inner = operand.as_container().ok_or_else(|| bad_place("`$near` needs a point"))?;
+        let (name, operand) = operators.first().unwrap_or(("", Value::NULL));
+        let inner = operand.as_container().unwrap_or(Doc::EMPTY);
         let (mut center, mut limits) = (Place::center(operand).ok(), [None, None]);
         if let (None, [_, _, farthest]) = (&center, &Vec::from_iter(inner.values())[..]) {
             (center, limits[1]) = (pair(operand, true).ok().map(Place::of_pair), Some(*farthest));

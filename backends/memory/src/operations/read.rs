@@ -18,7 +18,7 @@ use super::{IN_STATEMENT, Parsed, check_all, checked, context, project, yield_on
 use crate::{
     current::{Terms, terms},
     pipeline::{Pipeline, counting_engine},
-    query::{Lead, Orders, Projection, Sort},
+    query::{Orders, Projection, Sort},
     storage::{Catalog, Collection, one_of_each},
     values::{Key, Stored, Value, path},
 };
@@ -64,10 +64,8 @@ pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> 
 pub fn count(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<u64> {
     let filter = checked(&find.query.filter, IN_STATEMENT)?;
     let context = context(find.query.collation.as_ref(), now)?.on(counting_engine(filter));
-    let (query, (skip, end)) = (Parsed::with_filter(filter, &find.query, context)?, window(find));
-    if let Some(near @ Lead::Near(_)) = query.filter.lead().map(|it| &**it) {
-        return Err(near.misplaced());
-    }
+    let query = Parsed::with_filter(filter, &find.query, context.without_near())?;
+    let (skip, end) = window(find);
     let count = collection.map_or(Ok(0), |collection| query.selection(end).count(collection))?;
     Ok(count.saturating_sub(skip) as u64)
 }

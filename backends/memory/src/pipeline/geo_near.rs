@@ -16,6 +16,10 @@ use crate::{
     values::{Doc, OwnedValue, Value, path},
 };
 
+/// The most parts that a path may have, and the code for more.
+const OUTPUT_PARTS: (usize, i32) = (199, 5984700);
+const KEY_PARTS: (usize, i32) = (180, 5729100);
+
 /// Adds a match's distance, and the place that has it.
 pub(super) struct GeoNear {
     lead: Arc<Lead>,
@@ -53,11 +57,8 @@ impl GeoNear {
         let center = constant(specs[0], 5860402)?.filter(|it| it.view().as_container().is_some());
         let center = center.ok_or_else(|| Error::server(5860401, "`near` is a point"))?;
         let limits = [constant(specs[6], 7555701)?, constant(specs[7], 7555702)?];
-        let field = |spec: Option<Value<'_>>, code| {
-            let name = spec.map(|spec| string(spec, code)).transpose()?;
-            name.map(|name| path::check(name).map(|()| name.to_owned())).transpose()
-        };
-        let (distance_field, place_field) = (field(specs[1], 16606)?, field(specs[2], 16607)?);
+        let distance_field = field(specs[1], 16606, OUTPUT_PARTS)?;
+        let place_field = field(specs[2], 16607, OUTPUT_PARTS)?;
         if specs[3].and_then(Value::as_str) == Some("") {
             return Err(Error::server(2, "the `key` of `$geoNear` cannot be empty"));
         }
@@ -71,7 +72,7 @@ impl GeoNear {
             return Err(mistyped());
         }
         let near = Near::new(
-            field(specs[3], 14)?.as_ref().map(String::as_bytes),
+            field(specs[3], 14, KEY_PARTS)?.as_ref().map(String::as_bytes),
             &Place::center(center.view()).map_err(bad_place)?,
             specs[5].is_some_and(Value::is_truthy),
             [0, 1].map(|end| limits[end].as_ref().map(OwnedValue::view)),
@@ -98,5 +99,21 @@ impl GeoNear {
             }
         }
         within_limits(output)
+    }
+}
+
+fn field(
+    spec: Option<Value<'_>>,
+    not_text: i32,
+    (most, too_long): (usize, i32),
+) -> Result<Option<String>> {
+    let Some(spec) = spec else { return Ok(None) };
+    let name = string(spec, not_text)?;
+    path::check(name)?;
+    match name.split('.').count() > most {
+        true => {
+            Err(Error::server(too_long, format!("this path may not have more than {most} parts")))
+        }
+        false => Ok(Some(name.to_owned())),
     }
 }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     expression::{Context, Engine, Expression, Measured, Named, check_field_name},
-    query::{Filter, Lead, Sort},
+    query::{Filter, Sort},
     values::{Builder, Doc, Number, OwnedValue, Value},
 };
 
@@ -172,9 +172,8 @@ impl Pipeline {
     }
 
     fn filter(&self, spec: Doc<'_>, context: &Context, place: Place) -> Result<Filter> {
-        let filter = Filter::parse_query(spec, context)?;
-        match filter.lead().map(|lead| &**lead) {
-            Some(near @ Lead::Near(_)) => Err(near.misplaced()),
+        let filter = Filter::parse_query(spec, &context.without_near())?;
+        match filter.lead() {
             Some(_) if !self.stages.is_empty() || place.in_facet => {
                 Err(Error::server(17313, "`$text` must be in the first stage"))
             }

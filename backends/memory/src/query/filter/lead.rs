@@ -21,13 +21,6 @@ impl Lead {
             Self::Near(near) => Ok(near.distance(document).map_or(0.0, |(it, _)| it / near.unit())),
         }
     }
-
-    pub fn misplaced(&self) -> Error {
-        match self {
-            Self::Text(_) => Error::server(2, "`$text` is not allowed here"),
-            Self::Near(_) => Error::server(5626500, "`$near` is not allowed here; use `$geoNear`"),
-        }
-    }
 }
 
 impl Filter {
@@ -63,7 +56,10 @@ impl Node {
 
     pub(super) fn without_lead(self) -> Result<Self> {
         let mut refusal = None;
-        self.each_lead(&mut |lead| refusal = Some(lead.misplaced()));
+        self.each_lead(&mut |lead| {
+            let name = if matches!(lead, Lead::Text(_)) { "$text" } else { "$near" };
+            refusal = Some(Error::server(2, format!("`{name}` is not allowed here")));
+        });
         refusal.map_or(Ok(self), Err)
     }
 

@@ -74,7 +74,8 @@ enum Subject<'a> {
 
 impl Filter {
     pub fn parse(filter: Doc<'_>, context: &Context) -> Result<Self> {
-        let root = parse::filter(filter, context, parse::Place::Top)?.without_lead()?;
+        let root =
+            parse::filter(filter, &context.without_near(), parse::Place::Top)?.without_lead()?;
         Ok(Self::new(root.simplified(&context.collation), context))
     }
 
@@ -88,14 +89,14 @@ impl Filter {
     /// Parses a filter on array elements, where `$expr` has no meaning.
     pub fn parse_for_elements(filter: Doc<'_>, context: &Context) -> Result<Self> {
         Ok(Self::new(
-            parse::filter(filter, context, parse::Place::Update)?.without_lead()?,
+            parse::filter(filter, &context.without_near(), parse::Place::Update)?.without_lead()?,
             context,
         ))
     }
 
     /// Parses what may follow a path in a filter, for [`Filter::matches_named`].
     pub fn parse_condition(condition: Value<'_>, context: &Context) -> Result<Self> {
-        Ok(Self::new(parse::field(b"", condition, context)?.without_lead()?, context))
+        Ok(Self::new(parse::field(b"", condition, &context.without_near())?, context))
     }
 
     /// Matches where the path equals one of the values. A regular expression is only a value.

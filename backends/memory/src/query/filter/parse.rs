@@ -83,12 +83,8 @@ fn logic(operator: &str, operand: Value<'_>, context: &Context, place: Place) ->
         _ if clauses.is_empty() => Err(malformed()),
         "$and" => Ok(clauses.into_iter().fold(Node::TRUE, Node::and)),
         "$or" => Ok(Node::Or(clauses, None)),
-        _ => not_led(Node::Or(clauses, None).negated()),
+        _ => Node::Or(clauses, None).negated().without_lead(),
     }
-}
-
-fn not_led(node: Node) -> Result<Node> {
-    node.without_lead().map_err(|error| error.with_code(2))
 }
 
 pub fn field(path: &[u8], condition: Value<'_>, context: &Context) -> Result<Node> {
@@ -96,9 +92,6 @@ pub fn field(path: &[u8], condition: Value<'_>, context: &Context) -> Result<Nod
         return Err(Error::server(5729100, "a filter's path may not have more than 199 parts"));
     }
     match operands::operators(condition, false) {
-        Some(all) if all.fields().any(|(name, _)| Near::is_operator(name)) => {
-            Ok(Node::Lead(Lead::Near(Near::parse(path, all)?).into()))
-        }
         Some(all) => operators(path, all, context),
         None => Ok(Node::Field(path.into(), literal(condition)?)),
     }
@@ -113,6 +106,13 @@ fn equality(value: Value<'_>) -> Result<Test> {
 }
 
 fn operators(path: &[u8], all: Doc<'_>, context: &Context) -> Result<Node> {
+    if all.first().is_some_and(|(name, it)| Near::is_operator(name) && it.as_container().is_some())
+    {
+        return match context.allows_near {
+            true => Ok(Node::Lead(Lead::Near(Near::parse(path, all)?).into())),
+            false => Err(Error::server(5626500, "`$near` is not allowed here; use `$geoNear`")),
+        };
+    }
     let mut node = Node::TRUE;
     for (operator, operand) in all.fields() {
         node = node.and(match operator {
@@ -161,7 +161,7 @@ fn leaf(
             Region::parse(operand, operator == "$geoIntersects").map(|it| Test::Region(it.into()))
         }
         _ if Near::is_operator(operator) => {
-            Err(bad_value(format!("`{operator}` is not allowed here")))
+            Err(bad_value(format!("`{operator}` needs a point, and comes before other operators")))
         }
         _ if operator.starts_with("$_internal") => Err(Error::unsupported(operator)),
         _ => Err(bad_value(format!("unknown operator `{operator}`"))),
@@ -175,7 +175,9 @@ fn leaf(
 fn not(path: &[u8], operand: Value<'_>, context: &Context) -> Result<Node> {
     match (operand.as_regex(), operand.as_doc()) {
         (Some(regex), _) => Ok(Node::Field(path.into(), operands::pattern(regex)?).negated()),
-        (_, Some(all)) if !all.is_empty() => Ok(operators(path, all, context)?.negated()),
+        (_, Some(all)) if !all.is_empty() => {
+            operators(path, all, context)?.negated().without_lead()
+        }
         _ => Err(bad_value("`$not` needs a regular expression or a document of operators")),
     }
 }
@@ -204,8 +206,10 @@ fn elem_match(operand: Value<'_>, context: &Context) -> Result<Test> {
     let is_about_values = operands::operators(operand, true).is_some()
         && body.first().is_some_and(|(name, _)| !PATHLESS.contains(&name));
     Ok(match is_about_values {
-        true => Test::Element(Box::new(operators(b"", body, context)?)),
-        false => Test::ElementFields(Box::new(not_led(filter(body, context, Place::ElemMatch)?)?)),
+        true => Test::Element(Box::new(operators(b"", body, context)?.without_lead()?)),
+        false => {
+            Test::ElementFields(Box::new(filter(body, context, Place::ElemMatch)?.without_lead()?))
+        }
     })
 }
 
