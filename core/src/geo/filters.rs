@@ -64,8 +64,8 @@ fn against(operator: &'static str, shape: &impl Geometry) -> Node {
 }
 
 impl<D, V, M: Path> Field<D, V, M> {
-    /// Matches a place that lies wholly in a `&Polygon`, a [`Circle`] or a map's [`Bounds`]. The
-    /// border counts as inside.
+    /// Matches a place that lies wholly in a `&Polygon`, a [`Circle`] or a map's [`Bounds`]. A
+    /// point on the border counts as inside.
     #[doc(alias = "$geoWithin")]
     pub fn within(self, region: impl Region<V::Shape>) -> Filter<D>
     where

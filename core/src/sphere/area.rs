@@ -1,9 +1,13 @@
 use std::{
+    cell::LazyCell,
     collections::{HashMap, HashSet},
     f64::consts::TAU,
 };
 
-use super::{Ball, Chain, Vector, chain::Edge};
+use super::{
+    Ball, Chain, Vector, Verdict,
+    chain::{ASKEW, Edge},
+};
 
 /// A closed chain, and one of its two sides.
 #[derive(Clone)]
@@ -28,8 +32,8 @@ impl Ring {
             return Err("the edges of a ring may not cross");
         }
         // A fan of triangles adds up to the side that lacks the point opposite its hub. The sum is
-        // positive if that side is the left one. The hub is off any line that people draw.
-        let hub = (border.points[0] + Vector([3.7e-5, 6.1e-5, 8.9e-5])).unit();
+        // positive if that side is the left one.
+        let hub = (border.points[0] + ASKEW * 1e-4).unit();
         let triangle = |Edge(a, b)| {
             2.0 * (a - hub).cross(b - hub).dot(hub).atan2(1.0 + hub.dot(a) + a.dot(b) + b.dot(hub))
         };
@@ -116,6 +120,16 @@ impl Area {
             && !self.rings[1..].iter().any(|hole| hole.holds(point))
     }
 
+    /// Whether it holds each piece into which its borders cut the line. It holds an edge of its own
+    /// if it lies to the left of the line there.
+    pub(super) fn holds_pieces<'a>(&'a self, line: &'a Chain) -> impl Iterator<Item = Verdict> {
+        let grazes = LazyCell::new(|| self.borders().any(|border| border.grazes(line)));
+        line.banks(self.borders()).map(move |banks| match banks.map(|it| self.holds(it)) {
+            [left, right] if left != right && *grazes => Verdict::TooClose,
+            [left, _] => left.into(),
+        })
+    }
+
     /// A point of each region into which the borders of the two divide the sphere.
     fn regions<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Vector> {
         let along = |own: &'a Self, other: &'a Self| {
@@ -125,8 +139,7 @@ impl Area {
     }
 
     pub(super) fn overlaps(&self, other: &Self) -> bool {
-        self.ball.meets(other.ball)
-            && self.regions(other).any(|it| self.holds(it) && other.holds(it))
+        self.regions(other).any(|it| self.holds(it) && other.holds(it))
     }
 
     pub(super) fn is_within(&self, other: &Self) -> bool {

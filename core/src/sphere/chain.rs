@@ -2,6 +2,12 @@ use std::ops::Range;
 
 use super::{Ball, TOUCH, Vector};
 
+/// Far above rounding errors, and far below [`TOUCH`].
+const ASIDE: f64 = 1e-12;
+
+/// A direction that follows no line that people draw.
+pub(super) const ASKEW: Vector = Vector([0.37, 0.61, 0.89]);
+
 /// The shortest way between two points.
 #[derive(Clone, Copy)]
 pub(super) struct Edge(pub Vector, pub Vector);
@@ -24,6 +30,10 @@ impl Edge {
     /// Whether each has the other's ends on different sides of it.
     fn cuts(self, other: Self) -> bool {
         self.crosses(other, |side| (side != 0.0).then_some(side > 0.0))
+    }
+
+    fn ends_at(self, point: Vector) -> bool {
+        self.0 == point || self.1 == point
     }
 
     /// Whether the point lies exactly on it, between its ends.
@@ -119,9 +129,14 @@ impl Chain {
         self.edges().map(|edge| edge.distance(point)).fold(f64::INFINITY, f64::min)
     }
 
-    pub(super) fn touches(&self, point: Vector) -> bool {
+    /// The edges that touch the point.
+    fn edges_at(&self, point: Vector) -> impl Iterator<Item = Edge> {
         let ball = Ball { center: point, radius: 0.0 };
-        self.edges_in(|it| it.meets(ball)).any(|edge| edge.distance(point) <= TOUCH)
+        self.edges_in(move |it| it.meets(ball)).filter(move |edge| edge.distance(point) <= TOUCH)
+    }
+
+    pub(super) fn touches(&self, point: Vector) -> bool {
+        self.edges_at(point).next().is_some()
     }
 
     fn meetings(&self, edge: Edge) -> impl Iterator<Item = Vector> {
@@ -138,9 +153,25 @@ impl Chain {
         self.ball().meets(other.ball()) && other.edges().any(is_cut)
     }
 
+    /// Whether they share a point, or cross in a way that no rounding could undo.
     pub(super) fn meets(&self, other: &Self) -> bool {
-        let reaches = |a: &Self, b: &Self| a.edges().any(|edge| b.meetings(edge).next().is_some());
-        self.ball().meets(other.ball()) && (reaches(self, other) || reaches(other, self))
+        let crosses = |shift: Vector| {
+            other.edges().map(|Edge(a, b)| Edge(a + shift, b + shift)).any(|edge| {
+                self.edges_in(move |it| it.meets(edge.ball())).any(|own| own.cuts(edge))
+            })
+        };
+        let is_shared = |point: &Vector| self.edges_at(*point).any(|edge| edge.ends_at(*point));
+        self.ball().meets(other.ball())
+            && (other.points.iter().any(is_shared)
+                || (crosses(ASKEW * ASIDE) && crosses(ASKEW * -ASIDE)))
+    }
+
+    /// Whether a point of either touches an edge of the other, and is not an end of that edge.
+    pub(super) fn grazes(&self, other: &Self) -> bool {
+        let rests_on = |a: &Self, b: &Self| {
+            a.points.iter().any(|point| b.edges_at(*point).any(|edge| !edge.ends_at(*point)))
+        };
+        self.ball().meets(other.ball()) && (rests_on(self, other) || rests_on(other, self))
     }
 
     /// Cuts it where it meets the borders, and gives a point on each side of each piece. Between
@@ -149,9 +180,6 @@ impl Chain {
         &'a self,
         borders: impl Iterator<Item = &'a Self> + Clone,
     ) -> impl Iterator<Item = [Vector; 2]> {
-        /// Far above rounding errors, and far below [`TOUCH`].
-        const ASIDE: f64 = 1e-12;
-
         self.edges().flat_map(move |edge| {
             let (normal, length) = (edge.0.normal(edge.1).unit(), edge.0.angle(edge.1));
             let meetings = borders.clone().flat_map(|border| border.meetings(edge));

@@ -4,10 +4,12 @@
 mod area;
 mod chain;
 mod vector;
+mod verdict;
 
 pub use area::Area;
 pub use chain::Chain;
 pub use vector::{Ball, Vector};
+pub use verdict::Verdict;
 
 /// The radius of the Earth that MongoDB reckons with.
 pub const EARTH_METERS: f64 = 6_378_100.0;
@@ -51,28 +53,46 @@ impl Figure {
         }
     }
 
-    /// Two areas that only touch do not intersect.
-    pub fn intersects(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Point(point), any) | (any, Self::Point(point)) => any.covers(*point),
-            (Self::Line(a), Self::Line(b)) => a.meets(b),
-            (Self::Line(line), Self::Area(area)) | (Self::Area(area), Self::Line(line)) => {
-                line.ball().meets(area.ball())
-                    && line.banks(area.borders()).flatten().any(|it| area.holds(it))
-            }
-            (Self::Area(a), Self::Area(b)) => a.overlaps(b),
-        }
+    fn chains(&self) -> impl Iterator<Item = &Chain> {
+        let (line, area) = match self {
+            Self::Point(_) => (None, None),
+            Self::Line(line) => (Some(line), None),
+            Self::Area(area) => (None, Some(area)),
+        };
+        line.into_iter().chain(area.into_iter().flat_map(Area::borders))
     }
 
-    /// The border counts as inside.
-    pub fn is_within(&self, other: &Self) -> bool {
+    fn grazes(&self, other: &Self) -> bool {
+        self.chains().any(|own| other.chains().any(|it| own.grazes(it)))
+    }
+
+    /// Two areas that only share corners and edges do not intersect.
+    pub fn intersects(&self, other: &Self) -> Verdict {
+        let verdict = match (self, other) {
+            (Self::Point(point), any) | (any, Self::Point(point)) => any.covers(*point).into(),
+            _ if !self.ball().meets(other.ball()) => Verdict::No,
+            (Self::Line(a), Self::Line(b)) => a.meets(b).into(),
+            (Self::Line(line), Self::Area(area)) | (Self::Area(area), Self::Line(line)) => {
+                Verdict::any(area.holds_pieces(line))
+            }
+            (Self::Area(a), Self::Area(b)) => a.overlaps(b).into(),
+        };
+        if verdict == Verdict::No && self.grazes(other) { Verdict::TooClose } else { verdict }
+    }
+
+    /// A point on the border counts as inside, and so does an area that shares corners and edges.
+    pub fn is_within(&self, other: &Self) -> Verdict {
         match (self, other) {
-            (Self::Point(point), Self::Area(_)) => other.covers(*point),
-            (Self::Line(line), Self::Area(area)) => line
-                .banks(area.borders())
-                .all(|[left, right]| area.holds(left) || area.holds(right)),
-            (Self::Area(own), Self::Area(area)) => own.is_within(area),
-            (_, Self::Point(_) | Self::Line(_)) => false,
+            (Self::Point(point), Self::Area(_)) => other.covers(*point).into(),
+            (Self::Line(line), Self::Area(area)) => Verdict::all(area.holds_pieces(line)),
+            (Self::Area(own), Self::Area(area)) if own.is_within(area) => {
+                if self.grazes(other) {
+                    Verdict::TooClose
+                } else {
+                    Verdict::Yes
+                }
+            }
+            _ => Verdict::No,
         }
     }
 

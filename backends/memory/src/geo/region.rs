@@ -1,8 +1,8 @@
 //! `$geoWithin` and `$geoIntersects`.
 
 use atomdoc_core::{
-    Result,
-    backend::sphere::{Ball, Figure, Vector},
+    Error, Result,
+    backend::sphere::{Ball, Figure, Vector, Verdict},
 };
 
 use super::{
@@ -63,21 +63,27 @@ impl Region {
         }
     }
 
-    pub fn matches(&self, value: Value<'_>) -> bool {
-        let Ok(Place { pair, figures, .. }) = Place::stored(value) else { return false };
-        let all =
-            |holds: &dyn Fn(&Figure) -> bool| !figures.is_empty() && figures.iter().all(holds);
-        match (self, pair) {
-            (Self::Within(areas), _) => all(&|it| areas.iter().any(|area| it.is_within(area))),
-            (Self::Intersecting(others), _) => {
-                figures.iter().any(|it| others.iter().any(|other| it.intersects(other)))
+    pub fn matches(&self, value: Value<'_>) -> Result<bool> {
+        let Ok(Place { pair, figures, .. }) = Place::stored(value) else { return Ok(false) };
+        let against = |others: &[Figure], own, ask: fn(&Figure, &Figure) -> Verdict| {
+            Verdict::any(others.iter().map(|other| ask(own, other)))
+        };
+        Ok(match (self, pair) {
+            (Self::Within(_) | Self::Cap(..), _) if figures.is_empty() => false,
+            (Self::Within(areas), _) => {
+                let each = figures.iter().map(|it| against(areas, it, Figure::is_within));
+                certain(Verdict::all(each), "$geoWithin")?
             }
-            (Self::Cap(center, angle), _) => all(&|it| it.is_near(*center, *angle)),
+            (Self::Intersecting(others), _) => {
+                let each = figures.iter().map(|it| against(others, it, Figure::intersects));
+                certain(Verdict::any(each), "$geoIntersects")?
+            }
+            (Self::Cap(center, angle), _) => figures.iter().all(|it| it.is_near(*center, *angle)),
             (_, None) => false,
             (Self::Circle([x, y], radius), Some(it)) => (it[0] - x).hypot(it[1] - y) <= *radius,
             (Self::Box([a, b]), Some(it)) => is_between(it, *a, *b),
             (Self::Polygon(corners), Some(it)) => encloses(corners, it),
-        }
+        })
     }
 
     pub fn is_cap(&self) -> bool {
@@ -103,6 +109,15 @@ impl Region {
             Self::Box(corners) => around(corners),
             Self::Polygon(corners) => around(corners),
         }
+    }
+}
+
+fn certain(verdict: Verdict, operator: &str) -> Result<bool> {
+    match verdict {
+        Verdict::TooClose => {
+            Err(Error::unsupported(&format!("{operator} of shapes that only touch")))
+        }
+        verdict => Ok(verdict == Verdict::Yes),
     }
 }
 

@@ -68,3 +68,35 @@ async fn a_pipeline_that_writes_waits_for_a_transaction() {
         assert_eq!(db.ints("a").await, [1, 1, 1]);
     }
 }
+
+#[tokio::test]
+async fn shapes_that_only_touch_are_refused() {
+    let line = |a: [i32; 2], b: [i32; 2]| doc! { "type": "LineString", "coordinates": [a.to_vec(), b.to_vec()] };
+    let square = |west: i32, south: i32, side: i32| {
+        let (east, north) = (west + side, south + side);
+        let ring = bson::bson!([
+            [west, south],
+            [east, south],
+            [east, north],
+            [west, north],
+            [west, south]
+        ]);
+        doc! { "type": "Polygon", "coordinates": [ring] }
+    };
+    for (stored, operator, asked) in [
+        (line([5, 1], [5, 9]), "$geoIntersects", line([5, 2], [5, 3])),
+        (line([5, 1], [5, 9]), "$geoIntersects", line([5, 2], [7, 2])),
+        (line([5, 2], [2, 2]), "$geoIntersects", square(5, 1, 4)),
+        (square(3, 2, 2), "$geoIntersects", square(5, 1, 4)),
+        (line([5, 2], [5, 3]), "$geoWithin", square(5, 1, 4)),
+        (square(5, 2, 2), "$geoWithin", square(5, 1, 4)),
+    ] {
+        let stages = [
+            doc! { "$documents": [{ "place": stored }] },
+            doc! { "$match": { "place": { operator: { "$geometry": asked } } } },
+        ];
+        let joined = doc! { "$unionWith": { "pipeline": stages.to_vec() } };
+        let error = Db::new().aggregate(&[joined]).await.unwrap_err();
+        assert_eq!(error.operator(), Some(&*format!("{operator} of shapes that only touch")));
+    }
+}

@@ -85,7 +85,7 @@ impl Test {
             Self::In(members) => members.contain(value, collation)?,
             Self::Regex(pattern) => pattern.matches(value)?,
             Self::Exists => true,
-            Self::Region(region) => region.matches(value),
+            Self::Region(region) => region.matches(value)?,
             Self::Type(types) => types.contain(value.kind),
             Self::Mod { divisor, remainder } => {
                 let dividend = value.as_number().and_then(Number::truncated);
