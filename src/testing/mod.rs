@@ -2,12 +2,11 @@
 //!
 //! - [`TestDb`] is a memory database with a [`Clock`], [`Fault`]s, a [`Log`] and forks.
 //! - [`explore`] runs a test on one under many interleavings of its calls.
-//! - [`Fixture`] loads `mongoexport` output into any database.
+//! - [`Fixture`] loads the files of `mongoexport` and `mongodump` into any database.
 //! - [`#[atomdoc::test]`](macro@crate::test) runs one test in memory and on a server.
 
 mod clock;
 mod explore;
-mod extended_json;
 mod fault;
 mod fixture;
 mod harness;
