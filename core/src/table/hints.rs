@@ -1,6 +1,6 @@
 use bson::{RawBsonRef, RawDocument};
 
-use super::{Table, Visible};
+use super::Table;
 use crate::{
     error::{Error, Result},
     query::Order,
@@ -21,13 +21,10 @@ impl Table {
             Vec::from_iter(parts.map(part))
         };
         let wanted = parts(&fields.render()?.unwrap_or_default(), None);
-        let live = self.visibility().filter(|_| self.visible == Visible::Live);
-        let live = live.map(|condition| condition.render()).transpose()?;
-        let whole = self.schema.stored_indexes.iter().filter(|index| {
-            !index.sparse
-                && (index.partial.is_none() || index.partial == live)
-                && index.options.is_empty()
-        });
+        let whole =
+            self.schema.stored_indexes.iter().filter(|index| {
+                !index.sparse && index.partial.is_none() && index.options.is_empty()
+            });
         let with = |left_out| whole.clone().find(|index| parts(&index.key, left_out) == wanted);
         with(None).or_else(|| with(tenant)).map(|index| index.name.clone()).ok_or_else(|| {
             Error::invalid(

@@ -93,7 +93,8 @@ impl Entry {
         &self.indexes
     }
 
-    /// Whether no index served one of its queries. Of a pipeline, only its first stages count.
+    /// Whether one of its queries used no index, or examined over ten documents for each that it gave.
+    /// Of a pipeline, only its first stages count.
     pub fn scanned(&self) -> bool {
         self.scanned
     }

@@ -121,7 +121,6 @@ async fn gets_that_share_a_request_hide_too(db: Database) -> Result<()> {
 async fn a_deleted_document_frees_its_keys(db: Database) -> Result<()> {
     let (users, ada) = (ada_and_bo(&db).await?, || User::by_email("ada"));
     assert_eq!(users.get(ada()).explain().await?.indexes, ["email_1"]);
-    assert_eq!(users.find(Filter::all()).hint(User::EMAIL.asc()).await?.len(), 1);
     users.insert_one(&user(2, "ada")).await?;
     assert_eq!(users.with_deleted().get(ada()).required().await?.id, 2);
     assert_eq!(fails(users.restore(ada()).await, ErrorKind::DuplicateKey).fields(), ["email"]);
