@@ -30,7 +30,7 @@ mod sphere;
 mod table;
 mod value;
 
-pub use admin::{SchemaChange, SchemaPlan};
+pub use admin::{AuditReport, Finding, Problem, SchemaChange, SchemaPlan};
 pub use backend::{Combining, Options, ReadConcern, ReadPreference, WriteConcern};
 pub use check::{Numeric, Operand, Ordered, Text};
 pub use database::{Counter, Database};
@@ -71,7 +71,7 @@ pub mod marker {
 /// The builders that calls return. Options are chained on them, and `.await` runs them.
 pub mod action {
     pub use crate::{
-        admin::{Migrations, Open, PlanSchema},
+        admin::{Audit, Migrations, Open, PlanSchema, Repair},
         database::CounterCall,
         repository::{
             Aggregate, Bulk, Count, Create, DeleteMany, DeleteOne, Distinct, Exists, Find, FindOne,

@@ -115,7 +115,7 @@ pub struct Field {
 #[derive(Default)]
 pub struct SerdeField {
     pub rename: Option<LitStr>,
-    pub alias: Option<Span>,
+    pub aliases: Vec<LitStr>,
     pub flatten: bool,
     pub default: Option<Default>,
     pub skip_serializing: Option<Span>,

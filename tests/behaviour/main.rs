@@ -12,6 +12,7 @@ mod counters;
 mod databases;
 mod errors;
 mod exactness;
+mod existing;
 mod expressions;
 mod filters;
 mod format_1;

@@ -144,6 +144,8 @@ fn scalar(dice: &mut Dice, all: &[Zoo]) -> Test<Zoo> {
         range!(dice, dice.any::<i64>(), Zoo::QUOTA, it: Zoo => Some(it.quota)),
         range!(dice, dice.any::<i64>(), Zoo::CAP, it: Zoo => it.cap),
         range!(dice, dice.any::<f64>(), Zoo::DOUBLE, it: Zoo => Some(it.double)),
+        range!(dice, dice.any::<f32>(), Zoo::SINGLE, it: Zoo => Some(it.single)),
+        range!(dice, dice.any::<Hex>().0, Zoo::HEX, it: Zoo => it.hex.clone()),
         range!(dice, dice.any::<String>(), Zoo::ROLE, it: Zoo => Some(it.role.clone())),
         range!(dice, time, Zoo::AT, it: Zoo => Some(it.at)),
         test(Zoo::AT.eq(time), move |it| it.at == time),

@@ -16,8 +16,48 @@ use crate::{
 /// A field that no struct here knows.
 pub const UNKNOWN: &str = "from_a_newer_version";
 
+pub const ALIASES: [(&str, &str); 4] =
+    [("small", "tiny"), ("nickname", "nick"), ("limits", "bounds"), ("rank", "grade")];
+
 pub fn decode<T: DeserializeOwned>(stored: &Document) -> bson::error::Result<T> {
-    bson::deserialize_from_slice(RawDocumentBuf::try_from(stored)?.as_bytes())
+    let plain = stored.iter().map(|(name, value)| (name.clone(), meaning(name, value)));
+    bson::deserialize_from_slice(RawDocumentBuf::try_from(Document::from_iter(plain))?.as_bytes())
+}
+
+/// What a value stands for, if it is stored as JavaScript would store it.
+fn meaning(name: &str, value: &Bson) -> Bson {
+    match value {
+        Bson::Document(fields) => Bson::Document(
+            fields.iter().map(|(name, it)| (name.clone(), meaning(name, it))).collect(),
+        ),
+        Bson::Array(items) => items.iter().map(|item| meaning("", item)).collect(),
+        Bson::Undefined => Bson::Null,
+        Bson::Double(number)
+            if !["single", "double"].contains(&name) && (*number as i64) as f64 == *number =>
+        {
+            (*number as i64).into()
+        }
+        Bson::String(text) if name == "hex" => {
+            ObjectId::parse_str(text).map_or(value.clone(), Into::into)
+        }
+        _ => value.clone(),
+    }
+}
+
+/// Gives some of the fields that have an alias their old names.
+fn rename(fields: &mut Document, dice: &mut Dice) {
+    for (name, old) in ALIASES {
+        let value = dice.any::<bool>().then(|| fields.remove(name)).flatten();
+        fields.extend(value.map(|value| (old.to_owned(), value)));
+    }
+    for (_, value) in fields.iter_mut() {
+        let parts = if let Bson::Array(items) = value {
+            &mut items[..]
+        } else {
+            std::slice::from_mut(value)
+        };
+        parts.iter_mut().filter_map(Bson::as_document_mut).for_each(|inner| rename(inner, dice));
+    }
 }
 
 fn encode(value: &impl Serialize) -> Document {
@@ -64,6 +104,11 @@ fn mutate(name: &str, value: &mut Bson, dice: &mut Dice) {
         }
         Bson::String(variant) if variant == "Unknown" => *variant = "Refunded".into(),
         Bson::Int64(long) => *value = i32::try_from(*long).map_or(Bson::Int64(*long), Bson::Int32),
+        Bson::Int32(int) => *value = f64::from(*int).into(),
+        Bson::Double(number) if name == "single" => *number = number.next_up(),
+        Bson::ObjectId(id) => *value = id.to_hex().into(),
+        // In an array, JavaScript stores it as null.
+        Bson::Null if !name.is_empty() => *value = Bson::Undefined,
         _ => {}
     }
 }
@@ -115,9 +160,11 @@ impl Contents {
             stored.entry("cap").or_insert(Bson::Null);
             let read =
                 |name: &str, value: Option<&Bson>| decode::<Zoo>(&with(&blank, name, value)).ok();
-            disguise(stored.clone(), dice, |name, value| {
+            let mut stored = disguise(stored.clone(), dice, |name, value| {
                 name != UNKNOWN && read(name, value) == read(name, stored.get(name))
-            })
+            });
+            rename(&mut stored, dice);
+            stored
         });
         let mut contents = Self { zoo: zoo.collect(), keyed: Vec::new(), kinds: Vec::new() };
         for code in 0..5 {

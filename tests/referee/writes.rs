@@ -7,7 +7,7 @@ use crate::{
     dice::Dice,
     edits::{self, Edit, Refusal},
     reads,
-    stored::{decode, unknown_parts},
+    stored::{ALIASES, decode, unknown_parts},
     zoo::*,
 };
 
@@ -165,18 +165,23 @@ async fn check(
         }
         agree(&shown, Vec::from_iter(expected.prices.keys()), found.prices.keys().collect())?;
         agree(&shown, expected.devices.as_slice(), found.devices.as_slice())?;
-        // An `f32` is stored as Rust would store it.
-        agree(
-            &shown,
-            after.get_f64("single").map(f64::abs).unwrap_or(0.0).to_string(),
-            f64::from(found.single.abs()).to_string(),
-        )?;
         let before =
             contents.zoo.iter().find(|it| decode::<Zoo>(it).is_ok_and(|it| it.id == found.id));
+        // An `f32` that is written is stored as Rust would store it.
+        if after.get("single") != before.and_then(|it| it.get("single")) {
+            let single = after.get_f64("single").map(f64::abs).unwrap_or(0.0);
+            agree(&shown, single.to_string(), f64::from(found.single.abs()).to_string())?;
+        }
         let is_kept =
             |name: &str| edits.iter().all(|edit| edit.field != name || edit.keeps_unknown);
-        for (name, value) in before.into_iter().flatten().filter(|(name, _)| is_kept(name)) {
-            let left = after.get(name).map(unknown_parts).unwrap_or_default();
+        for (stored_name, value) in before.into_iter().flatten() {
+            let renamed = ALIASES.iter().find(|(_, old)| old == stored_name);
+            let name = renamed.map_or(&**stored_name, |(name, _)| name);
+            if !is_kept(name) {
+                continue;
+            }
+            let left =
+                after.get(stored_name).or(after.get(name)).map(unknown_parts).unwrap_or_default();
             let lost =
                 Vec::from_iter(unknown_parts(value).into_iter().filter(|it| !left.contains(it)));
             agree((&shown, "loses from", name), Vec::new(), lost)?;

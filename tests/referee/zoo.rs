@@ -64,7 +64,7 @@ pub struct Line {
     pub note: Maybe,
     #[serde(default = "ones")]
     pub marks: Vec<i64>,
-    #[serde(default = "ten")]
+    #[serde(default = "ten", alias = "grade")]
     pub rank: i64,
 }
 
@@ -167,7 +167,7 @@ pub struct Zoo {
     #[serde(default = "ten")]
     #[document(set, inc)]
     pub quota: i64,
-    #[serde(default)]
+    #[serde(default, alias = "tiny")]
     #[document(set, inc)]
     pub small: i32,
     #[serde(default)]
@@ -180,6 +180,7 @@ pub struct Zoo {
     pub nonzero: Nonzero,
     #[serde(default = "member")]
     pub role: String,
+    #[serde(alias = "nick")]
     pub nickname: Maybe,
     #[serde(default = "some_ten", skip_serializing_if = "Option::is_none")]
     pub cap: Option<i64>,
@@ -215,7 +216,7 @@ pub struct Zoo {
     pub line_set: BTreeSet<Line>,
     pub best: Option<Line>,
     pub pair: Option<(Line, i64)>,
-    #[serde(default)]
+    #[serde(default, alias = "bounds")]
     pub limits: Limits,
     #[serde(default)]
     pub open: Open,

@@ -29,6 +29,11 @@ impl Deployment {
         self.is_sharded && self.wire_version < 22
     }
 
+    /// MongoDB 7.0.
+    pub fn null_matches_undefined(self) -> bool {
+        self.wire_version < 25
+    }
+
     /// MongoDB 8.0 or later.
     pub fn has_bulk_write(self) -> bool {
         self.wire_version >= 25

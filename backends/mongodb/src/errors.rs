@@ -1,14 +1,14 @@
 //! From the driver's errors to ours, and above all: may the write have happened?
 
 use atomdoc_core::{Error, ErrorKind, Result};
-use bson::{Document, RawDocument, Utf8Lossy};
+use bson::Utf8Lossy;
 use mongodb::error::{
     Error as DriverError, ErrorKind as DriverKind, NO_WRITES_PERFORMED, RETRYABLE_ERROR,
     RETRYABLE_WRITE_ERROR, SYSTEM_OVERLOADED_ERROR, TRANSIENT_TRANSACTION_ERROR,
     UNKNOWN_TRANSACTION_COMMIT_RESULT, WriteError, WriteFailure,
 };
 
-use crate::{attempts::Sent, call::Call};
+use crate::{attempts::Sent, call::Call, validation};
 
 pub const NOT_IN_STABLE_API: i32 = 323;
 pub const TOO_LARGE: i32 = 10334;
@@ -195,12 +195,7 @@ pub fn describe_driver_error(source: DriverError) -> Error {
 fn describe(source: &DriverError, collection: &str) -> Error {
     let kind = match (server_failure(source), &*source.kind) {
         (Some((DUPLICATE_KEY, message)), _) => return duplicate_key(collection, message),
-        (Some((FAILED_VALIDATION, _)), _) => {
-            return Error::failed_validation(
-                collection,
-                failed_clauses(source).unwrap_or_default(),
-            );
-        }
+        (Some((FAILED_VALIDATION, _)), _) => return validation::failure(collection, source),
         (Some((code, message)), _) if source.contains_label(SYSTEM_OVERLOADED_ERROR) => {
             return Error::new(ErrorKind::Overloaded, message).with_code(code);
         }
@@ -272,24 +267,6 @@ fn index_name<'a>(collection: &str, message: &'a str) -> Option<&'a str> {
     let (_, rest) = rest.strip_prefix(collection).unwrap_or(rest).split_once(" index: ")?;
     let (rest, _) = rest.split_once(" dup key: {")?;
     Some(rest.split_once(" collation: {").map_or(rest, |(name, _)| name))
-}
-
-fn failed_clauses(error: &DriverError) -> Option<Vec<usize>> {
-    let positions = |info: &Document| {
-        let details = info.get_document("details").ok()?;
-        details.get_str("operatorName").ok().filter(|name| *name == "$and")?;
-        let clauses = details.get_array("clausesNotSatisfied").ok()?.iter();
-        clauses.map(|it| usize::try_from(it.as_document()?.get_i32("index").ok()?).ok()).collect()
-    };
-    match &*error.kind {
-        DriverKind::Write(WriteFailure::WriteError(failure)) => {
-            positions(failure.details.as_ref()?)
-        }
-        _ => {
-            let info: &RawDocument = error.server_response()?.get_document("errInfo").ok()?;
-            positions(&Document::try_from(info).ok()?)
-        }
-    }
 }
 
 pub fn too_large(what: &str) -> Error {

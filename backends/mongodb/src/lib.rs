@@ -22,6 +22,7 @@ mod starvation;
 mod task;
 mod transaction;
 mod trial;
+mod validation;
 mod watch;
 mod write;
 

@@ -45,7 +45,9 @@ pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
     let indexes = built.iter().map(|index| stored_index(index)).collect();
     let mut description = Description::new(indexes, settings);
     description.lax_validator = validator.filter(|_| !is_enforced);
-    description.needs_shard_key = call.deployment().await?.needs_shard_key();
+    let deployment = call.deployment().await?;
+    description.needs_shard_key = deployment.needs_shard_key();
+    description.null_matches_undefined = deployment.null_matches_undefined();
     Ok(Some(description))
 }
 

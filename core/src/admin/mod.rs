@@ -1,9 +1,11 @@
-//! Opening collections, schema plans and migrations.
+//! Opening collections, schema plans, audits and migrations.
 
+mod audit;
 mod migration;
 mod open;
 mod schema;
 
+pub use audit::{Audit, AuditReport, Finding, Problem, Repair};
 pub use migration::Migrations;
 pub use open::Open;
 pub use schema::{PlanSchema, SchemaChange, SchemaPlan};

@@ -92,9 +92,10 @@ pub enum Intent {
     /// Nothing is known.
     #[default]
     Other,
-    /// A find, or one update, whose filter is `_id` or the whole of a unique key, and no more.
+    /// A find, or one update, whose filter is `_id` or the whole of a unique key, and no more. An
+    /// upsert may list several spellings of the key in an `$in`.
     Keyed,
-    /// A find-and-modify that upserts `{_id: name}` with `{$inc: {field: n}}`, where `n` is a
+    /// A find-and-modify that upserts one counter with `{$inc: {field: n}}`, where `n` is a
     /// positive long, and returns the document afterwards. Only that field of it is read.
     Draw,
     /// A write to a capped collection. After two that overlap, MongoDB 8.3 can keep old documents

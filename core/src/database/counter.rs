@@ -10,7 +10,7 @@ use crate::{
     backend::{Change, FindAndModify, Intent, Operation, Options, Query},
     error::{Error, ErrorKind, Result},
     query::Node,
-    value::{encode_value, raw},
+    value::{Digits, encode_value, raw},
 };
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -133,16 +133,41 @@ impl Counter {
         by: i64,
         intent: Intent,
     ) -> Result<i64> {
-        let update = raw::single(operator, &raw::single(&self.database.counters.field, by)?)?;
-        let operation = Operation::FindAndModify(FindAndModify {
-            query: self.query()?,
-            change: Some(Change::Operators { update, array_filters: Vec::new() }),
-            upsert: true,
-            return_after: true,
-            projection: None,
-        });
-        let stored = self.call(call).send(&operation, intent).await?.into_document()?;
+        let field = &self.database.counters.field;
+        let update = raw::single(operator, &raw::single(field, by)?)?;
+        let send = async |query| {
+            let change =
+                Some(Change::Operators { update: update.clone(), array_filters: Vec::new() });
+            let write =
+                FindAndModify { query, change, upsert: true, return_after: true, projection: None };
+            self.call(call).send(&Operation::FindAndModify(write), intent).await?.into_document()
+        };
+        // A document that keeps its number elsewhere collides with this, instead of starting again at 1.
+        let mut counting = self.query()?;
+        raw::put(&mut counting.filter, field, &rawdoc! { "$exists": true })?;
+        let stored = match send(counting).await {
+            Err(error) if error.kind() != ErrorKind::DuplicateKey => return Err(error),
+            Err(_) if self.call(call).joined.is_some() => return Err(self.kept_elsewhere("…")),
+            // So does a first draw that loses a race, which reading tells apart.
+            Err(_) => {
+                Box::pin(async {
+                    self.read(call).await?;
+                    send(self.query()?).await
+                })
+                .await?
+            }
+            Ok(stored) => stored,
+        };
         self.number(&stored.unwrap_or_default())
+    }
+
+    fn kept_elsewhere(&self, other: &str) -> Error {
+        let (name, Layout { collection, field }) = (&self.name, &self.database.counters);
+        let message = format!(
+            "the counter `{name}` is stored without the field `{field}`, so it would start again at 1; say \
+             where its number is, with `db.counters_in(\"{collection}\", \"{other}\")`"
+        );
+        Error::new(ErrorKind::Schema, message)
     }
 
     fn call<'a>(&'a self, call: &'a Call<'_>) -> Call<'a> {
@@ -157,7 +182,14 @@ impl Counter {
 
     fn number(&self, stored: &RawDocumentBuf) -> Result<i64> {
         let field = &self.database.counters.field;
-        match raw::get(stored, field)?.map_or(Some(0), raw::whole_number) {
+        let mut others = raw::fields_of(stored.into()).filter(|(name, _)| *name != "_id");
+        let own = raw::get(stored, field)?;
+        if own.is_none()
+            && let Some((other, _)) = others.find(|(_, it)| Digits::of_number(*it).is_some())
+        {
+            return Err(self.kept_elsewhere(other));
+        }
+        match own.map_or(Some(0), raw::whole_number) {
             Some(i64::MAX) => {
                 Err(Error::new(ErrorKind::Limit, format!("the counter `{}` is used up", self.name)))
             }

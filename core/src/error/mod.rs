@@ -203,6 +203,16 @@ impl Error {
         error
     }
 
+    /// Names the fields that a validator refused.
+    pub fn refusing(mut self, mut fields: Vec<String>) -> Self {
+        fields.sort();
+        fields.dedup();
+        if !fields.is_empty() {
+            self.0.message += &format!(" at `{}`", fields.join("`, `"));
+        }
+        self.with_fields(fields)
+    }
+
     /// An operator, stage or option that the backend does not implement.
     pub fn unsupported(operator: &str) -> Self {
         let message = format!("`{operator}` is not supported by this backend");

@@ -24,8 +24,8 @@ use crate::{
     },
     error::{Error, Result},
     query::{Dotted, Edits, Key, Route, UNINDEXED_FIELD, Update},
-    shape::{ONCE_FIELD, Shape, Shaped},
-    value::{Notes, decode_document, encode_document, raw},
+    shape::{ONCE_FIELD, Shaped},
+    value::{Notes, decode_at_once, decode_document, encode_document, raw},
 };
 
 /// A type that has a collection. `#[derive(Document)]` implements it.
@@ -291,28 +291,22 @@ pub(crate) fn hidden_fields<D: Model>() -> &'static [&'static str] {
 }
 
 pub(crate) fn decode_model<D: Model>(document: &RawDocument) -> Result<D> {
-    let hidden = hidden_fields::<D>();
-    let decoded = match hidden.iter().all(|name| raw::field_of(document.into(), name).is_none()) {
-        true => decode_document(document),
-        false => {
-            let shown = raw::fields_of(document.into()).filter(|(name, _)| !hidden.contains(name));
-            decode_document(&raw::document(shown)?)
-        }
-    };
-    decoded.map_err(|error| naming_unknown_variant(error, &D::shape(), document))
+    let first_try = hidden_fields::<D>().is_empty().then(|| decode_at_once(document)).flatten();
+    match first_try {
+        Some((decoded, false)) => Ok(decoded),
+        Some((decoded, true)) => D::shape().read(document, |_| Ok(decoded)),
+        None => D::shape().read(document, decode_as_stored),
+    }
 }
 
-/// Other stored values stay out of messages, but a variant's name is part of some program's source.
-#[cold]
-fn naming_unknown_variant(error: Error, shape: &Shape, document: &RawDocument) -> Error {
-    let Some(name) = shape.unknown_variant(document.into()) else { return error };
-    let id = raw::field_of(document.into(), "_id").and_then(|id| bson::Bson::try_from(id).ok());
-    let reason = format!(
-        "the document with the `_id` {:.80} has the unknown variant `{name:.80}`; add that to the enum, \
-         or one with `#[serde(other)]`",
-        id.unwrap_or_default().to_string()
-    );
-    Error::decode(error.path().unwrap_or_default(), &reason, document)
+/// Decodes whatever forms the document's values have.
+pub(crate) fn decode_as_stored<D: Model>(document: &RawDocument) -> Result<D> {
+    let hidden = hidden_fields::<D>();
+    if hidden.iter().all(|name| raw::field_of(document.into(), name).is_none()) {
+        return decode_document(document);
+    }
+    let shown = raw::fields_of(document.into()).filter(|(name, _)| !hidden.contains(name));
+    decode_document(&raw::document(shown)?)
 }
 
 pub(crate) fn decode_id<D: Model>(stored: &RawBson) -> Result<D::Id> {

@@ -1,7 +1,12 @@
 //! Puts the server's refusal of a write in the type's own words.
 
 use super::{Schema, clauses};
-use crate::{backend::Settings, error::Error, shape::FieldRole, value::raw};
+use crate::{
+    backend::Settings,
+    error::Error,
+    shape::{FieldRole, ONCE_FIELD},
+    value::raw,
+};
 
 impl Schema {
     /// What to tell the caller whose write has met the `_id` of a deleted document.
@@ -29,6 +34,11 @@ impl Schema {
 
     /// Names the invariants in a refusal by this validator.
     pub(crate) fn name_rules(&self, error: Error, validator: &Settings) -> Error {
+        if error.fields().iter().any(|field| field == ONCE_FIELD) {
+            return error.advising(
+                "`once` keeps its ids in that field, so the validator must allow it, as an array",
+            );
+        }
         let stored = clauses(validator);
         let failed = Vec::from_iter(error.failed_clauses().iter().filter_map(|at| stored.get(*at)));
         let broken = self.invariants.iter().filter(|it| failed.iter().any(|c| it.is_stored_as(c)));

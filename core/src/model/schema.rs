@@ -139,6 +139,10 @@ pub(crate) struct Schema {
     pub(crate) stored_indexes: Vec<Index>,
     /// The unique indexes by their stored names, each as it is declared if it is.
     pub(crate) unique_indexes: Vec<(String, Index)>,
+    /// Whether the server itself takes `undefined` for null.
+    pub(crate) null_matches_undefined: bool,
+    /// Whether some `ObjectId` `_id` was stored as text when the collection was opened.
+    pub(crate) has_ids_as_text: bool,
     /// The shard key, if a write to one document must have it in its filter.
     pub(crate) routing_key: Option<RawDocumentBuf>,
     /// The unique keys of which one value can be stored in several ways.
@@ -155,6 +159,7 @@ impl Schema {
         // This describes each nested struct now, so that a default which varies is seen to.
         shape.all_fields().into_iter().try_for_each(check_field)?;
         check_id::<D>(&shape)?;
+        shape.field("_id").map_or(Ok(()), |id| check_has_no_alias(&id.shape, "`_id`"))?;
         let is_kept = |field: &&FieldInfo| {
             use FieldRole::{Inc, Set, SetInc, Tag, WriteOnce};
             !matches!(field.role, Set | WriteOnce | Inc | SetInc | Tag)
@@ -235,6 +240,19 @@ fn check_field(field: &FieldInfo) -> Result<()> {
         _ => return Ok(()),
     };
     Err(Error::invalid(format!("`{}` {problem}", field.name)))
+}
+
+/// Refuses an alias inside a value that an index holds whole.
+pub(super) fn check_has_no_alias(shape: &Shape, place: &str) -> Result<()> {
+    let aliased = shape.all_fields().into_iter().find(|field| !field.aliases.is_empty());
+    aliased.map_or(Ok(()), |field| Err(no_alias(field.name, place)))
+}
+
+pub(super) fn no_alias(field: &str, place: &str) -> Error {
+    Error::invalid(format!(
+        "`{field}` cannot have an `alias`, because {place} would not hold under two names; rename the \
+         stored field in a migration"
+    ))
 }
 
 /// The derive cannot see an `_id` inside a flattened struct or a newtype variant.

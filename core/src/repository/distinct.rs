@@ -50,6 +50,7 @@ impl<V> Distinct<V> {
         let defaults = |count| way.up_to(count).default();
         is_scalar
             && !way.is_conditional()
+            && !way.is_aliased()
             && (1..=way.steps.len()).filter_map(defaults).all(|it| raw::is_empty_array(&it))
             && way.steps.iter().filter(|step| step.picks()).count() <= 1
             && query.collation.is_none()
@@ -77,6 +78,7 @@ impl<V> Distinct<V> {
         let present = stored.iter().filter(|stored| **stored != RawBson::Null);
         Ok(present.map(keyed).collect::<Option<Vec<_>>>().map(|mut values| {
             values.sort_by(|(a, _), (b, _)| raw::order(a, b).unwrap_or(Ordering::Equal));
+            values.dedup_by(|(a, _), (b, _)| a == b);
             values.into_iter().map(|(_, value)| value).collect()
         }))
     }

@@ -1,6 +1,6 @@
 use bson::RawDocumentBuf;
 
-use super::{Repository, Stream};
+use super::{Repository, Stream, many_keys::runs};
 use crate::{
     backend::{self, Intent, Operation, Options, Plan},
     database::Call,
@@ -17,15 +17,20 @@ impl<D: Model> Repository<D> {
         self.find_one(key.into_key())
     }
 
-    /// Reads the documents of several keys in one query. Awaiting gives those that exist, each
+    /// Reads the documents of any number of keys, in one query if they fit. Awaiting gives those that exist, each
     /// once, in the order of the keys unless it is sorted.
     pub fn get_many(&self, keys: impl IntoIterator<Item = impl IntoKey<D>>) -> Find<D, D> {
         let keys: Vec<_> =
             keys.into_iter().map(|key| key.into_key().into_filter().selection).collect();
-        let kind = if keys.len() > 1 {
-            Kind::Keys(Box::new(KeyOrder::new(&self.table.schema, &keys)))
-        } else {
-            Kind::Typed
+        let order = |keys| KeyOrder::new(&self.table.schema, keys);
+        let kind = match &runs(&keys, |key| key.node.equalities().map(|(_, value)| value))[..] {
+            _ if keys.len() < 2 || keys.iter().any(|key| self.table.check_key(key).is_err()) => {
+                Kind::Typed
+            }
+            [all] => Kind::Keys(Box::new(order(*all))),
+            runs => Kind::Runs(
+                runs.iter().map(|run| (Selection::any_key(run.to_vec()), order(*run))).collect(),
+            ),
         };
         let any_key = match keys.iter().try_for_each(|key| self.table.check_key(key)) {
             Ok(()) => Selection::any_key(keys),
@@ -92,6 +97,8 @@ pub(super) enum Kind {
     Typed,
     /// That, and without a sort the documents come in the order of these keys.
     Keys(Box<KeyOrder>),
+    /// The same, for keys that take several requests.
+    Runs(Vec<(Selection, KeyOrder)>),
 }
 
 impl<D, T> Find<D, T> {
@@ -151,7 +158,11 @@ impl<D, T> Find<D, T> {
     /// A typed stream gives each document once, also if it is changed meanwhile. For that it
     /// remembers the ids that it gave, unless it scans the whole collection or goes in `_id` order.
     pub async fn stream(self) -> Result<Stream<T>> {
-        let call = self.repository.table.call(self.options);
+        let call = self.call();
+        if let Kind::Runs(runs) = &self.kind {
+            let all = self.fetch_runs(&call, runs).await?;
+            return Ok(Stream::new(all.into(), self.reader.decode, call.joined));
+        }
         let Some((mut find, order)) = self.render(&call).await? else {
             return Ok(Stream::new(backend::Cursor::default(), self.reader.decode, call.joined));
         };
@@ -216,22 +227,36 @@ impl<D, T> Find<D, T> {
 
     pub(super) async fn fetch(&self, call: &Call<'_>) -> Result<Vec<RawDocumentBuf>> {
         let table = &self.repository.table;
+        match &self.kind {
+            Kind::Runs(runs) => return Box::pin(self.fetch_runs(call, runs)).await,
+            _ if self.selection.key.is_some()
+                && (self.order.keys.is_empty() && self.access.hint.is_none())
+                && (self.skip, self.limit) == (0, Some(1)) =>
+            {
+                let projection = self.reader.projection.as_ref();
+                return table.first(call, &self.selection, projection).await.map(Vec::from_iter);
+            }
+            _ => {}
+        }
         let Some((find, computed)) = self.render(call).await? else { return Ok(Vec::new()) };
         if let Some(keys) = self.key_order() {
             return Box::pin(self.fetch_in_order(call, keys, find)).await;
         }
-        if table.may_share(&self.selection)
-            && self.order.keys.is_empty()
-            && (self.skip, self.limit) == (0, Some(1))
-        {
-            return Box::pin(table.first(call, &self.selection, find)).await.map(Vec::from_iter);
+        if let Some(order) = computed {
+            return call
+                .documents(&table.sorted_read(find, &order.with_undefined())?, Intent::Other)
+                .await;
         }
-        let (operation, intent) = match computed {
-            Some(order) => (table.sorted_read(find, &order)?, Intent::Other),
-            None if self.skip == 0 => (Operation::Find(find), table.intent(&self.selection)),
-            None => (Operation::Find(find), Intent::Other),
-        };
-        call.documents(&operation, intent).await
+        let intent = if self.skip == 0 { table.intent(&self.selection) } else { Intent::Other };
+        let operation = Operation::Find(find);
+        let rows = call.documents(&operation, intent).await?;
+        match operation {
+            Operation::Find(find) if rows.iter().any(|row| self.order.has_undefined_key(row)) => {
+                let again = table.sorted_read(find, &self.order.clone().with_undefined())?;
+                Box::pin(call.documents(&again, Intent::Other)).await
+            }
+            _ => Ok(rows),
+        }
     }
 
     fn key_order(&self) -> Option<&KeyOrder> {
@@ -243,7 +268,7 @@ impl<D, T> Find<D, T> {
 
     /// Ordering the documents here is quicker. But only the server knows which texts collate alike,
     /// and only there do `skip` and `limit` save anything.
-    async fn fetch_in_order(
+    pub(super) async fn fetch_in_order(
         &self,
         call: &Call<'_>,
         keys: &KeyOrder,

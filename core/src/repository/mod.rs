@@ -12,6 +12,7 @@ mod find;
 mod find_one_and;
 mod insert;
 mod load;
+mod many_keys;
 mod outcome;
 mod page;
 mod ranking;

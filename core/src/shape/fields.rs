@@ -26,9 +26,14 @@ pub struct StructInfo {
 pub struct FieldInfo {
     /// The stored name, or the Rust name of a flattened field.
     pub(crate) name: &'static str,
+    /// The other names that it is read from.
+    pub(crate) aliases: &'static [&'static str],
+    /// Itself under each of its names, with no other.
+    renamed: OnceLock<Vec<Self>>,
     /// The struct that declares it.
     pub(crate) owner: Option<Describe>,
     pub(crate) type_id: TypeId,
+    pub(super) type_name: &'static str,
     pub(crate) role: FieldRole,
     pub(crate) shape: Shape,
     pub(crate) missing: Missing,
@@ -170,7 +175,7 @@ impl StructInfo {
     pub(crate) fn taken_names(&self) -> Vec<&'static str> {
         let inner = self.fields.iter().filter(|field| field.is_flattened);
         let inner = inner.filter_map(|field| field.shape.as_struct()).flat_map(Self::taken_names);
-        let own = self.fields.iter().filter(|field| !field.is_flattened).map(|field| field.name);
+        let own = self.fields.iter().filter(|field| !field.is_flattened).flat_map(FieldInfo::names);
         own.chain(self.unwritten.iter().copied()).chain(inner).chain([ONCE_FIELD]).collect()
     }
 
@@ -193,6 +198,9 @@ impl FieldInfo {
     ) -> Self {
         Self {
             name,
+            aliases: &[],
+            renamed: OnceLock::new(),
+            type_name: std::any::type_name::<V>(),
             owner: None,
             type_id: TypeId::of::<V>(),
             generate: None,
@@ -213,6 +221,26 @@ impl FieldInfo {
 
     pub fn flattened(self) -> Self {
         Self { is_flattened: true, ..self }
+    }
+
+    pub fn aliased(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    /// Its own name, and then its aliases.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        [self.name].into_iter().chain(self.aliases.iter().copied())
+    }
+
+    /// A field for each of its [`names`](Self::names).
+    pub(crate) fn renamed(&self) -> &[Self] {
+        let named = |name| Self { name, aliases: &[], renamed: OnceLock::new(), ..self.clone() };
+        self.renamed.get_or_init(|| self.names().map(named).collect())
+    }
+
+    /// What a stored struct has for it, under whichever name.
+    pub(crate) fn value_in<'a>(&self, parent: RawBsonRef<'a>) -> Option<RawBsonRef<'a>> {
+        self.names().find_map(|name| raw::field_of(parent, name))
     }
 
     pub fn unread(self) -> Self {
@@ -257,6 +285,16 @@ impl FieldInfo {
     /// `None`, if the field is an `Option`.
     pub(crate) fn none(&self) -> Option<Encoded> {
         self.values.none()
+    }
+
+    /// Whether `None` is stored by leaving the field out, and reads back.
+    pub(crate) fn omits_none(&self) -> bool {
+        self.none().is_some_and(|none| none.is_omitted) && self.default() == Some(RawBson::Null)
+    }
+
+    /// What is stored for the default, unless serde leaves it out.
+    pub(super) fn written_default(&self) -> Option<RawBson> {
+        self.values.default().filter(|default| !default.is_omitted).map(|default| default.value)
     }
 
     pub(crate) fn may_be_missing(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use bson::{DateTime, RawArrayBuf, RawBson, RawBsonRef, oid::ObjectId};
+use bson::{DateTime, RawArrayBuf, RawBson, RawBsonRef, oid::ObjectId, spec::BinarySubtype};
 use serde::{
     Deserializer, Serialize,
     de::{DeserializeOwned, Error as _, Visitor, value::Error as Refusal},
@@ -51,11 +51,7 @@ impl Shape {
                 let other = stored(&"\0".into()).and_then(|name| Some(name.as_str()?.to_owned()));
                 Self::Enum { names, other }
             }
-            // A module that reads an `ObjectId` into another type asks for its bytes.
-            Self::Scalar(Scalar::Other) => {
-                let id = RawBson::from(ObjectId::from_bytes([0; 12]));
-                Self::Scalar(if stored(&id) == Some(id) { Scalar::ObjectId } else { Scalar::Other })
-            }
+            Self::Scalar(Scalar::Other) => Self::Scalar(text_or_bytes(stored)),
             // BSON's own types ask for anything, and then refuse what they are not.
             Self::Opaque(Outside::Unknown) => {
                 let survives = |value: &RawBson| stored(value).as_ref() == Some(value);
@@ -67,14 +63,50 @@ impl Shape {
                     Self::Scalar(if is_short { Scalar::ShortDecimal } else { Scalar::Decimal })
                 } else if survives(&ObjectId::from_bytes([0; 12]).into()) {
                     Self::Scalar(Scalar::ObjectId)
-                } else if survives(&DateTime::from_millis(0).into()) || survives(&uuid.into()) {
-                    Self::Scalar(Scalar::Other)
+                } else if survives(&DateTime::from_millis(0).into()) {
+                    // A reader that also takes text has its own idea of what may be stored.
+                    Self::Scalar(if stored(&MOMENT.into()).is_none() {
+                        Scalar::Date
+                    } else {
+                        Scalar::Other
+                    })
+                } else if survives(&uuid.into()) {
+                    let is_any_binary = stored(&bytes(1)).is_some();
+                    Self::Scalar(if is_any_binary {
+                        Scalar::Other
+                    } else {
+                        Scalar::Uuid(BinarySubtype::Uuid)
+                    })
                 } else {
                     self
                 }
             }
             other => other,
         }
+    }
+}
+
+const MOMENT: &str = "2020-01-01T00:00:00.000Z";
+
+fn bytes(length: usize) -> RawBson {
+    bson::Binary { subtype: BinarySubtype::Generic, bytes: vec![0; length] }.into()
+}
+
+/// What a type that asks for text or for bytes is, going by what it stores of each sample.
+fn text_or_bytes(stored: impl Fn(&RawBson) -> Option<RawBson>) -> Scalar {
+    let survives = |value: RawBson| stored(&value) == Some(value);
+    let moment = stored(&MOMENT.into()).filter(|it| it.as_str().is_some());
+    // A module that reads an `ObjectId` into another type asks for its bytes.
+    if survives(ObjectId::from_bytes([0; 12]).into()) {
+        Scalar::ObjectId
+    } else if survives(" Any text ".into()) {
+        Scalar::Text
+    } else if survives(bytes(16)) && stored(&bytes(1)).is_none() {
+        Scalar::Uuid(BinarySubtype::Generic)
+    } else if moment.is_some() && moment == stored(&"2020-01-01T00:00:00+00:00".into()) {
+        Scalar::DateText
+    } else {
+        Scalar::Other
     }
 }
 

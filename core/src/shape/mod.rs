@@ -1,20 +1,23 @@
 //! What a Rust type stores. Exact filters, guards, keys and the difference that `save` writes are
 //! each a walk over a [`Shape`].
 
+mod blame;
 mod codec;
 mod fields;
+mod forms;
 mod leaf;
 mod per_type;
 mod probe;
 mod readable;
 mod same;
 mod shaped;
+mod survey;
 mod variants;
 pub mod with;
 
 use std::{any::TypeId, cell::RefCell, slice};
 
-use bson::{RawBson, RawBsonRef};
+use bson::{RawBson, RawBsonRef, spec::BinarySubtype};
 pub use codec::Codec;
 pub(crate) use codec::Missing;
 pub use fields::{Describe, FieldInfo, FieldRole, StructInfo};
@@ -23,6 +26,7 @@ pub use leaf::expected;
 pub use per_type::PerType;
 pub use probe::*;
 pub use shaped::*;
+pub(crate) use survey::{Fate, Finding, Survey};
 pub use variants::{Content, EnumInfo, Enumerated, Tagging, VariantInfo, Variants};
 
 /// The stored form of a value.
@@ -75,12 +79,23 @@ pub enum Scalar {
     /// A decimal of at most 96 bits and 28 places, as those of rust_decimal are.
     ShortDecimal,
     ObjectId,
+    Date,
+    /// A point in time that serde stores as text, as it does chrono's.
+    DateText,
+    /// With the subtype of its binary.
+    Uuid(BinarySubtype),
+    /// Any text, as it is.
+    Text,
     Other,
 }
 
 impl Scalar {
     pub(crate) fn is_decimal(self) -> bool {
         matches!(self, Self::Decimal | Self::ShortDecimal)
+    }
+
+    pub(crate) fn is_number(self) -> bool {
+        matches!(self, Self::Whole(_) | Self::Single | Self::Double) || self.is_decimal()
     }
 }
 

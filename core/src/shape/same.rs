@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use bson::{RawBson, RawBsonRef, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDocumentBuf, oid::ObjectId};
 
-use super::{FieldInfo, Mark, Scalar, Shape, UNKNOWN};
+use super::{FieldInfo, Mark, Scalar, Shape, UNKNOWN, forms::utc_spellings};
 use crate::value::{Digits, fingerprint, raw};
 
 type Members = indexmap::IndexSet<Vec<u8>, std::hash::RandomState>;
@@ -26,7 +26,7 @@ impl Shape {
             (Some(info), RawBsonRef::Document(_), RawBsonRef::Document(_))
                 if info.open().next().is_none() =>
             {
-                info.named().all(|field| match [a, b].map(|it| raw::field_of(it, field.name)) {
+                info.named().all(|field| match [a, b].map(|it| field.value_in(it)) {
                     [Some(a), Some(b)] => field.shape.same(a, b),
                     [a, b] => a == b || field.fingerprint(a) == field.fingerprint(b),
                 })
@@ -68,8 +68,7 @@ impl Shape {
         match (self.present(), value) {
             (Self::Struct(describe), RawBsonRef::Document(_)) => {
                 let info = describe();
-                let named =
-                    info.named().map(|field| field.bytes(raw::field_of(value, field.name), detail));
+                let named = info.named().map(|field| field.bytes(field.value_in(value), detail));
                 let enums = info.open_enums().map(|shape| shape.bytes(value, detail));
                 let rest = info.open_rest().map(|it| entries(it.shape.item(), info.rest(value)));
                 joined(b's', named.chain(enums).chain(rest).collect())
@@ -81,6 +80,17 @@ impl Shape {
                 if !names.contains(&name) =>
             {
                 UNKNOWN.fingerprint(other.as_str().into())
+            }
+            (_, RawBsonRef::Undefined) => UNKNOWN.fingerprint(RawBsonRef::Null),
+            (Self::Scalar(Scalar::ObjectId), RawBsonRef::String(text))
+                if let Ok(id) = ObjectId::parse_str(text) =>
+            {
+                UNKNOWN.fingerprint(id.into())
+            }
+            (Self::Scalar(Scalar::DateText), RawBsonRef::String(text))
+                if let Some(first) = utc_spellings(text).first() =>
+            {
+                UNKNOWN.fingerprint(first.as_str().into())
             }
             (Self::Scalar(Scalar::Single), RawBsonRef::Double(number)) => {
                 UNKNOWN.fingerprint(f64::from(number as f32).into())

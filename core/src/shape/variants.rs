@@ -91,24 +91,6 @@ impl EnumInfo {
     }
 }
 
-impl Shape {
-    /// The first tag inside the value that is no variant of its enum.
-    pub(crate) fn unknown_variant<'a>(&self, value: RawBsonRef<'a>) -> Option<&'a str> {
-        if let Some(info) = self.as_enum().filter(|info| info.variant_of(value).is_none()) {
-            return raw::field_of(value, info.tag?)?.as_str();
-        }
-        let Some(info) = self.struct_of(value) else {
-            let mut parts = raw::items_of(value).chain(raw::fields_of(value).map(|(_, it)| it));
-            let item = Some(self.item()).filter(|item| !matches!(item, Self::Opaque(_)))?;
-            return parts.find_map(|part| item.unknown_variant(part));
-        };
-        let named = |it: &FieldInfo| it.shape.unknown_variant(raw::field_of(value, it.name)?);
-        info.named()
-            .find_map(named)
-            .or_else(|| info.open_enums().find_map(|it| it.unknown_variant(value)))
-    }
-}
-
 impl VariantInfo {
     pub fn new<E: Enumerated, const AT: usize>(
         name: &'static str,

@@ -237,7 +237,7 @@ impl Batch<'_> {
             let if_changed = Some(Box::new(Statement { stored: None, ..write.clone() }));
             // One that is refused, or cannot share a request, goes alone and says why in its place.
             let Ok(Planned::Change(mut change)) = self.table.plan(write) else { continue };
-            if change.is_direct() && change.guards.is_empty() {
+            if change.is_direct() && change.guards.is_empty() && change.target.node.is_lowered() {
                 let shared = Shared::new(change.take_write(self.table)?, change.given);
                 self.unsent[at] = Job::Shared(Shared { if_changed, ..shared });
             }

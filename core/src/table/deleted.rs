@@ -74,27 +74,24 @@ impl Table {
         self.visible != Visible::Live && target.key == Some(KeyKind::Unique)
     }
 
-    /// The first document of a find for the target. Of those that share a key, that is the live one,
-    /// or else the one that was deleted last.
-    pub(crate) async fn first(
+    /// Of the documents that share a key, reads the live one, or else the one that was deleted last.
+    pub(super) async fn first_of_sharing(
         &self,
         call: &Call<'_>,
-        target: &Selection,
-        find: Find,
+        key: &Selection,
+        projection: Option<&RawDocumentBuf>,
     ) -> Result<Option<RawDocumentBuf>> {
-        let Some(mark) = self.mark().filter(|_| self.may_share(target)) else {
-            return call.first(find, self.intent(target)).await;
-        };
-        if self.visible == Visible::All {
-            let query = self.showing(Visible::Live).query(target)?;
-            if let live @ Some(_) =
-                call.first(Find { query, ..find.clone() }, Intent::Other).await?
-            {
-                return Ok(live);
-            }
+        if self.visible == Visible::All
+            && let live @ Some(_) = self.showing(Visible::Live).first(call, key, projection).await?
+        {
+            return Ok(live);
         }
-        let sort = Some(raw::document([(mark.name, (-1).into()), ("_id", (-1).into())])?);
-        call.first(Find { query: Query { sort, ..find.query }, ..find }, Intent::Other).await
+        let names = self.mark().map(|mark| mark.name).into_iter().chain(["_id"]);
+        let query = Query {
+            sort: Some(raw::document(names.map(|it| (it, (-1).into())))?),
+            ..self.query(key)?
+        };
+        call.first(Find { projection: projection.cloned(), ..query.into() }, Intent::Other).await
     }
 
     /// Fails with an error of this kind if the target is hidden because it is deleted.

@@ -33,13 +33,13 @@ pub(crate) use running::Done;
 pub(crate) use statement::{Action, Reach, Returning, Statement};
 
 use crate::{
-    backend::{CollectionKind, Combining, Intent, Options, Query},
+    backend::{CollectionKind, Combining, Find, Intent, Options, Query},
     database::{Call, Database},
     error::{Error, Result},
     model::Schema,
     query::{Exact, KeyKind, Node, Predicate, Route, Selection, render_all},
     shape::FieldRole,
-    value::raw,
+    value::{fingerprint_fields, raw},
 };
 
 /// A repository without its document type. Scopes and stamps are applied here, for every verb.
@@ -76,8 +76,10 @@ impl Table {
         Self { tenant, ..self.clone() }
     }
 
-    pub(crate) fn exact(&self, selection: &Selection) -> Exact<'_> {
-        Exact::of(selection, &self.schema.stored_indexes)
+    pub(crate) fn exact(&self, is_collated: bool) -> Exact<'_> {
+        let (indexes, null_matches_undefined) =
+            (&self.schema.stored_indexes, self.schema.null_matches_undefined);
+        Exact { is_collated, indexes, null_matches_undefined, finds_drift: true }
     }
 
     pub(crate) fn query(&self, selection: &Selection) -> Result<Query> {
@@ -88,7 +90,7 @@ impl Table {
     pub(crate) fn query_with(&self, selection: &Selection, condition: &Node) -> Result<Query> {
         self.check_key(selection)?;
         let collation = selection.collation.clone();
-        let exact = self.exact(selection);
+        let exact = self.exact(collation.is_some());
         let (node, condition) = (exact.lower(&selection.node), exact.lower(condition));
         let filter = match (self.confinement(collation.is_some())?, &*condition) {
             (Node::Everything, Node::Everything) => node.render()?,
@@ -103,7 +105,29 @@ impl Table {
         call: &Call<'_>,
         target: &Selection,
     ) -> Result<Option<RawDocumentBuf>> {
-        self.first(&call.for_writing(), target, self.query(target)?.into()).await
+        self.first(&call.for_writing(), target, None).await
+    }
+
+    /// Reads the first match. A key is looked for in its own form first, which is the quick way.
+    pub(crate) async fn first(
+        &self,
+        call: &Call<'_>,
+        target: &Selection,
+        projection: Option<&RawDocumentBuf>,
+    ) -> Result<Option<RawDocumentBuf>> {
+        if self.may_share(target) {
+            return Box::pin(self.first_of_sharing(call, target, projection)).await;
+        }
+        let read = |target: &Selection| {
+            let find = Find { projection: projection.cloned(), ..self.query(target)?.into() };
+            Ok::<_, Error>(call.first(find, self.intent(target)))
+        };
+        if let Some(own) = target.in_own_form()
+            && let found @ Some(_) = read(&own)?.await?
+        {
+            return Ok(found);
+        }
+        read(target)?.await
     }
 
     pub(crate) async fn exists(
@@ -167,9 +191,13 @@ impl Table {
     }
 
     /// Names a document that was read: by its `_id`, and by its shard key, without which another
-    /// shard's document could answer to that `_id`.
-    pub(crate) fn identity(&self, document: &RawDocument) -> Result<Selection> {
-        let by_id = self.key_of(document)?;
+    /// shard's document could answer to that `_id`. `spell` may narrow the key to one form.
+    pub(crate) fn identity(
+        &self,
+        document: &RawDocument,
+        spell: fn(Selection) -> Selection,
+    ) -> Result<Selection> {
+        let by_id = spell(self.key_of(document)?);
         let Some(shard_key) = &self.schema.shard_key else { return Ok(by_id) };
         let mut node = by_id.node;
         for (name, _) in raw::entries(shard_key).flatten() {
@@ -191,6 +219,13 @@ impl Table {
         let shard_key = self.schema.shard_key.iter().flat_map(|key| raw::fields_of(key.into()));
         let others = shard_key.map(|(name, _)| name).filter(|name| *name != "_id");
         ["_id"].into_iter().chain(others).map(str::to_owned).collect()
+    }
+
+    /// Bytes that are equal for two stored documents only if they are the same one.
+    pub(crate) fn identity_of(&self, document: &RawDocument) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        fingerprint_fields(document, &self.identity_fields(), &mut bytes);
+        bytes
     }
 
     /// Matches the documents that have these `_id`s.

@@ -15,7 +15,7 @@ use crate::{
     database::{Call, Images},
     error::{Error, ErrorKind, Result, WriteReport},
     query::Node,
-    value::{fingerprint_fields, raw},
+    value::raw,
 };
 
 /// What one call may change. A server holds more, but ends a transaction after a minute.
@@ -130,17 +130,12 @@ impl Table {
         let before = call.documents(&read, Intent::Other).await?;
         let write = running::write(narrowed(query, ids)?, change, Reach::Many);
         let done = send(call, &write.into(), Intent::Other).await?;
-        let names = self.identity_fields();
-        let identity = |document: &RawDocument| {
-            let mut bytes = Vec::new();
-            fingerprint_fields(document, &names, &mut bytes);
-            bytes
-        };
         let after = call.documents(&read, Intent::Other).await?;
-        let mut after = HashMap::<_, _>::from_iter(after.into_iter().map(|it| (identity(&it), it)));
+        let mut after =
+            HashMap::<_, _>::from_iter(after.into_iter().map(|it| (self.identity_of(&it), it)));
         let changes = before
             .into_iter()
-            .map(|it| Images { after: after.remove(&identity(&it)), before: Some(it) });
+            .map(|it| Images { after: after.remove(&self.identity_of(&it)), before: Some(it) });
         // The write is made, so if it turns out too large nothing may commit.
         self.note(changes).inspect_err(|error| call.joined.iter().for_each(|it| it.fail(error)))?;
         Ok(done)

@@ -24,7 +24,7 @@ impl Table {
         if self.schema.routing_key.is_none() {
             return false;
         }
-        let node = self.exact(target).lower(&target.node);
+        let node = self.exact(target.collation.is_some()).lower(&target.node);
         let has = |wanted: &str| {
             tenant == Some(wanted) || node.equalities().any(|(path, _)| path == wanted)
         };

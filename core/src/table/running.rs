@@ -157,6 +157,7 @@ impl Guarded {
             && table.mark().is_some()
             && self.target.key == Some(KeyKind::Id)
             && !self.target.node.is_lowered()
+            && (!self.target.is_plain_key() || table.schema.has_ids_as_text)
     }
 
     /// Whether one request does it all, so that it can be part of a batch.
@@ -187,18 +188,27 @@ impl Guarded {
         )
     }
 
-    pub(super) fn upsert_query(&self, table: &Table, condition: Node) -> Result<Query> {
+    pub(super) fn upsert_query(
+        &self,
+        table: &Table,
+        target: &Selection,
+        condition: Node,
+    ) -> Result<Query> {
         let condition = if self.marks_new {
             condition.and(Node::equal(NEW_FIELD, RawBson::Null))
         } else {
             condition
         };
-        table.query_with(&self.target, &condition)
+        table.query_with(target, &condition)
     }
 
     /// The whole of it as one write.
     pub(crate) fn take_write(&mut self, table: &Table) -> Result<Write> {
-        Ok(write(self.upsert_query(table, self.condition())?, self.change.take(), self.reach))
+        Ok(write(
+            self.upsert_query(table, &self.target, self.condition())?,
+            self.change.take(),
+            self.reach,
+        ))
     }
 
     pub(super) fn operation(
@@ -239,14 +249,14 @@ impl Guarded {
         if is_plain || self.collides(call) && !self.needs_stored {
             let is_keyed =
                 is_plain && self.change.is_some() && self.returning.is_none() && !self.marks_new;
-            let intent = if is_keyed { table.intent(&self.target) } else { Intent::Other };
+            // An upsert has no miss to learn from, so it asks for all the spellings of its key at once.
+            let own = self.target.in_own_form();
+            let target = own.as_ref().filter(|_| self.reach == Reach::One).unwrap_or(&self.target);
+            let intent =
+                if is_keyed { table.intent(own.as_ref().unwrap_or(target)) } else { Intent::Other };
+            let query = self.upsert_query(table, target, self.condition())?;
             let change = if is_plain { self.change.take() } else { self.change.clone() };
-            let operation = self.operation(
-                table,
-                self.upsert_query(table, self.condition())?,
-                change,
-                self.reach,
-            )?;
+            let mut operation = self.operation(table, query, change, self.reach)?;
             let races = is_plain && self.reach == Reach::OneOrNew && !self.is_raw;
             match send_until_settled(
                 table,
@@ -258,6 +268,13 @@ impl Guarded {
             .await
             {
                 Err(error) if !is_plain && may_be_lost_race(call, &error) => {}
+                Ok(done) if own.is_some() && self.reach == Reach::One && !done.has_matched() => {
+                    refilter(
+                        &mut operation,
+                        self.upsert_query(table, &self.target, self.condition())?,
+                    );
+                    return Box::pin(table.send(call, &operation, Intent::Other)).await;
+                }
                 result => return result,
             }
         }
@@ -270,6 +287,19 @@ pub(super) fn write(query: Query, change: Option<Change>, reach: Reach) -> Write
     match change {
         Some(change) => Write::Update { query, change, upsert, many },
         None => Write::Delete { query, many },
+    }
+}
+
+/// Gives one write or find-and-modify the filter of this query.
+fn refilter(operation: &mut Operation, Query { filter, .. }: Query) {
+    match operation {
+        Operation::FindAndModify(write) => write.query.filter = filter,
+        Operation::Write { writes, .. } => {
+            if let [Write::Update { query, .. } | Write::Delete { query, .. }] = &mut writes[..] {
+                query.filter = filter;
+            }
+        }
+        _ => {}
     }
 }
 

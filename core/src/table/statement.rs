@@ -159,8 +159,7 @@ impl Table {
 
     fn render_edits(&self, mut edits: Edits, is_batched: bool, plan: &mut Guarded) -> Result<()> {
         // The collation of a key is its index's, and the edits are sent without it.
-        let mut exact = self.exact(&plan.target);
-        exact.is_collated &= plan.target.key.is_none();
+        let exact = self.exact(plan.target.collation.is_some() && plan.target.key.is_none());
         edits.lower(
             exact,
             &[&plan.target.node, plan.only_if.as_ref().unwrap_or(&Node::Everything)],

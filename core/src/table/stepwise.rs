@@ -11,7 +11,7 @@ use super::{
     running::{Done, Guarded, UNMET, UPSERT_ATTEMPTS, may_be_lost_race},
 };
 use crate::{
-    backend::{Find, Intent},
+    backend::Intent,
     database::Call,
     error::{Error, ErrorKind, Result},
     model::projection,
@@ -100,8 +100,10 @@ impl Guarded {
         let mut paths: Vec<_> =
             self.target.node.equalities().map(|(path, _)| Dotted::from(path.to_owned())).collect();
         paths.push("_id".into());
-        let find = Find { projection: projection(&paths), ..table.query(&self.target)?.into() };
-        let Some(stored) = table.first(&call.for_writing(), &self.target, find).await? else {
+        let projection = projection(&paths);
+        let Some(stored) =
+            table.first(&call.for_writing(), &self.target, projection.as_ref()).await?
+        else {
             return Ok(None);
         };
         let exact = raw::entries(&stored)
@@ -195,8 +197,10 @@ impl Guarded {
             self.only_if.is_some() || !self.guards.is_empty() || self.once.is_some() || self.pins;
         let never =
             if is_conditional { Node::test("_id", "$exists", false) } else { Node::Everything };
+        // No spelling of the key is stored, and a router wants its shard key as an equality.
+        let key = self.target.in_own_form().unwrap_or_else(|| self.target.clone());
         let operation =
-            self.operation(table, self.upsert_query(table, never)?, change, Reach::OneOrNew)?;
+            self.operation(table, self.upsert_query(table, &key, never)?, change, Reach::OneOrNew)?;
         table.send(call, &operation, Intent::Other).await
     }
 }

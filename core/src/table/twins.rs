@@ -68,8 +68,9 @@ fn twins_of(key: &[&'static FieldInfo], document: &RawDocument) -> Option<Select
         let value = stored.map(RawBson::from).or_else(|| field.default());
         // A `None` is in no unique index.
         let value = value.filter(|value| *value != RawBson::Null)?;
-        has_other_form |=
-            !field.shape.has_one_form() || field.fingerprint(stored) == field.fingerprint(None);
+        has_other_form |= !field.shape.has_one_form()
+            || field.shape.may_drift()
+            || field.fingerprint(stored) == field.fingerprint(None);
         parts.push(Node::key_part(field, value));
     }
     parts.into_iter().reduce(Node::and).filter(|_| has_other_form).map(Selection::new)

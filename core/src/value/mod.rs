@@ -17,7 +17,9 @@ pub use limits::{
 };
 pub use noting::Notes;
 pub(crate) use noting::ROUNDED;
-pub(crate) use serde::{decode_document, decode_flattened, encode_document, encode_key};
+pub(crate) use serde::{
+    decode_at_once, decode_document, decode_flattened, encode_document, encode_key,
+};
 pub(crate) use token::{Token, token};
 
 pub(crate) use self::serde::{decode_plain, encode_plain, encode_value};

@@ -176,6 +176,24 @@ pub(crate) fn document<'a>(
     Ok(document)
 }
 
+/// A document or an array with what `replace` gives for its parts, unless that gives nothing for any.
+pub(crate) fn with_parts<'a>(
+    value: RawBsonRef<'a>,
+    mut replace: impl FnMut(usize, RawBsonRef<'a>) -> Option<RawBson>,
+) -> Option<RawBson> {
+    let parts = || items_of(value).chain(fields_of(value).map(|(_, part)| part)).enumerate();
+    let replaced = Vec::from_iter(parts().filter_map(|(at, part)| Some((at, replace(at, part)?))));
+    replaced.first()?;
+    let mut replaced = replaced.iter().peekable();
+    let parts = parts().map(|(at, part)| {
+        replaced.next_if(|new| new.0 == at).map_or(part, |new| new.1.as_raw_bson_ref())
+    });
+    match value {
+        RawBsonRef::Array(_) => Some(array(parts)),
+        _ => document(fields_of(value).map(|(name, _)| name).zip(parts)).ok().map(Into::into),
+    }
+}
+
 /// The path of a field of the value at `parent`. Either may be empty.
 pub(crate) fn child(parent: &str, name: &str) -> String {
     let dot = if parent.is_empty() || name.is_empty() { "" } else { "." };

@@ -151,16 +151,36 @@ pub(crate) fn decode_flattened<T: DeserializeOwned>(value: RawBsonRef<'_>) -> Re
     decode_value::<Flat<T>>(value).map(|flat| flat.inner)
 }
 
+/// `None` unless the document decodes at the first try. With the value comes whether it may have been
+/// read from a form that no filter finds.
+pub(crate) fn decode_at_once<T: DeserializeOwned>(document: &RawDocument) -> Option<(T, bool)> {
+    with_room_for(document, || quick::decode(PhantomData, document.as_bytes()))
+}
+
 pub(crate) fn decode_document<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
     with_room_for(document, || {
-        if let Some(value) = quick::decode(PhantomData, document.as_bytes()) {
+        if let Some((value, _)) = quick::decode(PhantomData, document.as_bytes()) {
             return Ok(value);
         }
-        let deserializer = RawDeserializer::new(document.as_bytes());
-        deserializer.and_then(|it| T::deserialize(WithKeys(it))).map_err(|error| {
-            Error::decode(&failing_path::<T>(document), &without_value(error.to_string()), document)
+        let decode =
+            |it: &RawDocument| T::deserialize(WithKeys(RawDeserializer::new(it.as_bytes())?));
+        let refuse = |error: bson::error::Error, tried: &RawDocument| {
+            Error::decode(&failing_path::<T>(tried), &without_value(error.to_string()), document)
+        };
+        decode(document).or_else(|error| match without_javascript(document.into()) {
+            Some(RawBson::Document(plain)) => decode(&plain).map_err(|it| refuse(it, &plain)),
+            _ => Err(refuse(error, document)),
         })
     })
+}
+
+/// The value with an integer for each whole double and null for `undefined`, if it has any.
+fn without_javascript(value: RawBsonRef<'_>) -> Option<RawBson> {
+    match value {
+        RawBsonRef::Double(_) => raw::whole_number(value).map(Into::into),
+        RawBsonRef::Undefined => Some(RawBson::Null),
+        _ => raw::with_parts(value, |_, part| without_javascript(part)),
+    }
 }
 
 #[doc(hidden)]

@@ -10,7 +10,7 @@ use syn::{Expr, ExprLit, Lit, spanned::Spanned};
 
 use crate::{
     Errors,
-    model::{Content, Default, Field, Kind, Layout, Model, Role},
+    model::{Content, Default, Field, Index, Kind, Layout, Model, Role, Storage},
     types,
 };
 
@@ -20,7 +20,7 @@ pub fn model(model: &mut Model, errors: &mut Errors) {
     }
     let mut names = HashSet::new();
     for field in &model.fields {
-        stored_name(model, field, &mut names, errors);
+        stored_name(field, &mut names, errors);
         role_fits(model, field, errors);
     }
     if model.kind == Kind::Document {
@@ -33,6 +33,7 @@ pub fn model(model: &mut Model, errors: &mut Errors) {
         indexes::model(model, errors);
         storage::model(model, errors);
         expiry_is_unseen(model, errors);
+        aliases(model, errors);
     }
 }
 
@@ -43,19 +44,21 @@ fn is_no_name(name: &str) -> bool {
 const NO_NAME: &str = "a stored name cannot be empty, hold `.` or NUL, or start with `$`";
 
 fn stored_name<'a>(
-    model: &Model,
     field: &'a Field,
-    taken: &mut HashSet<(&'a [usize], &'a str)>,
+    taken: &mut HashSet<(&'a [usize], String)>,
     errors: &mut Errors,
 ) {
     let span = field.serde.rename.as_ref().map_or(field.ident.span(), |name| name.span());
     let name = field.stored.as_str();
-    if let Some(alias) = field.serde.alias.filter(|_| !model.is_id(field)) {
-        errors.add(
-            alias,
-            "filters and updates would miss documents that use the alias; rename the stored field \
-             in a migration",
-        );
+    for alias in &field.serde.aliases {
+        if is_no_name(&alias.value()) || alias.value() == "_id" {
+            errors.add(
+                alias.span(),
+                "an alias cannot be empty or `_id`, hold `.` or NUL, or start with `$`",
+            );
+        } else if !taken.insert((&field.variants, alias.value())) {
+            errors.add(alias.span(), format!("two fields are stored as `{}`", alias.value()));
+        }
     }
     if field.serde.flatten {
         if field.is_option() || field.is_custom() {
@@ -67,7 +70,7 @@ fn stored_name<'a>(
         }
     } else if is_no_name(name) {
         errors.add(span, NO_NAME);
-    } else if !taken.insert((&field.variants, name)) {
+    } else if !taken.insert((&field.variants, name.to_owned())) {
         errors.add(span, format!("two fields are stored as `{name}`"));
     }
     if let Some(skip) = field
@@ -200,5 +203,35 @@ fn expiry_is_unseen(model: &Model, errors: &mut Errors) {
             errors.add(span, "`expires_unseen` goes with `on_change` and a `ttl`")
         }
         _ => {}
+    }
+}
+
+/// Refuses an alias where the server or the library knows a field by one name.
+fn aliases(model: &Model, errors: &mut Errors) {
+    for (at, field) in model.fields.iter().enumerate() {
+        let Some(alias) = field.serde.aliases.first() else { continue };
+        let mut indexes = model
+            .indexes
+            .iter()
+            .filter(|it| it.parts.iter().any(|part| part.target.field() == Some(at)));
+        let is_series_field = matches!(&model.storage, Some((_, Storage::TimeSeries { time, meta, .. })) if *time == field.ident || meta.as_ref() == Some(&field.ident));
+        let place = match field.role.kept_name() {
+            Some(role) if !matches!(field.role, Role::CreatedAt | Role::UpdatedAt) => {
+                format!("`{role}`")
+            }
+            _ if indexes.clone().any(|index| index.unique) => "a unique key".to_owned(),
+            _ if indexes.any(Index::is_searched) => "a text or geo index".to_owned(),
+            _ if model.shard_key.iter().any(|part| part.field == field.ident) => {
+                "a shard key".to_owned()
+            }
+            _ if is_series_field => "a time series".to_owned(),
+            _ => continue,
+        };
+        let message = format!(
+            "`{}` cannot have an `alias`, because {place} would not hold under two names; rename the \
+             stored field in a migration",
+            field.ident
+        );
+        errors.add(alias.span(), message);
     }
 }

@@ -40,10 +40,11 @@ fn signature(field: &Field) -> String {
     let omit =
         serde.skip_serializing_if.as_ref().filter(|_| !field.is_option() || default.is_some());
     let (with, writer, reader) = (&serde.with, &serde.serialize_with, &serde.deserialize_with);
+    let aliases = &serde.aliases;
     let flags =
         [serde.flatten, serde.skip_deserializing, field.per_tenant.is_some(), field.is_gapless];
     let (role, order) = (field.role as u8, field.order.map(|order| order as u8));
-    quote!(#ident: #ty, #stored, #default, #omit, #with, #writer, #reader, #generate, #counter, #(#flags)* #role #order).to_string()
+    quote!(#ident: #ty, #stored, #default, #omit, #with, #writer, #reader, #generate, #counter, #(#aliases)* #(#flags)* #role #order).to_string()
 }
 
 /// Fields of one name become one if they are declared alike. Otherwise, and where the name is also

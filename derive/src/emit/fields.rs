@@ -126,9 +126,11 @@ pub fn info(model: &Model, at: usize) -> TokenStream {
         (field.is_option() && !model.is_id(field), quote!(spelt_option)),
     ];
     let facts = facts.into_iter().filter_map(|(holds, fact)| holds.then_some(fact));
+    let aliases = &field.serde.aliases;
+    let aliased = (!aliases.is_empty()).then(|| quote!(.aliased(&[#(#aliases),*])));
     let generate =
         generated(model, field).map(|value| quote!(.generated(|| Self::#name.encode(#value))));
-    quote!(Self::#name.describe(#stored, __private::FieldRole::#role, #shape) #(.#facts())* #generate)
+    quote!(Self::#name.describe(#stored, __private::FieldRole::#role, #shape) #(.#facts())* #aliased #generate)
 }
 
 /// A call of the field's `generate` function.

@@ -46,6 +46,8 @@ fn add(
         .rename
         .as_ref()
         .map_or_else(|| serde::rename_field(scope.rename_all, &name), LitStr::value);
+    // An `_id` is stored under no other name; its alias is for JSON.
+    serde.aliases.retain(|alias| alias.value() != stored && stored != "_id");
     if let Some(span) = serde.skip_serializing {
         if serde.default.is_none() && !is_option {
             errors.add(

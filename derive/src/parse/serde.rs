@@ -106,10 +106,8 @@ pub fn field(attributes: &[Attribute], errors: &mut Errors) -> SerdeField {
             "with" => field.with = Some(value(&item)?),
             "serialize_with" => field.serialize_with = Some(value(&item)?),
             "deserialize_with" => field.deserialize_with = Some(value(&item)?),
-            name => {
-                field.alias = field.alias.or((name == "alias").then_some(span));
-                pass_over(&item)?;
-            }
+            "alias" => field.aliases.push(item.value()?.parse()?),
+            _ => pass_over(&item)?,
         }
         Ok(())
     });

@@ -9,6 +9,7 @@
 //! - Ties go to the older record, unless an index serves the whole sort. Then they come as a
 //!   server's scan of that index gives them.
 
+mod blame;
 mod bounds;
 mod catalog;
 mod cells;

@@ -4,7 +4,7 @@ use atomdoc_core::{
 };
 use bson::DateTime;
 
-use super::Edit;
+use super::{Edit, blame::Blame};
 use crate::{
     current::check_time,
     expression::Context,
@@ -76,9 +76,9 @@ impl Rules {
             return Ok(());
         }
         check_time()?;
-        Err(Error::failed_validation(
-            collection,
-            failing.into_iter().filter(|_| self.is_conjunction),
-        ))
+        let validator = self.settings.validator.as_ref().map_or(Doc::EMPTY, Doc::from);
+        let fields = Blame(&Context::new(Collation::SIMPLE, now)).filter(validator, document);
+        let clauses = failing.into_iter().filter(|_| self.is_conjunction);
+        Err(Error::failed_validation(collection, clauses).refusing(fields))
     }
 }

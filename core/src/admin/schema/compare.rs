@@ -97,8 +97,8 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
 
 /// Whether a stored index is a declared one, in any of the forms that do its job.
 pub(super) fn stands_for(stored: &Index, declared: &DeclaredIndex) -> bool {
-    let earlier = Index { partial: declared.earlier_filter.clone(), ..declared.index.clone() };
-    serves(stored, &declared.index) || serves(stored, &earlier)
+    serves(stored, &declared.index)
+        || declared.equivalents.iter().any(|index| serves(stored, index))
 }
 
 fn has_unique_key_of(stored: &Index, declared: &Index) -> bool {

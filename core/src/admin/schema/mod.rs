@@ -11,7 +11,7 @@ use crate::{
     backend::{CollectionKind, Description, Index, Operation, Options, Settings},
     database::{Call, Database},
     error::{Error, ErrorKind, Result},
-    model::{Model, Schema, clauses},
+    model::{DeclaredIndex, Model, Schema, clauses},
     value::raw,
 };
 
@@ -196,7 +196,12 @@ impl SchemaPlan {
     pub(crate) fn unique_indexes(&self) -> Vec<(String, Index)> {
         let stored = self.stored.iter().flat_map(|stored| &stored.indexes).filter(|it| it.unique);
         let named = |stored: &Index| {
-            let declared = self.schema.indexes.iter().find(|it| compare::stands_for(stored, it));
+            // A hidden index still enforces its key.
+            let shown = Index { options: RawDocumentBuf::new(), ..stored.clone() };
+            let is_it = |it: &&DeclaredIndex| {
+                [stored, &shown].iter().any(|index| compare::stands_for(index, it))
+            };
+            let declared = self.schema.indexes.iter().find(is_it);
             (stored.name.clone(), declared.map_or(stored, |it| &it.index).clone())
         };
         stored.map(named).collect()
@@ -204,6 +209,10 @@ impl SchemaPlan {
 
     pub(crate) fn stored_kind(&self) -> CollectionKind {
         self.stored.as_ref().map(|stored| stored.settings.kind.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn null_matches_undefined(&self) -> bool {
+        self.stored.as_ref().is_some_and(|stored| stored.null_matches_undefined)
     }
 
     /// The shard key, if a write to one document must have it in its filter.

@@ -6,7 +6,10 @@ use bson::{RawBson, RawDocumentBuf};
 
 use self::kinds::Kind;
 pub(crate) use self::kinds::can_be_declared;
-use super::UniqueKey;
+use super::{
+    UniqueKey,
+    schema::{check_has_no_alias, no_alias},
+};
 use crate::{
     backend::Index,
     check::{Path, StoresDate},
@@ -37,8 +40,8 @@ pub struct IndexDeclaration {
 /// A declaration, rendered.
 pub(crate) struct DeclaredIndex {
     pub(crate) index: Index,
-    /// The partial filter that format 1 gave it.
-    pub(crate) earlier_filter: Option<RawDocumentBuf>,
+    /// Other indexes that do its job: the one that format 1 made, and a sparse one, as Mongoose makes.
+    pub(crate) equivalents: Vec<Index>,
     /// Whether it promises that some documents may share its key, so that no other unique index may
     /// have that key.
     pub(crate) frees_keys: bool,
@@ -145,8 +148,20 @@ impl IndexDeclaration {
     }
 
     /// One index for each path that its fields can have. An externally tagged enum gives each
-    /// variant its own.
+    /// variant its own, and an alias each name.
     pub(super) fn split(self) -> Result<Vec<Self>> {
+        self.check_aliases()?;
+        let mut parts = self.parts.iter().enumerate();
+        if let Some((at, names)) =
+            parts.find_map(|(at, it)| Some((at, it.route.way().under_each_name()?)))
+        {
+            let copies = names.into_iter().enumerate().map(|(place, (_, route))| {
+                let mut copy = Self { name: self.name.filter(|_| place == 0), ..self.clone() };
+                copy.parts[at].route = route;
+                copy.split()
+            });
+            return Ok(copies.collect::<Result<Vec<_>>>()?.concat());
+        }
         let Some(at) = self.parts.iter().position(|part| part.route.way().forks()) else {
             return Ok(vec![self]);
         };
@@ -168,6 +183,25 @@ impl IndexDeclaration {
             branch
         };
         Ok(way.branches().into_iter().map(branch).collect())
+    }
+
+    fn check_aliases(&self) -> Result<()> {
+        for part in self
+            .parts
+            .iter()
+            .filter(|it| self.unique || matches!(it.kind, Kind::Text(_) | Kind::Geo))
+        {
+            let (way, place) = (
+                part.route.way(),
+                if self.unique { "a unique key" } else { "a text or geo index" },
+            );
+            if way.is_aliased() {
+                return Err(no_alias(&way.label(), place));
+            }
+            check_has_no_alias(way.shape(), place)?;
+        }
+        let tested = self.partial.as_ref().and_then(aliased_in);
+        tested.map_or(Ok(()), |field| Err(no_alias(&field, "the filter of an index")))
     }
 
     /// The key that it enforces, if that is made of the document's own fields.
@@ -206,11 +240,34 @@ impl IndexDeclaration {
         let frees_keys = self.unique
             && index.partial.is_some()
             && (self.partial.is_none() || self.mark.is_some());
-        Ok(DeclaredIndex { index, earlier_filter, frees_keys })
+        let sparse = self.leaves_out_only_missing().then(|| Index {
+            sparse: true,
+            partial: None,
+            ..index.clone()
+        });
+        let equivalents = [Index { partial: earlier_filter, ..index.clone() }]
+            .into_iter()
+            .chain(sparse)
+            .collect();
+        Ok(DeclaredIndex { index, equivalents, frees_keys })
+    }
+
+    /// Whether it is the unique index of one `Option`, whose `None` is not stored.
+    fn leaves_out_only_missing(&self) -> bool {
+        let [part] = &self.parts[..] else { return false };
+        let way = part.route.way();
+        self.unique
+            && (self.partial.is_none() && self.variants.is_none() && self.mark.is_none())
+            && !way.is_conditional()
+            && way.field().is_some_and(FieldInfo::omits_none)
     }
 
     fn filter(&self, in_format_1: bool) -> Result<Option<RawDocumentBuf>> {
-        let exact = Exact { is_collated: self.collation.is_some(), indexes: &[] };
+        let exact = Exact {
+            is_collated: self.collation.is_some(),
+            finds_drift: false,
+            ..Exact::UNCOLLATED
+        };
         let is_refused = |node: &Node| {
             matches!(
                 node,
@@ -275,5 +332,13 @@ impl IndexDeclaration {
             ))),
             None => Ok(()),
         }
+    }
+}
+
+/// The first path with an alias that the filter tests.
+fn aliased_in(filter: &Node) -> Option<String> {
+    match filter {
+        Node::Field(test) if test.0.way().is_aliased() => Some(test.0.way().label()),
+        other => other.members().iter().find_map(aliased_in),
     }
 }

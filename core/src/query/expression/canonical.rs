@@ -2,12 +2,15 @@
 
 use bson::rawdoc;
 
-use super::{Term, condition::THIS};
+use super::{Term, Width, condition::THIS};
 use crate::{
     query::{field::Route, filter::Node},
-    shape::{Shape, StructInfo},
+    shape::{Scalar, Shape, StructInfo},
     value::raw,
 };
+
+/// The variable that holds an id before it is converted.
+pub(super) const STORED_ID: &str = "storedId";
 
 impl Term {
     /// A struct gets its declared order and its defaults, and loses the fields that it does not
@@ -29,10 +32,19 @@ impl Term {
         let this = |shape| Self::word(THIS).canonical_inside(shape, around);
         // An expression cannot call itself, so a struct inside itself stays as it is stored.
         let recurs = |info: &StructInfo| around.iter().any(|outer| std::ptr::eq(*outer, info));
-        if shape.has_one_form() || shape.structs().any(recurs) {
+        let has_singles = shape.any(&|it| matches!(it, Shape::Scalar(Scalar::Single)));
+        if shape.scalar() == Some(Scalar::ObjectId) {
+            return self.id_of_any_form();
+        }
+        if shape.has_one_form() && !shape.holds_ids() && !has_singles || shape.structs().any(recurs)
+        {
             return self;
         }
         self.bind("value", |value| match shape.present() {
+            Shape::Scalar(_) => {
+                let single = Width::new("", shape).map_or(Self::NULL, |it| it.carry(value.clone()));
+                value.has_type("number").choose(single, value)
+            }
             Shape::Enum { names, other } => {
                 let known = Self::call(
                     "$in",
@@ -92,6 +104,19 @@ impl Term {
                 value.has_type("object").choose(sorted, value)
             }
         })
+    }
+
+    /// An id as an `ObjectId`, also if it is stored as text.
+    fn id_of_any_form(self) -> Self {
+        self.bind(STORED_ID, |id| {
+            id.has_type("string").choose(id.clone().converted("objectId"), id)
+        })
+    }
+
+    /// The value as this type, or as it is if it has no such form.
+    pub(crate) fn converted(self, to: &str) -> Self {
+        Self::object([("input", self.clone()), ("to", Self::word(to)), ("onError", self)])
+            .apply("$convert")
     }
 
     fn sorted_entries(self, values: &Shape, taken: &[&str], around: &[&StructInfo]) -> Self {

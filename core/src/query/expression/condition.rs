@@ -6,7 +6,7 @@ use super::{Term, decimal::is_short_decimal};
 use crate::{
     error::Error,
     query::{
-        field::{Step, Way},
+        field::{Route, Step, Way},
         filter::{Exact, Node, View, format1},
     },
     value::raw,
@@ -101,6 +101,13 @@ impl Way<'_> {
 
     /// The value as it decodes. It is never missing, and null only if it is `nullable`.
     pub(crate) fn decoded(self, subject: &str, nullable: bool) -> Term {
+        if let Some(mut names) = self.under_each_name() {
+            let decoded = |route: &Route| self.along(route).decoded(subject, nullable);
+            let own = decoded(&names.remove(0).1);
+            return names.iter().fold(own, |rest, (has_it, route)| {
+                has_it.term_about(subject).choose(decoded(route), rest)
+            });
+        }
         if self.forks() {
             let branches = self.branches();
             let each = branches.iter().map(|branch| self.along(branch).decoded(subject, true));
@@ -169,6 +176,9 @@ fn test(value: Term, operator: &str, operand: &RawBson) -> Term {
                 RawBson::Double(_) | RawBson::Decimal128(_) => {
                     value.is_above_nan().replacing(value.is_present())
                 }
+                // It also passes over other types, as it must for an id that is stored as text.
+                RawBson::ObjectId(_) => value.has_type("objectId").replacing(value.is_present()),
+                RawBson::String(_) => value.has_type("string").replacing(value.is_present()),
                 _ => value.is_present(),
             };
             Term::call("$and", [present, Term::call(operator, [value, literal])])

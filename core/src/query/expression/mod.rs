@@ -175,7 +175,11 @@ impl<D, V, F, O> Expr<D, V, F, O> {
             false => Term::call(operator, pair.clone()),
         };
         let is_not_nan = |it: &Term| Term::call("$ne", [it.clone(), Term::word(f64::NAN)]);
-        let shape = if own.shape.has_one_form() { other.shape } else { own.shape };
+        let shape = if own.shape.has_one_form() && !own.shape.holds_ids() {
+            other.shape
+        } else {
+            own.shape
+        };
         let exact = match operator {
             "$eq" | "$ne" if other.is_rounded => Term::word(operator == "$ne"),
             _ if other.is_rounded => plain(past_rounding(operator), has_none),
@@ -183,6 +187,13 @@ impl<D, V, F, O> Expr<D, V, F, O> {
             "$ne" if has_nan => Term::call("$not", [both(is_not_nan, "$eq")]),
             "$eq" | "$ne" => Term::call(operator, pair.clone().map(|it| it.canonical(shape))),
             _ if has_nan => both(Term::is_above_nan, operator),
+            _ if shape.holds_ids() => {
+                let ids = pair.clone().map(|id| id.canonical(shape));
+                Term::call(
+                    "$and",
+                    pair.iter().map(Term::is_present).chain([Term::call(operator, ids)]),
+                )
+            }
             _ => plain(operator, has_none),
         };
         Filter::new(Node::Expression(exact.replacing(plain(operator, had_none))))

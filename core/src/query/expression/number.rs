@@ -86,8 +86,7 @@ impl Width {
     }
 
     pub(crate) fn new(name: impl Into<Cow<'static, str>>, shape: &Shape) -> Option<Self> {
-        let scalar =
-            shape.scalar().filter(|scalar| !matches!(scalar, Scalar::Other | Scalar::ObjectId))?;
+        let scalar = shape.scalar().filter(|scalar| scalar.is_number())?;
         Some(Self { name: name.into(), scalar })
     }
 

@@ -2,7 +2,7 @@
 
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 
-use super::{Term, number::UNCHECKED};
+use super::{Term, canonical::STORED_ID, number::UNCHECKED};
 use crate::{
     error::{Error, Result},
     value::raw,
@@ -42,11 +42,13 @@ fn expression(value: RawBsonRef<'_>) -> Term {
     match fields[..] {
         [("$literal", _)] => Term::word(value),
         // Without `$toLong` on its operands, the check would take a stored double for an overflow.
+        // An id is compared as it is stored.
         [("$let", body)]
-            if let Some(sum) =
-                raw::field_of(body, "vars").and_then(|it| raw::field_of(it, UNCHECKED)) =>
+            if let Some(vars) = raw::field_of(body, "vars")
+                && let Some(value) =
+                    [UNCHECKED, STORED_ID].iter().find_map(|it| raw::field_of(vars, it)) =>
         {
-            expression(sum)
+            expression(value)
         }
         [("$toInt" | "$toLong", number)] => expression(number).apply("$trunc"),
         [("$toDouble", number)] => times(number, Term::word(1.0)),

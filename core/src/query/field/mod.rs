@@ -1,5 +1,6 @@
 //! Typed paths into a document, and the filters and sorts that they make.
 
+mod alias;
 mod array;
 mod compare;
 mod route;

@@ -297,10 +297,11 @@ impl<'a> Way<'a> {
                 Step::At(index) => raw::items_of(parent).nth(*index as usize).map(Into::into),
                 _ if step.condition().is_some_and(|it| !it.include(parent)) => None,
                 _ if step.is_silent() => Some(value),
-                _ => match raw::field_of(parent.as_document()?.into(), &step.name()?) {
-                    Some(stored) => Some(stored.into()),
-                    None => step.field()?.default(),
-                },
+                Step::Field(field) => field
+                    .value_in(parent.as_document()?.into())
+                    .map(Into::into)
+                    .or_else(|| field.default()),
+                _ => raw::field_of(parent, &step.name()?).map(Into::into),
             }
         })
     }

@@ -61,14 +61,17 @@ impl<V, M> Slot<V, M> {
     /// Decodes this field out of a document, by the field's own serde attributes.
     pub(crate) fn read(&self, document: &RawDocument) -> Result<V> {
         let (way, path) = (self.way(), self.way().dotted()?);
-        let value = if way.steps.iter().any(Step::is_flattened) {
+        let Some(field) = way.field().filter(|_| !way.steps.iter().any(Step::is_flattened)) else {
             let taken = way.sibling_names();
             let rest = raw::fields_of(document.into()).filter(|(name, _)| !taken.contains(name));
-            (self.codec.decode)(RawBsonRef::Document(&raw::document(rest)?))
-        } else {
-            self.decode(raw::get_path(document, &path)?)
+            let value = (self.codec.decode)(RawBsonRef::Document(&raw::document(rest)?));
+            return value.map_err(|error| error.in_field(&path, document));
         };
-        value.map_err(|error| error.in_field(&path, document))
+        let parent = match path.rsplit_once('.') {
+            Some((parent, _)) => raw::get_path(document, parent)?,
+            None => Some(document.into()),
+        };
+        field.read(document, parent.and_then(|it| field.value_in(it)), |value| self.decode(value))
     }
 
     pub(crate) fn decode(&self, stored: Option<RawBsonRef<'_>>) -> Result<V> {

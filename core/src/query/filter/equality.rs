@@ -5,11 +5,11 @@ use bson::{
     DateTime, RawBson, RawBsonRef, RawDocument, RawDocumentBuf, oid::ObjectId, spec::BinarySubtype,
 };
 
-use super::{Exact, Node, View};
+use super::{Exact, Node, View, drift::rounding_to};
 use crate::{
     error::{Error, ErrorKind, Result},
     query::field::{Route, Step, Way},
-    shape::{EnumInfo, FieldInfo, FieldRole, Shape, StructInfo, UNKNOWN},
+    shape::{EnumInfo, FieldInfo, FieldRole, Scalar, Shape, StructInfo, UNKNOWN},
     value::raw,
 };
 
@@ -36,19 +36,25 @@ impl Exact<'_> {
             );
         }
         let is_id = way.is_top_level() && way.field().is_some_and(|field| field.name == "_id");
+        let drifts = shape.may_drift() && self.finds_drift_at(way);
         let is_plain = |value: &RawBson| match (shape.present(), value) {
             (_, RawBson::Null) => false,
             _ if shape.reads_as_other(value.as_raw_bson_ref()) => false,
             (Shape::Enum { .. }, _) | (Shape::Variants(_), RawBson::String(_)) => true,
+            (Shape::Scalar(Scalar::Single), _) | (_, RawBson::Array(_)) if drifts && !is_id => {
+                false
+            }
             _ => shape.has_one_form() && (is_id || !shape.may_hold(value)),
         };
+        let (undefined, values) = (self.undefined(way, values), self.spelled(way, values));
         let values = Vec::from_iter(values.iter().filter(|value| !holds_nan(value)));
         let (plain, others): (Vec<&RawBson>, Vec<_>) = values.iter().partition(|it| is_plain(it));
         let mut plain = Vec::from_iter(plain.into_iter().cloned());
         let is_default = |default: &RawBson| {
             plain.iter().any(|it| raw::same(it.as_raw_bson_ref(), default.as_raw_bson_ref()))
         };
-        let is_lone_field = way.is_top_level() && !way.up_to(0).shape().is_optional();
+        let is_lone_field =
+            way.is_top_level() && !way.is_aliased() && !way.up_to(0).shape().is_optional();
 
         // One `$in` lets an index serve a sort as well, which an `$or` would not.
         let null_suits = is_lone_field && way.field().is_some() && !shape.may_hold(&RawBson::Null);
@@ -58,7 +64,8 @@ impl Exact<'_> {
         };
         if null_suits && missing_matches {
             plain.push(RawBson::Null);
-            return way.dotted().map(|path| Node::one_of(path, plain)).into();
+            let stored = undefined.into_iter().fold(Node::one_of("".into(), plain), Node::or);
+            return way.dotted().map(|path| stored.beneath(&path)).into();
         }
 
         let index_type = way.field().and_then(FieldInfo::index_type).filter(|_| seeks_index);
@@ -67,7 +74,7 @@ impl Exact<'_> {
         let plain =
             (!plain.is_empty() || others.is_empty()).then(|| Node::one_of("".into(), plain));
         let equal = others.iter().map(|value| self.inside().equal(way, value));
-        let equal = Node::any(plain.into_iter().chain(equal));
+        let equal = Node::any(plain.into_iter().chain(equal).chain(undefined));
         let values = Vec::from_iter(others.into_iter().cloned());
         let cover = self.cover(way, shape, &values).filter(|_| seeks_index).map(Node::any);
         let index_type = index_type.map(|kind| Node::test("", "$type", kind));
@@ -77,7 +84,7 @@ impl Exact<'_> {
     /// A struct that is an `_id` is listed in each form that it can have, so that the index finds
     /// it at once.
     pub(super) fn key(self, way: Way<'_>, values: &[RawBson]) -> Node {
-        if way.field().is_none_or(|field| field.name != "_id") {
+        if way.field().is_none_or(|field| field.name != "_id") || way.shape().scalar().is_some() {
             return self.one_of(way, values, true);
         }
         let (mut all, mut bytes) = (Vec::new(), 0);
@@ -128,7 +135,10 @@ impl Exact<'_> {
                 let present = way.may_be_absent().then(|| Node::test("", "$type", "object"));
                 Node::all(present.into_iter().chain([self.fields(describe(), whole, &[])]))
             }
-            _ if is_empty || shape.has_one_form() => as_stored(),
+            (Shape::Scalar(Scalar::Single), RawBson::Double(single)) => rounding_to(*single as f32),
+            _ if is_empty || shape.has_one_form() && !(self.finds_drift && shape.may_drift()) => {
+                as_stored()
+            }
             (Shape::Set(inner), _) => {
                 let values = Vec::from_iter(raw::items_of(whole).map(RawBson::from));
                 let among = |values: &[RawBson]| self.one_of(Way::new(inner, &[]), values, false);
@@ -267,6 +277,10 @@ fn ranges_around(info: &StructInfo, value: &RawDocument) -> Result<Vec<Node>> {
     for (name, value) in raw::fields_of(value.into()) {
         let least = match value {
             _ if info.field(name).is_none_or(|field| !field.shape.has_one_form()) => break,
+            // Other spellings have the same type and name, and so would lie outside the ranges.
+            _ if info.field(name).is_some_and(|it| it.shape.scalar() == Some(Scalar::DateText)) => {
+                break;
+            }
             RawBsonRef::String(_) => "".into(),
             RawBsonRef::Int32(_) | RawBsonRef::Int64(_) => f64::NAN.into(),
             RawBsonRef::ObjectId(_) => ObjectId::from_bytes([0; 12]).into(),

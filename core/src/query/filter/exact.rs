@@ -8,10 +8,10 @@ use std::borrow::Cow;
 
 use bson::{RawBson, RawBsonRef};
 
-use super::{Dotted, Node, Predicate, Selection, View};
+use super::{Dotted, Node, Predicate, View};
 use crate::{
     backend::Index,
-    query::field::{Step, Way},
+    query::field::{Route, Step, Way},
     shape::{Shape, UNKNOWN},
     value::raw,
 };
@@ -23,16 +23,17 @@ pub(crate) struct Exact<'a> {
     /// them.
     pub(crate) is_collated: bool,
     pub(crate) indexes: &'a [Index],
+    /// Whether to match the forms in which other programs store a value. The filter of an index cannot.
+    pub(crate) finds_drift: bool,
+    /// Whether the server itself takes `undefined` for null, as MongoDB 7.0 does.
+    pub(crate) null_matches_undefined: bool,
 }
 
 impl<'a> Exact<'a> {
     /// Right under any collation.
-    pub(crate) const WITHOUT_CONTEXT: Self = Self { is_collated: true, indexes: &[] };
-    pub(crate) const UNCOLLATED: Self = Self { is_collated: false, indexes: &[] };
-
-    pub(crate) fn of(selection: &Selection, indexes: &'a [Index]) -> Self {
-        Self { is_collated: selection.collation.is_some(), indexes }
-    }
+    pub(crate) const WITHOUT_CONTEXT: Self = Self { is_collated: true, ..Self::UNCOLLATED };
+    pub(crate) const UNCOLLATED: Self =
+        Self { is_collated: false, indexes: &[], finds_drift: true, null_matches_undefined: false };
 
     pub(crate) fn lower(self, node: &Node) -> Cow<'_, Node> {
         if node.is_lowered() {
@@ -83,7 +84,7 @@ impl<'a> Exact<'a> {
                 _ if *bound == RawBson::Null || raw::is_nan(bound) => Node::NOTHING,
                 (operator, _) => {
                     let operator = if *is_rounded { past_rounding(operator) } else { operator };
-                    self.about(way, Node::test("", operator, bound.clone()))
+                    self.about(way, self.range(way, operator, bound))
                 }
             },
             Predicate::Text { regex, plain } => {
@@ -159,6 +160,12 @@ impl<'a> Exact<'a> {
 
     /// Places a test in each branch of the way. In all but one, at most, it meets a missing value.
     fn in_branches(self, way: Way<'_>, test: Node, place: &impl Fn(Way<'_>, Node) -> Node) -> Node {
+        if let Some(names) = way.under_each_name() {
+            let under = |(has_it, route): (Node, Route)| {
+                has_it.and(self.in_branches(way.along(&route), test.clone(), place))
+            };
+            return Node::any(names.into_iter().map(under));
+        }
         if !way.forks() {
             return place(way, test);
         }

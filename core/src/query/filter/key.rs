@@ -132,6 +132,34 @@ impl<D, Fields> fmt::Display for Key<D, Fields> {
 debug_as_display!([D, Fields] Key<D, Fields>);
 
 impl Selection {
+    /// The same key without the other spellings of its values, if it has some. Backends have their
+    /// quickest paths for that, so it is tried first.
+    pub(crate) fn in_own_form(&self) -> Option<Self> {
+        let own = |part: &Node| match part {
+            Node::Field(test) => match (test.0.way().field()?, &test.1) {
+                (field, Predicate::Key(values)) if let [value] = &values[..] => {
+                    let is_plain = field.shape.has_one_form()
+                        && (field.name == "_id"
+                            || field.non_null_default().is_none() && field.index_type().is_none());
+                    is_plain.then(|| Node::equal(field.name, value.clone()))
+                }
+                _ => None,
+            },
+            other => Some(other.clone()),
+        };
+        let node = match &self.node {
+            _ if self.key.is_none() || self.node.is_lowered() => return None,
+            Node::All(parts) => Node::All(parts.iter().map(own).collect::<Option<_>>()?),
+            part => own(part)?,
+        };
+        Some(Self { node, collation: self.collation.clone(), ..*self })
+    }
+
+    /// Whether it is equalities and no more, but for the other spellings of their values.
+    pub(crate) fn is_plain_key(&self) -> bool {
+        self.node.is_lowered() || self.in_own_form().is_some()
+    }
+
     /// Matches the document of each key, with one `$in` where the keys are of one field.
     pub(crate) fn any_key(keys: Vec<Self>) -> Self {
         fn lone(key: &Selection) -> Option<(&str, &RawBson)> {

@@ -1,6 +1,7 @@
 //! Which documents, and in which order.
 
 mod collation;
+mod drift;
 mod equality;
 mod exact;
 pub(crate) mod format1;
@@ -238,7 +239,9 @@ impl<D> Clone for Filter<D> {
 
 impl<D> fmt::Display for Filter<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        raw::show(Exact::of(&self.selection, &[]).lower(&self.selection.node).render(), f)?;
+        let exact = Exact { is_collated: self.selection.collation.is_some(), ..Exact::UNCOLLATED };
+        let own = self.selection.in_own_form();
+        raw::show(exact.lower(&own.as_ref().unwrap_or(&self.selection).node).render(), f)?;
         let Some(collation) = &self.selection.collation else { return Ok(()) };
         f.write_str(" with collation ")?;
         raw::show(Ok(collation.clone()), f)

@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use bson::{RawBson, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDocumentBuf};
 
 use crate::{
     error::{Error, Result},
@@ -126,7 +126,12 @@ impl Node {
             let message = format!("`{}` cannot be `None` in a key", field.name);
             return Self::Invalid(Error::invalid(message));
         }
-        if !field.shape.has_one_form() || field.non_null_default().is_some() && field.name != "_id"
+        // The unique index of an `Option` has no id that is stored as text.
+        let has_spellings = !field.shape.spellings(&value).is_empty()
+            && (index_type.is_none() || value.as_str().is_some());
+        if !field.shape.has_one_form()
+            || has_spellings
+            || field.non_null_default().is_some() && field.name != "_id"
         {
             return Self::field(Route::to(field), Predicate::Key(vec![value]));
         }
@@ -164,7 +169,13 @@ impl Node {
         match self {
             Self::All(_) => members.fold(Self::All(Vec::new()), Self::and),
             Self::Any(_) => members.fold(Self::NOTHING, Self::or),
-            Self::Not(inner) => Self::Not(Box::new(inner.map_leaves(replace))),
+            Self::Not(inner) => match inner.map_leaves(replace) {
+                // No index serves a `$nor`.
+                Self::Any(members) if members.iter().any(Self::is_undefined) => {
+                    Self::all(members.into_iter().map(Self::negated))
+                }
+                inner => Self::Not(Box::new(inner)),
+            },
             leaf => replace(leaf),
         }
     }
@@ -188,6 +199,22 @@ impl Node {
 
     pub(crate) fn equal(path: impl Into<Dotted>, value: impl Into<RawBson>) -> Self {
         Self::test(path, "$eq", value)
+    }
+
+    pub(crate) fn undefined(path: impl Into<Dotted>) -> Self {
+        Self::test(path, "$type", "undefined")
+    }
+
+    /// Matches a value that has just been read. MongoDB refuses to compare with `undefined`.
+    pub(crate) fn as_read(path: impl Into<Dotted>, value: Option<RawBsonRef<'_>>) -> Self {
+        match value {
+            Some(RawBsonRef::Undefined) => Self::undefined(path),
+            _ => Self::equal(path, value.unwrap_or(RawBsonRef::Null)),
+        }
+    }
+
+    fn is_undefined(&self) -> bool {
+        matches!(self, Self::Test { operator: "$type", operand: RawBson::String(it), .. } if it == "undefined")
     }
 
     pub(crate) fn one_of(path: Dotted, mut values: Vec<RawBson>) -> Self {

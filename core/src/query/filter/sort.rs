@@ -1,6 +1,6 @@
 use std::{fmt, marker::PhantomData};
 
-use bson::{RawBson, RawDocumentBuf};
+use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 
 use super::Dotted;
 use crate::{
@@ -20,9 +20,11 @@ pub struct Sort<D> {
 #[derive(Clone, Default)]
 pub(crate) struct Order {
     pub(crate) keys: Vec<(Dotted, bool)>,
-    /// The paths at which MongoDB may misplace a row: a missing value stands for a default, or
-    /// only some variants have the field.
+    /// The paths at which MongoDB may misplace a row: a missing value stands for a default, only
+    /// some variants have the field, or it has an alias.
     pub(crate) defaulted: Vec<(Dotted, Route)>,
+    /// The other paths that can be `None`. MongoDB puts `undefined` before null there.
+    pub(crate) optional: Vec<(Dotted, Route)>,
     /// The paths of a raw sort that go by a `$meta` value, such as a text score, and its name.
     metadata: Vec<(Dotted, String)>,
     problem: Option<Error>,
@@ -32,8 +34,12 @@ impl Order {
     pub(crate) fn by(route: Route, descends: bool) -> Self {
         let mut order = Self::new(route.way().dotted().map(|path| vec![(path, descends)]));
         let way = route.way();
-        if way.is_conditional() || way.fallbacks().iter().any(|(_, it)| *it != RawBson::Null) {
-            order.defaulted.extend(order.keys.first().map(|(path, _)| (path.clone(), route)));
+        let has_default = way.fallbacks().iter().any(|(_, it)| *it != RawBson::Null);
+        let path = order.keys.first().map(|(path, _)| path.clone());
+        if has_default || way.is_conditional() || way.is_aliased() {
+            order.defaulted.extend(path.map(|path| (path, route)));
+        } else if way.shape().is_optional() {
+            order.optional.extend(path.map(|path| (path, route)));
         }
         order
     }
@@ -49,6 +55,18 @@ impl Order {
 
     pub(crate) fn reverse(&mut self) {
         self.keys.iter_mut().for_each(|(_, descends)| *descends = !*descends);
+    }
+
+    /// The same order by computed keys, in which `undefined` ties with null.
+    pub(crate) fn with_undefined(mut self) -> Self {
+        self.defaulted.append(&mut self.optional);
+        self
+    }
+
+    pub(crate) fn has_undefined_key(&self, row: &RawDocument) -> bool {
+        self.optional
+            .iter()
+            .any(|(path, _)| matches!(raw::get_path(row, path), Ok(Some(RawBsonRef::Undefined))))
     }
 
     pub(crate) fn route_of(&self, path: &str) -> Option<&Route> {
@@ -74,6 +92,7 @@ impl Order {
             }
         }
         self.defaulted.extend(later.defaulted);
+        self.optional.extend(later.optional);
         let metadata = later.metadata.into_iter().filter(|(path, _)| !self.has(path));
         self.metadata.extend(Vec::from_iter(metadata));
         for key in later.keys {

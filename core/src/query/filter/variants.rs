@@ -88,6 +88,9 @@ impl Way<'_> {
 
     /// The paths that a projection needs, for [`within`](Self::within) to find the value.
     pub(crate) fn paths_read(self) -> Vec<String> {
+        if let Some(names) = self.under_each_name() {
+            return names.iter().flat_map(|(_, route)| route.way().paths_read()).collect();
+        }
         let tags = self.parents().filter_map(|(parent, step)| {
             Some(crate::value::raw::child(&parent.dotted().ok()?, step.condition()?.info().tag?))
         });

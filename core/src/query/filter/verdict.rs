@@ -55,6 +55,7 @@ impl Exact<'_> {
                 Some(value == Some(RawBsonRef::Null))
             }
             _ if present == RawBsonRef::Null => Some(false),
+            ("$type", RawBson::String(alias)) if alias == "undefined" => Some(false),
             ("$type", RawBson::String(alias)) if alias == "object" => {
                 Some(present.as_document().is_some())
             }

@@ -180,8 +180,9 @@ impl Edits {
                 };
             }
             let array = edit.route.way().shape();
-            let is_plain =
-                |values: &[RawBson]| array.item().has_one_form() && !values.iter().any(raw::is_nan);
+            let is_plain = |values: &[RawBson]| {
+                array.item().has_one_form() && !array.may_drift() && !values.iter().any(raw::is_nan)
+            };
             edit.operator = match &edit.operator {
                 Operator::Pull(condition) => {
                     Operator::Pull(exact.lower_for_items(array, condition))
@@ -224,7 +225,8 @@ impl Edits {
         self.needs_pipeline
             || self.list.len() > 1 && self.list.iter().filter(adds_in_order).count() > 1
             || self.list.iter().any(|edit| !edit.has_operator(exact))
-            || !self.has_raw() && self.list.iter().any(Edit::needs_stored_form)
+            || !self.has_raw()
+                && self.list.iter().any(|it| it.needs_stored_form() || it.trips_over_drift())
     }
 
     pub(crate) fn has_raw(&self) -> bool {

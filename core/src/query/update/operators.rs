@@ -22,6 +22,7 @@ impl Edit {
         let shape = way.shape();
         let is_filter = |step: &Step| !matches!(step, Step::Filtered(it) if it.needs_expression());
         way.steps.iter().all(is_filter)
+            && !way.is_aliased()
             && match &self.operator {
                 Operator::Compute(_) => false,
                 Operator::Add(_) | Operator::Withdraw { .. } | Operator::Multiply(_) => {
@@ -40,6 +41,24 @@ impl Edit {
                 Operator::Pull(condition) => exact.fits_elem_match(shape, condition),
                 _ => true,
             }
+    }
+
+    /// Whether the operator would go wrong on a value that another program has stored in its own form.
+    pub(super) fn trips_over_drift(&self) -> bool {
+        /// A whole double stays exact while it grows by such amounts, unless it is near its end already.
+        const SMALL: u64 = 1 << 48;
+        let shape = self.route.way().shape();
+        let is_long = matches!(shape.scalar(), Some(Scalar::Whole(range)) if range.is_long);
+        match &self.operator {
+            Operator::AddToSet(_) => shape.may_drift(),
+            Operator::Min(_) | Operator::Max(_) => shape.holds_ids(),
+            Operator::Add(RawBson::Int64(amount))
+            | Operator::Withdraw { negated: RawBson::Int64(amount), .. } => {
+                amount.unsigned_abs() > SMALL
+            }
+            Operator::Multiply(_) => is_long,
+            _ => false,
+        }
     }
 
     /// Whether the operator would go wrong where the value or a parent is null or missing.

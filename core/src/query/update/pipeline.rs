@@ -41,6 +41,11 @@ impl<'a> Branch<'a> {
         self.edit.route.way().up_to(self.taken)
     }
 
+    /// The other names of the field that it has come to, which a write must not leave beside its own.
+    fn aliases(self) -> &'static [&'static str] {
+        self.place().field().map_or(&[], |field| field.aliases)
+    }
+
     fn removes_field(self) -> bool {
         self.next().is_none()
             && matches!(
@@ -78,16 +83,25 @@ impl Edits {
                     .under("$replaceWith")?,
             );
         }
-        let fields = by_name(others).into_iter().map(|(name, branches)| {
+        let fields = by_name(others).into_iter().flat_map(|(name, branches)| {
+            let (remove, aliases) = (|| Term::word("$$REMOVE"), branches[0].aliases());
             let value = match branches[0].removes_field() {
-                true => Term::word("$$REMOVE"),
-                false => updated(Term::path(&name), branches),
+                true => remove(),
+                false => updated(stored_in(ROOT, &name, aliases), branches),
             };
-            (name, value)
+            aliases.iter().map(move |alias| (Dotted::from(*alias), remove())).chain([(name, value)])
         });
         stages.push(Term::object(fields).under("$set")?);
         Ok(stages)
     }
+}
+
+/// A field's value in `document`, under whichever name it has.
+fn stored_in(document: &str, name: &str, aliases: &[&str]) -> Term {
+    let others = aliases.iter().map(|alias| Term::reach(document, alias));
+    others.fold(Term::reach(document, name), |own, other| {
+        other.has_type("missing").choose(own, other)
+    })
 }
 
 fn without(document: Term, name: &str) -> Term {
@@ -140,14 +154,20 @@ fn updated(stored: Term, branches: Vec<Branch<'_>>) -> Term {
 
 /// `document` is a variable. If it is null or missing, the result has only the written fields.
 fn with_fields(document: &str, branches: Vec<Branch<'_>>) -> Term {
+    let named = by_name(branches);
+    let aliases = Vec::from_iter(named.iter().flat_map(|(_, branches)| branches[0].aliases()));
     let (removed, written): (Vec<_>, Vec<_>) =
-        by_name(branches).into_iter().partition(|(_, branches)| branches[0].removes_field());
+        named.into_iter().partition(|(_, branches)| branches[0].removes_field());
     let written = written.into_iter().map(|(name, branches)| {
-        let value = updated(Term::reach(document, &name), branches);
+        let value = updated(stored_in(document, &name, branches[0].aliases()), branches);
         (name, value)
     });
     let merged = Term::call("$mergeObjects", [Term::word(document), Term::object(written)]);
-    removed.iter().fold(merged, |document, (name, _)| without(document, name))
+    removed
+        .iter()
+        .map(|(name, _)| &**name)
+        .chain(aliases.into_iter().copied())
+        .fold(merged, without)
 }
 
 fn with_elements(array: Term, branches: Vec<Branch<'_>>) -> Term {
@@ -184,19 +204,20 @@ impl Operator {
     /// The new value. `decoded` is the `stored` one or its default.
     fn term(&self, decoded: Term, stored: Term, place: Way<'_>) -> Term {
         let (shape, literal) = (place.shape(), |value: &RawBson| Term::literal(Ok(value.clone())));
-        let arithmetic = |operator, operand: &RawBson| {
-            let start = decoded.clone().or(Term::word(0));
-            match Width::new(format!("`{}`", place.label()), shape) {
-                Some(width) if operand.as_i64().is_some() => width.without_overflow(Term::call(
-                    operator,
-                    [start.apply("$toLong"), literal(operand)],
-                )),
-                Some(width) if shape.is_float() => {
-                    width.carry(Term::call(operator, [start, literal(operand)]))
+        let arithmetic =
+            |operator, operand: &RawBson| {
+                let start = decoded.clone().or(Term::word(0));
+                match Width::new(format!("`{}`", place.label()), shape) {
+                    Some(width) if operand.as_i64().is_some() => width.without_overflow(
+                        Term::call(operator, [start.apply("$toLong"), literal(operand)]),
+                    ),
+                    Some(width) if shape.is_float() => width
+                        .carry(Term::call(operator, [start.canonical(shape), literal(operand)])),
+                    _ => Term::call(operator, [start, literal(operand)]),
                 }
-                _ => Term::call(operator, [start, literal(operand)]),
-            }
-        };
+            };
+        let comparable =
+            || if shape.holds_ids() { decoded.clone().canonical(shape) } else { decoded.clone() };
         let shrunk = |shrink: &dyn Fn(Term) -> Term| {
             decoded
                 .clone()
@@ -216,8 +237,8 @@ impl Operator {
             Self::Min(value) if shape.is_float() => decoded
                 .is_above_nan()
                 .choose(Term::call("$min", [decoded, literal(value)]), literal(value)),
-            Self::Min(value) => Term::call("$min", [decoded, literal(value)]),
-            Self::Max(value) => Term::call("$max", [decoded, literal(value)]),
+            Self::Min(value) => Term::call("$min", [comparable(), literal(value)]),
+            Self::Max(value) => Term::call("$max", [comparable(), literal(value)]),
             Self::Push(addition) => addition.term(decoded.or(Term::list([]))),
             Self::AddToSet(elements) => {
                 with_new(decoded.or(Term::list([])), elements, shape.item())

@@ -106,7 +106,8 @@ impl Edit {
 /// Adds the names that a flattened enum can store.
 fn add_names(shape: &Shape, names: &mut Vec<&str>) {
     for info in shape.structs() {
-        let new = Vec::from_iter(info.named().map(|it| it.name).filter(|it| !names.contains(it)));
+        let new =
+            Vec::from_iter(info.named().flat_map(|it| it.names()).filter(|it| !names.contains(it)));
         names.extend(new);
         info.open_enums().for_each(|inner| add_names(inner, names));
     }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     error::Result,
     query::{Node, ROOT, Route, THIS, Term, Way, arrangements, render_all},
-    shape::{FieldInfo, Shape, StructInfo},
+    shape::{FieldInfo, Scalar, Shape, StructInfo},
     table::Table,
     value::raw,
 };
@@ -39,7 +39,10 @@ pub(super) fn lookup_stages(
     };
     let defaults =
         Vec::from_iter(other.fallbacks().into_iter().filter(is_telling).map(|(_, it)| it));
+    let joins_ids = shape.holds_ids() || path == "_id" && own.shape().holds_ids();
+    let shape = if joins_ids && !shape.holds_ids() { &ID } else { shape };
     let is_plain = shape.has_one_form()
+        && !other.is_aliased()
         && (path == "_id" || !shape.may_be_array())
         && !shape.is_float()
         && !other.is_conditional()
@@ -47,7 +50,8 @@ pub(super) fn lookup_stages(
 
     let own_value = |subject| own.decoded(subject, true);
     let forms = |value: Term| match shape.as_struct() {
-        _ if other.forks() => None,
+        _ if other.forks() || other.is_aliased() || shape.scalar() == Some(Scalar::Single) => None,
+        _ if joins_ids => Some(in_both_forms(Term::list([value]))),
         _ if other_lists > 0 || shape.has_one_form() => Some(Term::list([value])),
         Some(info) if path == "_id" => {
             Some(value.canonical(shape).bind("id", |_| orders(info).unwrap_or(Term::NULL)))
@@ -65,7 +69,13 @@ pub(super) fn lookup_stages(
         } else if other_lists > 0 && own.may_be_absent() {
             conditions = conditions.and(Node::test(path.clone(), "$exists", true));
         }
-        Some(own_value(ROOT))
+        let lists =
+            || (1..own_lists).fold(own_value(ROOT).or(Term::list([])), |it, _| flattened(it));
+        match (joins_ids, own_lists) {
+            (false, _) => Some(own_value(ROOT)),
+            (true, 0) => forms(own_value(ROOT)),
+            (true, _) => Some(in_both_forms(lists())),
+        }
     } else if own_lists > 0 {
         let all = |forms| {
             [
@@ -106,7 +116,7 @@ pub(super) fn lookup_stages(
     };
     if let Some(candidates) = candidates {
         let is_as_stored = is_plain
-            && !own.is_conditional()
+            && !(joins_ids || own.is_conditional() || own.is_aliased())
             && own.fallbacks().iter().all(|(_, it)| raw::is_empty_array(it));
         let local =
             if is_as_stored { raw::child(LEFT, &own.dotted()?) } else { CANDIDATES.to_owned() };
@@ -133,6 +143,15 @@ pub(super) fn lookup_stages(
         stages.push(Term::object([(RIGHT, following(list, shape))]).under("$set")?);
     }
     Ok(stages.into_iter().chain(unset).collect())
+}
+
+static ID: Shape = Shape::Scalar(Scalar::ObjectId);
+
+/// Each of a list of ids as an `ObjectId` and as text.
+fn in_both_forms(ids: Term) -> Term {
+    ids.map(Term::word(THIS).canonical(&ID)).bind("ids", |ids| {
+        Term::call("$concatArrays", [ids.clone(), ids.map(Term::word(THIS).converted("string"))])
+    })
 }
 
 /// The struct `$$id` in each form that it can be stored in.

@@ -30,7 +30,7 @@ use crate::{
     database::Call,
     error::{Error, Result},
     model::{Model, hidden_fields},
-    query::{Exact, IntoFilter, IntoSort, Node, Order, Term, stage},
+    query::{IntoFilter, IntoSort, Node, Order, Term, stage},
     table::Table,
     value::{decode_document, raw},
 };
@@ -192,8 +192,7 @@ impl<T> Aggregate<T> {
 
     fn matching(mut self, node: Node) -> Self {
         let is_collated = matches!(&self.pipeline.source, Ok(source) if source.collation.is_some());
-        let node =
-            Exact { is_collated, indexes: &self.pipeline.table.schema.stored_indexes }.lower(&node);
+        let node = self.pipeline.table.exact(is_collated).lower(&node);
         self.pipeline.push([node.render().and_then(|filter| raw::single("$match", &filter))]);
         self
     }

@@ -43,6 +43,10 @@ struct Walk {
 }
 
 impl Walk {
+    fn computing(order: Order) -> Self {
+        Self { keys: Keys::stored(order_of_keys(&order)), computed: Some(order) }
+    }
+
     /// Computed keys are sorted anew for each stretch, so there they are one.
     fn beyond(&self, from: Option<&Position>) -> Vec<Stretch> {
         let Some(from) = from else { return self.keys.cut(Stretch::all(), None) };
@@ -107,7 +111,7 @@ impl<'a> Pager<'a> {
         let settled = self.table.settle(&self.call, order.clone(), &query).await?;
         Ok(self.orders.clone().map(|order| match settled.defaulted.is_empty() {
             true => stored(order),
-            false => Walk { keys: Keys::stored(order_of_keys(&order)), computed: Some(order) },
+            false => Walk::computing(order.with_undefined()),
         }))
     }
 
@@ -142,6 +146,51 @@ impl<'a> Pager<'a> {
         size: usize,
     ) -> Result<Page<RawDocumentBuf>> {
         let (from, walks) = (from.as_ref(), self.walks(from.as_ref()).await?);
+        let page = self.page_along(&walks, backward, from, size).await?;
+        if !self.meets_undefined(&walks[0], from, &page.items).await? {
+            return Ok(page);
+        }
+        let walks = self.orders.clone().map(|order| Walk::computing(order.with_undefined()));
+        self.page_along(&walks, backward, from, size).await
+    }
+
+    /// Whether a row that has `undefined` for `None` is on the page, or belongs at one of its ends.
+    async fn meets_undefined(
+        &self,
+        walk: &Walk,
+        from: Option<&Position>,
+        rows: &[RawDocumentBuf],
+    ) -> Result<bool> {
+        let order = &self.orders[0];
+        if order.optional.is_empty() || walk.computed.is_some() {
+            return Ok(false);
+        }
+        if rows.iter().any(|row| order.has_undefined_key(row)) {
+            return Ok(true);
+        }
+        let ends = rows.first().into_iter().chain(rows.last()).map(|row| self.position(row));
+        let ends = ends.collect::<Result<Vec<_>>>()?;
+        let mut ties = Vec::new();
+        for end in ends.iter().chain(from) {
+            for (at, (path, _)) in order.keys.iter().enumerate() {
+                if end.0[at].stored == RawBson::Null
+                    && order.optional.iter().any(|it| it.0 == *path)
+                {
+                    ties.push(walk.keys.tied_with(end, at).and(Node::undefined(path.clone())));
+                }
+            }
+        }
+        ties.dedup_by_key(|tie| tie.filter.render().ok());
+        self.any(walk, ties).await
+    }
+
+    async fn page_along(
+        &self,
+        walks: &[Walk; 2],
+        backward: bool,
+        from: Option<&Position>,
+        size: usize,
+    ) -> Result<Page<RawDocumentBuf>> {
         let (ahead, behind) = (&walks[usize::from(backward)], &walks[usize::from(!backward)]);
         let passed = from.map(|it| [vec![behind.at(it)], behind.beyond(from)].concat());
         let ((mut items, has_more), has_passed) =

@@ -74,6 +74,7 @@ impl SortValue {
     pub(super) fn new(value: RawBsonRef<'_>) -> Option<Self> {
         use RawBsonRef::*;
         let kind = match value {
+            Undefined => return Self::new(Null),
             Null => 0,
             Int32(_) | Int64(_) | Double(_) | Decimal128(_) => 1,
             String(_) => 2,

@@ -51,7 +51,8 @@ impl Keys {
     pub(super) fn with_defaults(order: &Order, from: Option<&Position>) -> Option<Self> {
         let default = |at: usize, route: &Route| {
             let way = route.way();
-            let is_plain = way.is_top_level() && matches!(way.shape(), Shape::Scalar(_));
+            let is_plain =
+                way.is_top_level() && !way.is_aliased() && matches!(way.shape(), Shape::Scalar(_));
             let default = SortValue::new(way.default().filter(|_| is_plain)?.as_raw_bson_ref())?;
             from.is_none_or(|from| from.0[at].compare(&default).is_some()).then_some(default)
         };

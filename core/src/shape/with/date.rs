@@ -61,7 +61,7 @@ impl<T: Moment> Through<DATE> for T {
     }
 
     fn shape() -> Shape {
-        let date = Shape::Scalar(Scalar::Other);
+        let date = Shape::Scalar(Scalar::Date);
         if Self::from_date(None).is_some() { Shape::Optional(date.into()) } else { date }
     }
 }

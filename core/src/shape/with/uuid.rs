@@ -30,7 +30,7 @@ impl Through<UUID> for Uuid {
     }
 
     fn shape() -> Shape {
-        Shape::Scalar(Scalar::Other)
+        Shape::Scalar(Scalar::Uuid(BinarySubtype::Uuid))
     }
 }
 

@@ -59,8 +59,10 @@ impl Table {
             let before = order.keys[..at]
                 .iter()
                 .map(|(path, _)| Node::test(path.clone(), "$gte", RawBson::MinKey));
-            let is_missing =
-                Node::any(route.way().fallbacks().into_iter().map(|(place, _)| place.missing()));
+            let missing = route.way().fallbacks().into_iter().map(|(place, _)| place.missing());
+            let renamed =
+                route.way().is_aliased().then(|| Node::test(path.clone(), "$exists", false));
+            let is_missing = Node::any(missing.chain(renamed));
             let lacking =
                 Node::all(before.chain([Node::equal(path.clone(), RawBson::Null), is_missing]));
             let filter = rawdoc! { "$and": [query.filter.clone(), lacking.render()?] };
@@ -97,6 +99,7 @@ fn without_known_variants(mut order: Order, query: &Query) -> Order {
         let is_implied = needed.is_some_and(|it| tests(&it).iter().all(|it| conditions.imply(it)));
         !is_implied
             || way.forks()
+            || way.is_aliased()
             || way.dotted().is_ok_and(|it| it != *path)
             || way.fallbacks().iter().any(|it| it.1 != RawBson::Null)
     });

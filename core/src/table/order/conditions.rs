@@ -1,8 +1,8 @@
 //! What a rendered filter says about each path.
 
-use std::{borrow::Cow, cmp::Ordering};
+use std::{borrow::Cow, cmp::Ordering, sync::LazyLock};
 
-use bson::{RawBsonRef, RawDocument};
+use bson::{RawBson, RawBsonRef, RawDocument};
 
 use crate::{query::guard, value::raw};
 
@@ -16,6 +16,7 @@ pub(crate) fn tests(filter: &RawDocument) -> Vec<Test<'_>> {
         let operators = value.as_document().into_iter().flat_map(raw::entries).flatten();
         let mut operators = operators.filter(|(name, _)| name.starts_with('$')).peekable();
         match path {
+            "$or" if let Some(path) = none_at(value) => found.push((path.into(), "$in", nones())),
             "$and" => found.extend(clauses(value).flat_map(tests)),
             _ if path.starts_with('$') || operators.peek().is_none() => {
                 found.push((path.into(), "$eq", value));
@@ -29,6 +30,26 @@ pub(crate) fn tests(filter: &RawDocument) -> Vec<Test<'_>> {
         }
     }
     found
+}
+
+/// The path, if these are the alternatives of an `is_none()`. An index serves them as two values.
+fn none_at(alternatives: RawBsonRef<'_>) -> Option<&str> {
+    match &Vec::from_iter(clauses(alternatives).map(tests))[..] {
+        [null, undefined] => match (&null[..], &undefined[..]) {
+            (
+                [(Cow::Borrowed(path), "$eq", RawBsonRef::Null)],
+                [(other, "$type", RawBsonRef::String("undefined"))],
+            ) => (path == other).then_some(path),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn nones() -> RawBsonRef<'static> {
+    static BOTH: LazyLock<RawBson> =
+        LazyLock::new(|| raw::array([RawBson::Null, RawBson::Undefined]));
+    BOTH.as_raw_bson_ref()
 }
 
 fn clauses(list: RawBsonRef<'_>) -> impl Iterator<Item = &RawDocument> {
@@ -136,5 +157,17 @@ pub(crate) fn same_collation(stored: Option<&RawDocument>, declared: Option<&Raw
         return stored.is_none() && declared.is_none();
     };
     let has = |(name, value)| stored.get(name).is_ok_and(|stored| stored == Some(value));
-    raw::entries(declared).flatten().all(has) && stored.get_bool("caseLevel").ok() != Some(true)
+    let locale = declared.get_str("locale").unwrap_or_default();
+    let language = locale.split(['_', '@']).next();
+    let defaults: [(_, RawBsonRef<'_>); 4] = [
+        ("caseLevel", false.into()),
+        ("caseFirst", if matches!(language, Some("da" | "mt")) { "upper" } else { "off" }.into()),
+        ("alternate", if language == Some("th") { "shifted" } else { "non-ignorable" }.into()),
+        ("backwards", locale.starts_with("fr_CA").into()),
+    ];
+    let is_kept = |(name, default)| {
+        raw::field_of(declared.into(), name).is_some()
+            || raw::field_of(stored.into(), name).is_none_or(|it| it == default)
+    };
+    raw::entries(declared).flatten().all(has) && defaults.into_iter().all(is_kept)
 }

@@ -29,7 +29,9 @@ fn key_fingerprint<'a>(
     for (field, value) in parts {
         bytes.extend(field.name.bytes().chain([0]));
         match value {
-            Some(value) if field.shape.scalar().is_some() => fingerprint(value, &mut bytes),
+            Some(value) if field.shape.scalar().is_some() && value.as_str().is_none() => {
+                fingerprint(value, &mut bytes)
+            }
             _ => bytes.extend(field.fingerprint(value)),
         }
     }

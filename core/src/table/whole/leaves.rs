@@ -19,7 +19,12 @@ fn value_needs_stored(field: &FieldInfo, value: Option<RawBsonRef<'_>>, has_role
     let protects = has_roles && field.protects;
     match (field.shape.as_struct(), value) {
         _ if has_roles && !field.is_settable() => false,
-        _ if field.is_flattened || protects && field.may_be_missing() => true,
+        _ if field.is_flattened
+            || !field.aliases.is_empty()
+            || protects && field.may_be_missing() =>
+        {
+            true
+        }
         _ if protects && field.shape.is_marked(Mark::Protected) => true,
         (Some(info), Some(value @ RawBsonRef::Document(stored))) => {
             let inner =

@@ -53,7 +53,8 @@ impl Protected {
         let is_stamp =
             |it: &FieldInfo| matches!(it.role, FieldRole::Version | FieldRole::UpdatedAt);
         for field in info.named().filter(|it| self == Self::Ignore || !is_stamp(it)) {
-            let [stored, new] = [stored, new].map(|it| raw::field_of(it, field.name));
+            let [stored, new] = [stored, new].map(|it| field.value_in(it));
+            field.aliases.iter().for_each(|alias| _ = merged.shift_remove(alias));
             match self.merge_field(field, stored, new)? {
                 Some(value) => _ = merged.insert(field.name, value),
                 None => _ = merged.shift_remove(field.name),

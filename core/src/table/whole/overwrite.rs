@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use bson::{RawBsonRef, RawDocument};
+use bson::RawDocument;
 use futures_util::future::BoxFuture;
 
 use super::{
@@ -31,7 +31,7 @@ const NO_TRANSACTIONS: i32 = 20;
 impl Statement {
     /// Whether its document can be read together with others, and told apart from them afterwards.
     pub(crate) fn can_share_read(&self) -> bool {
-        self.target.collation.is_none() && self.target.node.is_lowered()
+        self.target.collation.is_none() && self.target.is_plain_key()
     }
 }
 
@@ -87,8 +87,9 @@ impl Table {
         let rest = |document: &'_ RawDocument| {
             Vec::from_iter(info.rest(document.into()).into_iter().map(|(name, _)| name.to_owned()))
         };
-        let mut names =
-            BTreeSet::from_iter(info.named().filter(is_read).map(|field| field.name.to_owned()));
+        let mut names = BTreeSet::from_iter(
+            info.named().filter(is_read).flat_map(FieldInfo::names).map(str::to_owned),
+        );
         if info.open().next().is_some() {
             names.extend(rest(merged).into_iter().chain(stored.into_iter().flat_map(rest)));
             edits.provided.extend(info.open().map(|field| field.name));
@@ -104,7 +105,7 @@ impl Table {
                 continue;
             }
             raw::check_name(&name)?;
-            unchanged.push(Node::equal(name.clone(), before.unwrap_or(RawBsonRef::Null)));
+            unchanged.push(Node::as_read(name.clone(), before));
             edits.add(Route::path(name.clone()), Operator::Set(after.map(Into::into)));
         }
         let unchanged = match stored {
@@ -129,9 +130,7 @@ impl Table {
         if unchanged.render()?.as_bytes().len() + new.as_bytes().len() <= MAX_DOCUMENT_BYTES {
             return Ok(Some(unchanged));
         }
-        let same = |name| {
-            Node::equal(name, raw::field_of(stored.into(), name).unwrap_or(RawBsonRef::Null))
-        };
+        let same = |name| Node::as_read(name, raw::field_of(stored.into(), name));
         Ok(self.schema.kept(FieldRole::Version).map(|version| same("_id").and(same(version.name))))
     }
 
@@ -160,8 +159,19 @@ impl Table {
         };
         let mut placed = HashMap::<_, _>::from_iter(placed);
         let with_stored = |(at, write): (usize, &&Statement)| {
-            let stored = Stored { document: placed.remove(&at), is_held: call.joined.is_some() };
-            Statement { stored: Some(stored), ..(*write).clone() }
+            let document = placed.remove(&at);
+            let has_it = |own: &Selection| {
+                let is_stored = |it: &RawDocument| {
+                    own.node.equalities().all(|(name, value)| {
+                        raw::field_of(it.into(), name) == Some(value.as_raw_bson_ref())
+                    })
+                };
+                document.as_deref().is_none_or(is_stored)
+            };
+            let target =
+                write.target.in_own_form().filter(has_it).unwrap_or_else(|| write.target.clone());
+            let stored = Some(Stored { document, is_held: call.joined.is_some() });
+            Statement { stored, target, ..(*write).clone() }
         };
         Ok(writes.iter().enumerate().map(with_stored).collect())
     }

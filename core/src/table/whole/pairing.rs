@@ -96,7 +96,7 @@ fn fingerprint_of(
     counts: fn(&FieldInfo) -> bool,
 ) -> Vec<u8> {
     let part = |field: &FieldInfo| {
-        let value = raw::field_of(element, field.name);
+        let value = field.value_in(element);
         match (field.shape.as_struct(), value) {
             _ if counts(field) && !field.default_varies() => field.fingerprint(value),
             (Some(inner), Some(value)) if !field.may_be_missing() => {

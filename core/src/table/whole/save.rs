@@ -63,7 +63,7 @@ impl Table {
             if was_read {
                 return Err(stale());
             }
-            stored = Some(self.required(call, &self.identity(&new)?).await?);
+            stored = Some(self.required(call, &self.identity(&new, |key| key)?).await?);
         }
         let mut stamps = raw::single(
             self.version()?.name,
@@ -85,7 +85,8 @@ impl Table {
         let (version, mut edits) = (self.version()?, Edits::default());
         let as_read = |read: &RawDocument| {
             let number = raw::get(read, version.name)?.unwrap_or(RawBsonRef::Null);
-            Ok::<_, Error>(self.identity(read)?.node.and(Node::equal(version.name, number)))
+            let identity = self.identity(read, |key| key.in_own_form().unwrap_or(key))?;
+            Ok::<_, Error>(identity.node.and(Node::equal(version.name, number)))
         };
         if let Some(Stored { document: Some(stored), .. }) = &write.stored {
             if self.version_of(stored)? != self.version_of(new)? {

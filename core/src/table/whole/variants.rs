@@ -52,8 +52,11 @@ pub(super) fn switched(
     stays: impl Fn(&FieldInfo) -> bool,
 ) -> Result<RawDocumentBuf> {
     let (old_fields, new_fields) = (shape.fields_in(stored), shape.fields_in(new));
-    let is_staying = |name: &str| new_fields.iter().any(|it| it.name == name && stays(it));
-    let is_known = |name: &str| old_fields.iter().chain(&new_fields).any(|it| it.name == name);
+    let is_staying =
+        |name: &str| new_fields.iter().any(|it| it.names().any(|own| own == name) && stays(it));
+    let is_known = |name: &str| {
+        old_fields.iter().chain(&new_fields).any(|it| it.names().any(|own| own == name))
+    };
     let holds_rest = shape.struct_of(stored).is_some_and(|it| it.open_rest().is_some());
     let is_left = |name: &str| {
         let is_ours = name == "_id" || name == ONCE_FIELD;

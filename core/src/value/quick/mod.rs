@@ -19,13 +19,22 @@ use serde::de::{
 use self::extended::{Date, Entry, Part};
 use super::keys::Key;
 
-/// `None` if it declines or fails.
-pub(super) fn decode<'de, S: DeserializeSeed<'de>>(seed: S, bytes: &'de [u8]) -> Option<S::Value> {
+/// `None` if it declines or fails. With the value comes whether some type was given a form that it may
+/// only put up with, as an `ObjectId` does with text.
+pub(crate) fn decode<'de, S: DeserializeSeed<'de>>(
+    seed: S,
+    bytes: &'de [u8],
+) -> Option<(S::Value, bool)> {
     let (bytes, []) = split_value(Kind::EmbeddedDocument, bytes)? else { return None };
-    let declined = Cell::new(false);
-    let value =
-        seed.deserialize(Value { kind: Kind::EmbeddedDocument, bytes, declined: &declined });
-    value.ok().filter(|_| !declined.get())
+    let flags = Flags::default();
+    let value = seed.deserialize(Value { kind: Kind::EmbeddedDocument, bytes, flags: &flags });
+    Some((value.ok().filter(|_| !flags.has_declined.get())?, flags.is_unusual.get()))
+}
+
+#[derive(Default)]
+struct Flags {
+    has_declined: Cell<bool>,
+    is_unusual: Cell<bool>,
 }
 
 /// bson's error, which a type that recovers from it may read, in the size of a pointer.
@@ -51,8 +60,8 @@ impl std::error::Error for Failure {}
 
 /// The flag outlives the error, which the type being decoded may swallow.
 #[cold]
-fn decline(declined: &Cell<bool>) -> Failure {
-    declined.set(true);
+fn decline(flags: &Flags) -> Failure {
+    flags.has_declined.set(true);
     de::Error::custom("")
 }
 
@@ -88,31 +97,27 @@ fn split_value(kind: Kind, bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 struct Value<'de, 'a> {
     kind: Kind,
     bytes: &'de [u8],
-    declined: &'a Cell<bool>,
+    flags: &'a Flags,
 }
 
 impl<'de, 'a> Value<'de, 'a> {
     #[inline]
     fn fixed<const N: usize>(self) -> Result<[u8; N]> {
-        self.bytes.try_into().map_err(|_| decline(self.declined))
+        self.bytes.try_into().map_err(|_| decline(self.flags))
     }
 
     #[inline]
     fn text(self) -> Result<&'de str> {
-        str::from_utf8(self.bytes).map_err(|_| decline(self.declined))
+        str::from_utf8(self.bytes).map_err(|_| decline(self.flags))
     }
 
     #[inline]
     fn fields(self, expected: &'static [&'static str]) -> Fields<'de, 'a> {
-        Fields { rest: self.bytes, expected, value: None, declined: self.declined }
+        Fields { rest: self.bytes, expected, value: None, flags: self.flags }
     }
-}
-
-impl<'de> Deserializer<'de> for Value<'de, '_> {
-    type Error = Failure;
 
     #[inline]
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+    fn visit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match (self.kind, self.bytes) {
             (Kind::Int32, _) => visitor.visit_i32(i32::from_le_bytes(self.fixed()?)),
             (Kind::Int64, _) => visitor.visit_i64(i64::from_le_bytes(self.fixed()?)),
@@ -120,7 +125,10 @@ impl<'de> Deserializer<'de> for Value<'de, '_> {
             (Kind::String, _) => visitor.visit_borrowed_str(self.text()?),
             (Kind::Boolean, [flag @ (0 | 1)]) => visitor.visit_bool(*flag == 1),
             (Kind::Null, _) => visitor.visit_unit(),
-            (Kind::Binary, bytes) => visitor.visit_borrowed_bytes(bytes),
+            (Kind::Binary, bytes) => {
+                self.flags.is_unusual.set(true);
+                visitor.visit_borrowed_bytes(bytes)
+            }
             (Kind::EmbeddedDocument, _) => visitor.visit_map(self.fields(&[])),
             (Kind::Array, _) => visitor.visit_seq(self.fields(&[])),
             (Kind::DateTime, _) => {
@@ -132,8 +140,47 @@ impl<'de> Deserializer<'de> for Value<'de, '_> {
             (Kind::Decimal128, _) => {
                 visitor.visit_map(Entry(Some("$numberDecimalBytes"), Part::Decimal(self.fixed()?)))
             }
-            _ => Err(decline(self.declined)),
+            _ => Err(decline(self.flags)),
         }
+    }
+
+    #[inline]
+    fn visit_expecting<V: Visitor<'de>>(self, usual: Kind, visitor: V) -> Result<V::Value> {
+        if self.kind != usual {
+            self.flags.is_unusual.set(true);
+        }
+        self.visit(visitor)
+    }
+}
+
+macro_rules! visits {
+    ($($method:ident($($ignored:ty),*))*) => {$(
+        #[inline]
+        fn $method<V: Visitor<'de>>(self, $(_: $ignored,)* visitor: V) -> Result<V::Value> {
+            self.visit(visitor)
+        }
+    )*};
+}
+
+impl<'de> Deserializer<'de> for Value<'de, '_> {
+    type Error = Failure;
+
+    /// Dates ask for anything, and so does the buffer of a tagged enum, which hides what comes after.
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.visit_expecting(Kind::DateTime, visitor)
+    }
+
+    /// A `String` does not ask for this. A type that parses text does, and may take several spellings.
+    #[inline]
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.flags.is_unusual.set(true);
+        self.visit(visitor)
+    }
+
+    #[inline]
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        self.visit_expecting(Kind::Double, visitor)
     }
 
     #[inline]
@@ -145,7 +192,7 @@ impl<'de> Deserializer<'de> for Value<'de, '_> {
     ) -> Result<V::Value> {
         match self.kind {
             Kind::EmbeddedDocument => visitor.visit_map(self.fields(names)),
-            _ => Err(decline(self.declined)),
+            _ => Err(decline(self.flags)),
         }
     }
 
@@ -163,7 +210,7 @@ impl<'de> Deserializer<'de> for Value<'de, '_> {
         match self.kind {
             Kind::String => visitor.visit_enum(self.text()?.into_deserializer()),
             Kind::EmbeddedDocument => visitor.visit_enum(self.fields(&[])),
-            _ => Err(decline(self.declined)),
+            _ => Err(decline(self.flags)),
         }
     }
 
@@ -171,7 +218,7 @@ impl<'de> Deserializer<'de> for Value<'de, '_> {
     fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.kind {
             Kind::ObjectId => visitor.visit_borrowed_bytes(self.bytes),
-            _ => self.deserialize_any(visitor),
+            _ => self.visit_expecting(Kind::ObjectId, visitor),
         }
     }
 
@@ -182,16 +229,20 @@ impl<'de> Deserializer<'de> for Value<'de, '_> {
         visitor: V,
     ) -> Result<V::Value> {
         let is_hint = name.starts_with('$');
-        if is_hint { Err(decline(self.declined)) } else { visitor.visit_newtype_struct(self) }
+        if is_hint { Err(decline(self.flags)) } else { visitor.visit_newtype_struct(self) }
     }
 
     fn is_human_readable(&self) -> bool {
         false
     }
 
-    serde::forward_to_deserialize_any! {
-        bool char str byte_buf unit unit_struct string identifier seq tuple tuple_struct map
-        ignored_any i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
+    visits! {
+        deserialize_bool() deserialize_char() deserialize_byte_buf() deserialize_string()
+        deserialize_unit() deserialize_unit_struct(&'static str) deserialize_identifier()
+        deserialize_seq() deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize)
+        deserialize_map() deserialize_ignored_any() deserialize_f32()
+        deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64()
+        deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64()
     }
 }
 
@@ -201,7 +252,7 @@ struct Fields<'de, 'a> {
     /// The names that are likely to come next. Such a name needs no search and no check.
     expected: &'static [&'static str],
     value: Option<Value<'de, 'a>>,
-    declined: &'a Cell<bool>,
+    flags: &'a Flags,
 }
 
 impl<'de, 'a> Fields<'de, 'a> {
@@ -213,10 +264,10 @@ impl<'de, 'a> Fields<'de, 'a> {
         let mut read = || {
             let (kind, name) = (Kind::from(*tag)?, self.name(rest)?);
             let (bytes, rest) = split_value(kind, rest.get(name.len() + 1..)?)?;
-            (self.value, self.rest) = (Some(Value { kind, bytes, declined: self.declined }), rest);
+            (self.value, self.rest) = (Some(Value { kind, bytes, flags: self.flags }), rest);
             Some(name)
         };
-        read().map(Some).ok_or_else(|| decline(self.declined))
+        read().map(Some).ok_or_else(|| decline(self.flags))
     }
 
     #[inline]
@@ -233,7 +284,7 @@ impl<'de, 'a> Fields<'de, 'a> {
 
     #[inline]
     fn value(&self) -> Result<Value<'de, 'a>> {
-        self.value.ok_or_else(|| decline(self.declined))
+        self.value.ok_or_else(|| decline(self.flags))
     }
 }
 
@@ -270,7 +321,7 @@ impl<'de, 'a> EnumAccess<'de> for Fields<'de, 'a> {
         mut self,
         seed: V,
     ) -> Result<(V::Value, Self::Variant)> {
-        let name = self.advance()?.ok_or_else(|| decline(self.declined))?;
+        let name = self.advance()?.ok_or_else(|| decline(self.flags))?;
         Ok((seed.deserialize(BorrowedStrDeserializer::new(name))?, self.value()?))
     }
 }
@@ -279,7 +330,7 @@ impl<'de> VariantAccess<'de> for Value<'de, '_> {
     type Error = Failure;
 
     fn unit_variant(self) -> Result<()> {
-        Err(decline(self.declined))
+        Err(decline(self.flags))
     }
 
     fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value> {
@@ -287,7 +338,7 @@ impl<'de> VariantAccess<'de> for Value<'de, '_> {
     }
 
     fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value> {
-        self.deserialize_any(visitor)
+        self.visit(visitor)
     }
 
     fn struct_variant<V: Visitor<'de>>(
@@ -295,6 +346,6 @@ impl<'de> VariantAccess<'de> for Value<'de, '_> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        self.deserialize_any(visitor)
+        self.visit(visitor)
     }
 }

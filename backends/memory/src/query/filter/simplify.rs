@@ -1,8 +1,10 @@
 //! The server's rewrites of a filter. They show, because what is left of the filter seeds an upsert
 //! and sets the position of `$`.
 
+use bson::spec::ElementType as Kind;
+
 use super::{Node, Test, sieve::Sieve, test::Members};
-use crate::values::Collation;
+use crate::values::{Collation, Value};
 
 impl Node {
     pub(super) fn simplified(self, collation: &Collation) -> Self {
@@ -76,9 +78,16 @@ fn put_expressions_last(clauses: &mut [Node]) {
 
 /// Equalities on one path are an `$in`.
 fn as_members(clauses: &[Node], collation: &Collation) -> Option<Node> {
-    let Node::Field(path, _) = clauses.first()? else { return None };
+    let Node::Field(path, first) = clauses.first()? else { return None };
+    let has_null = matches!(first, Test::Equal(value) if value.view() == Value::NULL);
     let values = clauses.iter().map(|clause| match clause {
         Node::Field(other, Test::Equal(value)) if other == path => Some(value.view()),
+        // Beside null, which it cannot be listed with, so that one index still serves both in order.
+        Node::Field(other, Test::Type(types))
+            if other == path && has_null && types.is_only(Kind::Undefined) =>
+        {
+            Some(Value::UNDEFINED)
+        }
         _ => None,
     });
     let members = Members::new(values.collect::<Option<Vec<_>>>()?, Vec::new(), collation);

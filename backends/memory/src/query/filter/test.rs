@@ -264,6 +264,10 @@ impl Types {
         Self(0).with(kind).are_within(self)
     }
 
+    pub fn is_only(self, kind: Kind) -> bool {
+        self.0 == Self(0).with(kind).0
+    }
+
     pub fn are_within(self, other: Self) -> bool {
         self.0 & !other.0 == 0
     }

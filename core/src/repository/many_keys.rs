@@ -1,0 +1,98 @@
+//! Reads by more keys than one request holds.
+
+use std::collections::HashMap;
+
+use bson::{RawBson, RawDocumentBuf};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{Find, find::include};
+use crate::{
+    backend::{self, Query},
+    database::Call,
+    error::Result,
+    model::projection,
+    query::{Dotted, Node, Selection},
+    table::KeyOrder,
+};
+
+/// How much of a request's 16 MiB its keys may take. Some requests have each key twice.
+const MAX_BYTES: usize = 6 << 20;
+
+/// Cuts keys into runs that each fit a request. `values` gives those of one key.
+pub(super) fn runs<'a, K, I: Iterator<Item = &'a RawBson>>(
+    keys: &'a [K],
+    values: impl Fn(&'a K) -> I,
+) -> Vec<&'a [K]> {
+    // An id is also sent as text, and a struct in each order of its fields.
+    let bytes = |value: &RawBson| match value {
+        RawBson::String(text) => 64 + text.len(),
+        RawBson::Binary(binary) => 64 + binary.bytes.len(),
+        RawBson::Document(fields) => 120 * fields.as_bytes().len(),
+        _ => 64,
+    };
+    let (mut runs, mut start, mut used) = (Vec::new(), 0, 0);
+    for (at, key) in keys.iter().enumerate() {
+        let size = values(key).map(bytes).sum::<usize>();
+        if used + size > MAX_BYTES && at > start {
+            runs.push(&keys[start..at]);
+            (start, used) = (at, 0);
+        }
+        used += size;
+    }
+    runs.extend(Some(&keys[start..]).filter(|rest| !rest.is_empty()));
+    runs
+}
+
+impl<D, T> Find<D, T> {
+    /// Reads each run of keys, and does here what the server would have done with them together.
+    pub(super) async fn fetch_runs(
+        &self,
+        call: &Call<'_>,
+        runs: &[(Selection, KeyOrder)],
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let (table, mut projection) = (&self.repository.table, self.reader.projection.clone());
+        let names = table.identity_fields();
+        include(&mut projection, names.iter().map(String::as_str))?;
+        let mut found = HashMap::new();
+        for (keys, order) in runs {
+            let find =
+                backend::Find { projection: projection.clone(), ..table.query(keys)?.into() };
+            for document in self.fetch_in_order(call, order, find).await? {
+                let place = found.len();
+                found.entry(table.identity_of(&document)).or_insert((place, document));
+            }
+        }
+        let documents = if self.order.keys.is_empty() {
+            let mut placed = Vec::from_iter(found.into_values());
+            placed.sort_unstable_by_key(|(place, _)| *place);
+            placed.into_iter().map(|(_, document)| document).collect()
+        } else {
+            self.sorted(call, found, &names).await?
+        };
+        let [skip, limit] = [self.skip, self.limit.unwrap_or(u64::MAX)]
+            .map(|it| it.try_into().unwrap_or(usize::MAX));
+        Ok(documents.into_iter().skip(skip).take(limit).collect())
+    }
+
+    /// Only the server can sort as it does, so it is asked for the order of all the ids.
+    async fn sorted(
+        &self,
+        call: &Call<'_>,
+        mut found: HashMap<Vec<u8>, (usize, RawDocumentBuf)>,
+        names: &[String],
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let table = &self.repository.table;
+        let all: Query = table.query(&self.selection.with_node(Node::Everything))?;
+        let paths = Vec::from_iter(names.iter().cloned().map(Dotted::from));
+        let find = backend::Find { projection: projection(&paths), ..all.into() };
+        let cursor = call.run(&table.sorted_read(find, &self.order)?).await?.into_documents()?;
+        let mut batches =
+            stream::iter([Ok(cursor.first)]).chain(stream::iter(cursor.rest).flatten());
+        let mut sorted = Vec::with_capacity(found.len());
+        while let Some(ids) = batches.try_next().await? {
+            sorted
+                .extend(ids.iter().filter_map(|id| Some(found.remove(&table.identity_of(id))?.1)));
+        }
+        Ok(sorted)
+    }
+}
