@@ -4,6 +4,8 @@
 //! `cargo bench -- driver/get` the rows of one whose names hold `get`. The sections that need
 //! MongoDB use `ATOMDOC_TEST_URI`, or else start a replica set of `ATOMDOC_TEST_MONGOD`.
 
+#[cfg(feature = "mongodb")]
+mod audit;
 mod compile;
 #[cfg(feature = "mongodb")]
 mod driver;
@@ -42,7 +44,10 @@ const SECTIONS: &[Section] = &[
     ("features", features::run),
     #[cfg(feature = "mongodb")]
     ("models", models::run),
+    #[cfg(feature = "mongodb")]
     ("search", search::run),
+    #[cfg(feature = "mongodb")]
+    ("audit", audit::run),
     #[cfg(feature = "mongodb")]
     ("stream", stream::run),
     ("compile", compile::run),
