@@ -5,6 +5,8 @@ use atomdoc_mongodb::{MongoDb, driver};
 /// Opens a database by its URL.
 ///
 /// - `memory://` is a new, empty database in this process. Clones of the handle share it.
+/// - `file://dev.db` and `file:///absolute/path` are the same engine with its commits in a file,
+///   which is created if it is missing. They need the `file` feature.
 /// - `mongodb://host/name` and `mongodb+srv://host/name` are the database `name` on a server, with
 ///   any of the driver's options. The call fails if no server answers.
 ///
@@ -20,6 +22,10 @@ pub async fn connect(url: &str) -> Result<Database> {
         Some(("memory", _)) => {
             refuse("`memory://` takes no host or name: each call opens a new database")
         }
+        #[cfg(feature = "file")]
+        Some(("file", _)) => Ok(Database::new(atomdoc_memory::Memory::open(url.trim()).await?)),
+        #[cfg(not(feature = "file"))]
+        Some(("file", _)) => refuse("a `file://` URL needs atomdoc's `file` feature"),
         #[cfg(feature = "mongodb")]
         Some(("mongodb" | "mongodb+srv", _)) => {
             Ok(Database::new(MongoDb::connect(url.trim()).await?))
@@ -28,10 +34,12 @@ pub async fn connect(url: &str) -> Result<Database> {
         Some(("mongodb" | "mongodb+srv", _)) => {
             refuse("a MongoDB URL needs atomdoc's `mongodb` feature")
         }
-        Some(_) => {
-            refuse("the URL's scheme is unknown: use `memory://`, `mongodb://` or `mongodb+srv://`")
-        }
-        None => refuse("this is not a URL: use `memory://` or `mongodb://host/database`"),
+        Some(_) => refuse(
+            "the URL's scheme is unknown: use `memory://`, `file://`, `mongodb://` or `mongodb+srv://`",
+        ),
+        None => refuse(
+            "this is not a URL: use `memory://`, `file://dev.db` or `mongodb://host/database`",
+        ),
     }
 }
 

@@ -14,6 +14,7 @@ pages! {
     collections: "collections.md",
     counters: "counters.md",
     enums: "enums.md",
+    files: "files.md",
     from_the_driver: "from-the-driver.md",
     generics: "generics.md",
     ids_and_values: "ids-and-values.md",

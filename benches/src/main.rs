@@ -9,6 +9,7 @@ mod compile;
 mod driver;
 #[cfg(feature = "mongodb")]
 mod features;
+mod file;
 mod memory;
 #[cfg(feature = "mongodb")]
 mod models;
@@ -34,6 +35,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 
 const SECTIONS: &[Section] = &[
     ("memory", memory::run),
+    ("file", file::run),
     ("sqlite", sqlite::run),
     ("scaling", scaling::run),
     #[cfg(feature = "mongodb")]

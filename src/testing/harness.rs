@@ -6,29 +6,31 @@ use std::{
 };
 
 use atomdoc_core::{
-    Database, Error, ErrorKind, Options, Result,
-    backend::{Intent, Operation, Request},
+    Database, Error, ErrorKind, Result,
+    backend::{Intent, Operation, Reply, Request},
 };
 use tokio::runtime::{Builder, Runtime};
 
 const SERVER: &str = "ATOMDOC_TEST_URI";
 
 /// A database with a new name on the server in `ATOMDOC_TEST_URI`. The caller removes it.
+///
+/// If that URL is a `file://` one, it names a folder, and the database is a new file there.
 pub async fn server_database() -> Result<Database> {
-    connect_to(&format!("atomdoc_test_{}", bson::oid::ObjectId::new())).await
+    crate::connect(&new_url()?).await
 }
 
-async fn connect_to(name: &str) -> Result<Database> {
+fn new_url() -> Result<String> {
     let unset = |_| Error::new(ErrorKind::InvalidInput, format!("{SERVER} is not set"));
     let url = std::env::var(SERVER).map_err(unset)?;
-    crate::connect(&with_database(&url, name)).await
+    Ok(with_database(url.trim(), &format!("atomdoc_test_{}", bson::oid::ObjectId::new())))
 }
 
 /// Puts another database in a URL. The one that was there still says where the user is defined.
 fn with_database(url: &str, name: &str) -> String {
     let (address, options) = url.split_once('?').unwrap_or((url, ""));
     let (scheme, rest) = address.split_once("://").unwrap_or(("", address));
-    let (hosts, named) = rest.split_once('/').unwrap_or((rest, ""));
+    let (hosts, named) = rest.split_once('/').filter(|_| scheme != "file").unwrap_or((rest, ""));
     let needs_source = hosts.contains('@')
         && scheme == "mongodb"
         && !options.to_lowercase().contains("authsource=");
@@ -58,20 +60,24 @@ pub fn in_memory<T: Termination>(test: impl AsyncFnOnce(Database) -> T) {
 
 /// Runs a test on a new database on the server, and removes that even after a panic.
 pub fn on_server<T: Termination>(test: impl AsyncFnOnce(Database) -> T) {
-    let runtime = runtime();
-    let database = runtime.block_on(server_database()).expect("cannot reach the test server");
+    let (runtime, url) = (runtime(), new_url().expect("cannot find the test server"));
+    let database = runtime.block_on(crate::connect(&url)).expect("cannot reach the test server");
     let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(test(database.clone()))));
-    let removed = runtime.block_on(remove(&database));
+    let removed = runtime.block_on(remove(&database, &url));
     assert_passed(outcome.unwrap_or_else(|panic| resume_unwind(panic)));
     removed.expect("cannot remove the test database");
 }
 
 /// Through a new client, since the test may have closed its own.
-async fn remove(database: &Database) -> Result<()> {
+async fn remove(database: &Database, url: &str) -> Result<()> {
     // Its transactions would hold up the removal, and the driver's background tasks can panic if
     // the runtime ends before they do.
     database.close().await;
-    let again = connect_to(database.name()).await?;
+    let again = crate::connect(url).await?;
+    #[cfg(feature = "file")]
+    if url.starts_with("file://") {
+        return super::reopening::check_and_remove(database, &again, url).await;
+    }
     let removed = drop_with_siblings(&again).await;
     again.close().await;
     removed
@@ -79,14 +85,18 @@ async fn remove(database: &Database) -> Result<()> {
 
 /// Only a sibling whose name starts with the test database's is surely the test's own.
 async fn drop_with_siblings(database: &Database) -> Result<()> {
-    let (backend, options) = (database.backend(), &Options::default());
-    let (operation, intent) = (&Operation::ListDatabases, Intent::Other);
-    let request = Request { collection: "", operation, options, transaction: None, intent };
-    let names = backend.execute(request).await?.into_names()?;
+    let names = ask(database, "", Operation::ListDatabases).await?.into_names()?;
     for name in names.iter().filter(|name| name.starts_with(database.name())) {
-        Database::shared(backend.sibling(name)?).drop_database().await?;
+        Database::shared(database.backend().sibling(name)?).drop_database().await?;
     }
     Ok(())
+}
+
+pub(super) async fn ask(db: &Database, collection: &str, operation: Operation) -> Result<Reply> {
+    let (operation, options, intent) = (&operation, &Default::default(), Intent::Other);
+    db.backend()
+        .execute(Request { collection, operation, options, transaction: None, intent })
+        .await
 }
 
 #[cfg(test)]
@@ -97,6 +107,7 @@ mod tests {
     fn the_test_database_replaces_the_urls_own() {
         for (url, expected) in [
             ("mongodb://h", "mongodb://h/t"),
+            ("file:///tmp/a@b?sync=false", "file:///tmp/a@b/t?sync=false"),
             ("mongodb://h:1,i:2/?replicaSet=r", "mongodb://h:1,i:2/t?replicaSet=r"),
             ("mongodb://u:p@h/shop", "mongodb://u:p@h/t?authSource=shop"),
             ("mongodb://u:p@h/?w=1", "mongodb://u:p@h/t?w=1&authSource=admin"),

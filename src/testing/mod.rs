@@ -14,6 +14,8 @@ mod harness;
 mod interleave;
 mod log;
 mod op;
+#[cfg(feature = "file")]
+mod reopening;
 mod simulator;
 mod test_db;
 mod upsert_race;

@@ -7,10 +7,14 @@
 //! 2. `expression`, `query`, `pipeline` and `update` are MongoDB's query language.
 //! 3. `storage` keeps documents and indexes, and chooses among the indexes.
 //! 4. `transactions` decides who sees and who may write what.
-//! 5. `operations` and [`Memory`] answer the requests of the backend trait.
+//! 5. `engine`, `operations` and [`Memory`] answer the requests of the backend trait.
+//! 6. `file` keeps the commits on disk, with the feature of that name.
 
 mod current;
+mod engine;
 mod expression;
+#[cfg(feature = "file")]
+mod file;
 mod geo;
 mod memory;
 mod operations;

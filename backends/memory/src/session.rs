@@ -1,7 +1,4 @@
-use std::sync::{
-    OnceLock,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::{Arc, OnceLock};
 
 use atomdoc_core::{
     Error, ErrorKind, Result,
@@ -10,26 +7,33 @@ use atomdoc_core::{
 use bson::DateTime;
 
 use crate::{
-    Memory,
-    transactions::{LIFETIME_MILLIS, TransactionId},
+    engine::Engine,
+    transactions::{LIFETIME_MILLIS, Receipt, TransactionId, until_stored},
 };
 
 /// What a [`Transaction`] holds. Dropping it rolls back.
 pub struct Session {
-    memory: Memory,
-    /// Set by the first operation, which takes the snapshot, with the time of that.
-    id: OnceLock<(TransactionId, DateTime)>,
-    is_committed: AtomicBool,
+    engine: Arc<Engine>,
+    /// Taken by the first operation.
+    snapshot: OnceLock<Snapshot>,
+    /// Set by the commit. One that is sent again gets the same answer from the file.
+    committed: OnceLock<Option<Receipt>>,
+}
+
+struct Snapshot {
+    id: TransactionId,
+    began: DateTime,
+    stored: Option<Receipt>,
 }
 
 impl Session {
-    pub fn begin(memory: Memory) -> Transaction {
-        Transaction::new(Self { memory, id: OnceLock::new(), is_committed: AtomicBool::new(false) })
+    pub fn begin(engine: Arc<Engine>) -> Transaction {
+        Transaction::new(Self { engine, snapshot: OnceLock::new(), committed: OnceLock::new() })
     }
 
-    pub fn of<'a>(transaction: &'a Transaction, memory: &Memory) -> Result<&'a Self> {
+    pub fn of<'a>(transaction: &'a Transaction, engine: &Arc<Engine>) -> Result<&'a Self> {
         let session =
-            transaction.state::<Self>().filter(|session| session.memory.shares_engine(memory));
+            transaction.state::<Self>().filter(|session| Arc::ptr_eq(&session.engine, engine));
         session.ok_or_else(|| ended("the transaction belongs to another client"))
     }
 
@@ -40,22 +44,25 @@ impl Session {
         now: DateTime,
         execute: impl FnOnce(TransactionId) -> Executed,
     ) -> Result<Reply> {
-        let (id, began) = *self.id.get_or_init(|| (self.memory.lock(now).begin(now), now));
-        let reply = match (operation, self.is_committed.load(Relaxed)) {
-            (Operation::Commit | Operation::Abort, true) => Ok(Reply::Done),
-            (_, true) => Err(ended("the transaction has been committed").with_code(256)),
+        let &Snapshot { id, began, ref stored } = self.snapshot.get_or_init(|| {
+            let mut state = self.engine.lock(now);
+            Snapshot { id: state.begin(now), began: now, stored: state.receipt() }
+        });
+        // A failure has aborted the transaction, as the operation will find.
+        _ = until_stored(stored).await;
+        let reply = match (operation, self.committed.get()) {
+            (Operation::Commit, Some(receipt)) => until_stored(receipt).await.map(|()| Reply::Done),
+            (Operation::Abort, Some(_)) => Ok(Reply::Done),
+            (_, Some(_)) => Err(ended("the transaction has been committed").with_code(256)),
             (Operation::Abort, _) => {
-                self.memory.abort(id);
+                self.engine.abort(id);
                 Ok(Reply::Done)
             }
-            (Operation::Commit, _) => self.memory.lock(now).commit(id, now).map(|()| {
-                self.is_committed.store(true, Relaxed);
-                Reply::Done
-            }),
+            (Operation::Commit, _) => self.commit(id, now).await.map(|()| Reply::Done),
             _ => {
                 let reply = execute(id).await;
                 if reply.as_ref().map_or(true, has_refusal) {
-                    self.memory.abort(id);
+                    self.engine.abort(id);
                 }
                 reply
             }
@@ -66,12 +73,17 @@ impl Session {
             reply => reply,
         }
     }
+
+    async fn commit(&self, id: TransactionId, now: DateTime) -> Result<()> {
+        let receipt = self.engine.lock(now).commit(id, now)?;
+        until_stored(self.committed.get_or_init(|| receipt)).await
+    }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if let (Some((id, _)), false) = (self.id.get(), *self.is_committed.get_mut()) {
-            self.memory.abort(*id);
+        if let (Some(Snapshot { id, .. }), None) = (self.snapshot.get(), self.committed.get()) {
+            self.engine.abort(*id);
         }
     }
 }

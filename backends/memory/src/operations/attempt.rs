@@ -55,12 +55,12 @@ impl<'a> Attempt<'a> {
     }
 }
 
-fn rules(settings: &Settings, now: DateTime) -> Result<Arc<Rules>> {
+pub fn rules(settings: &Settings, now: DateTime) -> Result<Arc<Rules>> {
     check_all(settings.validator.iter().chain(&settings.shard_key), 1)?;
     Rules::parse(settings, now).map(Arc::new)
 }
 
-fn definition(index: &Index, now: DateTime) -> Result<Arc<Definition>> {
+pub fn definition(index: &Index, now: DateTime) -> Result<Arc<Definition>> {
     check_all(index.partial.iter().chain([&index.key, &index.options]), IN_STATEMENT)?;
     Definition::parse(index, &context(index.collation.as_ref(), now)?).map(Arc::new)
 }

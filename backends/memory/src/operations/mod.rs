@@ -7,6 +7,8 @@ pub mod watch;
 mod write;
 
 pub use attempt::Attempt;
+#[cfg(feature = "file")]
+pub use attempt::{definition, rules};
 pub use export::Export;
 
 use std::{future::poll_fn, task::Poll};

@@ -37,7 +37,12 @@ pub fn watch(
     let position = match token {
         None => feed.head(),
         Some((id, position)) if id == feed.id && position <= feed.head() => position,
-        Some(_) => return Err(Error::server(280, "the resume token is not of this collection")),
+        Some(_) => {
+            return Err(Error::server(
+                280,
+                "the resume token is of another collection, or of an earlier run",
+            ));
+        }
     };
     feed.check(position)?;
     let watcher = Watcher { feed, name: name.owned(), filter, position };

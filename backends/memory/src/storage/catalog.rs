@@ -41,6 +41,11 @@ pub struct Catalog(Arc<BTreeMap<Arc<str>, Database>>);
 pub struct Database(Arc<BTreeMap<Arc<str>, Arc<Collection>>>);
 
 impl Catalog {
+    /// Whether neither has changed since one was cloned from the other.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn get(&self, name: &Namespace<'_>) -> Option<&Arc<Collection>> {
         self.0.get(&*name.database)?.get(&name.collection)
     }

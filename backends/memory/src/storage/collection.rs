@@ -102,6 +102,20 @@ impl Collection {
         }
     }
 
+    /// The records that differ from an earlier snapshot's. One that is gone has no document.
+    #[cfg(feature = "file")]
+    pub fn changes_since<'a>(
+        &'a self,
+        earlier: &'a Self,
+    ) -> impl Iterator<Item = (RecordId, Option<&'a Stored>)> {
+        let (old, new) = earlier.records.unshared(&self.records);
+        let gone = old.filter(|(id, _)| self.records.get(id).is_none()).map(|(id, _)| (*id, None));
+        let written = new.filter(|(id, document)| {
+            earlier.records.get(id).is_none_or(|old| old.doc().bytes() != document.doc().bytes())
+        });
+        gone.chain(written.map(|(id, document)| (*id, Some(document))))
+    }
+
     /// The unique keys that an edit takes, each with the position of its index.
     pub fn keys_taken<'a>(
         &'a self,

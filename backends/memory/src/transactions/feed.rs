@@ -1,16 +1,59 @@
-//! The committed changes of one collection, for those who watch it.
+//! The committed changes of each collection, for those who watch it.
 
-use std::collections::VecDeque;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use atomdoc_core::{Error, Result};
 use bson::DateTime;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{storage::Edit, values::Stored};
+use crate::{
+    storage::{Edit, Namespace},
+    values::Stored,
+};
 
 /// How much history is kept. The oldest changes go first, as they do from a server's oplog.
 const MAX_HISTORY_BYTES: usize = 128 << 20;
+
+/// History starts with a collection's first watcher, because nobody has a token from before that.
+#[derive(Default)]
+pub(super) struct Feeds {
+    open: BTreeMap<Namespace<'static>, Arc<Feed>>,
+    /// Keeps these ids apart from those that earlier runs on the same file gave.
+    pub run: u64,
+}
+
+pub(super) enum Notice {
+    Changed(Change),
+    Ended(End),
+}
+
+impl Feeds {
+    pub fn has(&self, name: &Namespace<'_>) -> bool {
+        self.open.contains_key(name)
+    }
+
+    /// Starts the feed with this number if there is none.
+    pub fn of(&mut self, name: &Namespace<'_>, number: u64) -> Arc<Feed> {
+        let id = self.run.wrapping_add(number);
+        let new = || Arc::new(Feed { id, history: Mutex::default(), grown: Notify::new() });
+        self.open.entry(name.owned()).or_insert_with(new).clone()
+    }
+
+    pub fn tell(&mut self, name: &Namespace<'_>, notice: Notice) {
+        match notice {
+            Notice::Changed(change) => _ = self.open.get(name).map(|feed| feed.record(change)),
+            Notice::Ended(end) => _ = self.open.remove(&name.owned()).map(|feed| feed.end(end)),
+        }
+    }
+
+    pub fn close(&self) {
+        self.open.values().for_each(|feed| feed.end(End::Closed));
+    }
+}
 
 /// A bounded history. A *position* counts the changes since it began.
 pub struct Feed {
@@ -44,10 +87,6 @@ pub enum End {
 }
 
 impl Feed {
-    pub fn new(id: u64) -> Self {
-        Self { id, history: Mutex::default(), grown: Notify::new() }
-    }
-
     /// The position of the next change.
     pub fn head(&self) -> u64 {
         let history = self.history.lock();
@@ -76,9 +115,7 @@ impl Feed {
         }
     }
 
-    pub(super) fn record(&self, edit: &Edit, time: DateTime) {
-        let (before, after) = (edit.old.clone(), edit.new.clone());
-        let change = Change { before, after, is_replacement: edit.is_replacement, time };
+    fn record(&self, change: Change) {
         let mut history = self.history.lock();
         history.bytes += change.bytes();
         history.changes.push_back(change);
@@ -91,7 +128,7 @@ impl Feed {
         self.grown.notify_waiters();
     }
 
-    pub(super) fn end(&self, end: End) {
+    fn end(&self, end: End) {
         self.history.lock().end = Some(end);
         self.grown.notify_waiters();
     }
@@ -105,6 +142,11 @@ impl History {
 }
 
 impl Change {
+    pub(super) fn new(edit: &Edit, time: DateTime) -> Self {
+        let (before, after) = (edit.old.clone(), edit.new.clone());
+        Self { before, after, is_replacement: edit.is_replacement, time }
+    }
+
     fn bytes(&self) -> usize {
         let images = self.before.iter().chain(&self.after);
         size_of::<Self>() + images.map(|image| image.doc().bytes().len()).sum::<usize>()

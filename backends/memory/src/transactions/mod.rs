@@ -12,6 +12,7 @@
 mod claims;
 mod feed;
 mod schema;
+mod staging;
 mod writer;
 
 use std::{
@@ -24,10 +25,15 @@ use atomdoc_core::{Error, Result};
 use bson::DateTime;
 pub use feed::{Change, End, Feed};
 pub use schema::Reservation;
+pub use staging::{Receipt, until_stored};
 use tokio::sync::Notify;
 pub use writer::Writer;
 
-use self::claims::{Claim, Claims};
+use self::{
+    claims::{Claim, Claims},
+    feed::{Feeds, Notice},
+    staging::Staging,
+};
 use crate::storage::{Catalog, Edit, Namespace};
 
 /// How long a transaction may stay open, as on a server with default settings.
@@ -51,13 +57,15 @@ impl From<Error> for Halt {
 
 #[derive(Default)]
 pub struct State {
-    pub catalog: Catalog,
+    catalog: Catalog,
+    /// Only with a file.
+    staging: Option<Staging>,
     /// Wakes blocked writes, in the order in which they began to wait, when a transaction ends.
     pub released: Arc<Notify>,
     sequence: u64,
     open: BTreeMap<TransactionId, Open>,
     claims: Claims,
-    feeds: BTreeMap<Namespace<'static>, Arc<Feed>>,
+    feeds: Feeds,
     /// The collections whose change of schema waits for transactions, while the caller still waits.
     altering: Vec<Weak<Namespace<'static>>>,
 }
@@ -76,7 +84,7 @@ struct Open {
 impl State {
     /// The committed data alone.
     pub fn fork(&self) -> Self {
-        Self { catalog: self.catalog.clone(), sequence: self.sequence, ..Self::default() }
+        Self { catalog: self.visible().clone(), sequence: self.sequence, ..Self::default() }
     }
 
     pub fn begin(&mut self, now: DateTime) -> TransactionId {
@@ -106,13 +114,15 @@ impl State {
         Ok(&open.catalog)
     }
 
-    pub fn commit(&mut self, id: TransactionId, now: DateTime) -> Result<()> {
+    pub fn commit(&mut self, id: TransactionId, now: DateTime) -> Result<Option<Receipt>> {
         let open = self.open.remove(&id).ok_or_else(no_such_transaction)?;
         let is_beaten = open.created.iter().any(|name| self.catalog.get(name).is_some());
         let written = (!is_beaten).then(|| self.next());
         self.release(open.claims, written);
         if is_beaten {
             return Err(write_conflict());
+        } else if open.created.is_empty() && open.edits.is_empty() {
+            return Ok(None);
         }
         for name in &open.created {
             if let Some(collection) = open.catalog.get(name) {
@@ -124,7 +134,7 @@ impl State {
         for (name, edits) in open.edits {
             edits.into_iter().for_each(|edit| self.publish(&name, edit, now));
         }
-        Ok(())
+        Ok(self.receipt())
     }
 
     /// Does nothing if the transaction has ended.
@@ -134,12 +144,11 @@ impl State {
         }
     }
 
-    /// Aborts every transaction, and ends every change stream.
-    pub fn close(&mut self) {
-        while let Some(&id) = self.open.keys().next() {
-            self.abort(id);
-        }
-        self.feeds.values().for_each(|feed| feed.end(End::Closed));
+    /// Aborts every transaction, ends every change stream, and lets go of the file.
+    pub fn close(&mut self) -> Option<Receipt> {
+        self.abort_all();
+        self.feeds.close();
+        self.close_file()
     }
 
     /// Aborts the transactions that are too old.
@@ -158,34 +167,40 @@ impl State {
     }
 
     /// Deletes what has outlived a TTL index. What a transaction holds is left for the next sweep.
-    pub fn sweep(&mut self, now: DateTime) {
+    pub fn sweep(&mut self, now: DateTime) -> Option<Receipt> {
         for (name, collection) in self.catalog.clone().collections() {
             for record in collection.expired(now) {
                 Writer::outside(self, &name, now).delete(record).ok();
             }
         }
+        self.receipt()
     }
 
     /// The history of a collection that keeps one.
     pub fn feed(&mut self, name: &Namespace<'_>) -> Option<Arc<Feed>> {
-        if !self.catalog.get(name)?.rules.settings.change_images {
-            return None;
-        }
-        if !self.feeds.contains_key(name) {
-            let feed = Feed::new(self.next());
-            self.feeds.insert(name.owned(), Arc::new(feed));
-        }
-        self.feeds.get(name).cloned()
+        let keeps_images = self.visible().get(name)?.rules.settings.change_images;
+        keeps_images.then(|| {
+            let number = self.next();
+            self.feeds.of(name, number)
+        })
     }
 
     /// Applies an edit to the committed catalog.
     fn publish(&mut self, name: &Namespace<'_>, edit: Edit, now: DateTime) {
-        // History starts with the first watcher, because nobody has a token from before that.
-        if let Some(feed) = self.feeds.get(name) {
-            feed.record(&edit, now);
+        let Some(collection) = self.catalog.get_mut(name) else { return };
+        // A first watcher may come before the edit is stored.
+        let is_wanted = collection.rules.settings.change_images
+            && (self.staging.is_some() || self.feeds.has(name));
+        let change = is_wanted.then(|| Change::new(&edit, now));
+        collection.apply(edit);
+        if let Some(change) = change {
+            self.announce(name, Notice::Changed(change));
         }
-        if let Some(collection) = self.catalog.get_mut(name) {
-            collection.apply(edit);
+    }
+
+    fn abort_all(&mut self) {
+        while let Some(&id) = self.open.keys().next() {
+            self.abort(id);
         }
     }
 

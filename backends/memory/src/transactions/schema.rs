@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use atomdoc_core::{Error, Result};
 
-use super::{Halt, State, Writer, feed::End};
+use super::{
+    Halt, Writer,
+    feed::{End, Notice},
+};
 use crate::{
     storage::{Collection, Definition, Edit, Namespace, Rules},
     values::Stored,
@@ -33,7 +36,7 @@ impl Writer<'_> {
     pub fn configure(&mut self, rules: Arc<Rules>, waiting: &mut Reservation) -> Result<(), Halt> {
         let mut collection = self.exclusive(waiting)?;
         if !rules.settings.change_images {
-            self.state.end_feed(self.name, End::Disabled);
+            self.state.announce(self.name, Notice::Ended(End::Disabled));
         }
         let mut rules = Arc::unwrap_or_clone(rules);
         rules.settings.kind = collection.rules.settings.kind.clone();
@@ -82,7 +85,7 @@ impl Writer<'_> {
         if self.collection().is_some() {
             self.exclusive(waiting)?;
             self.state.catalog.remove(self.name);
-            self.state.end_feed(self.name, End::Dropped);
+            self.state.announce(self.name, Notice::Ended(End::Dropped));
         }
         Ok(())
     }
@@ -103,7 +106,7 @@ impl Writer<'_> {
             collection.apply(edit);
         }
         self.store(collection)?;
-        self.state.end_feed(self.name, End::Dropped);
+        self.state.announce(self.name, Notice::Ended(End::Dropped));
         Ok(())
     }
 
@@ -126,13 +129,5 @@ impl Writer<'_> {
         self.state.altering.retain(|other| other.strong_count() > 0);
         self.state.altering.push(Arc::downgrade(name));
         Err(Halt::Blocked)
-    }
-}
-
-impl State {
-    fn end_feed(&mut self, name: &Namespace<'_>, end: End) {
-        if let Some(feed) = self.feeds.remove(&name.owned()) {
-            feed.end(end);
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! What the recorded cases cannot show: limits, plans, concurrency, time, and properties.
 
 mod collections;
+mod file;
 mod generate;
 mod limits;
 mod pipelines;
