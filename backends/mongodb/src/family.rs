@@ -56,3 +56,32 @@ impl Drop for Member {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use atomdoc_core::backend::Backend;
+    use mongodb::options::{DatabaseOptions, WriteConcern};
+
+    use crate::MongoDb;
+
+    #[tokio::test]
+    async fn siblings_inherit_the_settings_and_leave_nothing_behind() {
+        let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("mongodb://{}", silent.local_addr().unwrap());
+        let concern = WriteConcern::nodes(2);
+        let settings = DatabaseOptions::builder().write_concern(concern.clone()).build();
+        let client = mongodb::Client::with_uri_str(url).await.unwrap();
+        let first = MongoDb::new(client.database_with_options("first", settings));
+        let members = || first.0.family.members.lock().len();
+
+        let siblings = (0..2000).map(|number| first.sibling(&format!("t{}", number / 2)).unwrap());
+        let siblings = Vec::from_iter(siblings);
+        let last: &mongodb::Database = siblings[1999].native().downcast_ref().unwrap();
+        assert_eq!((last.name(), last.write_concern()), ("t999", Some(&concern)));
+        assert_eq!(members(), 1001);
+        drop(siblings);
+        assert_eq!(members(), 1);
+    }
+}
