@@ -73,12 +73,18 @@ pub struct State {
 struct Open {
     catalog: Catalog,
     deadline: i64,
-    used: BTreeSet<Namespace<'static>>,
+    /// Each collection that it has read or written, with its edits there.
+    used: Vec<(Namespace<'static>, Vec<Edit>)>,
     /// The collections that it created, whose edits replay on an empty one.
     created: BTreeSet<Namespace<'static>>,
-    /// In runs, each to one collection.
-    edits: Vec<(Namespace<'static>, Vec<Edit>)>,
     claims: Vec<Claim>,
+}
+
+impl Open {
+    /// `None` if it has not used the collection.
+    fn edits(&self, name: &Namespace<'_>) -> Option<&[Edit]> {
+        self.used.iter().rfind(|(used, _)| used == name).map(|(_, edits)| &edits[..])
+    }
 }
 
 impl State {
@@ -92,9 +98,8 @@ impl State {
         let open = Open {
             catalog: self.catalog.clone(),
             deadline: now.timestamp_millis().saturating_add(LIFETIME_MILLIS),
-            used: BTreeSet::new(),
+            used: Vec::new(),
             created: BTreeSet::new(),
-            edits: Vec::new(),
             claims: Vec::new(),
         };
         self.open.insert(id, open);
@@ -104,12 +109,12 @@ impl State {
     /// What the transaction sees, now that it uses this collection.
     pub fn enter(&mut self, id: TransactionId, collection: &Namespace<'_>) -> Result<&Catalog> {
         let open = self.open.get_mut(&id).ok_or_else(no_such_transaction)?;
-        if !open.used.contains(collection) {
+        if open.edits(collection).is_none() {
             if self.altering.iter().filter_map(Weak::upgrade).any(|name| *name == *collection) {
                 let message = format!("the schema of `{collection}` is waiting to change");
                 return Err(Error::server(24, message).transient());
             }
-            open.used.insert(collection.owned());
+            open.used.push((collection.owned(), Vec::new()));
         }
         Ok(&open.catalog)
     }
@@ -121,7 +126,7 @@ impl State {
         self.release(open.claims, written);
         if is_beaten {
             return Err(write_conflict());
-        } else if open.created.is_empty() && open.edits.is_empty() {
+        } else if open.created.is_empty() && open.used.iter().all(|(_, it)| it.is_empty()) {
             return Ok(None);
         }
         for name in &open.created {
@@ -131,7 +136,7 @@ impl State {
         }
         // Without the snapshot, the replay finds fewer nodes shared.
         drop(open.catalog);
-        for (name, edits) in open.edits {
+        for (name, edits) in open.used {
             edits.into_iter().for_each(|edit| self.publish(&name, edit, now));
         }
         Ok(self.receipt())

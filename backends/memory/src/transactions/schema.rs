@@ -55,7 +55,7 @@ impl Writer<'_> {
                 let open = self.transaction.and_then(|id| self.state.open.get(&id));
                 let is_new = open.is_some_and(|open| {
                     open.created.contains(self.name)
-                        && open.edits.iter().all(|(name, _)| name != self.name)
+                        && open.edits(self.name).is_none_or(<[_]>::is_empty)
                 });
                 if !is_new {
                     let message = "a transaction can index only a new, empty collection";
@@ -122,7 +122,7 @@ impl Writer<'_> {
     fn exclusive(&mut self, waiting: &mut Reservation) -> Result<Collection, Halt> {
         let missing = || Error::server(26, format!("`{}` does not exist", self.name));
         let collection = self.collection().ok_or_else(missing)?.clone();
-        if self.state.open.values().all(|open| !open.used.contains(self.name)) {
+        if self.state.open.values().all(|open| open.edits(self.name).is_none()) {
             return Ok(collection);
         }
         let name = waiting.insert(self.name.owned().into());

@@ -1,4 +1,4 @@
-use atomdoc_core::{Error, Result};
+use atomdoc_core::{Error, Result, backend::CollectionKind};
 use bson::DateTime;
 
 use super::{Halt, State, TransactionId, claims::Claim, write_conflict};
@@ -47,12 +47,17 @@ impl<'a> Writer<'a> {
     }
 
     pub fn insert(&mut self, document: Stored) -> Result<(), Halt> {
-        if self.collection().is_none() {
+        let is_capped = self
+            .collection()
+            .map(|it| matches!(it.rules.settings.kind, CollectionKind::Capped { .. }));
+        if is_capped.is_none() {
             self.store(Collection::new(0))?;
         }
         let id = self.state.next();
         self.write(Edit::new(id, None, Some(document)))?;
-        while let Some(oldest) = self.collection().and_then(Collection::surplus) {
+        while is_capped == Some(true)
+            && let Some(oldest) = self.collection().and_then(Collection::surplus)
+        {
             self.delete(oldest)?;
         }
         Ok(())
@@ -120,9 +125,8 @@ impl<'a> Writer<'a> {
         if let Some(collection) = open.catalog.get_mut(self.name) {
             collection.apply(edit.clone());
         }
-        match open.edits.last_mut() {
-            Some((name, run)) if *self.name == *name => run.push(edit),
-            _ => open.edits.push((self.name.owned(), vec![edit])),
+        if let Some((_, edits)) = open.used.iter_mut().rfind(|(name, _)| *self.name == *name) {
+            edits.push(edit);
         }
         Ok(())
     }
