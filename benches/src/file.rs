@@ -2,7 +2,6 @@
 
 use std::{fs, time::Duration};
 
-use atomdoc::prelude::*;
 use tempfile::TempDir;
 
 use crate::{
@@ -53,8 +52,8 @@ fn insert(bench: &Bench) -> Result<()> {
     for sync in [true, false] {
         let url = format!("file://{}/{sync}?sync={sync}", folder.path().display());
         let db = bench.runtime.block_on(atomdoc::connect(&url))?;
-        let users = leak(bench.runtime.block_on(db.repository::<User>())?);
-        let insert = work!(|n| users.insert_one(User::numbered(n)).await?);
+        let users = leak(bench.runtime.block_on(user::load(&db, 0))?);
+        let insert = work!(|n| users.insert_one(&User::numbered(n)).await?);
         let [one, many] = race(ROUNDS, |it, _| bench.sustain(insert, [1, 64][it], ROUND))?;
         row(&format!("insert, sync={sync}"), &[&one, &many]);
         bench.runtime.block_on(db.close());

@@ -17,6 +17,7 @@ mod race;
 mod scaling;
 #[cfg(feature = "mongodb")]
 mod search;
+#[cfg(feature = "mongodb")]
 mod server;
 mod sqlite;
 #[cfg(feature = "mongodb")]
@@ -44,6 +45,7 @@ const SECTIONS: &[Section] = &[
     ("features", features::run),
     #[cfg(feature = "mongodb")]
     ("models", models::run),
+    #[cfg(feature = "mongodb")]
     ("search", search::run),
     #[cfg(feature = "mongodb")]
     ("stream", stream::run),

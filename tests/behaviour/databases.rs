@@ -63,6 +63,13 @@ async fn each_database_is_listed_and_dropped_alone(db: Database) -> Result<()> {
 }
 
 #[atomdoc::test]
+async fn two_databases_cannot_differ_only_in_case(db: Database) -> Result<()> {
+    put(&sibling(&db, "acme")?, "things", 1).await?;
+    assert_eq!(put(&sibling(&db, "Acme")?, "things", 2).await.unwrap_err().code(), Some(13297));
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn a_pipeline_reads_its_own_database_and_writes_to_any(db: Database) -> Result<()> {
     let other = sibling(&db, "other")?;
     put(&db, "more", 1).await?;

@@ -43,7 +43,8 @@ impl Memory {
         })
     }
 
-    /// The file that a `file://` URL names.
+    /// The file that a `file://` URL names, for the test kit to remove.
+    #[doc(hidden)]
     pub fn path_of(url: &str) -> Result<PathBuf> {
         Location::parse(url).map(|location| location.path)
     }

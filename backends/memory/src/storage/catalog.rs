@@ -74,6 +74,14 @@ impl Catalog {
         self.0.get(name).cloned().unwrap_or_default()
     }
 
+    /// The database that has this name in another case, and so keeps it from being created.
+    pub fn namesake(&self, name: &str) -> Option<&str> {
+        if self.0.contains_key(name) {
+            return None;
+        }
+        self.0.keys().map(|other| &**other).find(|other| other.eq_ignore_ascii_case(name))
+    }
+
     pub fn database_names(&self) -> Vec<String> {
         self.0.keys().map(ToString::to_string).collect()
     }

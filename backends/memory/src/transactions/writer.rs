@@ -82,6 +82,12 @@ impl<'a> Writer<'a> {
     pub(super) fn store(&mut self, mut collection: Collection) -> Result<()> {
         if self.name.collection.starts_with("system.") || self.name.to_string().len() > 255 {
             return Err(Error::server(73, format!("cannot create a collection `{}`", self.name)));
+        } else if let Some(other) = self.state.catalog.namesake(&self.name.database) {
+            let message = format!(
+                "`{}` differs from the database `{other}` only in case",
+                self.name.database
+            );
+            return Err(Error::server(13297, message));
         }
         collection.epoch = self.state.next();
         match self.transaction.and_then(|id| self.state.open.get_mut(&id)) {
