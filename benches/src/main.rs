@@ -11,6 +11,7 @@ mod compile;
 mod driver;
 #[cfg(feature = "mongodb")]
 mod features;
+mod file;
 mod memory;
 #[cfg(feature = "mongodb")]
 mod models;
@@ -18,6 +19,7 @@ mod race;
 mod scaling;
 #[cfg(feature = "mongodb")]
 mod search;
+#[cfg(feature = "mongodb")]
 mod server;
 mod sqlite;
 #[cfg(feature = "mongodb")]
@@ -36,6 +38,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 
 const SECTIONS: &[Section] = &[
     ("memory", memory::run),
+    ("file", file::run),
     ("sqlite", sqlite::run),
     ("scaling", scaling::run),
     #[cfg(feature = "mongodb")]

@@ -41,6 +41,11 @@ pub struct Catalog(Arc<BTreeMap<Arc<str>, Database>>);
 pub struct Database(Arc<BTreeMap<Arc<str>, Arc<Collection>>>);
 
 impl Catalog {
+    /// Whether neither has changed since one was cloned from the other.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn get(&self, name: &Namespace<'_>) -> Option<&Arc<Collection>> {
         self.0.get(&*name.database)?.get(&name.collection)
     }
@@ -67,6 +72,14 @@ impl Catalog {
 
     pub fn database(&self, name: &str) -> Database {
         self.0.get(name).cloned().unwrap_or_default()
+    }
+
+    /// The database that has this name in another case, and so keeps it from being created.
+    pub fn namesake(&self, name: &str) -> Option<&str> {
+        if self.0.contains_key(name) {
+            return None;
+        }
+        self.0.keys().map(|other| &**other).find(|other| other.eq_ignore_ascii_case(name))
     }
 
     pub fn database_names(&self) -> Vec<String> {

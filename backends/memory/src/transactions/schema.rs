@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use atomdoc_core::{Error, Result};
 
-use super::{Halt, State, Writer, feed::End};
+use super::{
+    Halt, Writer,
+    feed::{End, Notice},
+};
 use crate::{
     storage::{Collection, Definition, Edit, Namespace, Rules},
     values::Stored,
@@ -33,7 +36,7 @@ impl Writer<'_> {
     pub fn configure(&mut self, rules: Arc<Rules>, waiting: &mut Reservation) -> Result<(), Halt> {
         let mut collection = self.exclusive(waiting)?;
         if !rules.settings.change_images {
-            self.state.end_feed(self.name, End::Disabled);
+            self.state.announce(self.name, Notice::Ended(End::Disabled));
         }
         let mut rules = Arc::unwrap_or_clone(rules);
         rules.settings.kind = collection.rules.settings.kind.clone();
@@ -52,7 +55,7 @@ impl Writer<'_> {
                 let open = self.transaction.and_then(|id| self.state.open.get(&id));
                 let is_new = open.is_some_and(|open| {
                     open.created.contains(self.name)
-                        && open.edits.iter().all(|(name, _)| name != self.name)
+                        && open.edits(self.name).is_none_or(<[_]>::is_empty)
                 });
                 if !is_new {
                     let message = "a transaction can index only a new, empty collection";
@@ -82,7 +85,7 @@ impl Writer<'_> {
         if self.collection().is_some() {
             self.exclusive(waiting)?;
             self.state.catalog.remove(self.name);
-            self.state.end_feed(self.name, End::Dropped);
+            self.state.announce(self.name, Notice::Ended(End::Dropped));
         }
         Ok(())
     }
@@ -103,7 +106,7 @@ impl Writer<'_> {
             collection.apply(edit);
         }
         self.store(collection)?;
-        self.state.end_feed(self.name, End::Dropped);
+        self.state.announce(self.name, Notice::Ended(End::Dropped));
         Ok(())
     }
 
@@ -119,20 +122,12 @@ impl Writer<'_> {
     fn exclusive(&mut self, waiting: &mut Reservation) -> Result<Collection, Halt> {
         let missing = || Error::server(26, format!("`{}` does not exist", self.name));
         let collection = self.collection().ok_or_else(missing)?.clone();
-        if self.state.open.values().all(|open| !open.used.contains(self.name)) {
+        if self.state.open.values().all(|open| open.edits(self.name).is_none()) {
             return Ok(collection);
         }
         let name = waiting.insert(self.name.owned().into());
         self.state.altering.retain(|other| other.strong_count() > 0);
         self.state.altering.push(Arc::downgrade(name));
         Err(Halt::Blocked)
-    }
-}
-
-impl State {
-    fn end_feed(&mut self, name: &Namespace<'_>, end: End) {
-        if let Some(feed) = self.feeds.remove(&name.owned()) {
-            feed.end(end);
-        }
     }
 }

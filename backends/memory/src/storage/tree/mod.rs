@@ -1,5 +1,8 @@
 //! A B+ tree whose clones share every node that neither has changed.
 
+#[cfg(feature = "file")]
+mod unshared;
+
 use std::{slice, sync::Arc};
 
 use arrayvec::ArrayVec;
