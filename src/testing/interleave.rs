@@ -7,7 +7,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use atomdoc_core::{
     Error, Result,
-    backend::{Backend, Find, FindAndModify, Operation, Query, Reply, Request, Write, WriteReport},
+    backend::{Backend, Find, FindAndModify, Intent, Operation, Query, Reply, Request, Write, WriteReport},
 };
 use atomdoc_memory::Memory;
 use bson::{RawArrayBuf, RawBsonRef, RawDocumentBuf, rawdoc};
@@ -110,7 +110,9 @@ impl Interleaver<'_> {
             let Some(name) = refusal(&reply).and_then(Error::index) else { return reply };
             let described = self.execute(&Operation::Describe).await?.into_description()?;
             let index = described.into_iter().flat_map(|it| it.indexes).find(|it| it.name == name);
-            if many || index.is_some_and(|index| is_reported(query, &index)) {
+            // A draw is sent again by its counter, so its race changes no answer.
+            let is_draw = self.request.intent == Intent::Draw;
+            if !is_draw && (many || index.is_some_and(|index| is_reported(query, &index))) {
                 return reply;
             }
         }

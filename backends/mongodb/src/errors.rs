@@ -264,7 +264,12 @@ fn duplicate_key(collection: &str, message: &str) -> Error {
 fn index_name<'a>(collection: &str, message: &'a str) -> Option<&'a str> {
     let (_, namespace) = message.split_once("duplicate key error collection: ")?;
     let (_, rest) = namespace.split_once('.')?;
-    let (_, rest) = rest.strip_prefix(collection).unwrap_or(rest).split_once(" index: ")?;
+    let rest = rest.strip_prefix(collection).unwrap_or(rest);
+    // A clustered collection has no index on `_id` to name.
+    if rest.starts_with(" dup key: {") {
+        return Some("_id_");
+    }
+    let (_, rest) = rest.split_once(" index: ")?;
     let (rest, _) = rest.split_once(" dup key: {")?;
     Some(rest.split_once(" collation: {").map_or(rest, |(name, _)| name))
 }
@@ -292,6 +297,7 @@ mod tests {
             Some("my index")
         );
         assert_eq!(index_name("c index: z", &message("d.c index: z index: a_1")), Some("a_1"));
+        assert_eq!(index_name("c", &message("d.c")), Some("_id_"));
         assert_eq!(index_name("c", ""), None);
     }
 }

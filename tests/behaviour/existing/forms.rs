@@ -226,24 +226,24 @@ async fn an_index_still_gives_the_nones_in_its_order(db: Database) -> Result<()>
     Ok(())
 }
 
+#[derive(Serialize, Deserialize, Document)]
+#[document(collection = "pages")]
+struct Page {
+    #[serde(rename = "_id")]
+    path: String,
+}
+
 #[atomdoc::test]
-async fn any_number_of_keys_is_read(db: Database) -> Result<()> {
-    let owners =
-        seeded::<Owner>(&db, [3, 2, 1].map(|it| doc! { "_id": id(it), "name": it.to_string() }))
-            .await?;
-    let strangers = || (0..170_000).map(|_| db.new_id());
-    let ids = Vec::from_iter(
-        [id(2)]
-            .into_iter()
-            .chain(strangers())
-            .chain([id(3), id(2)])
-            .chain(strangers())
-            .chain([id(1)]),
-    );
-    assert_eq!(owners.load(ids.iter().copied().map(Ref::new)).await?.len(), 3);
-    let find = || owners.get_many(ids.iter().map(Owner::by_id));
-    let names = |all: Vec<Owner>| String::from_iter(all.into_iter().map(|it| it.name));
-    assert_eq!(names(find().await?), "231");
-    assert_eq!(names(find().sort(Owner::NAME.desc()).skip(1).await?), "21");
+async fn more_keys_than_a_request_holds_are_read(db: Database) -> Result<()> {
+    let pages = seeded::<Page>(&db, ["3", "2", "1"].map(|path| doc! { "_id": path })).await?;
+    let mut paths = Vec::from_iter((0..20_000).map(|it| format!("{it:01000}")));
+    for (at, path) in [(0, "2"), (9_000, "3"), (9_001, "2"), (19_999, "1")] {
+        paths[at] = path.into();
+    }
+    assert_eq!(pages.load(paths.iter().cloned().map(Ref::new)).await?.len(), 3);
+    let find = || pages.get_many(paths.iter().map(Page::by_path));
+    let joined = |all: Vec<Page>| String::from_iter(all.into_iter().map(|it| it.path));
+    assert_eq!(joined(find().await?), "231");
+    assert_eq!(joined(find().sort(Page::PATH.desc()).skip(1).await?), "21");
     Ok(())
 }

@@ -39,7 +39,8 @@ const MAX_DEPTH: usize = 90;
 /// A condition on documents of type `D`.
 ///
 /// Field constants make filters, as in `User::LOGINS.gte(10)`, and `&`, `|` and `!` combine them.
-/// A filter prints as the MongoDB query that it sends.
+/// A filter prints as a MongoDB query. The one that is sent also matches the forms in which other
+/// programs store its values.
 #[must_use = "a filter does nothing until a repository is given it"]
 pub struct Filter<D> {
     pub(crate) selection: Selection,
@@ -239,9 +240,9 @@ impl<D> Clone for Filter<D> {
 
 impl<D> fmt::Display for Filter<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let exact = Exact { is_collated: self.selection.collation.is_some(), ..Exact::UNCOLLATED };
-        let own = self.selection.in_own_form();
-        raw::show(exact.lower(&own.as_ref().unwrap_or(&self.selection).node).render(), f)?;
+        let is_collated = self.selection.collation.is_some();
+        let exact = Exact { is_collated, finds_drift: false, ..Exact::UNCOLLATED };
+        raw::show(exact.lower(&self.selection.node).render(), f)?;
         let Some(collation) = &self.selection.collation else { return Ok(()) };
         f.write_str(" with collation ")?;
         raw::show(Ok(collation.clone()), f)

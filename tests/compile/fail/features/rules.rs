@@ -22,4 +22,15 @@ struct Invoice {
     deleted_at: DateTime,
 }
 
+#[derive(Serialize, Deserialize, Document)]
+#[document(collection = "d")]
+struct Renamed {
+    #[serde(alias = "mail")]
+    #[document(unique)]
+    email: String,
+    #[serde(alias = "__v")]
+    #[document(version)]
+    version: i64,
+}
+
 fn main() {}
