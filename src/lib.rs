@@ -13,6 +13,8 @@ pub use atomdoc_derive::{Document, Embedded, Patch, Projection};
 pub use atomdoc_memory as memory;
 #[cfg(feature = "mongodb")]
 pub use atomdoc_mongodb as mongodb;
+#[cfg(feature = "serve")]
+pub use atomdoc_serve as serve;
 pub use bson;
 pub use connect::connect;
 #[cfg(feature = "mongodb")]
@@ -28,6 +30,8 @@ pub mod prelude {
         right,
     };
     pub use atomdoc_derive::{Document, Embedded, Patch, Projection};
+    #[cfg(feature = "serve")]
+    pub use atomdoc_serve::Serve;
     pub use bson::{DateTime, oid::ObjectId};
     pub use serde::{Deserialize, Serialize};
 }
