@@ -25,6 +25,7 @@ pages! {
     performance: "performance.md",
     places: "places.md",
     production: "production.md",
+    pull: "pull.md",
     queries: "queries.md",
     reports: "reports.md",
     schema: "schema.md",

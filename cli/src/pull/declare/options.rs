@@ -1,0 +1,100 @@
+//! The filter, the collation and the other options of an index, as code.
+
+use atomdoc::{
+    backend::Index,
+    bson::{RawBsonRef, RawDocument},
+};
+
+use super::path::Path;
+use crate::pull::{
+    index::{Reason, Test, number},
+    types::{Record, entries},
+};
+
+const LANGUAGES: &str = "danish dutch finnish french german hungarian italian norwegian portuguese \
+    romanian russian spanish swedish turkish none";
+
+/// The `$type` of a unique index on an `Option` that has no one type.
+const ANY_BUT_NULL: [&str; 8] =
+    ["number", "string", "binData", "objectId", "bool", "date", "timestamp", "object"];
+
+pub const NO_FILTER: Reason = "no typed filter is stored as its own is";
+
+/// Whether the test is the one that a unique index on this optional path has by itself.
+pub fn leaves_out_none(test: &Test<'_>, path: &Path<'_>) -> bool {
+    let alias = match path.own.and_then(|field| field.ty.leaf()) {
+        Some("String") => &["string"][..],
+        Some("ObjectId") => &["objectId"],
+        Some("DateTime") => &["date"],
+        Some("i32" | "i64") => &["number"],
+        _ => &ANY_BUT_NULL,
+    };
+    let stored = match test.operand {
+        RawBsonRef::Array(all) if alias.len() > 1 => all.into_iter().flatten().collect(),
+        one => vec![one],
+    };
+    test.operator == "$type" && stored.into_iter().eq(alias.iter().map(|it| RawBsonRef::from(*it)))
+}
+
+pub fn filter(model: &Record, variant: Option<usize>, test: &Test<'_>) -> Result<String, Reason> {
+    let path = Path::find(model, variant, test.path).map_err(|_| NO_FILTER)?;
+    let leaf = path.leaf().filter(|_| path.is_always_there && !path.is_in_list).ok_or(NO_FILTER)?;
+    let call = match (test.operator, test.operand) {
+        ("$eq", RawBsonRef::Null) => path.ty.filter(|ty| ty.is_option).map(|_| "is_none()".into()),
+        ("$eq" | "$gt" | "$gte" | "$lt" | "$lte", operand) => {
+            literal(operand, leaf).map(|it| format!("{}({it})", &test.operator[1..]))
+        }
+        ("$in", RawBsonRef::Array(all)) => {
+            let all = all.into_iter().flatten().map(|it| literal(it, leaf));
+            let all = all.collect::<Option<Vec<_>>>().filter(|all| all.len() > 1);
+            all.map(|all| format!("is_in([{}])", all.join(", ")))
+        }
+        _ => None,
+    };
+    Ok(format!("{}.{}", path.code, call.ok_or(NO_FILTER)?))
+}
+
+fn literal(value: RawBsonRef<'_>, ty: &str) -> Option<String> {
+    // Beyond this a long might have been rounded.
+    let number = number(value).filter(|it| it.abs() < 1e15);
+    let whole = number.filter(|it| it.fract() == 0.0).map(|it| it as i64);
+    match ty {
+        "String" => value.as_str().map(|text| format!("{text:?}")),
+        "bool" => value.as_bool().map(|it| it.to_string()),
+        "i32" => i32::try_from(whole?).ok().map(|it| it.to_string()),
+        "i64" => whole.map(|it| format!("{it}_i64")),
+        "f64" => number.map(|it| format!("{it:?}")),
+        _ => None,
+    }
+}
+
+pub fn collation(stored: &RawDocument) -> Result<String, Reason> {
+    let mut code = format!("Collation::new({:?})", stored.get_str("locale").unwrap_or_default());
+    for (name, value) in entries(stored) {
+        code += match (name, value) {
+            ("strength", _) if number(value) == Some(1.0) => ".ignore_case_and_accents()",
+            ("strength", _) if number(value) == Some(2.0) => ".ignore_case()",
+            ("strength", _) if number(value) == Some(3.0) => "",
+            ("numericOrdering", RawBsonRef::Boolean(true)) => ".numeric()",
+            ("locale" | "version" | "maxVariable", _)
+            | (_, RawBsonRef::Boolean(false) | RawBsonRef::String("off" | "non-ignorable")) => "",
+            _ => return Err("a `Collation` lacks one of its collation's options"),
+        };
+    }
+    Ok(code)
+}
+
+pub fn others(index: &Index) -> Result<Vec<String>, Reason> {
+    let mut options = Vec::new();
+    for (name, value) in entries(&index.options) {
+        options.extend(match (name, value.as_str()) {
+            ("weights" | "language_override", _) | ("default_language", Some("english")) => None,
+            ("default_language", Some(it)) if LANGUAGES.split(' ').any(|known| known == it) => {
+                Some(format!("language = {it:?}"))
+            }
+            ("hidden", _) => Some("hidden = true".into()),
+            _ => return Err("a model cannot give one of its options"),
+        });
+    }
+    Ok(options)
+}
