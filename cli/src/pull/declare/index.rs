@@ -64,6 +64,8 @@ impl Declaration<'_> {
             partial.is_some() || collation.is_some() || options.get_bool("hidden").is_ok();
         if count(|it| !it.is_ordered()) > texts.max(1) || count(|it| it.is_text()) > texts {
             Err("a model's index has one special part, and its text comes first")
+        } else if *unique && count(|it| !it.is_ordered()) > 0 {
+            Err("a model's unique index has only plain fields")
         } else if count(|it| it.is_searched()) > 0 && is_narrowed {
             Err("a model's text or geo index has no filter and no collation, and is not hidden")
         } else {
@@ -124,7 +126,8 @@ impl Declaration<'_> {
         if index.name != self.usual_name() || variant.is_some() {
             list.push(format!("name = {:?}", index.name));
         }
-        let tests = self.tests.iter().map(|test| options::filter(model, variant, test));
+        let is_key = |test: &Test<'_>| attributes.unique_paths.contains(test.path);
+        let tests = self.tests.iter().map(|it| options::filter(model, variant, it, is_key(it)));
         let filter = tests.collect::<Result<Vec<_>, _>>()?.join(" & ");
         if index.partial.is_some() && index::tests(index).is_empty() {
             return Err(NO_FILTER);

@@ -14,7 +14,7 @@ use atomdoc::{
 use super::{
     index::{Kind, parts, secondary},
     names::identifier,
-    types::Record,
+    types::{Record, entries},
 };
 
 #[derive(PartialEq)]
@@ -30,6 +30,7 @@ pub struct Attributes {
     all: Vec<(Place, String)>,
     /// The constructors of keys that they give, each with its variant.
     keys: HashSet<(String, Option<usize>)>,
+    unique_paths: HashSet<String>,
     /// About what they cannot say.
     pub notes: Vec<String>,
 }
@@ -57,7 +58,9 @@ const LEFT: &str = "Opening leaves it, but check the schema plan before `apply_a
 const REFUSED: &str = "Opening fails until the documents are copied to a collection without it.";
 
 pub fn attributes(collection: &str, model: &Record, stored: &Description) -> Attributes {
-    let mut attributes = Attributes::default();
+    let unique = secondary(stored).filter(|index| index.unique).flat_map(|it| entries(&it.key));
+    let unique_paths = unique.map(|(path, _)| path.to_owned()).collect();
+    let mut attributes = Attributes { unique_paths, ..Attributes::default() };
     attributes.add(Place::Model, format!("collection = {collection:?}"));
     kind(model, &stored.settings.kind, &mut attributes);
     if let Some(key) = &stored.settings.shard_key

@@ -18,7 +18,7 @@ const LANGUAGES: &str = "danish dutch finnish french german hungarian italian no
 const ANY_BUT_NULL: [&str; 8] =
     ["number", "string", "binData", "objectId", "bool", "date", "timestamp", "object"];
 
-pub const NO_FILTER: Reason = "no typed filter is stored as its own is";
+pub const NO_FILTER: Reason = "a model cannot give just that filter";
 
 /// Whether the test is the one that a unique index on this optional path has by itself.
 pub fn leaves_out_none(test: &Test<'_>, path: &Path<'_>) -> bool {
@@ -36,11 +36,19 @@ pub fn leaves_out_none(test: &Test<'_>, path: &Path<'_>) -> bool {
     test.operator == "$type" && stored.into_iter().eq(alias.iter().map(|it| RawBsonRef::from(*it)))
 }
 
-pub fn filter(model: &Record, variant: Option<usize>, test: &Test<'_>) -> Result<String, Reason> {
+/// `is_key` says whether a unique index has the test's field.
+pub fn filter(
+    model: &Record,
+    variant: Option<usize>,
+    test: &Test<'_>,
+    is_key: bool,
+) -> Result<String, Reason> {
     let path = Path::find(model, variant, test.path).map_err(|_| NO_FILTER)?;
     let leaf = path.leaf().filter(|_| path.is_always_there && !path.is_in_list).ok_or(NO_FILTER)?;
     let call = match (test.operator, test.operand) {
         ("$eq", RawBsonRef::Null) => path.ty.filter(|ty| ty.is_option).map(|_| "is_none()".into()),
+        // The typed filter would also test its `$type`, so that it can use that index.
+        ("$eq" | "$in", _) if is_key && path.own.is_some_and(|it| it.ty.is_option) => None,
         ("$eq" | "$gt" | "$gte" | "$lt" | "$lte", operand) => {
             literal(operand, leaf).map(|it| format!("{}({it})", &test.operator[1..]))
         }

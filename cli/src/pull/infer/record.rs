@@ -45,7 +45,8 @@ impl<'a> Table<'a> {
     fn of(documents: &[&'a RawDocument], site: Site<'a>, guesses: &mut Vec<String>) -> Self {
         let (mut columns, rows) = (keys::columns(documents), documents.len());
         let split = tags::find(&columns, rows).filter(|_| !site.hints.needs_struct);
-        for key in site.hints.fields.keys() {
+        // A number that no document has as a key is a position in an array.
+        for key in site.hints.fields.keys().filter(|key| key.parse::<u32>().is_err()) {
             columns.entry(key).or_default();
         }
         if site.depth == 0 && (rows == 0 && !site.hints.is_series || columns.contains_key("_id")) {
