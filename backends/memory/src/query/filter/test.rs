@@ -85,7 +85,7 @@ impl Test {
             Self::In(members) => members.contain(value, collation)?,
             Self::Regex(pattern) => pattern.matches(value)?,
             Self::Exists => true,
-            Self::Region(region) => region.matches(value),
+            Self::Region(region) => region.matches(value)?,
             Self::Type(types) => types.contain(value.kind),
             Self::Mod { divisor, remainder } => {
                 let dividend = value.as_number().and_then(Number::truncated);
@@ -262,6 +262,10 @@ impl Types {
 
     pub fn contain(self, kind: Kind) -> bool {
         Self(0).with(kind).are_within(self)
+    }
+
+    pub fn is_only(self, kind: Kind) -> bool {
+        self.0 == Self(0).with(kind).0
     }
 
     pub fn are_within(self, other: Self) -> bool {
