@@ -161,7 +161,7 @@ fn kind(model: &Model) -> TokenStream {
             quote!(#kinds::Capped { bytes: #bytes, documents: #documents })
         }
         Some(Storage::TimeSeries { time, meta, granularity, ttl_seconds }) => {
-            let meta = optional(meta.as_ref().and_then(|name| Some(&model.field(name)?.name)));
+            let meta = optional(meta.as_ref().and_then(|name| Some(&model.field(name)?.stored)));
             let (date, ttl) = (model.field(time).map(constant), optional(*ttl_seconds));
             quote_spanned!(time.span()=> __private::Declaration::time_series(Self::#date, #meta, #granularity, #ttl))
         }
