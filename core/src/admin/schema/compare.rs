@@ -97,8 +97,20 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
 
 /// Whether a stored index is a declared one, in any of the forms that do its job.
 pub(super) fn stands_for(stored: &Index, declared: &DeclaredIndex) -> bool {
+    let sparse = as_sparse(stored);
     serves(stored, &declared.index)
-        || declared.equivalents.iter().any(|index| serves(stored, index))
+        || declared.equivalents.iter().any(|index| serves(stored, index) || serves(&sparse, index))
+}
+
+/// An index of one field that is partial on that field's existence is a sparse one in other words.
+fn as_sparse(index: &Index) -> Index {
+    let paths = Vec::from_iter(raw::fields_of((&index.key).into()).map(|(path, _)| path));
+    match (&paths[..], index.partial.as_deref().map(tests).as_deref()) {
+        ([own], Some([(path, "$exists", RawBsonRef::Boolean(true))])) if own == path => {
+            Index { sparse: true, partial: None, ..index.clone() }
+        }
+        _ => index.clone(),
+    }
 }
 
 fn has_unique_key_of(stored: &Index, declared: &Index) -> bool {
