@@ -200,7 +200,7 @@ async fn another_tools_validator_is_kept(db: Database) -> Result<()> {
     let validator = Some(rawdoc! { "$jsonSchema": { "required": ["price"] } });
     run(&db, "stock", Operation::CreateCollection(Settings { validator, ..Settings::default() }))
         .await?;
-    assert_eq!(db.schema_plan::<Stock>().await?.apply().await?.changes().len(), 1);
+    assert_eq!(db.schema_plan::<Stock>().await?.apply_and_drop().await?.changes(), []);
     let items = db.repository::<Stock>().await?;
     let priceless = items.raw().insert_one(doc! { "name": "x", "available": 1 }).await;
     assert_eq!(fails(priceless, ErrorKind::Invariant).rule(), None);

@@ -43,8 +43,10 @@ pub(super) fn changes(schema: &Schema, stored: Option<&Description>) -> Vec<Sche
     let missing =
         schema.invariants.iter().filter(|rule| !clauses.iter().any(|it| rule.is_stored_as(it)));
     changes.extend(missing.map(|rule| SchemaChange::AddInvariant(rule.name)));
+    // No model could declare a `$jsonSchema`, so it is someone else's.
     let undeclared = clauses
         .into_iter()
+        .filter(|it| raw::field_of(it.into(), "$jsonSchema").is_none())
         .filter(|it| !schema.invariants.iter().any(|rule| rule.is_stored_as(it)));
     changes.extend(undeclared.map(SchemaChange::DropValidatorClause));
     changes.extend(stored.lax_validator.clone().map(SchemaChange::DropValidatorClause));
