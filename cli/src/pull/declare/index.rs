@@ -1,6 +1,6 @@
 //! Declares one index, so that the model asks for just what is stored.
 
-use atomdoc::backend::Index;
+use atomdoc::{backend::Index, bson::RawBsonRef};
 
 use super::{
     Attributes, Place, duration,
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::pull::{
     index::{self, Kind, Part, Reason, Test},
-    types::{Form, Record},
+    types::{Form, Record, Type},
 };
 
 struct Declaration<'a> {
@@ -100,16 +100,18 @@ impl Declaration<'_> {
 
     /// A unique index on an `Option` leaves `None` out, so the stored one must too.
     fn account_for_none(&mut self) -> Result<(), Reason> {
-        let is_optional_field = self.only_field().is_some_and(|path| path.may_be_none);
         let is_sparse = match self.tests[..] {
-            [Test { path, operator: "$exists", .. }] => path == self.parts[0].0.path,
+            [Test { path, operator: "$exists", operand: RawBsonRef::Boolean(true) }] => {
+                path == self.parts[0].0.path
+            }
             _ => self.index.sparse,
         };
         if is_sparse {
             self.tests.clear();
-            return match is_optional_field && self.variant.is_none() {
-                true => Ok(()),
-                false => Err("a model's unique index can be sparse only on one field of its own"),
+            let omits_none = |ty: &Type| ty.is_option && ty.may_be_missing();
+            return match &self.parts[..] {
+                [(_, path)] if path.ty.is_some_and(omits_none) && self.variant.is_none() => Ok(()),
+                _ => Err("a model's unique index is sparse only on one optional field"),
             };
         }
         for (part, path) in self.parts.iter().filter(|(_, path)| path.may_be_none) {

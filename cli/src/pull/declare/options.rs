@@ -77,15 +77,26 @@ fn literal(value: RawBsonRef<'_>, ty: &str) -> Option<String> {
 }
 
 pub fn collation(stored: &RawDocument) -> Result<String, Reason> {
-    let mut code = format!("Collation::new({:?})", stored.get_str("locale").unwrap_or_default());
+    let locale = stored.get_str("locale").unwrap_or_default();
+    let language = locale.split(['_', '@']).next().unwrap_or_default();
+    let mut code = format!("Collation::new({locale:?})");
     for (name, value) in entries(stored) {
+        // A stored collation spells out the options that its locale has by default.
+        let usual: RawBsonRef<'_> = match (name, language) {
+            ("caseFirst", "da" | "mt") => "upper".into(),
+            ("caseFirst", _) => "off".into(),
+            ("alternate", "th") => "shifted".into(),
+            ("alternate", _) => "non-ignorable".into(),
+            ("backwards", _) => locale.starts_with("fr_CA").into(),
+            ("caseLevel" | "numericOrdering", _) => false.into(),
+            ("strength", _) => 3.into(),
+            _ => value,
+        };
         code += match (name, value) {
-            ("strength", _) if number(value) == Some(1.0) => ".ignore_case_and_accents()",
-            ("strength", _) if number(value) == Some(2.0) => ".ignore_case()",
-            ("strength", _) if number(value) == Some(3.0) => "",
-            ("numericOrdering", RawBsonRef::Boolean(true)) => ".numeric()",
-            ("locale" | "version" | "maxVariable", _)
-            | (_, RawBsonRef::Boolean(false) | RawBsonRef::String("off" | "non-ignorable")) => "",
+            _ if value == usual => "",
+            ("strength", RawBsonRef::Int32(1)) => ".ignore_case_and_accents()",
+            ("strength", RawBsonRef::Int32(2)) => ".ignore_case()",
+            ("numericOrdering", _) => ".numeric()",
             _ => return Err("a `Collation` lacks one of its collation's options"),
         };
     }

@@ -49,13 +49,9 @@ async fn prints_the_models_that_are_compiled_here(db: Database) -> Result<()> {
 
 async fn check<D: Model>(db: &Database) -> Result<&'static str> {
     assert_eq!(db.schema_plan::<D>().await?.to_string(), "");
-    //AUDIT
-    for d in db.raw(D::COLLECTION).find(doc! {}).await? {
-        if let Err(e) = atomdoc::bson::deserialize_from_slice::<D>(&d.to_vec()?) {
-            println!("{} {e}", D::COLLECTION)
-        }
-    }
-    //END
+    let audit = db.audit::<D>().await?;
+    let stored = db.raw(D::COLLECTION).count(doc! {}).await?;
+    assert_eq!((audit.checked, audit.undecodable), (stored, 0), "{audit}");
     db.repository::<D>().verify_only().await?;
     Ok(D::COLLECTION)
 }
@@ -63,7 +59,7 @@ async fn check<D: Model>(db: &Database) -> Result<&'static str> {
 #[atomdoc::test]
 async fn the_models_read_everything_and_need_no_change(db: Database) -> Result<()> {
     fill(&db).await?;
-    let checked: [&str; 14] = [
+    let checked = [
         check::<Collection2024Log>(&db).await?,
         check::<Country>(&db).await?,
         check::<Device>(&db).await?,

@@ -433,6 +433,7 @@ pub struct TreeChildChildChildChild {
 // From all 2 documents.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Document)]
 #[document(collection = "users")]
+#[document(unique(Self::SOCIAL.dot(UserSocial::HANDLE)))]
 #[document(index(role, -created_at, name = "by \"role\""))]
 #[document(index(Self::ADDRESSES.any().dot(UserAddress::POST_CODE), sparse = true, hidden = true))]
 #[document(index(hashed(invited_by)))]
@@ -455,6 +456,8 @@ pub struct User {
     pub role: String,
     pub is_active: bool,
     pub invited_by: Option<ObjectId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub social: Option<UserSocial>,
     // Guess: Some of these are stored as doubles, and those are all whole.
     pub last_login_ms: i64,
     #[document(index(partial = Self::DELETED_AT.is_none()))]
@@ -481,4 +484,10 @@ pub struct UserAddress {
     pub city: String,
     #[serde(rename = "postCode")]
     pub post_code: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Embedded)]
+pub struct UserSocial {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handle: Option<String>,
 }

@@ -71,7 +71,7 @@ async fn mongoose(db: &Database) -> Result<()> {
         doc! {
             "email": "ada@example.com", "firstName": "Ada", "googleId": "g1", "githubId": 1,
             "addresses": [{ "_id": ObjectId::new(), "city": "London", "postCode": "N1" }],
-            "role": "admin", "isActive": true, "invitedBy": null, "lastLoginMs": 0,
+            "role": "admin", "isActive": true, "invitedBy": null, "social": { "handle": "ada" }, "lastLoginMs": 0,
             "createdAt": at(), "__v": 0,
         },
         doc! {
@@ -92,6 +92,7 @@ async fn mongoose(db: &Database) -> Result<()> {
             doc! { "nickname": 1 },
             doc! { "unique": true, "partial": { "nickname": { "$type": "string" } } },
         ),
+        index(doc! { "social.handle": 1 }, doc! { "unique": true, "sparse": true }),
         index(doc! { "phone": 1 }, doc! { "unique": true }),
         index(doc! { "role": 1, "createdAt": -1 }, doc! { "name": "by \"role\"" }),
         index(
