@@ -102,6 +102,20 @@ async fn a_plan_leaves_a_clustered_key_alone(db: Database) -> Result<()> {
     Ok(())
 }
 
+#[cfg(feature = "mongodb")]
+#[test]
+#[ignore = "needs a server"]
+fn a_plan_leaves_a_clustered_key_of_any_name_alone() {
+    atomdoc::testing::on_server(async |db| -> Result<()> {
+        use atomdoc::Driver;
+        let key = doc! { "key": { "_id": 1 }, "unique": true, "name": "theirs" };
+        let create = doc! { "create": "files", "clusteredIndex": key };
+        db.driver().unwrap().run_command(create).await.unwrap();
+        assert_eq!(db.schema_plan::<File>().await?.changes(), []);
+        Ok(())
+    });
+}
+
 #[atomdoc::test]
 async fn a_validator_of_anothers_names_the_fields(db: Database) -> Result<()> {
     let properties = rawdoc! {

@@ -1,4 +1,4 @@
-use bson::{RawBsonRef, RawDocument};
+use bson::{RawBsonRef, RawDocument, rawdoc};
 
 use super::SchemaChange;
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 /// Refuses a collection whose differences no change could mend.
 pub(super) fn check_usable(collection: &str, schema: &Schema, stored: &Description) -> Result<()> {
     let refuse = |why: &str| Err(Error::new(ErrorKind::Schema, format!("`{collection}` {why}")));
-    if stored.indexes.iter().any(|index| index.name == "_id_" && index.collation.is_some()) {
+    if stored.indexes.iter().any(|index| is_of_id(index) && index.collation.is_some()) {
         return refuse("has a default collation, which would change what every filter matches");
     }
     if schema.kind != CollectionKind::Plain && schema.kind != stored.settings.kind {
@@ -58,7 +58,7 @@ pub(super) fn changes(schema: &Schema, stored: Option<&Description>) -> Vec<Sche
 
 fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
     let mut unclaimed: Vec<&Index> =
-        stored.indexes.iter().filter(|index| index.name != "_id_").collect();
+        stored.indexes.iter().filter(|index| !is_of_id(index)).collect();
     let mut claim = |fits: &dyn Fn(&Index) -> bool| {
         unclaimed.iter().position(|index| fits(index)).map(|at| unclaimed.remove(at))
     };
@@ -95,6 +95,11 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
             .map(SchemaChange::DropIndex),
     );
     changes
+}
+
+/// The key of a clustered collection can have any name. No other index of `_id` alone is unique.
+fn is_of_id(index: &Index) -> bool {
+    index.name == "_id_" || index.unique && same_key(&index.key, &rawdoc! { "_id": 1 })
 }
 
 /// Whether a stored index is a declared one, in any of the forms that do its job.
