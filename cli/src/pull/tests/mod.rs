@@ -8,15 +8,15 @@ use std::num::NonZeroU32;
 
 use atomdoc::{
     Database, Model,
-    backend::Settings,
-    bson::{Bson, Document, RawDocumentBuf, bson, doc},
+    backend::{Description, Settings},
+    bson::{Bson, Document, RawDocumentBuf, bson, doc, rawdoc},
 };
 
 use self::{
     models::*,
     stored::{create, fill, index, store},
 };
-use super::{infer, pull};
+use super::{File, Names, declare, infer, pull};
 use crate::Result;
 
 async fn pulled(db: &Database, sample: u32) -> Result<String> {
@@ -190,4 +190,17 @@ fn a_type_fits_the_documents_that_it_comes_from() -> Result<()> {
         assert!(documents.iter().all(|it| record.fits(it)), "seed {seed}");
     }
     Ok(())
+}
+
+/// Only a sharded cluster would describe one.
+#[test]
+fn declares_a_shard_key() {
+    let shard_key = Some(rawdoc! { "type": 1, "userId": "hashed" });
+    let stored = Description::new(Vec::new(), Settings { shard_key, ..Settings::default() });
+    let (mut model, _) = infer::model(&[], &infer::Hints::of(&stored));
+    Names::of_types().assign(&mut model, "Visit".into());
+    let mut file = File::default();
+    file.model(&model, &declare::attributes("visits", &model, &stored), &[]);
+    let key = "#[document(shard_key(r#type, hashed(user_id)))]";
+    assert_has(&file.finish(), &[key, "#[document(set_on_insert)] pub user_id"]);
 }
