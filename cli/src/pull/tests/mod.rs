@@ -1,6 +1,7 @@
 //! `models.rs` is what `pull` prints for `stored.rs`, so these tests compile and use its output.
 //! After a change to either, run them with `PULL=overwrite` and read the difference.
 
+#[rustfmt::skip]
 mod models;
 mod stored;
 

@@ -167,7 +167,9 @@ pub struct EventSignedUpData {
 #[serde(tag = "kind")]
 pub enum EventState {
     #[serde(rename = "sent")]
-    Sent { to: ObjectId },
+    Sent {
+        to: ObjectId,
+    },
     #[serde(rename = "new")]
     New {},
 }
