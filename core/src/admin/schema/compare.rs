@@ -1,4 +1,4 @@
-use bson::{RawBsonRef, RawDocument};
+use bson::{RawBsonRef, RawDocument, rawdoc};
 
 use super::SchemaChange;
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
 /// Refuses a collection whose differences no change could mend.
 pub(super) fn check_usable(collection: &str, schema: &Schema, stored: &Description) -> Result<()> {
     let refuse = |why: &str| Err(Error::new(ErrorKind::Schema, format!("`{collection}` {why}")));
-    if stored.indexes.iter().any(|index| index.name == "_id_" && index.collation.is_some()) {
+    if stored.indexes.iter().any(|index| is_of_id(index) && index.collation.is_some()) {
         return refuse("has a default collation, which would change what every filter matches");
     }
     if schema.kind != CollectionKind::Plain && schema.kind != stored.settings.kind {
@@ -43,8 +43,10 @@ pub(super) fn changes(schema: &Schema, stored: Option<&Description>) -> Vec<Sche
     let missing =
         schema.invariants.iter().filter(|rule| !clauses.iter().any(|it| rule.is_stored_as(it)));
     changes.extend(missing.map(|rule| SchemaChange::AddInvariant(rule.name)));
+    // No model could declare a `$jsonSchema`, so it is someone else's.
     let undeclared = clauses
         .into_iter()
+        .filter(|it| raw::field_of(it.into(), "$jsonSchema").is_none())
         .filter(|it| !schema.invariants.iter().any(|rule| rule.is_stored_as(it)));
     changes.extend(undeclared.map(SchemaChange::DropValidatorClause));
     changes.extend(stored.lax_validator.clone().map(SchemaChange::DropValidatorClause));
@@ -56,7 +58,7 @@ pub(super) fn changes(schema: &Schema, stored: Option<&Description>) -> Vec<Sche
 
 fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
     let mut unclaimed: Vec<&Index> =
-        stored.indexes.iter().filter(|index| index.name != "_id_").collect();
+        stored.indexes.iter().filter(|index| !is_of_id(index)).collect();
     let mut claim = |fits: &dyn Fn(&Index) -> bool| {
         unclaimed.iter().position(|index| fits(index)).map(|at| unclaimed.remove(at))
     };
@@ -95,10 +97,27 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
     changes
 }
 
+/// The key of a clustered collection can have any name. No other index of `_id` alone is unique.
+fn is_of_id(index: &Index) -> bool {
+    index.name == "_id_" || index.unique && same_key(&index.key, &rawdoc! { "_id": 1 })
+}
+
 /// Whether a stored index is a declared one, in any of the forms that do its job.
 pub(super) fn stands_for(stored: &Index, declared: &DeclaredIndex) -> bool {
+    let sparse = as_sparse(stored);
     serves(stored, &declared.index)
-        || declared.equivalents.iter().any(|index| serves(stored, index))
+        || declared.equivalents.iter().any(|index| serves(stored, index) || serves(&sparse, index))
+}
+
+/// An index of one field that is partial on that field's existence is a sparse one in other words.
+fn as_sparse(index: &Index) -> Index {
+    let paths = Vec::from_iter(raw::fields_of((&index.key).into()).map(|(path, _)| path));
+    match (&paths[..], index.partial.as_deref().map(tests).as_deref()) {
+        ([own], Some([(path, "$exists", RawBsonRef::Boolean(true))])) if own == path => {
+            Index { sparse: true, partial: None, ..index.clone() }
+        }
+        _ => index.clone(),
+    }
 }
 
 fn has_unique_key_of(stored: &Index, declared: &Index) -> bool {
