@@ -241,7 +241,7 @@ async fn more_keys_than_a_request_holds_are_read(db: Database) -> Result<()> {
         paths[at] = path.into();
     }
     assert_eq!(pages.load(paths.iter().cloned().map(Ref::new)).await?.len(), 3);
-    let find = || pages.get_many(paths.iter().map(Page::by_path));
+    let find = || pages.get_many(paths.iter().map(Page::by_id));
     let joined = |all: Vec<Page>| String::from_iter(all.into_iter().map(|it| it.path));
     assert_eq!(joined(find().await?), "231");
     assert_eq!(joined(find().sort(Page::PATH.desc()).skip(1).await?), "21");
