@@ -7,7 +7,9 @@ use std::{collections::HashSet, sync::Arc};
 
 use atomdoc_core::{
     Error, Result,
-    backend::{Backend, Find, FindAndModify, Intent, Operation, Query, Reply, Request, Write, WriteReport},
+    backend::{
+        Backend, Find, FindAndModify, Intent, Operation, Query, Reply, Request, Write, WriteReport,
+    },
 };
 use atomdoc_memory::Memory;
 use bson::{RawArrayBuf, RawBsonRef, RawDocumentBuf, rawdoc};

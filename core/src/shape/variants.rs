@@ -49,6 +49,7 @@ pub enum Tagging {
 }
 
 /// What a variant holds, as the derive declares it.
+#[expect(clippy::large_enum_variant, reason = "made once for each variant")]
 pub enum Content {
     Unit,
     Other,

@@ -1,5 +1,6 @@
 use bson::{RawDocument, spec::ElementType as Kind};
 
+use super::framing::{binary, code_and_scope, content, split_value};
 use crate::error::{Error, Result};
 
 /// The largest document that MongoDB stores.
@@ -20,8 +21,8 @@ pub const MAX_COMMAND_DEPTH: usize = 200;
 /// recurses.
 pub fn check_bson(document: &RawDocument, max_depth: usize) -> Result<()> {
     let max_depth = max_depth.min(MAX_COMMAND_DEPTH);
-    match skip_document(document.as_bytes(), max_depth) {
-        Ok(_) => Ok(()),
+    match check_document(document.as_bytes(), max_depth) {
+        Ok(()) => Ok(()),
         Err(Flaw::Malformed) => Err(Error::server(22, "malformed BSON")),
         Err(Flaw::TooDeep) => {
             Err(Error::server(15, format!("BSON is nested more than {max_depth} deep")))
@@ -34,44 +35,32 @@ enum Flaw {
     TooDeep,
 }
 
-// Every document of every call comes through here, and bson's own iterator is several times slower.
-// Each `skip` function checks what the bytes start with, and gives the bytes after it.
-
-fn skip_document(bytes: &[u8], levels: usize) -> Result<&[u8], Flaw> {
+/// Every document of every call comes through here.
+fn check_document(bytes: &[u8], levels: usize) -> Result<(), Flaw> {
     let levels = levels.checked_sub(1).ok_or(Flaw::TooDeep)?;
-    let Some(([_, _, _, _, fields @ .., 0], after)) = split_sized(bytes, 0) else {
-        return Err(Flaw::Malformed);
-    };
-    let mut fields = fields;
-    while let [tag, rest @ ..] = fields {
-        let (kind, value) = Kind::from(*tag).zip(skip_name(rest)).ok_or(Flaw::Malformed)?;
-        fields = match kind {
-            Kind::EmbeddedDocument | Kind::Array => Some(skip_document(value, levels)?),
+    let mut fields = content(bytes).ok_or(Flaw::Malformed)?;
+    while let [tag, named @ ..] = fields {
+        let (kind, rest) = Kind::from(*tag).zip(skip_name(named)).ok_or(Flaw::Malformed)?;
+        let value;
+        (value, fields) = split_value(kind, rest).ok_or(Flaw::Malformed)?;
+        let is_sound = match kind {
+            Kind::EmbeddedDocument | Kind::Array => check_document(value, levels).map(|()| true)?,
             Kind::JavaScriptCodeWithScope => {
-                let (both, after) = split_sized(value, 0).ok_or(Flaw::Malformed)?;
-                let scope = both.get(4..).and_then(skip_string).ok_or(Flaw::Malformed)?;
-                skip_document(scope, levels)?.is_empty().then_some(after)
+                let (code, scope) = code_and_scope(value).ok_or(Flaw::Malformed)?;
+                check_document(scope, levels).map(|()| is_string(code))?
             }
-            Kind::String | Kind::Symbol | Kind::JavaScriptCode => skip_string(value),
-            Kind::Null | Kind::Undefined | Kind::MinKey | Kind::MaxKey => Some(value),
-            Kind::Boolean => value.split_first().filter(|(flag, _)| **flag < 2).map(|(_, it)| it),
-            Kind::Int32 => value.get(4..),
-            Kind::Int64 | Kind::Double | Kind::DateTime | Kind::Timestamp => value.get(8..),
-            Kind::ObjectId => value.get(12..),
-            Kind::Decimal128 => value.get(16..),
-            Kind::Binary => skip_binary(value),
-            Kind::RegularExpression => skip_name(value).and_then(skip_name),
-            Kind::DbPointer => skip_string(value).and_then(|id| id.get(12..)),
+            Kind::String | Kind::Symbol | Kind::JavaScriptCode => is_string(value),
+            Kind::Boolean => matches!(value, [0 | 1]),
+            Kind::Binary => binary(value).is_some(),
+            Kind::RegularExpression => str::from_utf8(value).is_ok(),
+            Kind::DbPointer => is_string(&value[..value.len() - 12]),
+            _ => true,
+        };
+        if !is_sound {
+            return Err(Flaw::Malformed);
         }
-        .ok_or(Flaw::Malformed)?;
     }
-    Ok(after)
-}
-
-/// Splits after a value that is `extra` bytes longer than the length it starts with.
-fn split_sized(bytes: &[u8], extra: usize) -> Option<(&[u8], &[u8])> {
-    let length = usize::try_from(i32::from_le_bytes(*bytes.first_chunk()?)).ok()?;
-    bytes.split_at_checked(length + extra)
+    Ok(())
 }
 
 #[inline]
@@ -84,14 +73,7 @@ fn skip_name(bytes: &[u8]) -> Option<&[u8]> {
     (high_bits.is_ascii() || str::from_utf8(&bytes[..end]).is_ok()).then(|| &bytes[end + 1..])
 }
 
-fn skip_string(bytes: &[u8]) -> Option<&[u8]> {
-    let ([_, _, _, _, text @ .., 0], after) = split_sized(bytes, 4)? else { return None };
-    (text.is_ascii() || str::from_utf8(text).is_ok()).then_some(after)
-}
-
-fn skip_binary(bytes: &[u8]) -> Option<&[u8]> {
-    let (binary, after) = split_sized(bytes, 5)?;
-    // The old subtype 2 states its length a second time.
-    let is_sound = binary[4] != 2 || matches!(split_sized(&binary[5..], 4), Some((_, [])));
-    is_sound.then_some(after)
+#[inline]
+fn is_string(value: &[u8]) -> bool {
+    content(value).is_some_and(|text| text.is_ascii() || str::from_utf8(text).is_ok())
 }

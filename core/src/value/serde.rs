@@ -1,9 +1,8 @@
-//! The one encoder. bson has three that disagree; everything here takes the byte route, as the
-//! driver's `insert_one` does.
+//! Documents, lone values and keys, through the encoder and the decoder.
 
 use std::{any::Any, marker::PhantomData};
 
-use bson::{RawBson, RawBsonRef, RawDeserializer, RawDocument, RawDocumentBuf, spec::ElementType};
+use bson::{RawBson, RawBsonRef, RawDocument};
 use serde::{
     Deserialize, Serialize, Serializer,
     de::{self, DeserializeOwned, value::BorrowedStrDeserializer},
@@ -11,71 +10,17 @@ use serde::{
 
 use super::{
     Notes, check_bson,
-    keys::{Key, WithKeys},
-    limits::MAX_COMMAND_DEPTH,
-    noting::Counted,
-    quick,
+    decode::decode,
+    encode_document,
+    keys::Key,
     raw::{self, entries},
 };
 use crate::error::{Error, Result};
 
-/// bson only reads and writes documents, so a lone value travels as the field of one.
+/// A lone value travels as the field of a document.
 #[derive(Serialize, Deserialize)]
 struct Lone<T> {
     v: T,
-}
-
-pub(crate) fn encode_document<T: Serialize>(value: &T, notes: &Notes) -> Result<RawDocumentBuf> {
-    // From empty, the buffer would be moved five times on its way to this size.
-    let mut bytes = Vec::with_capacity(256);
-    let encoded = bson::serialize_to_buffer(&Counted::new(value, notes), &mut bytes);
-    if notes.is_too_deep.get() {
-        return Err(too_deep());
-    }
-    if encoded.is_err() && notes.keys.get() > 0 && !notes.spells_keys.replace(true) {
-        notes.keys.set(0);
-        return encode_document(value, notes);
-    }
-    let document = encoded
-        .and_then(|()| RawDocumentBuf::from_bytes(bytes))
-        .map_err(|error| Error::invalid(format!("a value cannot be stored as BSON: {error}")))?;
-    // Without a map or the tag of an embedded document anywhere, there is nothing to look into.
-    if notes.keys.get() > 0 || document.as_bytes().contains(&(ElementType::EmbeddedDocument as u8))
-    {
-        check_nested(&document)?;
-    }
-    Ok(document)
-}
-
-fn too_deep() -> Error {
-    Error::server(15, format!("a value is nested more than {MAX_COMMAND_DEPTH} deep"))
-}
-
-/// A key of a flattened map can repeat a field of its struct, which would then no longer decode.
-/// And serde copies raw BSON without entering it, so its levels have not been counted.
-fn check_nested(document: &RawDocument) -> Result<()> {
-    let (mut unread, mut names) = (vec![(document, 1)], Vec::new());
-    while let Some((document, depth)) = unread.pop() {
-        if depth > MAX_COMMAND_DEPTH {
-            return Err(too_deep());
-        }
-        for element in document.iter_elements().flatten() {
-            names.push(element.key().as_str());
-            if let ElementType::EmbeddedDocument | ElementType::Array = element.element_type() {
-                let nested = match element.value() {
-                    Ok(RawBsonRef::Array(array)) => RawDocument::from_bytes(array.as_bytes()).ok(),
-                    other => other.ok().and_then(RawBsonRef::as_document),
-                };
-                unread.extend(nested.map(|nested| (nested, depth + 1)));
-            }
-        }
-        names.sort_unstable_by_key(|name| (name.len(), *name));
-        if let Some([name, _]) = names.array_windows().find(|[name, next]| name == next) {
-            return Err(raw::not_a_key(name));
-        }
-        names.clear();
-    }
-    Ok(())
 }
 
 pub(crate) fn encode_value<T: Serialize>(value: &T) -> Result<RawBson> {
@@ -154,23 +99,18 @@ pub(crate) fn decode_flattened<T: DeserializeOwned>(value: RawBsonRef<'_>) -> Re
 /// `None` unless the document decodes at the first try. With the value comes whether it may have been
 /// read from a form that no filter finds.
 pub(crate) fn decode_at_once<T: DeserializeOwned>(document: &RawDocument) -> Option<(T, bool)> {
-    with_room_for(document, || quick::decode(PhantomData, document.as_bytes()))
+    with_room_for(document, || decode(PhantomData, document.as_bytes()).ok())
 }
 
 pub(crate) fn decode_document<T: DeserializeOwned>(document: &RawDocument) -> Result<T> {
     with_room_for(document, || {
-        if let Some((value, _)) = quick::decode(PhantomData, document.as_bytes()) {
-            return Ok(value);
-        }
-        let decode =
-            |it: &RawDocument| T::deserialize(WithKeys(RawDeserializer::new(it.as_bytes())?));
-        let refuse = |error: bson::error::Error, tried: &RawDocument| {
-            Error::decode(&failing_path::<T>(tried), &without_value(error.to_string()), document)
-        };
-        decode(document).or_else(|error| match without_javascript(document.into()) {
-            Some(RawBson::Document(plain)) => decode(&plain).map_err(|it| refuse(it, &plain)),
-            _ => Err(refuse(error, document)),
-        })
+        let decode = |it: &RawDocument| decode(PhantomData, it.as_bytes()).map(|(value, _)| value);
+        let decoded =
+            decode(document).or_else(|failure| match without_javascript(document.into()) {
+                Some(RawBson::Document(plain)) => decode(&plain),
+                _ => Err(failure),
+            });
+        decoded.map_err(|it| Error::decode(it.path(), &without_value(it.to_string()), document))
     })
 }
 
@@ -199,21 +139,6 @@ fn without_value(mut message: String) -> String {
         message.replace_range(message[..start].trim_end().len()..end, "");
     }
     message
-}
-
-/// Decodes again to find the path, because tracking it would slow every decode that succeeds.
-fn failing_path<T: DeserializeOwned>(document: &RawDocument) -> String {
-    let Ok(deserializer) = RawDeserializer::new(document.as_bytes()) else {
-        return String::new();
-    };
-    let Err(error) = serde_path_to_error::deserialize::<_, T>(WithKeys(deserializer)) else {
-        return String::new();
-    };
-    let parent = error.path().iter().next().map(|_| error.path().to_string());
-    let message = error.inner().to_string();
-    let missing = message.split_once("missing field `").and_then(|(_, rest)| rest.split_once('`'));
-    let parts = parent.as_deref().into_iter().chain(missing.map(|(name, _)| name));
-    parts.collect::<Vec<_>>().join(".")
 }
 
 /// Unoptimized serde overflows a 2 MiB stack at about 80 levels, and MongoDB stores 180.

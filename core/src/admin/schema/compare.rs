@@ -91,6 +91,7 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
         unclaimed
             .into_iter()
             .filter(|index| !shards(index) && can_be_declared(index))
+            .filter(|index| index.collation.as_deref().is_none_or(is_plain_collation))
             .cloned()
             .map(SchemaChange::DropIndex),
     );
@@ -100,6 +101,12 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
 /// The key of a clustered collection can have any name. No other index of `_id` alone is unique.
 fn is_of_id(index: &Index) -> bool {
     index.name == "_id_" || index.unique && same_key(&index.key, &rawdoc! { "_id": 1 })
+}
+
+/// Whether a [`Collation`](crate::Collation) could ask for the stored one.
+fn is_plain_collation(stored: &RawDocument) -> bool {
+    let locale = rawdoc! { "locale": stored.get_str("locale").unwrap_or_default() };
+    same_collation(Some(stored), Some(&locale)) && stored.get_i32("strength").unwrap_or(3) <= 3
 }
 
 /// Whether a stored index is a declared one, in any of the forms that do its job.

@@ -126,14 +126,17 @@ impl IndexDeclaration {
 
 /// Whether some model could ask for this stored index.
 pub(crate) fn can_be_declared(index: &Index) -> bool {
-    let mut key = raw::fields_of((&index.key).into());
+    let key = || raw::fields_of((&index.key).into());
     let is_plain = |(name, value): (&str, bson::RawBsonRef<'_>)| match name {
         "language_override" => value.as_str() == Some(LANGUAGE_FIELD),
         _ => matches!(name, "weights" | "default_language" | "hidden"),
     };
     raw::fields_of((&index.options).into()).all(is_plain)
         && !(index.sparse && index.unique)
-        && key.all(|(path, kind)| {
+        && index
+            .expire_after
+            .is_none_or(|_| index.partial.is_none() && key().all(|it| !it.0.contains('.')))
+        && key().all(|(path, kind)| {
             path != "$**"
                 && kind.as_str().is_none_or(|it| matches!(it, "hashed" | "text" | "2dsphere"))
         })

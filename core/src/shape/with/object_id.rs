@@ -35,7 +35,11 @@ impl Through<OBJECT_ID> for String {
             (Bson::ObjectId(id), _) => Ok(id.to_hex()),
             (Bson::Null, _) => Ok(Self::new()),
             (Bson::String(text), true) => Ok(text),
-            (Bson::String(text), _) if ObjectId::parse_str(&text).is_ok_and(|id| id.to_hex() == text) => Ok(text),
+            (Bson::String(text), _)
+                if ObjectId::parse_str(&text).is_ok_and(|id| id.to_hex() == text) =>
+            {
+                Ok(text)
+            }
             (other, _) => Err(unexpected("an ObjectId", &other)),
         }
     }

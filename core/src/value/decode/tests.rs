@@ -1,19 +1,21 @@
 //! A type sees a decoder only through its visitor, so equal calls on it prove equal values.
 
-use std::{cell::RefCell, fmt};
+use std::{cell::RefCell, collections::BTreeMap, fmt, marker::PhantomData};
 
 use bson::{
-    Binary, DateTime, Decimal128, RawArrayBuf, RawBson, RawDeserializer, RawDocumentBuf, Timestamp,
-    oid::ObjectId, spec::BinarySubtype,
+    Bson, RawArrayBuf, RawBson, RawDeserializer, RawDocument, RawDocumentBuf, Utf8Lossy, rawdoc,
+    serde_helpers::HumanReadable,
 };
 use fastrand::Rng;
 use serde::de::{
-    DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor,
+    DeserializeOwned, DeserializeSeed, Deserializer, EnumAccess, Error, IgnoredAny, MapAccess,
+    SeqAccess, VariantAccess, Visitor,
 };
 
-use crate::value::{keys::WithKeys, raw};
-
-const NAMES: [&str; 6] = ["a", "ab", "", "é", "$oid", "a\0\u{1}"];
+use crate::value::{
+    check_bson, hints,
+    samples::{NAMES, document},
+};
 
 /// Asks for each value in a random way, and notes every call that it gets.
 struct Probe(RefCell<(Rng, Vec<String>)>);
@@ -45,13 +47,17 @@ impl<'de> DeserializeSeed<'de> for &Probe {
             4..=7 => from.deserialize_option(self),
             8..=11 => from.deserialize_bytes(self),
             12..=15 => from.deserialize_newtype_struct("Newtype", self),
-            16 => from.deserialize_newtype_struct("$__private__bson_RawBson", self),
+            16 | 23..=27 => from.deserialize_newtype_struct(hints::RAW_VALUE, self),
+            28 => from.deserialize_newtype_struct(hints::RAW_DOCUMENT, self),
+            29 => from.deserialize_newtype_struct(hints::RAW_ARRAY, self),
+            30 => from.deserialize_newtype_struct(hints::UUID, self),
+            31 => from.deserialize_newtype_struct(hints::HUMAN_READABLE, self),
             17 => from.deserialize_ignored_any(self),
             18 => from.deserialize_identifier(self),
             19 => from.deserialize_byte_buf(self),
             20 => from.deserialize_u64(self),
             21 => from.deserialize_seq(self),
-            22 => from.deserialize_i128(self).or_else(|error| self.note(error.to_string())),
+            22 => from.deserialize_i128(self),
             _ => from.deserialize_any(self),
         }
     }
@@ -73,7 +79,7 @@ impl<'de> Visitor<'de> for &Probe {
     }
 
     scalars! {
-        visit_bool: bool, visit_i32: i32, visit_i64: i64, visit_u32: u32, visit_u64: u64,
+        visit_bool: bool, visit_u8: u8, visit_i32: i32, visit_i64: i64, visit_u32: u32, visit_u64: u64,
         visit_f64: f64, visit_str: &str, visit_borrowed_str: &'de str, visit_string: String,
         visit_bytes: &[u8], visit_borrowed_bytes: &'de [u8], visit_byte_buf: Vec<u8>,
     }
@@ -102,7 +108,9 @@ impl<'de> Visitor<'de> for &Probe {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
         self.note(("map", entries.size_hint()))?;
-        while entries.next_entry_seed(self, self)?.is_some() {}
+        while let Some(name) = entries.next_key::<&str>()? {
+            self.note(name).and_then(|()| entries.next_value_seed(self))?;
+        }
         self.note("end")
     }
 
@@ -117,54 +125,59 @@ impl<'de> Visitor<'de> for &Probe {
     }
 }
 
-fn document(random: &mut Rng, depth: u8) -> RawDocumentBuf {
-    let mut document = RawDocumentBuf::new();
-    for at in 0..random.usize(..4) {
-        let name = NAMES[if random.bool() { at } else { random.usize(..5) }];
-        raw::put(&mut document, name, value(random, depth).as_raw_bson_ref()).unwrap();
-    }
-    document
-}
-
-fn value(random: &mut Rng, depth: u8) -> RawBson {
-    let binary = |subtype| Binary { subtype, bytes: vec![7; 16] }.into();
-    match random.u8(..if depth == 0 { 23 } else { 32 }) {
-        0..=1 => RawBson::Null,
-        2..=3 => random.bool().into(),
-        4..=5 => random.i32(..).into(),
-        6..=7 => random.i64(..).into(),
-        8..=9 => f64::from_bits(random.u64(..)).into(),
-        10..=12 => NAMES[random.usize(..NAMES.len())].into(),
-        13..=14 => ObjectId::from_bytes(std::array::from_fn(|_| random.u8(..))).into(),
-        15..=16 => DateTime::from_millis(random.i64(..)).into(),
-        17..=18 => Decimal128::from_bytes(random.u128(..).to_le_bytes()).into(),
-        19..=20 => binary(BinarySubtype::Generic),
-        21 => binary(BinarySubtype::Uuid),
-        22 => Timestamp { time: 1, increment: 2 }.into(),
-        23..=27 => document(random, depth - 1).into(),
-        _ => RawArrayBuf::from_iter((0..random.u8(..4)).map(|_| value(random, depth - 1))).into(),
+#[test]
+fn makes_the_calls_that_bson_makes() {
+    for seed in 0..30_000 {
+        let mut random = Rng::with_seed(!seed);
+        let mut bytes = document(&mut random, 2).into_bytes();
+        let is_damaged = seed % 3 == 0;
+        if is_damaged {
+            let at = random.usize(..bytes.len());
+            bytes[at] = if random.bool() { random.u8(..) } else { random.u8(..20) };
+        }
+        // bson finds some damage earlier, in parts that nobody reads.
+        let is_sound = RawDocument::from_bytes(&bytes).is_ok_and(|it| check_bson(it, 9).is_ok());
+        assert!(is_sound || is_damaged, "seed {seed}");
+        let (ours, theirs) = (Probe::new(seed), Probe::new(seed));
+        let decoded = super::decode(&ours, &bytes);
+        if is_sound {
+            let result = RawDeserializer::new(&bytes).and_then(|from| theirs.deserialize(from));
+            assert_eq!(ours.0.into_inner().1, theirs.0.into_inner().1, "seed {seed}");
+            assert_eq!(decoded.is_ok(), result.is_ok(), "seed {seed}: {decoded:?}, {result:?}");
+        } else {
+            assert!(super::decode(PhantomData::<IgnoredAny>, &bytes).is_err(), "seed {seed}");
+        }
     }
 }
 
 #[test]
-fn makes_the_calls_that_bson_makes_or_declines() {
-    const CASES: u64 = 30_000;
-    let mut decoded = 0;
-    for seed in 0..CASES {
-        let mut random = Rng::with_seed(!seed);
-        let mut bytes = document(&mut random, 2).into_bytes();
-        if seed % 3 == 0 {
-            let at = random.usize(..bytes.len());
-            bytes[at] = if random.bool() { random.u8(..) } else { random.u8(..20) };
-        }
-        let (ours, theirs) = (Probe::new(seed), Probe::new(seed));
-        if super::decode(&ours, &bytes).is_some() {
-            let result =
-                RawDeserializer::new(&bytes).and_then(|from| theirs.deserialize(WithKeys(from)));
-            assert!(result.is_ok(), "seed {seed}: {result:?}");
-            assert_eq!(ours.0.into_inner().1, theirs.0.into_inner().1, "seed {seed}");
-            decoded += 1;
-        }
+fn bsons_own_types_decode_as_they_do_there() {
+    fn compare<T: DeserializeOwned + fmt::Debug>(document: &RawDocument, seed: u64) {
+        type Fields<T> = BTreeMap<String, T>;
+        let shown = |it: Fields<T>| format!("{it:?}");
+        let ours = super::decode(PhantomData, document.as_bytes()).map(|(it, _)| shown(it));
+        let theirs = bson::deserialize_from_slice(document.as_bytes()).map(shown);
+        assert_eq!(ours.ok(), theirs.ok(), "seed {seed}, {}", std::any::type_name::<T>());
     }
-    assert!(decoded > CASES / 3, "only {decoded} cases were decoded");
+    for seed in 0..5_000 {
+        let document = document(&mut Rng::with_seed(seed), 1);
+        compare::<Bson>(&document, seed);
+        compare::<RawBson>(&document, seed);
+        compare::<RawDocumentBuf>(&document, seed);
+        compare::<RawArrayBuf>(&document, seed);
+        compare::<bson::Uuid>(&document, seed);
+        compare::<HumanReadable<Bson>>(&document, seed);
+        compare::<Utf8Lossy<String>>(&document, seed);
+    }
+}
+
+#[test]
+fn text_that_is_no_utf8_reads_where_it_may_be_lossy() {
+    let mut bytes = rawdoc! { "a": "ab" }.into_bytes();
+    bytes[11] = 0xff;
+    let (lossy, _): (BTreeMap<String, Utf8Lossy<String>>, _) =
+        super::decode(PhantomData, &bytes).unwrap();
+    assert_eq!(lossy["a"].0, "\u{fffd}b");
+    let strict = super::decode(PhantomData::<BTreeMap<String, String>>, &bytes);
+    assert_eq!(strict.unwrap_err().path(), "a");
 }
