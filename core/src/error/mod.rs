@@ -68,6 +68,7 @@ struct Details {
     subject: Option<String>,
     clause: Option<usize>,
     document: Option<RawDocumentBuf>,
+    clash: Option<RawDocumentBuf>,
     report: Option<WriteReport>,
     transient: bool,
     lasting: bool,
@@ -142,6 +143,7 @@ impl Error {
             subject: None,
             clause: None,
             document: None,
+            clash: None,
             report: None,
             transient: false,
             lasting: false,
@@ -203,6 +205,24 @@ impl Error {
     /// The position that was given to [`Error::failed_validation`].
     pub fn failed_clause(&self) -> Option<usize> {
         self.0.clause
+    }
+
+    /// The message, without the code and the warnings that printing adds.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Adds the `keyPattern` and the `keyValue` of a duplicate key. They are never printed.
+    #[doc(hidden)]
+    pub fn with_clash(mut self, clash: RawDocumentBuf) -> Self {
+        self.0.clash = Some(clash);
+        self
+    }
+
+    /// What was given to [`Error::with_clash`]. Only the memory backend gives it.
+    #[doc(hidden)]
+    pub fn clash(&self) -> Option<&RawDocument> {
+        self.0.clash.as_deref()
     }
 
     /// Adds the server's code and keeps the kind.
@@ -280,10 +300,6 @@ impl Error {
              `#[serde(with = \"…\")]` that stores it in another form",
             self.0.message
         ))
-    }
-
-    pub(crate) fn message(&self) -> &str {
-        &self.0.message
     }
 
     pub(crate) fn breaking(mut self, rule: &str) -> Self {

@@ -1,10 +1,10 @@
 //! The keys that a document has in an index. A sort orders by the least of them.
 
 use atomdoc_core::{Error, Result};
-use bson::spec::ElementType as Kind;
+use bson::{RawDocumentBuf, spec::ElementType as Kind};
 use smallvec::SmallVec;
 
-use crate::values::{Collation, Doc, Key, Value, path};
+use crate::values::{Builder, Collation, Doc, Key, Value, path};
 
 /// Paths with their directions, and how their strings compare.
 #[derive(Clone)]
@@ -62,6 +62,25 @@ impl KeyPattern {
             keys.keys.push(key);
         }
         Ok(keys)
+    }
+
+    /// The values of the document that one of its keys was made from, by their paths.
+    pub fn values(&self, document: Doc<'_>, key: &Key) -> RawDocumentBuf {
+        let (mut values, mut rest) = (Builder::new(), key.bytes());
+        for field in &self.fields {
+            let mut candidates = Vec::new();
+            path::each_value(document, &field.path, &mut |value| candidates.push(value));
+            let found =
+                candidates.into_iter().chain([Value::NULL, Value::UNDEFINED]).find_map(|it| {
+                    let mut part = Key::default();
+                    part.push_directed(it, field.descending, &self.collation);
+                    Some((it, rest.strip_prefix(part.bytes())?))
+                });
+            let Some((value, after)) = found else { break };
+            values.append(&field.path, value);
+            rest = after;
+        }
+        values.finish()
     }
 
     fn keys_with_arrays(&self, document: Doc<'_>, sparse: bool) -> Result<Keys> {

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use atomdoc_core::{Error, Result};
+use bson::rawdoc;
 
 use super::{Definition, PackedKey, RecordId, bounds::Span, hints::Hints, tree::Tree};
 use crate::values::{Doc, Key};
@@ -44,7 +45,7 @@ impl Index {
         let keys = |version: Option<Doc<'_>>| {
             version.map_or_else(|| Ok(Default::default()), |it| self.definition.keys(it))
         };
-        let (old, new) = (keys(old)?, keys(new)?);
+        let (old, new, document) = (keys(old)?, keys(new)?, new.unwrap_or(Doc::EMPTY));
         if new.arrays & !self.arrays != 0 {
             step(IndexEdit::NoteArrays(new.arrays));
         }
@@ -54,11 +55,22 @@ impl Index {
         for key in new.keys.into_iter().filter(|key| old.keys.binary_search(key).is_err()) {
             let key = self.entry(key, id);
             if self.definition.is_unique && self.entries.contains(&key) {
-                return Err(Error::duplicate_key(collection, &self.definition.spec.name));
+                return Err(self.duplicate(collection, id, document));
             }
             step(IndexEdit::Add(key));
         }
         Ok(())
+    }
+
+    /// The error for a document that has the key of another record.
+    #[cold]
+    fn duplicate(&self, collection: &str, id: RecordId, document: Doc<'_>) -> Error {
+        let Definition { spec, pattern, .. } = &*self.definition;
+        let keys = self.definition.keys(document).unwrap_or_default().keys;
+        let taken = keys.iter().find(|key| self.get(key).is_some_and(|holder| holder != id));
+        let values = pattern.values(document, taken.unwrap_or(&Key::default()));
+        Error::duplicate_key(collection, &spec.name)
+            .with_clash(rawdoc! { "keyPattern": spec.key.clone(), "keyValue": values })
     }
 
     pub fn apply(&mut self, id: RecordId, edit: IndexEdit) {
