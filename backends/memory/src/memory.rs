@@ -121,7 +121,7 @@ impl Memory {
 
     async fn dispatch(
         &self,
-        Request { collection, operation, options, .. }: Request<'_>,
+        request @ Request { collection, operation, options, .. }: Request<'_>,
         transaction: Option<TransactionId>,
         allowance: u64,
         now: DateTime,
@@ -150,7 +150,7 @@ impl Memory {
                 .write(&target, None, now, |it| self.run(terms(None), || export.run(it)))
                 .await;
         }
-        let mut attempt = Attempt::new(operation, allowance, environment);
+        let mut attempt = Attempt::new(request, allowance, environment);
         self.write(name, transaction, now, |it| self.run(terms(None), || attempt.run(it))).await
     }
 

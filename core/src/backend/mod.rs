@@ -100,6 +100,9 @@ pub enum Intent {
     /// A write to a capped collection. After two that overlap, MongoDB 8.3 can keep old documents
     /// and delete new ones, so a backend sends them one at a time.
     CappedWrite,
+    /// A find-and-modify whose caller wants to know what it created. A backend that can tell
+    /// answers an upsert that inserts with [`Reply::Upserted`].
+    Detailed,
 }
 
 /// A backend's state for one transaction. Dropping the last clone before a commit rolls back.

@@ -16,6 +16,9 @@ pub enum Reply {
     Documents(Cursor),
     /// At most one document.
     Document(Option<RawDocumentBuf>),
+    /// The `_id` that a find-and-modify inserted, and the document that it gives. See
+    /// [`Intent::Detailed`](super::Intent::Detailed).
+    Upserted(RawBson, Option<RawDocumentBuf>),
     /// A number of documents.
     Count(u64),
     /// Distinct values.

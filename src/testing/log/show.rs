@@ -15,7 +15,9 @@ pub(super) fn outcome(reply: &Result<Reply>) -> String {
         Err(error) => format!("{error:?}"),
         Ok(Reply::Documents(cursor)) if !cursor.first.is_empty() => some(&cursor.first, show),
         Ok(Reply::Documents(cursor)) if cursor.rest.is_none() => "nothing".to_owned(),
-        Ok(Reply::Document(found)) => found.as_ref().map_or_else(|| "nothing".to_owned(), show),
+        Ok(Reply::Document(found) | Reply::Upserted(_, found)) => {
+            found.as_ref().map_or_else(|| "nothing".to_owned(), show)
+        }
         Ok(Reply::Count(count)) => count.to_string(),
         Ok(Reply::Values(values)) => format!("{} values", values.len()),
         Ok(Reply::Written(report)) => counts(report),

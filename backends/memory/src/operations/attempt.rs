@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use atomdoc_core::{
     Error, Result,
-    backend::{Environment, Index, Operation, Reply, Settings},
+    backend::{Environment, Index, Intent, Operation, Reply, Request, Settings},
 };
 use bson::DateTime;
 
@@ -18,6 +18,7 @@ use crate::{
 /// An operation that changes something, with what it keeps while it waits for a transaction.
 pub struct Attempt<'a> {
     operation: &'a Operation,
+    intent: Intent,
     environment: &'a dyn Environment,
     batch: Batch<'a>,
     waiting: Reservation,
@@ -25,8 +26,18 @@ pub struct Attempt<'a> {
 
 impl<'a> Attempt<'a> {
     /// A write to many documents is interrupted once it has changed `allowance` of them.
-    pub fn new(operation: &'a Operation, allowance: u64, environment: &'a dyn Environment) -> Self {
-        Self { operation, environment, batch: Batch::new(allowance, environment), waiting: None }
+    pub fn new(
+        Request { operation, intent, .. }: Request<'a>,
+        allowance: u64,
+        environment: &'a dyn Environment,
+    ) -> Self {
+        Self {
+            operation,
+            intent,
+            environment,
+            batch: Batch::new(allowance, environment),
+            waiting: None,
+        }
     }
 
     /// After [`Halt::Blocked`], run it again.
@@ -37,7 +48,7 @@ impl<'a> Attempt<'a> {
                 return self.batch.advance(writes, *ordered, writer).map(Reply::Written);
             }
             Operation::FindAndModify(request) => {
-                return find_and_modify(request, writer, self.environment).map(Reply::Document);
+                return find_and_modify(request, self.intent, writer, self.environment);
             }
             Operation::CreateCollection(settings) => {
                 writer.create_collection(rules(settings, now)?)?

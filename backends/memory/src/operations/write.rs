@@ -3,11 +3,10 @@
 use atomdoc_core::{
     Error, Result,
     backend::{
-        Change, Environment, FindAndModify, MAX_STORED_DEPTH, Query, Write, WriteReport,
-        check_bson, check_write_size,
+        Change, Environment, FindAndModify, Intent, MAX_STORED_DEPTH, Query, Reply, Write,
+        WriteReport, check_bson, check_write_size,
     },
 };
-use bson::RawDocumentBuf;
 
 use super::{IN_STATEMENT, Parsed, check_all, context, project};
 use crate::{
@@ -140,9 +139,10 @@ impl<'a> Batch<'a> {
 
 pub fn find_and_modify(
     request: &FindAndModify,
+    intent: Intent,
     writer: &mut Writer<'_>,
     environment: &dyn Environment,
-) -> Result<Option<RawDocumentBuf>, Halt> {
+) -> Result<Reply, Halt> {
     check_write_size(&request.query, request.change.as_ref())?;
     let context = context(request.query.collation.as_ref(), writer.now)?;
     let update = request.change.as_ref().map(|it| parse_update(it, &context)).transpose()?;
@@ -166,8 +166,14 @@ pub fn find_and_modify(
         }
         (None, _) => None,
     };
+    let created = after.as_ref().filter(|_| before.is_none() && intent == Intent::Detailed);
+    let id = created.and_then(|it| it.doc().get("_id")).map(Value::to_raw_bson);
     let returned = after.filter(|_| request.return_after).or(before);
-    Ok(returned.map(|document| project(document.doc(), projection.as_ref())).transpose()?)
+    let returned = returned.map(|it| project(it.doc(), projection.as_ref())).transpose()?;
+    Ok(match id {
+        Some(id) => Reply::Upserted(id, returned),
+        None => Reply::Document(returned),
+    })
 }
 
 fn parse_update<'a>(change: &'a Change, context: &Context) -> Result<Update<'a>> {
