@@ -24,3 +24,5 @@ mod update;
 mod values;
 
 pub use memory::Memory;
+#[doc(hidden)]
+pub use operations::stages::Stages;

@@ -3,6 +3,7 @@
 mod attempt;
 mod export;
 pub mod read;
+pub mod stages;
 pub mod watch;
 mod write;
 

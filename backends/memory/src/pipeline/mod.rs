@@ -122,6 +122,16 @@ impl Pipeline {
         };
         results.into_iter().map(finish).collect()
     }
+
+    /// Reads these documents in place of a collection.
+    pub fn run_on(
+        &self,
+        documents: Vec<RawDocumentBuf>,
+        source: &dyn Source,
+    ) -> Result<Vec<RawDocumentBuf>> {
+        let rows = documents.into_iter().map(Row::Built).collect();
+        Ok(Run::new(source).stages(&self.stages, rows)?.into_iter().map(Row::into_buf).collect())
+    }
 }
 
 /// The stages of an update, each of which turns one document into one.
