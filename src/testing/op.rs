@@ -28,7 +28,8 @@ impl Op {
             | Operation::Count(_)
             | Operation::Distinct { .. }
             | Operation::Aggregate { .. }
-            | Operation::Watch { .. } => self == Self::Read,
+            | Operation::Watch { .. }
+            | Operation::History { .. } => self == Self::Read,
             Operation::Write { writes, .. } => writes.iter().any(|write| {
                 self.covers(match write {
                     Write::Insert(_) => Self::Insert,

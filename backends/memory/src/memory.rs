@@ -12,7 +12,9 @@ use tokio::time::Instant;
 use crate::{
     current::Terms,
     engine::Engine,
-    operations::{Attempt, Export, check_request, read, watch::watch, yield_once},
+    operations::{
+        Attempt, Export, check_request, history::history, read, watch::watch, yield_once,
+    },
     session::Session,
     storage::{Catalog, Namespace},
     transactions::{State, TransactionId, until_stored},
@@ -156,6 +158,10 @@ impl Memory {
             Operation::Watch { filter, resume_after } => {
                 let feed = engine.lock(now).feed(name);
                 Reply::Documents(watch(feed, name, filter, resume_after.as_ref(), now)?)
+            }
+            Operation::History { all_databases, resume_after } => {
+                let (feed, scope) = (engine.lock(now).history(), (!all_databases).then_some(name));
+                Reply::Documents(history(feed, scope, resume_after.as_ref())?)
             }
             Operation::Describe => Reply::Description(collection()?.map(|it| it.describe())),
             Operation::ListCollections => Reply::Names(database()?.collection_names()),

@@ -55,6 +55,18 @@ pub enum Operation {
         /// The token of the event to continue after.
         resume_after: Option<RawDocumentBuf>,
     },
+    /// Follows all that is committed to a collection, which need not exist or keep images, or
+    /// without one to the database. Only the memory engine has it. Gives
+    /// [`Reply::Documents`](super::Reply::Documents), which never ends.
+    ///
+    /// Events and marks are as for [`Watch`](Self::Watch), and `keepsImages` says whether a server
+    /// would have the two documents. There are also events for `drop`, `rename` and `dropDatabase`.
+    History {
+        /// Whether to follow every database instead.
+        all_databases: bool,
+        /// The token of the event to continue after.
+        resume_after: Option<RawDocumentBuf>,
+    },
     /// Gives [`Reply::Description`](super::Reply::Description).
     Describe,
     /// The database's collections, but for the server's own `system.` ones. Gives
@@ -104,7 +116,7 @@ impl Operation {
                 names.next().filter(|first| names.all(|name| name == *first)).unwrap_or("bulkWrite")
             }
             Self::FindAndModify(_) => "findAndModify",
-            Self::Watch { .. } => "watch",
+            Self::Watch { .. } | Self::History { .. } => "watch",
             Self::Describe => "listIndexes",
             Self::ListCollections => "listCollections",
             Self::ListDatabases => "listDatabases",
@@ -132,6 +144,7 @@ impl Operation {
             | Self::Explain(_)
             | Self::Distinct { .. }
             | Self::Watch { .. }
+            | Self::History { .. }
             | Self::Describe
             | Self::ListCollections
             | Self::ListDatabases

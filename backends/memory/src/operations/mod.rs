@@ -2,6 +2,7 @@
 
 mod attempt;
 mod export;
+pub mod history;
 pub mod read;
 pub mod stages;
 pub mod watch;
@@ -36,7 +37,7 @@ pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) ->
     use Operation::*;
     let needs_collection = !matches!(
         operation,
-        ListCollections | ListDatabases | DropDatabase | Begin | Commit | Abort
+        History { .. } | ListCollections | ListDatabases | DropDatabase | Begin | Commit | Abort
     );
     let is_invalid =
         name.is_empty() || name.starts_with('.') || name.bytes().any(|it| matches!(it, b'$' | 0));
@@ -44,6 +45,7 @@ pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) ->
         operation,
         Explain(_)
             | Watch { .. }
+            | History { .. }
             | Describe
             | ListCollections
             | ListDatabases

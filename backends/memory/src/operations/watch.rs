@@ -32,34 +32,22 @@ pub fn watch(
     if let Some(field) = ABSENT.into_iter().find(is_named) {
         return Err(Error::unsupported(field));
     }
-    let token = resume_after.map(|token| parse_token(checked(token, 3)?)).transpose()?;
+    let token = resume_after.map(parse_token).transpose()?;
     let feed = feed.ok_or_else(|| no_images(name))?;
-    let position = match token {
-        None => feed.head(),
-        Some((id, position)) if id == feed.id && position <= feed.head() => position,
-        Some(_) => {
-            return Err(Error::server(
-                280,
-                "the resume token is of another collection, or of an earlier run",
-            ));
-        }
-    };
-    feed.check(position)?;
-    let watcher = Watcher { feed, name: name.owned(), filter, position };
-    let first = Vec::from_iter(token.is_none().then(|| watcher.mark()));
+    let (place, first) = Place::start(feed, token)?;
+    let watcher = Watcher { place, name: name.owned(), filter };
     Ok(Cursor { first, rest: Some(stream::try_unfold(watcher, Watcher::next).boxed()) })
 }
 
 struct Watcher {
-    feed: Arc<Feed>,
+    place: Place<Change>,
     name: Namespace<'static>,
     filter: Filter,
-    position: u64,
 }
 
 impl Watcher {
     async fn next(mut self) -> Result<Option<(Vec<RawDocumentBuf>, Self)>> {
-        let changes = match self.feed.read(self.position, BATCH).await? {
+        let changes = match self.place.unread().await? {
             Ok(changes) => changes,
             Err(End::Disabled) => return Err(no_images(&self.name)),
             Err(End::Closed) => return Err(Error::closed()),
@@ -67,28 +55,64 @@ impl Watcher {
         };
         let mut wanted = Vec::new();
         for change in changes {
-            let event = self.event(&change);
+            self.place.advance();
+            let event = self.place.event(&self.name, &change).finish();
             if self.filter.matches((&event).into())? {
                 wanted.push(event);
             }
         }
-        wanted.push(self.mark());
+        wanted.push(self.place.mark());
         Ok(Some((wanted, self)))
+    }
+}
+
+/// How far a stream has come in its feed.
+pub(super) struct Place<T> {
+    feed: Arc<Feed<T>>,
+    position: u64,
+}
+
+impl<T: Clone> Place<T> {
+    /// Also gives the mark that a stream starts with unless it resumes.
+    pub fn start(
+        feed: Arc<Feed<T>>,
+        token: Option<(u64, u64)>,
+    ) -> Result<(Self, Vec<RawDocumentBuf>)> {
+        let position = match token {
+            None => feed.head(),
+            Some((id, position)) if id == feed.id && position <= feed.head() => position,
+            Some(_) => {
+                return Err(Error::server(
+                    280,
+                    "the resume token is of another collection, or of an earlier run",
+                ));
+            }
+        };
+        feed.check(position)?;
+        let place = Self { feed, position };
+        let first = Vec::from_iter(token.is_none().then(|| place.mark()));
+        Ok((place, first))
+    }
+
+    pub async fn unread(&self) -> Result<Result<Vec<T>, End>> {
+        self.feed.read(self.position, BATCH).await
+    }
+
+    pub fn advance(&mut self) {
+        self.position += 1;
     }
 
     fn token(&self) -> RawDocumentBuf {
         rawdoc! { "_data": format!("{:016X}{:016X}", self.feed.id, self.position) }
     }
 
-    fn mark(&self) -> RawDocumentBuf {
+    pub fn mark(&self) -> RawDocumentBuf {
         rawdoc! { "_id": self.token() }
     }
 
-    /// Starts the next event.
-    fn header(&mut self, operation: &str) -> Builder {
-        self.position += 1;
-        let token = self.token();
-        let namespace = rawdoc! { "db": &*self.name.database, "coll": &*self.name.collection };
+    /// Starts the event that it has just passed.
+    pub fn header(&self, name: &Namespace<'_>, operation: &str) -> Builder {
+        let (token, namespace) = (self.token(), namespace(name));
         let mut event = Builder::new();
         event.append("_id", Value::document((&token).into()));
         event.append("operationType", OwnedValue::from(operation).view());
@@ -96,13 +120,16 @@ impl Watcher {
         event
     }
 
-    fn event(&mut self, change: &Change) -> RawDocumentBuf {
-        let mut event = self.header(match (&change.before, &change.after) {
-            (None, _) => "insert",
-            (_, None) => "delete",
-            _ if change.is_replacement => "replace",
-            _ => "update",
-        });
+    pub fn event(&self, name: &Namespace<'_>, change: &Change) -> Builder {
+        let mut event = self.header(
+            name,
+            match (&change.before, &change.after) {
+                (None, _) => "insert",
+                (_, None) => "delete",
+                _ if change.is_replacement => "replace",
+                _ => "update",
+            },
+        );
         event.append("wallTime", OwnedValue::from(change.time).view());
         let key = event.open("documentKey", bson::spec::ElementType::EmbeddedDocument);
         let image = change.after.as_ref().or(change.before.as_ref());
@@ -115,12 +142,20 @@ impl Watcher {
                 event.append(name, Value::document(image.doc()));
             }
         }
-        event.finish()
+        event
+    }
+}
+
+pub(super) fn namespace(name: &Namespace<'_>) -> RawDocumentBuf {
+    match &*name.collection {
+        "" => rawdoc! { "db": &*name.database },
+        collection => rawdoc! { "db": &*name.database, "coll": collection },
     }
 }
 
 /// The id of the feed, and the position of the next event.
-fn parse_token(token: Doc<'_>) -> Result<(u64, u64)> {
+pub(super) fn parse_token(token: &RawDocumentBuf) -> Result<(u64, u64)> {
+    let token = checked(token, 3)?;
     let bad = |code| Error::server(code, "the resume token is malformed");
     let data = token.get("_data").and_then(Value::as_str).ok_or_else(|| bad(40647))?;
     if data.len() % 2 == 1 || !data.bytes().all(|digit| digit.is_ascii_hexdigit()) {

@@ -22,49 +22,73 @@ const MAX_HISTORY_BYTES: usize = 128 << 20;
 #[derive(Default)]
 pub(super) struct Feeds {
     open: BTreeMap<Namespace<'static>, Arc<Feed>>,
+    /// Of every collection, whether or not it keeps images.
+    all: Option<Arc<Feed<Entry>>>,
     /// Keeps these ids apart from those that earlier runs on the same file gave.
     pub run: u64,
 }
 
-pub(super) enum Notice {
+#[derive(Clone)]
+pub enum Notice {
     Changed(Change),
     Ended(End),
+    /// It comes with a name that has no collection.
+    DatabaseDropped,
 }
+
+/// What happened, and where.
+pub type Entry = (Namespace<'static>, Notice);
 
 impl Feeds {
     pub fn has(&self, name: &Namespace<'_>) -> bool {
-        self.open.contains_key(name)
+        self.all.is_some() || self.open.contains_key(name)
     }
 
     /// Starts the feed with this number if there is none.
     pub fn of(&mut self, name: &Namespace<'_>, number: u64) -> Arc<Feed> {
-        let id = self.run.wrapping_add(number);
-        let new = || Arc::new(Feed { id, history: Mutex::default(), grown: Notify::new() });
+        let new = || Feed::new(self.run.wrapping_add(number));
         self.open.entry(name.owned()).or_insert_with(new).clone()
     }
 
+    /// As [`Feeds::of`], for the feed of everything.
+    pub fn of_all(&mut self, number: u64) -> Arc<Feed<Entry>> {
+        self.all.get_or_insert_with(|| Feed::new(self.run.wrapping_add(number))).clone()
+    }
+
     pub fn tell(&mut self, name: &Namespace<'_>, notice: Notice) {
+        let bytes = if let Notice::Changed(change) = &notice { change.bytes() } else { 0 };
+        if let Some(all) = &self.all {
+            all.record((name.owned(), notice.clone()), bytes);
+        }
         match notice {
-            Notice::Changed(change) => _ = self.open.get(name).map(|feed| feed.record(change)),
-            Notice::Ended(end) => _ = self.open.remove(&name.owned()).map(|feed| feed.end(end)),
+            Notice::Changed(change) => _ = self.open.get(name).map(|it| it.record(change, bytes)),
+            Notice::Ended(end) => self.end(name, end),
+            Notice::DatabaseDropped => {}
         }
     }
 
     pub fn close(&self) {
         self.open.values().for_each(|feed| feed.end(End::Closed));
+        self.all.iter().for_each(|feed| feed.end(End::Closed));
+    }
+
+    fn end(&mut self, name: &Namespace<'_>, end: End) {
+        if let Some(feed) = self.open.remove(&name.owned()) {
+            feed.end(end);
+        }
     }
 }
 
 /// A bounded history. A *position* counts the changes since it began.
-pub struct Feed {
+pub struct Feed<T = Change> {
     pub id: u64,
-    history: Mutex<History>,
+    history: Mutex<History<T>>,
     grown: Notify,
 }
 
-#[derive(Default)]
-struct History {
-    changes: VecDeque<Change>,
+struct History<T> {
+    /// Each with its size.
+    changes: VecDeque<(T, usize)>,
     forgotten: u64,
     bytes: usize,
     end: Option<End>,
@@ -75,6 +99,8 @@ pub struct Change {
     pub before: Option<Stored>,
     pub after: Option<Stored>,
     pub is_replacement: bool,
+    /// Whether the collection asked for `before` and `after` to be kept.
+    pub keeps_images: bool,
     pub time: DateTime,
 }
 
@@ -86,7 +112,12 @@ pub enum End {
     Closed,
 }
 
-impl Feed {
+impl<T: Clone> Feed<T> {
+    fn new(id: u64) -> Arc<Self> {
+        let history = History { changes: VecDeque::new(), forgotten: 0, bytes: 0, end: None };
+        Arc::new(Self { id, history: history.into(), grown: Notify::new() })
+    }
+
     /// The position of the next change.
     pub fn head(&self) -> u64 {
         let history = self.history.lock();
@@ -99,12 +130,12 @@ impl Feed {
     }
 
     /// Up to `limit` changes from the position on, as soon as there is one, or else the end.
-    pub async fn read(&self, position: u64, limit: usize) -> Result<Result<Vec<Change>, End>> {
+    pub async fn read(&self, position: u64, limit: usize) -> Result<Result<Vec<T>, End>> {
         loop {
             let grown = self.grown.notified();
             {
                 let history = self.history.lock();
-                let unread = history.changes.range(history.offset(position)?..);
+                let unread = history.changes.range(history.offset(position)?..).map(|it| &it.0);
                 match history.end {
                     _ if unread.len() > 0 => return Ok(Ok(unread.take(limit).cloned().collect())),
                     Some(end) => return Ok(Err(end)),
@@ -115,14 +146,15 @@ impl Feed {
         }
     }
 
-    fn record(&self, change: Change) {
+    fn record(&self, change: T, documents_bytes: usize) {
         let mut history = self.history.lock();
-        history.bytes += change.bytes();
-        history.changes.push_back(change);
+        let bytes = size_of::<T>() + documents_bytes;
+        history.bytes += bytes;
+        history.changes.push_back((change, bytes));
         while history.bytes > MAX_HISTORY_BYTES
-            && let Some(oldest) = history.changes.pop_front()
+            && let Some((_, oldest)) = history.changes.pop_front()
         {
-            history.bytes -= oldest.bytes();
+            history.bytes -= oldest;
             history.forgotten += 1;
         }
         self.grown.notify_waiters();
@@ -134,7 +166,7 @@ impl Feed {
     }
 }
 
-impl History {
+impl<T> History<T> {
     fn offset(&self, position: u64) -> Result<usize> {
         let offset = position.checked_sub(self.forgotten).map(|offset| offset as usize);
         offset.ok_or_else(|| Error::server(286, "the changes to resume from are no longer kept"))
@@ -142,13 +174,13 @@ impl History {
 }
 
 impl Change {
-    pub(super) fn new(edit: &Edit, time: DateTime) -> Self {
+    pub(super) fn new(edit: &Edit, keeps_images: bool, time: DateTime) -> Self {
         let (before, after) = (edit.old.clone(), edit.new.clone());
-        Self { before, after, is_replacement: edit.is_replacement, time }
+        Self { before, after, is_replacement: edit.is_replacement, keeps_images, time }
     }
 
     fn bytes(&self) -> usize {
         let images = self.before.iter().chain(&self.after);
-        size_of::<Self>() + images.map(|image| image.doc().bytes().len()).sum::<usize>()
+        images.map(|image| image.doc().bytes().len()).sum()
     }
 }

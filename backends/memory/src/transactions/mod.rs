@@ -23,7 +23,7 @@ use std::{
 
 use atomdoc_core::{Error, Result};
 use bson::DateTime;
-pub use feed::{Change, End, Feed};
+pub use feed::{Change, End, Entry, Feed, Notice};
 pub use schema::Reservation;
 pub use staging::{Receipt, until_stored};
 use tokio::sync::Notify;
@@ -31,7 +31,7 @@ pub use writer::Writer;
 
 use self::{
     claims::{Claim, Claims},
-    feed::{Feeds, Notice},
+    feed::Feeds,
     staging::Staging,
 };
 use crate::storage::{Catalog, Edit, Namespace};
@@ -185,13 +185,19 @@ impl State {
         })
     }
 
+    /// The history of the whole engine.
+    pub fn history(&mut self) -> Arc<Feed<Entry>> {
+        let number = self.next();
+        self.feeds.of_all(number)
+    }
+
     /// Applies an edit to the committed catalog.
     fn publish(&mut self, name: &Namespace<'_>, edit: Edit, now: DateTime) {
         let Some(collection) = self.catalog.get_mut(name) else { return };
         // A first watcher may come before the edit is stored.
-        let is_wanted = collection.rules.settings.change_images
-            && (self.staging.is_some() || self.feeds.has(name));
-        let change = is_wanted.then(|| Change::new(&edit, now));
+        let is_wanted = self.staging.is_some() || self.feeds.has(name);
+        let keeps_images = collection.rules.settings.change_images;
+        let change = is_wanted.then(|| Change::new(&edit, keeps_images, now));
         collection.apply(edit);
         if let Some(change) = change {
             self.announce(name, Notice::Changed(change));

@@ -111,9 +111,13 @@ impl Writer<'_> {
     }
 
     pub fn drop_database(&mut self, waiting: &mut Reservation) -> Result<(), Halt> {
-        for collection in self.state.catalog.database(&self.name.database).collection_names() {
+        let collections = self.state.catalog.database(&self.name.database).collection_names();
+        for collection in &collections {
             let name = Namespace::new(&*self.name.database, collection);
             Writer::outside(self.state, &name, self.now).drop_collection(waiting)?;
+        }
+        if !collections.is_empty() {
+            self.state.announce(self.name, Notice::DatabaseDropped);
         }
         Ok(())
     }
