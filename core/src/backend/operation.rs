@@ -84,6 +84,15 @@ pub enum Operation {
     CreateIndex(Index),
     /// Drops the index of this name.
     DropIndex(String),
+    /// Moves the collection, with its settings and indexes. Only the memory engine has it.
+    RenameCollection {
+        /// The database to move it to, which may be its own.
+        database: String,
+        /// Its new name.
+        name: String,
+        /// Whether to drop a collection of that name, or else fail with code 48.
+        replace: bool,
+    },
     /// Drops the collection, if it exists.
     DropCollection,
     /// Drops every collection of this database.
@@ -124,6 +133,7 @@ impl Operation {
             Self::Configure(_) => "collMod",
             Self::CreateIndex(_) => "createIndexes",
             Self::DropIndex(_) => "dropIndexes",
+            Self::RenameCollection { .. } => "renameCollection",
             Self::DropCollection => "drop",
             Self::DropDatabase => "dropDatabase",
             Self::Begin => "startTransaction",

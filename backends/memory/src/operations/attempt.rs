@@ -7,11 +7,11 @@ use atomdoc_core::{
 use bson::DateTime;
 
 use super::{
-    IN_STATEMENT, check_all, context,
+    IN_STATEMENT, check_all, check_request, context,
     write::{Batch, find_and_modify},
 };
 use crate::{
-    storage::{Definition, Rules},
+    storage::{Definition, Namespace, Rules},
     transactions::{Halt, Reservation, Writer},
 };
 
@@ -58,6 +58,10 @@ impl<'a> Attempt<'a> {
                 writer.create_index(definition(index, now)?, waiting)?
             }
             Operation::DropIndex(index) => writer.drop_index(index, waiting)?,
+            Operation::RenameCollection { database, name, replace } => {
+                check_request(name, self.operation, false)?;
+                writer.rename(&Namespace::new(database, name), *replace, waiting)?
+            }
             Operation::DropCollection => writer.drop_collection(waiting)?,
             Operation::DropDatabase => writer.drop_database(waiting)?,
             _ => return Err(Error::server(72, "there is no transaction to commit").into()),

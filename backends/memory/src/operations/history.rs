@@ -6,11 +6,11 @@ use atomdoc_core::{Error, Result, backend::Cursor};
 use bson::RawDocumentBuf;
 use futures_util::{StreamExt, stream};
 
-use super::watch::{Place, parse_token};
+use super::watch::{Place, namespace, parse_token};
 use crate::{
     storage::Namespace,
     transactions::{End, Entry, Feed, Notice},
-    values::OwnedValue,
+    values::{OwnedValue, Value},
 };
 
 /// The scope is a collection, a database if it names none, or else everything.
@@ -42,6 +42,11 @@ impl Reader {
 
     fn event(&self, name: &Namespace<'_>, notice: &Notice) -> Option<RawDocumentBuf> {
         let event = match notice {
+            Notice::Renamed(to) if self.covers(name) || self.covers(to) => {
+                let mut event = self.place.header(name, "rename");
+                event.append("to", Value::document((&namespace(to)).into()));
+                event
+            }
             _ if !self.covers(name) => return None,
             Notice::Changed(change) => {
                 let mut event = self.place.event(name, change);
@@ -49,7 +54,7 @@ impl Reader {
                 event
             }
             Notice::Ended(End::Dropped) => self.place.header(name, "drop"),
-            Notice::Ended(_) => return None,
+            Notice::Ended(_) | Notice::Renamed(_) => return None,
             Notice::DatabaseDropped => self.place.header(name, "dropDatabase"),
         };
         Some(event.finish())

@@ -51,6 +51,7 @@ pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) ->
             | ListDatabases
             | Configure(_)
             | DropIndex(_)
+            | RenameCollection { .. }
             | DropCollection
             | DropDatabase
     ) || matches!(operation, Aggregate { .. }) && operation.is_write();

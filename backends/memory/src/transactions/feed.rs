@@ -32,6 +32,7 @@ pub(super) struct Feeds {
 pub enum Notice {
     Changed(Change),
     Ended(End),
+    Renamed(Namespace<'static>),
     /// It comes with a name that has no collection.
     DatabaseDropped,
 }
@@ -63,6 +64,9 @@ impl Feeds {
         match notice {
             Notice::Changed(change) => _ = self.open.get(name).map(|it| it.record(change, bytes)),
             Notice::Ended(end) => self.end(name, end),
+            Notice::Renamed(to) => {
+                [name, &to].into_iter().for_each(|it| self.end(it, End::Dropped))
+            }
             Notice::DatabaseDropped => {}
         }
     }

@@ -81,6 +81,30 @@ impl Writer<'_> {
         Ok(self.store(collection)?)
     }
 
+    pub fn rename(
+        &mut self,
+        to: &Namespace<'_>,
+        replace: bool,
+        waiting: &mut Reservation,
+    ) -> Result<(), Halt> {
+        let collection = self.exclusive(waiting)?;
+        let mut target = Writer::outside(self.state, to, self.now);
+        match target.collection() {
+            _ if to == self.name => {
+                return Err(Error::server(20, "it has that name already").into());
+            }
+            Some(_) if !replace => {
+                return Err(Error::server(48, format!("`{to}` exists already")).into());
+            }
+            Some(_) => drop(target.exclusive(waiting)?),
+            None => {}
+        }
+        target.store(collection)?;
+        self.state.catalog.remove(self.name);
+        self.state.announce(self.name, Notice::Renamed(to.owned()));
+        Ok(())
+    }
+
     pub fn drop_collection(&mut self, waiting: &mut Reservation) -> Result<(), Halt> {
         if self.collection().is_some() {
             self.exclusive(waiting)?;
