@@ -60,7 +60,11 @@ pub trait Driver {
     /// The driver's type for this handle.
     type Handle;
 
-    /// The driver's handle, or `None` on the memory backend.
+    /// The driver's handle.
+    ///
+    /// In memory or in a file it is `None` without the `serve` feature. With it, the first call
+    /// opens the database on a loopback port for the driver to connect to. It must be made inside
+    /// a tokio runtime, and gives `None` if it is not or if no port can be had.
     fn driver(&self) -> Option<Self::Handle>;
 }
 
@@ -69,7 +73,10 @@ impl Driver for Database {
     type Handle = driver::Database;
 
     fn driver(&self) -> Option<driver::Database> {
-        self.backend().native().downcast_ref().cloned()
+        let own = self.backend().native().downcast_ref().cloned();
+        #[cfg(feature = "serve")]
+        let own = own.or_else(|| crate::served::driver(self));
+        own
     }
 }
 

@@ -3,6 +3,8 @@
 mod connect;
 #[cfg(doctest)]
 mod manual;
+#[cfg(all(feature = "mongodb", feature = "serve"))]
+mod served;
 #[cfg(feature = "testing")]
 pub mod testing;
 

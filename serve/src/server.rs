@@ -83,6 +83,7 @@ impl IntoFuture for Serving {
 /// It has threads of its own, so a test may block on a program that connects to it.
 #[must_use = "a server stops when it is dropped"]
 pub struct Server {
+    address: SocketAddr,
     url: String,
     stop: mpsc::Sender<()>,
     thread: Option<JoinHandle<()>>,
@@ -92,6 +93,11 @@ impl Server {
     /// Where to connect, such as `mongodb://127.0.0.1:41234/memory?directConnection=true`.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// The loopback address and the port.
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
     fn listen(backend: Arc<dyn Backend>, address: SocketAddr) -> io::Result<Self> {
@@ -115,7 +121,7 @@ impl Server {
             }
         })?;
         started.recv().map_err(io::Error::other)??;
-        Ok(Self { url, stop, thread: Some(thread) })
+        Ok(Self { address, url, stop, thread: Some(thread) })
     }
 }
 

@@ -306,14 +306,11 @@ async fn replica_set_transactions_take_in_raw_calls(db: Database) -> Result<()> 
 async fn the_drivers_handles_are_within_reach(db: Database) -> Result<()> {
     use atomdoc::Driver;
     let carts = carts(&db).await?;
-    let in_memory = db.backend().native().is::<atomdoc::memory::Memory>();
-    assert_eq!((db.driver().is_none(), carts.driver().is_none()), (in_memory, in_memory));
-    if let Some((database, collection)) = db.driver().zip(carts.driver()) {
-        assert_eq!(collection.find_one(doc! { "_id": 7 }).await.unwrap().unwrap().total, 7);
-        collection.insert_one(cart(70)).await.unwrap();
-        let adopted = atomdoc::from_driver(database).repository::<Cart>().verify_only().await?;
-        assert_eq!(adopted.for_tenant("secret").get(Cart::by_id(70)).required().await?.total, 70);
-    }
+    let (database, collection) = db.driver().zip(carts.driver()).unwrap();
+    assert_eq!(collection.find_one(doc! { "_id": 7 }).await.unwrap().unwrap().total, 7);
+    collection.insert_one(cart(70)).await.unwrap();
+    let adopted = atomdoc::from_driver(database).repository::<Cart>().verify_only().await?;
+    assert_eq!(adopted.for_tenant("secret").get(Cart::by_id(70)).required().await?.total, 70);
     Ok(())
 }
 

@@ -7,13 +7,14 @@ mod outline;
 mod trace;
 mod transaction;
 
-use std::{fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
 pub(crate) use attempt::Joinable;
 use bson::{DateTime, oid::ObjectId};
 use call::Backoff;
 pub(crate) use call::Call;
 pub use counter::{Counter, CounterCall};
+use parking_lot::Mutex;
 
 use crate::{
     backend::{Backend, Operation, Options},
@@ -26,6 +27,7 @@ pub struct Database {
     backend: Arc<dyn Backend>,
     pub(crate) options: Options,
     counters: counter::Layout,
+    attachment: Arc<Mutex<Option<Box<dyn Any + Send>>>>,
 }
 
 impl Database {
@@ -36,12 +38,24 @@ impl Database {
 
     /// A handle on a backend that is in use elsewhere too.
     pub fn shared(backend: Arc<dyn Backend>) -> Self {
-        Self { backend, options: Options::default(), counters: counter::Layout::default() }
+        let (options, counters, attachment) = Default::default();
+        Self { backend, options, counters, attachment }
     }
 
     /// The backend, for wrapping it.
     pub fn backend(&self) -> &Arc<dyn Backend> {
         &self.backend
+    }
+
+    /// A value that is made once, and lives as long as this handle and its clones. The facade
+    /// keeps there the driver's client of a database in memory.
+    #[doc(hidden)]
+    pub fn attachment<T: Any + Clone + Send>(&self, make: impl FnOnce() -> Option<T>) -> Option<T> {
+        let mut attachment = self.attachment.lock();
+        if attachment.is_none() {
+            *attachment = Some(Box::new(make()?));
+        }
+        attachment.as_ref()?.downcast_ref().cloned()
     }
 
     /// The database's name.
