@@ -59,8 +59,9 @@ pub enum Operation {
     /// without one to the database. Only the memory engine has it. Gives
     /// [`Reply::Documents`](super::Reply::Documents), which never ends.
     ///
-    /// Events and marks are as for [`Watch`](Self::Watch), and `keepsImages` says whether a server
-    /// would have the two documents. There are also events for `drop`, `rename` and `dropDatabase`.
+    /// Events and marks are as for [`Watch`](Self::Watch), with a `clusterTime`, and with
+    /// `keepsImages` to say whether a server would have the two documents. There are also events
+    /// for `drop`, `rename` and `dropDatabase`.
     History {
         /// Whether to follow every database instead.
         all_databases: bool,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use atomdoc_core::{Error, Result, backend::Cursor};
-use bson::RawDocumentBuf;
+use bson::{RawDocumentBuf, spec::ElementType as Kind};
 use futures_util::{StreamExt, stream};
 
 use super::watch::{Place, namespace, parse_token};
@@ -50,6 +50,9 @@ impl Reader {
             _ if !self.covers(name) => return None,
             Notice::Changed(change) => {
                 let mut event = self.place.event(name, change);
+                let seconds = change.time.timestamp_millis().div_euclid(1000) as u64;
+                let time = (seconds << 32 | u64::from(self.place.position as u32)).to_le_bytes();
+                event.append("clusterTime", OwnedValue::new(Kind::Timestamp, &time).view());
                 event.append("keepsImages", OwnedValue::from(change.keeps_images).view());
                 event
             }

@@ -11,7 +11,7 @@ use crate::{
     query::Filter,
     storage::Namespace,
     transactions::{Change, End, Feed},
-    values::{Builder, Doc, OwnedValue, Value},
+    values::{Builder, OwnedValue, Value},
 };
 
 /// The most events in one batch.
@@ -69,7 +69,7 @@ impl Watcher {
 /// How far a stream has come in its feed.
 pub(super) struct Place<T> {
     feed: Arc<Feed<T>>,
-    position: u64,
+    pub position: u64,
 }
 
 impl<T: Clone> Place<T> {
