@@ -1,0 +1,119 @@
+//! A collection's settings, to and from the options that MongoDB has for them.
+
+use std::time::Duration;
+
+use atomdoc_core::{
+    Error, Result,
+    backend::{CollectionKind, Operation, Settings},
+};
+use bson::{RawDocument, RawDocumentBuf, raw::cstr, rawdoc};
+
+use super::{indexes::is_same_key, plain};
+use crate::{
+    arguments::Arguments,
+    call::{Call, count},
+};
+
+pub async fn create(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {
+    let mut settings = Settings { kind: kind(&mut arguments)?, ..Settings::default() };
+    amend(&mut settings, &mut arguments)?;
+    let collation = arguments.get::<&RawDocument>("collation")?.filter(|it| !it.is_empty());
+    if collation.is_some_and(|it| it.get_str("locale").ok() != Some("simple")) {
+        return Err(Error::unsupported("the `collation` of a collection"));
+    }
+    arguments.ignore(&["idIndex", "storageEngine", "indexOptionDefaults"]);
+    plain(call, arguments, Operation::CreateCollection(settings)).await
+}
+
+pub async fn modify(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {
+    let mut settings = call.existing().await?.settings;
+    amend(&mut settings, &mut arguments)?;
+    plain(call, arguments, Operation::Configure(settings)).await
+}
+
+/// The command names both collections with their databases.
+pub async fn rename(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {
+    let (source, collection) = call.service.locate(call.collection)?;
+    let (target, name) = call.service.locate(arguments.require("to")?)?;
+    let (database, replace) = (target.name().into(), arguments.or_default("dropTarget")?);
+    let operation = Operation::RenameCollection { database, name: name.into(), replace };
+    plain(call.on(&*source, collection), arguments, operation).await
+}
+
+/// Reads the options that can change after the collection is created.
+fn amend(settings: &mut Settings, arguments: &mut Arguments<'_>) -> Result<()> {
+    if let Some(validator) = arguments.get("validator")? {
+        settings.validator = Some(validator);
+    }
+    if let Some(images) = arguments.get("changeStreamPreAndPostImages")? {
+        settings.change_images = Arguments::of(images)?.require("enabled")?;
+    }
+    for (name, enforcing) in [("validationLevel", "strict"), ("validationAction", "error")] {
+        if let Some(other) = arguments.get::<&str>(name)?.filter(|it| *it != enforcing) {
+            return Err(Error::unsupported(&format!("{name}: {other}")));
+        }
+    }
+    Ok(())
+}
+
+fn kind(arguments: &mut Arguments<'_>) -> Result<CollectionKind> {
+    if arguments.or_default("capped")? {
+        let no_size = || Error::server(72, "a capped collection needs a `size`");
+        let bytes = arguments.count("size")?.ok_or_else(no_size)?;
+        let most = arguments.get::<i64>("max")?.filter(|most| (1..i32::MAX.into()).contains(most));
+        Ok(CollectionKind::Capped { bytes, documents: most.map(i64::unsigned_abs) })
+    } else if let Some(series) = arguments.get("timeseries")? {
+        let mut series = Arguments::of(series)?;
+        let kind = CollectionKind::TimeSeries {
+            time: series.require("timeField")?,
+            meta: series.get("metaField")?,
+            granularity: series.get("granularity")?.unwrap_or_else(|| "seconds".into()),
+            expire_after: arguments.count("expireAfterSeconds")?.map(Duration::from_secs),
+        };
+        series.ignore(&["bucketMaxSpanSeconds", "bucketRoundingSeconds"]);
+        series.finish().map(|()| kind)
+    } else if let Some(index) = arguments.get("clusteredIndex")? {
+        let mut index = Arguments::of(index)?;
+        if !is_same_key(index.require("key")?, &rawdoc! { "_id": 1 })
+            || !index.require::<bool>("unique")?
+        {
+            return Err(Error::server(197, "a clustered index is unique, and on `_id`"));
+        }
+        match index.get("name")? {
+            None | Some("_id_") => Ok(CollectionKind::Clustered),
+            Some(_) => Err(Error::unsupported("the `name` of a clustered index")),
+        }
+    } else {
+        Ok(CollectionKind::Plain)
+    }
+}
+
+/// The options that `create` would need to make such a collection.
+pub fn options(settings: &Settings) -> RawDocumentBuf {
+    let mut options = match &settings.kind {
+        CollectionKind::Capped { bytes, documents } => {
+            let mut options = rawdoc! { "capped": true, "size": count(*bytes) };
+            documents.iter().for_each(|most| options.append(cstr!("max"), count(*most)));
+            options
+        }
+        CollectionKind::Clustered => rawdoc! {
+            "clusteredIndex": { "v": 2, "key": { "_id": 1 }, "name": "_id_", "unique": true },
+        },
+        CollectionKind::TimeSeries { time, meta, granularity, expire_after } => {
+            let mut series = rawdoc! { "timeField": time.as_str() };
+            meta.iter().for_each(|meta| series.append(cstr!("metaField"), meta.as_str()));
+            series.append(cstr!("granularity"), granularity.as_str());
+            let mut options = rawdoc! { "timeseries": series };
+            expire_after
+                .iter()
+                .for_each(|it| options.append(cstr!("expireAfterSeconds"), count(it.as_secs())));
+            options
+        }
+        _ => RawDocumentBuf::new(),
+    };
+    settings.validator.iter().for_each(|validator| options.append(cstr!("validator"), validator));
+    if settings.change_images {
+        options.append(cstr!("changeStreamPreAndPostImages"), rawdoc! { "enabled": true });
+    }
+    options
+}
