@@ -3,7 +3,7 @@
 //! MongoDB describes what the update said, so it may name a whole embedded document where this
 //! names the fields in it that differ. Applied to the old document, both give the new one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use bson::{RawArrayBuf, RawBsonRef, RawDocument, RawDocumentBuf, raw::CString, rawdoc};
 
@@ -59,9 +59,11 @@ fn containers<'a>(
     match (old, new) {
         (RawBsonRef::Document(old), RawBsonRef::Document(new)) => {
             let has_paths = !names(old).chain(names(new)).any(|name| name.contains('.'));
-            let is_reordered =
-                names(old).count() == names(new).count() && names(old).ne(names(new));
-            (has_paths && !is_reordered).then_some((old, new))
+            // A path that is set keeps its place, and a new one comes last.
+            let remaining = HashSet::<_>::from_iter(names(new));
+            let kept = names(old).filter(|name| remaining.contains(name));
+            let keeps_order = kept.zip(names(new)).all(|(old, new)| old == new);
+            (has_paths && keeps_order).then_some((old, new))
         }
         (RawBsonRef::Array(old), RawBsonRef::Array(new)) => {
             let (old, new) = (old.as_bytes(), new.as_bytes());
