@@ -17,6 +17,8 @@ mod commands;
 mod connection;
 mod cursors;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod message;
 mod peer;
 mod server;

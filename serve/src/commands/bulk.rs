@@ -1,7 +1,7 @@
 //! `bulkWrite`: writes of any kind to any collections, with a result for each.
 
 use atomdoc_core::{
-    Error, Result,
+    Error, ErrorKind, Result,
     backend::{Cursor, Operation, Write, WriteReport},
 };
 use bson::{RawDocumentBuf, raw::cstr, rawdoc};
@@ -46,12 +46,14 @@ pub async fn bulk_write(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<
     for (place, writes) in runs {
         let (length, is_update) = (writes.len(), matches!(writes[0], Write::Update { .. }));
         let report = match calls[place].run(&Operation::Write { writes, ordered }).await {
-            // A command that failed as a whole would hide what it has written.
-            Err(error) if start > 0 && call.transaction.is_none() && error.code() == Some(73) => {
-                WriteReport {
-                    errors: Vec::from_iter((0..length).map(|at| (at, error.clone()))),
-                    ..WriteReport::default()
-                }
+            // To fail as a whole would hide what has been written.
+            Err(error)
+                if start > 0
+                    && call.transaction.is_none()
+                    && error.kind() != ErrorKind::OutcomeUnknown =>
+            {
+                let refused = (0..if ordered { 1 } else { length }).map(|at| (at, error.clone()));
+                WriteReport { errors: refused.collect(), ..WriteReport::default() }
             }
             reply => reply?.into_written()?,
         };
