@@ -63,8 +63,8 @@ pub trait Driver {
     /// The driver's handle.
     ///
     /// In memory or in a file it is `None` without the `serve` feature. With it, the first call
-    /// opens the database on a loopback port for the driver to connect to. It must be made inside
-    /// a tokio runtime, and gives `None` if it is not or if no port can be had.
+    /// opens the database on a loopback port for the driver to connect to. That gives `None`
+    /// outside a tokio runtime, under `explore`, and if no port can be had.
     fn driver(&self) -> Option<Self::Handle>;
 }
 

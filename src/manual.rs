@@ -29,6 +29,7 @@ pages! {
     reports: "reports.md",
     schema: "schema.md",
     search: "search.md",
+    serve: "serve.md",
     tenants: "tenants.md",
     testing: "testing.md",
     transactions: "transactions.md",

@@ -56,9 +56,11 @@ impl Serving {
 
     /// Does what awaiting does, for code that is not async. It needs no runtime.
     pub fn start(self) -> Result<Server> {
+        let refuse = |message| Err(Error::new(ErrorKind::InvalidInput, message));
         if !self.backend.native().is::<Memory>() {
-            let message = "only a memory or file database can be served";
-            return Err(Error::new(ErrorKind::InvalidInput, message));
+            return refuse("only a memory or file database can be served");
+        } else if self.backend.environment().liberties().is_some() {
+            return refuse("an explored run cannot be served, because no seed could replay it");
         }
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, self.port));
         Server::listen(self.backend, address).map_err(|error| {

@@ -6,7 +6,8 @@ use atomdoc::{
     Driver,
     bson::{Document, doc},
     mongodb::driver::error::{TRANSIENT_TRANSACTION_ERROR, UNKNOWN_TRANSACTION_COMMIT_RESULT},
-    testing::{Fault, Op, TestDb},
+    prelude::Serve,
+    testing::{Fault, Op, TestDb, explore},
 };
 
 use crate::support::*;
@@ -53,4 +54,13 @@ async fn faults_in_a_transaction_have_the_labels_that_retries_need() -> Result {
     session.commit_transaction().await?;
     assert_eq!(things.count_documents(doc! {}).await?, 1);
     Ok(())
+}
+
+#[test]
+fn there_is_no_driver_where_it_could_not_work() {
+    assert!(TestDb::new().driver().is_none(), "outside a runtime");
+    explore(async |db| {
+        assert!(db.driver().is_none() && db.serve().await.is_err());
+        Ok(())
+    });
 }
