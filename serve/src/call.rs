@@ -10,6 +10,8 @@ use bson::{DateTime, RawBson, RawDocument};
 
 use crate::{peer::Peer, service::Service};
 
+const MAX_NAME_BYTES: usize = 255;
+
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub service: &'a Service,
@@ -33,6 +35,10 @@ impl<'a> Call<'a> {
         // mongodump reads a time series from there, and would take it for empty.
         if collection.starts_with("system.buckets.") {
             return Err(Error::unsupported("the buckets of a time series"));
+        }
+        // The engine would refuse each write of a batch in turn, and quote the name every time.
+        if collection.len() > MAX_NAME_BYTES {
+            return Err(Error::server(73, "the name of the collection is too long"));
         }
         database.execute(Request { collection, operation, options, transaction, intent }).await
     }

@@ -37,7 +37,9 @@ pub async fn read(stream: &mut (impl AsyncRead + Unpin)) -> Option<Vec<u8>> {
     bytes.extend(length.to_le_bytes());
     bytes.resize(HEADER_BYTES, 0);
     stream.read_exact(&mut bytes[4..]).await.ok()?;
-    Some(()).filter(|()| matches!(number(&mut &bytes[12..]), Some(OP_QUERY | OP_MSG)))?;
+    if !matches!(number(&mut &bytes[12..])?, OP_QUERY | OP_MSG) {
+        return None;
+    }
     stream.take((announced - HEADER_BYTES) as u64).read_to_end(&mut bytes).await.ok()?;
     (bytes.len() == announced).then_some(bytes)
 }
@@ -106,7 +108,10 @@ impl<'a> Message<'a> {
         }
         let mut check = |document| match check_bson(document, MAX_COMMAND_DEPTH) {
             Err(error) if error.code() == Some(MALFORMED_BSON) => None,
-            Err(error) => Some(self.refusal = Some(error)),
+            Err(error) => {
+                self.refusal = Some(error);
+                Some(())
+            }
             Ok(()) => Some(()),
         };
         check(self.body)?;

@@ -58,6 +58,7 @@ async fn a_command_past_a_limit_fails_and_its_connection_goes_on() -> Result {
         (10334, body(doc! { "ping": 1, "comment": "x".repeat(17 << 20) })),
         (15, body(doc! { "find": "c", "filter": deep })),
         (16, [&insert[..], &sequence("documents", &vec![doc! {}; 100_001])].concat()),
+        (73, body(doc! { "insert": "c".repeat(1 << 20), "documents": [{}] })),
         (40414, body(doc! { "delete": "c", "deletes": [{ "limit": 0 }] })),
     ] {
         socket.write(&message(2013, 0, &sections));

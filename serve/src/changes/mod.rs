@@ -85,7 +85,7 @@ impl Changes {
             Form { images, stages: Stages::parse(stages, collation, call.now())?, splits, endings };
 
         let place = start.and_then(|token| token.split('-').next());
-        let resume_after = place.map(|place| token(place));
+        let resume_after = place.map(token);
         let history: Cursor = call
             .run(&Operation::History { all_databases, resume_after })
             .await?

@@ -29,11 +29,8 @@ pub async fn aggregate(
     let mut pipeline: Vec<RawDocumentBuf> = arguments.require_list("pipeline")?;
     let (collation, terms) = (arguments.get("collation")?, Terms::parse(&mut arguments)?);
     hints::check(call, &mut arguments).await?;
-    let writes = pipeline
-        .last()
-        .and_then(|it| fields(it).next())
-        .is_some_and(|(name, _)| matches!(name, "$out" | "$merge"));
-    if !writes {
+    let last = pipeline.last().and_then(|stage| fields(stage).next());
+    if !matches!(last, Some(("$out" | "$merge", _))) {
         arguments.ignore(&[write::BYPASS]);
     }
     arguments.finish()?;
