@@ -6,6 +6,9 @@ use bson::rawdoc;
 use super::{Definition, PackedKey, RecordId, bounds::Span, hints::Hints, tree::Tree};
 use crate::values::{Doc, Key};
 
+/// A batch keeps the error of each write, so an error does not hold larger values.
+const MAX_CLASH_BYTES: usize = 2048;
+
 /// The entries of one index.
 #[derive(Clone)]
 pub struct Index {
@@ -68,7 +71,8 @@ impl Index {
         let Definition { spec, pattern, .. } = &*self.definition;
         let keys = self.definition.keys(document).unwrap_or_default().keys;
         let taken = keys.iter().find(|key| self.get(key).is_some_and(|holder| holder != id));
-        let values = pattern.values(document, taken.unwrap_or(&Key::default()));
+        let values = taken.map(|key| pattern.values(document, key));
+        let values = values.filter(|it| it.as_bytes().len() <= MAX_CLASH_BYTES).unwrap_or_default();
         Error::duplicate_key(collection, &spec.name)
             .with_clash(rawdoc! { "keyPattern": spec.key.clone(), "keyValue": values })
     }
