@@ -2,6 +2,7 @@
 
 use std::{pin::pin, sync::Arc};
 
+use futures_util::FutureExt;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
@@ -12,6 +13,9 @@ use crate::{
     peer::Peer,
     service::Service,
 };
+
+/// Enough for a command of three operations that wait for nothing.
+const QUICK_POLLS: usize = 4;
 
 pub async fn run(stream: TcpStream, service: Arc<Service>) {
     /// Also after a panic.
@@ -37,18 +41,28 @@ async fn exchange(
     let bytes = message::read(stream).await?;
     let message = Message::parse(&bytes)?;
     let mut answer = pin!(service.answer(&message, peer));
-    let reply = tokio::select! {
-        biased;
-        reply = &mut answer => reply,
-        // A command outlives its connection, as on MongoDB. It may be waiting for a transaction
-        // or a cursor of the same client, and those end only once the client is known to be gone.
-        true = async { !stream.fill_buf().await.is_ok_and(|next| !next.is_empty()) } => {
-            peer.close();
-            answer.await
-        }
+    // The engine yields once in each operation. With the task's own waker, that would wake another
+    // thread for nothing.
+    let reply = match (0..QUICK_POLLS).find_map(|_| answer.as_mut().now_or_never()) {
+        Some(reply) => reply,
+        None => tokio::select! {
+            biased;
+            reply = &mut answer => reply,
+            // A command outlives its connection, as on MongoDB. It may be waiting for a transaction
+            // or a cursor of the same client, which end only once the client is known to be gone.
+            true = has_closed(stream) => {
+                peer.close();
+                answer.await
+            }
+        },
     };
     match message.frame(&reply) {
         Some(frame) => stream.write_all(&frame).await.ok(),
         None => Some(()),
     }
+}
+
+/// Waits for the next message or for the end.
+async fn has_closed(stream: &mut BufReader<TcpStream>) -> bool {
+    !stream.fill_buf().await.is_ok_and(|next| !next.is_empty())
 }
