@@ -31,6 +31,7 @@ pages! {
     reports: "reports.md",
     schema: "schema.md",
     search: "search.md",
+    serve: "serve.md",
     soft_deletes: "soft-deletes.md",
     tenants: "tenants.md",
     testing: "testing.md",

@@ -56,9 +56,11 @@ impl Serving {
 
     /// Does what awaiting does, for code that is not async. It needs no runtime.
     pub fn start(self) -> Result<Server> {
+        let refuse = |message| Err(Error::new(ErrorKind::InvalidInput, message));
         if !self.backend.native().is::<Memory>() {
-            let message = "only a memory or file database can be served";
-            return Err(Error::new(ErrorKind::InvalidInput, message));
+            return refuse("only a memory or file database can be served");
+        } else if self.backend.environment().liberties().is_some() {
+            return refuse("an explored run cannot be served, because no seed could replay it");
         }
         let address = SocketAddr::from((Ipv4Addr::LOCALHOST, self.port));
         Server::listen(self.backend, address).map_err(|error| {
@@ -83,6 +85,7 @@ impl IntoFuture for Serving {
 /// It has threads of its own, so a test may block on a program that connects to it.
 #[must_use = "a server stops when it is dropped"]
 pub struct Server {
+    address: SocketAddr,
     url: String,
     stop: mpsc::Sender<()>,
     thread: Option<JoinHandle<()>>,
@@ -92,6 +95,11 @@ impl Server {
     /// Where to connect, such as `mongodb://127.0.0.1:41234/memory?directConnection=true`.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// The loopback address and the port.
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
     fn listen(backend: Arc<dyn Backend>, address: SocketAddr) -> io::Result<Self> {
@@ -115,7 +123,7 @@ impl Server {
             }
         })?;
         started.recv().map_err(io::Error::other)??;
-        Ok(Self { url, stop, thread: Some(thread) })
+        Ok(Self { address, url, stop, thread: Some(thread) })
     }
 }
 

@@ -28,3 +28,5 @@ mod update;
 mod values;
 
 pub use memory::Memory;
+#[doc(hidden)]
+pub use operations::stages::Stages;

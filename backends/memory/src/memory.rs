@@ -12,7 +12,9 @@ use tokio::time::Instant;
 use crate::{
     current::Terms,
     engine::Engine,
-    operations::{Attempt, Export, check_request, read, watch::watch, yield_once},
+    operations::{
+        Attempt, Export, check_request, history::history, read, watch::watch, yield_once,
+    },
     session::Session,
     storage::{Catalog, Namespace},
     transactions::{State, TransactionId, until_stored},
@@ -91,7 +93,7 @@ impl Memory {
 
     async fn dispatch(
         &self,
-        Request { collection, operation, options, .. }: Request<'_>,
+        request @ Request { collection, operation, options, .. }: Request<'_>,
         transaction: Option<TransactionId>,
         allowance: u64,
         now: DateTime,
@@ -120,7 +122,7 @@ impl Memory {
                 .write(&target, None, now, |it| engine.run(terms(None), || export.run(it)))
                 .await;
         }
-        let mut attempt = Attempt::new(operation, allowance, environment);
+        let mut attempt = Attempt::new(request, allowance, environment);
         engine.write(name, transaction, now, |it| engine.run(terms(None), || attempt.run(it))).await
     }
 
@@ -156,6 +158,10 @@ impl Memory {
             Operation::Watch { filter, resume_after } => {
                 let feed = engine.lock(now).feed(name);
                 Reply::Documents(watch(feed, name, filter, resume_after.as_ref(), now)?)
+            }
+            Operation::History { all_databases, resume_after } => {
+                let (feed, scope) = (engine.lock(now).history(), (!all_databases).then_some(name));
+                Reply::Documents(history(feed, scope, resume_after.as_ref())?)
             }
             Operation::Describe => Reply::Description(collection()?.map(|it| it.describe())),
             Operation::ListCollections => Reply::Names(database()?.collection_names()),

@@ -55,6 +55,19 @@ pub enum Operation {
         /// The token of the event to continue after.
         resume_after: Option<RawDocumentBuf>,
     },
+    /// Follows all that is committed to a collection, which need not exist or keep images, or
+    /// without one to the database. Only the memory engine has it. Gives
+    /// [`Reply::Documents`](super::Reply::Documents), which never ends.
+    ///
+    /// Events and marks are as for [`Watch`](Self::Watch), with a `clusterTime`, and with
+    /// `keepsImages` to say whether a server would have the two documents. There are also events
+    /// for `drop`, `rename` and `dropDatabase`.
+    History {
+        /// Whether to follow every database instead.
+        all_databases: bool,
+        /// The token of the event to continue after.
+        resume_after: Option<RawDocumentBuf>,
+    },
     /// Gives [`Reply::Description`](super::Reply::Description).
     Describe,
     /// The database's collections, but for the server's own `system.` ones. Gives
@@ -72,6 +85,15 @@ pub enum Operation {
     CreateIndex(Index),
     /// Drops the index of this name.
     DropIndex(String),
+    /// Moves the collection, with its settings and indexes. Only the memory engine has it.
+    RenameCollection {
+        /// The database to move it to, which may be its own.
+        database: String,
+        /// Its new name.
+        name: String,
+        /// Whether to drop a collection of that name, or else fail with code 48.
+        replace: bool,
+    },
     /// Drops the collection, if it exists.
     DropCollection,
     /// Drops every collection of this database.
@@ -104,7 +126,7 @@ impl Operation {
                 names.next().filter(|first| names.all(|name| name == *first)).unwrap_or("bulkWrite")
             }
             Self::FindAndModify(_) => "findAndModify",
-            Self::Watch { .. } => "watch",
+            Self::Watch { .. } | Self::History { .. } => "watch",
             Self::Describe => "listIndexes",
             Self::ListCollections => "listCollections",
             Self::ListDatabases => "listDatabases",
@@ -112,6 +134,7 @@ impl Operation {
             Self::Configure(_) => "collMod",
             Self::CreateIndex(_) => "createIndexes",
             Self::DropIndex(_) => "dropIndexes",
+            Self::RenameCollection { .. } => "renameCollection",
             Self::DropCollection => "drop",
             Self::DropDatabase => "dropDatabase",
             Self::Begin => "startTransaction",
@@ -132,6 +155,7 @@ impl Operation {
             | Self::Explain(_)
             | Self::Distinct { .. }
             | Self::Watch { .. }
+            | Self::History { .. }
             | Self::Describe
             | Self::ListCollections
             | Self::ListDatabases

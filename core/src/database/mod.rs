@@ -10,7 +10,7 @@ mod sibling;
 mod trace;
 mod transaction;
 
-use std::{fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
 pub(crate) use attempt::Joinable;
 use bson::{DateTime, oid::ObjectId};
@@ -18,6 +18,7 @@ use call::Backoff;
 pub(crate) use call::Call;
 pub use counter::{Counter, CounterCall};
 pub use hook::{Hook, Images};
+use parking_lot::Mutex;
 
 use crate::{
     backend::{Backend, Operation, Options},
@@ -34,6 +35,7 @@ pub struct Database {
     /// What the clones and the siblings of this handle have opened.
     opened: Arc<sibling::Opened>,
     is_sibling: bool,
+    attachment: Arc<Mutex<Option<Box<dyn Any + Send>>>>,
 }
 
 impl Database {
@@ -51,12 +53,24 @@ impl Database {
             context: None,
             opened: Arc::default(),
             is_sibling: false,
+            attachment: Arc::default(),
         }
     }
 
     /// The backend, for wrapping it.
     pub fn backend(&self) -> &Arc<dyn Backend> {
         &self.backend
+    }
+
+    /// A value that is made once, and lives as long as this handle and its clones. The facade
+    /// keeps there the driver's client of a database in memory.
+    #[doc(hidden)]
+    pub fn attachment<T: Any + Clone + Send>(&self, make: impl FnOnce() -> Option<T>) -> Option<T> {
+        let mut attachment = self.attachment.lock();
+        if attachment.is_none() {
+            *attachment = Some(Box::new(make()?));
+        }
+        attachment.as_ref()?.downcast_ref().cloned()
     }
 
     /// The database's name.

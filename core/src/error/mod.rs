@@ -72,6 +72,7 @@ struct Details {
     clauses: Vec<usize>,
     rules: Vec<&'static str>,
     document: Option<RawDocumentBuf>,
+    clash: Option<RawDocumentBuf>,
     report: Option<WriteReport>,
     transient: bool,
     lasting: bool,
@@ -164,6 +165,7 @@ impl Error {
             clauses: Vec::new(),
             rules: Vec::new(),
             document: None,
+            clash: None,
             report: None,
             transient: false,
             lasting: false,
@@ -234,6 +236,24 @@ impl Error {
     /// The first position that was given to [`Error::failed_validation`].
     pub fn failed_clause(&self) -> Option<usize> {
         self.0.clauses.first().copied()
+    }
+
+    /// The message, without the code and the warnings that printing adds.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Adds the `keyPattern` and the `keyValue` of a duplicate key. They are never printed.
+    #[doc(hidden)]
+    pub fn with_clash(mut self, clash: RawDocumentBuf) -> Self {
+        self.0.clash = Some(clash);
+        self
+    }
+
+    /// What was given to [`Error::with_clash`]. Only the memory backend gives it.
+    #[doc(hidden)]
+    pub fn clash(&self) -> Option<&RawDocument> {
+        self.0.clash.as_deref()
     }
 
     /// Adds the server's code and keeps the kind.
@@ -315,10 +335,6 @@ impl Error {
              `#[serde(with = \"…\")]` that stores it in another form",
             self.0.message
         ))
-    }
-
-    pub(crate) fn message(&self) -> &str {
-        &self.0.message
     }
 
     pub(crate) fn failed_clauses(&self) -> &[usize] {

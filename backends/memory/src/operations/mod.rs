@@ -2,7 +2,9 @@
 
 mod attempt;
 mod export;
+pub mod history;
 pub mod read;
+pub mod stages;
 pub mod watch;
 mod write;
 
@@ -35,7 +37,7 @@ pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) ->
     use Operation::*;
     let needs_collection = !matches!(
         operation,
-        ListCollections | ListDatabases | DropDatabase | Begin | Commit | Abort
+        History { .. } | ListCollections | ListDatabases | DropDatabase | Begin | Commit | Abort
     );
     let is_invalid =
         name.is_empty() || name.starts_with('.') || name.bytes().any(|it| matches!(it, b'$' | 0));
@@ -43,11 +45,13 @@ pub fn check_request(name: &str, operation: &Operation, in_transaction: bool) ->
         operation,
         Explain(_)
             | Watch { .. }
+            | History { .. }
             | Describe
             | ListCollections
             | ListDatabases
             | Configure(_)
             | DropIndex(_)
+            | RenameCollection { .. }
             | DropCollection
             | DropDatabase
     ) || matches!(operation, Aggregate { .. }) && operation.is_write();
