@@ -1,53 +1,43 @@
 //! An audit of a million documents, beside streaming them.
 
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
 use atomdoc::prelude::*;
 
 use crate::{
     Result,
-    models::{filled, on_both},
-    race::{Bench, Work, work},
+    models::filled,
+    order::Order,
+    race::{Bench, leak, race, resident_bytes, row, versus, work},
+    server::Server,
 };
 
-#[derive(Serialize, Deserialize, Embedded)]
-struct Line {
-    sku: String,
-    quantity: i32,
-}
-
-#[derive(Serialize, Deserialize, Document)]
-#[document(collection = "orders")]
-struct Order {
-    #[serde(rename = "_id")]
-    id: i64,
-    buyer: ObjectId,
-    note: Option<String>,
-    total: f64,
-    placed: DateTime,
-    lines: Vec<Line>,
-}
+static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 pub fn run(bench: &Bench) -> Result<()> {
-    on_both(bench, &[("1,000,000", 1_000_000)], calls)
-}
-
-async fn calls(db: &Database, count: i64) -> Result<Vec<(&'static str, Work)>> {
-    let order = |id: i64| Order {
-        id,
-        buyer: ObjectId::new(),
-        note: (id % 3 == 0).then(|| "Leave it at the door".into()),
-        total: id as f64 / 8.0,
-        placed: DateTime::from_millis(id),
-        lines: (1..3).map(|quantity| Line { sku: format!("sku {id}"), quantity }).collect(),
-    };
-    let orders = filled(db, count, order).await?;
-    Ok(vec![
-        (
-            "stream",
+    let server = Server::find(bench)?;
+    let memory = atomdoc::connect("memory://");
+    let both =
+        bench.runtime.block_on(async { Result::Ok([server.atomdoc().await?, memory.await?]) })?;
+    row("1,000,000 documents", &[&"audit", &"stream", &"speed"]);
+    for (name, db) in ["on MongoDB", "in memory"].into_iter().zip(both) {
+        let orders = bench.runtime.block_on(filled(&db, 1_000_000, Order::numbered))?;
+        let (db, before) = (leak(db), resident_bytes()?);
+        let note_peak = |_: &_| _ = PEAK.fetch_max(resident_bytes().unwrap_or(0), Relaxed);
+        let works = [
+            work!(|_| db.audit::<Order>().progress(note_peak).await?),
             work!(|_| {
                 let mut stream = orders.find(Filter::all()).stream().await?;
                 while stream.try_next().await?.is_some() {}
             }),
-        ),
-        ("audit", work!(|_| orders.database().audit::<Order>().await?)),
-    ])
+        ];
+        let [audit, stream] = race(3, |at, _| bench.sustain(works[at], 1, Duration::ZERO))?;
+        versus(name, &audit, &stream);
+        let growth = PEAK.swap(0, Relaxed).saturating_sub(before) / 1_000_000;
+        row("  peak growth of an audit", &[&format!("{growth} MB")]);
+    }
+    Ok(())
 }

@@ -7,7 +7,6 @@
 use std::time::Duration;
 
 use atomdoc::{
-    Combining,
     bson::{self, doc},
     mongodb::driver::{
         self, Collection,
@@ -51,13 +50,15 @@ pub fn run(bench: &Bench) -> Result<()> {
     let load = |pool_size| {
         bench.runtime.block_on(async {
             let database = server.database(pool_size).await?;
-            let users = user::load(&atomdoc::from_driver(database.clone()), DOCUMENTS).await?;
-            Result::Ok((database, users))
+            user::load(&atomdoc::from_driver(database.clone()), DOCUMENTS).await?;
+            Result::Ok(database)
         })
     };
-    let ours = bench.runtime.block_on(through_atomdoc(leak(load(None)?.1)))?;
-    let default_pool = through_driver(leak(load(None)?.0));
-    let large_pool = through_driver(leak(load(Some(64))?.0));
+    let ours = bench.runtime.block_on(async {
+        through_atomdoc(leak(user::load(&server.atomdoc().await?, DOCUMENTS).await?)).await
+    })?;
+    let default_pool = through_driver(leak(load(None)?));
+    let large_pool = through_driver(leak(load(Some(64))?));
     row("time for each call", &[&"atomdoc", &"driver", &"speed", &"large pool"]);
     for (at, (name, work)) in ours.into_iter().enumerate() {
         assert_eq!(name, default_pool[at].0, "both sides list the same calls");
@@ -101,35 +102,29 @@ fn hundred_new(number: i64) -> impl Iterator<Item = User> {
 /// The calls that add documents come last, so that the others meet equal collections.
 async fn through_atomdoc(users: &'static Repository<User>) -> Result<Vec<(&'static str, Work)>> {
     let db = users.database();
-    let combining = leak(db.clone().combining(Combining::WithUpdates).repository::<User>().await?);
     let members = leak(db.repository::<Member>().await?);
     let member = move |id| members.for_tenant(age(id)).get(Member::by_id(id)).required();
     let login = || User::update().inc(User::LOGINS, 1);
-    let update = move |users: &'static Repository<User>| {
-        work!(|n| users.update_one(User::by_id(any_id(n)), login()).await?.require_match()?)
-    };
-    let upsert = move |users: &'static Repository<User>| {
-        work!(|n| {
-            let User { id, email, name, address, age, active, .. } = User::numbered(any_id(n));
-            let login = login()
-                .set_on_insert(User::ID, id)
-                .set_on_insert(User::NAME, name)
-                .set_on_insert(User::ADDRESS, address)
-                .set_on_insert(User::AGE, age)
-                .set_on_insert(User::ACTIVE, active);
-            users.upsert(User::by_email(email), login).await?
-        })
-    };
+    let update =
+        work!(|n| users.update_one(User::by_id(any_id(n)), login()).await?.require_match()?);
+    let upsert = work!(|n| {
+        let User { id, email, name, address, age, active, .. } = User::numbered(any_id(n));
+        let login = login()
+            .set_on_insert(User::ID, id)
+            .set_on_insert(User::NAME, name)
+            .set_on_insert(User::ADDRESS, address)
+            .set_on_insert(User::AGE, age)
+            .set_on_insert(User::ACTIVE, active);
+        users.upsert(User::by_email(email), login).await?
+    });
     let among = |ids: std::ops::Range<i64>| User::ID.gte(ids.start) & User::ID.lt(ids.end);
     Ok(vec![
         ("get by id", work!(|n| users.get(User::by_id(any_id(n))).required().await?)),
         ("get by key", work!(|n| users.get(User::by_email(email(any_id(n)))).required().await?)),
         ("get in 60 tenants", work!(|n| member(any_id(n)).await?)),
         ("counter", work!(|_| db.counter("orders").next().await?)),
-        ("combined update", update(combining)),
-        ("combined upsert", upsert(combining)),
-        ("update_one", update(users)),
-        ("upsert", upsert(users)),
+        ("update_one", update),
+        ("upsert", upsert),
         (
             "find_one_and_update",
             work!(|n| users.find_one_and_update(User::by_id(any_id(n)), login()).await?),
@@ -213,8 +208,6 @@ fn through_driver(db: &'static driver::Database) -> Vec<(&'static str, Work)> {
                 draw.upsert(true).return_document(ReturnDocument::After).await?
             }),
         ),
-        ("combined update", update),
-        ("combined upsert", upsert),
         ("update_one", update),
         ("upsert", upsert),
         (

@@ -81,7 +81,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         let wants = |name| bench.wants(&format!("{}: {name}", shape.name));
         let (ours, theirs) = bench.runtime.block_on(async {
             let memory = atomdoc::connect("memory://").await?;
-            let mongodb = atomdoc::from_driver(server.database(None).await?);
+            let mongodb = server.atomdoc().await?;
             Result::Ok((
                 leak(memory.repository::<Order>().await?),
                 leak(mongodb.repository::<Order>().await?),

@@ -8,6 +8,10 @@
 mod audit;
 mod compile;
 #[cfg(feature = "mongodb")]
+mod contention;
+#[cfg(feature = "mongodb")]
+mod distance;
+#[cfg(feature = "mongodb")]
 mod driver;
 #[cfg(feature = "mongodb")]
 mod features;
@@ -15,6 +19,10 @@ mod file;
 mod memory;
 #[cfg(feature = "mongodb")]
 mod models;
+#[cfg(feature = "mongodb")]
+mod order;
+#[cfg(feature = "mongodb")]
+mod processor;
 mod race;
 mod scaling;
 #[cfg(feature = "mongodb")]
@@ -43,6 +51,12 @@ const SECTIONS: &[Section] = &[
     ("scaling", scaling::run),
     #[cfg(feature = "mongodb")]
     ("driver", driver::run),
+    #[cfg(feature = "mongodb")]
+    ("contention", contention::run),
+    #[cfg(feature = "mongodb")]
+    ("distance", distance::run),
+    #[cfg(feature = "mongodb")]
+    ("processor", processor::run),
     #[cfg(feature = "mongodb")]
     ("features", features::run),
     #[cfg(feature = "mongodb")]

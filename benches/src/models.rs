@@ -102,7 +102,7 @@ pub fn on_both(
     let server = Server::find(bench)?;
     for &(name, documents) in sizes.iter().filter(|it| bench.wants(it.0)) {
         let memory = bench.runtime.block_on(atomdoc::connect("memory://"))?;
-        let mongodb = atomdoc::from_driver(bench.runtime.block_on(server.database(None))?);
+        let mongodb = bench.runtime.block_on(server.atomdoc())?;
         let [ours, theirs] =
             [&memory, &mongodb].map(|db| bench.runtime.block_on(calls(db, documents)));
         row(name, &[&"memory", &"mongod", &"speed"]);

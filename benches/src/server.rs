@@ -1,15 +1,17 @@
 //! The replica set that a section runs on, and its databases there.
 
-use std::{cell::RefCell, env};
+use std::{cell::RefCell, env, time::Duration};
 
 use atomdoc::{
+    Driver,
     bson::{doc, oid::ObjectId},
+    mongodb::MongoDb,
     mongodb::driver::{
         Client, Database,
         options::{ClientOptions, WriteConcern},
     },
 };
-use atomdoc_servers::{Cluster, Topology};
+use atomdoc_servers::{Cluster, Proxy, Topology};
 
 use crate::{Result, race::Bench};
 
@@ -41,15 +43,35 @@ impl<'a> Server<'a> {
         Ok(Self { bench, uri, databases: RefCell::default(), _own })
     }
 
-    /// A new database through a new client, whose writes wait for a majority.
-    pub async fn database(&self, pool_size: Option<u32>) -> Result<Database> {
+    /// The same server, over a link that delays each round trip.
+    pub fn behind(mut self, delay: Duration) -> Result<Self> {
+        let host = self.bench.runtime.block_on(self.options())?.hosts[0].to_string();
+        self.uri = Proxy::delaying(host, delay).url("");
+        Ok(self)
+    }
+
+    /// For a new database, whose writes wait for a majority.
+    async fn options(&self) -> Result<ClientOptions> {
         let mut options = ClientOptions::parse(&self.uri).await?;
         options.write_concern = Some(WriteConcern::majority());
+        options.default_database = Some(format!("atomdoc_bench_{}", ObjectId::new()));
+        Ok(options)
+    }
+
+    /// A new database through a new client of the driver.
+    pub async fn database(&self, pool_size: Option<u32>) -> Result<Database> {
+        let mut options = self.options().await?;
         options.max_pool_size = pool_size;
-        let name = format!("atomdoc_bench_{}", ObjectId::new());
-        let database = Client::with_options(options)?.database(&name);
+        let database = Client::with_options(options)?.default_database().ok_or("no database")?;
         self.databases.borrow_mut().push(database.clone());
         Ok(database)
+    }
+
+    /// A new database with atomdoc's default settings.
+    pub async fn atomdoc(&self) -> Result<atomdoc::Database> {
+        let db = atomdoc::Database::new(MongoDb::with_options(self.options().await?).await?);
+        self.databases.borrow_mut().extend(db.driver());
+        Ok(db)
     }
 }
 

@@ -14,8 +14,7 @@ const DOCUMENTS: i64 = 1_000_000;
 pub fn run(bench: &Bench) -> Result<()> {
     let server = Server::find(bench)?;
     bench.runtime.block_on(async {
-        let users =
-            user::load(&atomdoc::from_driver(server.database(None).await?), DOCUMENTS).await?;
+        let users = user::load(&server.atomdoc().await?, DOCUMENTS).await?;
         let before = resident_bytes()?;
         let (mut stream, mut read, mut peak) =
             (users.find(Filter::all()).stream().await?, 0, before);

@@ -55,10 +55,19 @@ pub fn append(to: &mut RawDocumentBuf, error: &Error, namespace: &str) {
     to.append(cstr!("codeName"), name.map_or_else(|| format!("Location{code}"), Into::into));
     to.append(cstr!("errmsg"), message(error, namespace));
     error.clash().into_iter().flatten().flatten().for_each(|(name, value)| to.append(name, value));
-    if let Some(clause) = error.failed_clause() {
-        let clauses =
-            rawdoc! { "operatorName": "$and", "clausesNotSatisfied": [{ "index": count(clause) }] };
-        to.append(cstr!("errInfo"), rawdoc! { "details": clauses });
+    if error.kind() == ErrorKind::Invariant {
+        to.append(cstr!("errInfo"), rawdoc! { "details": refusal(error) });
+    }
+}
+
+/// Which clauses of a validator failed and at which fields, in the frame of MongoDB's longer account.
+fn refusal(error: &Error) -> RawDocumentBuf {
+    let clauses = error.failed_clauses().iter().map(|at| rawdoc! { "index": count(*at) });
+    let fields = error.fields().iter().map(|path| rawdoc! { "propertyName": path.as_str() });
+    rawdoc! {
+        "operatorName": if error.failed_clauses().is_empty() { "$jsonSchema" } else { "$and" },
+        "clausesNotSatisfied": RawArrayBuf::from_iter(clauses),
+        "propertiesNotSatisfied": RawArrayBuf::from_iter(fields),
     }
 }
 

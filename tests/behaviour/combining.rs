@@ -101,7 +101,7 @@ async fn a_refused_insert_fails_only_its_own_call_and_names_its_rule(db: Databas
 
 #[atomdoc::test]
 async fn each_task_reads_its_own_writes_and_gets_its_own_counts(db: Database) -> Result<()> {
-    let notes = notes(&db.combining(Combining::WithUpdates), 0).await?.all_tenants();
+    let notes = notes(&db, 0).await?.all_tenants();
     let tasks = in_parallel(64, |task| {
         let (notes, id) = (notes.clone(), task as i32);
         async move {

@@ -46,8 +46,7 @@ struct Title {
 #[atomdoc::test]
 async fn replica_set_names_the_index_of_a_long_key_that_is_not_ascii(db: Database) -> Result<()> {
     let titles = db.repository::<Title>().await?;
-    let sharing =
-        db.clone().combining(atomdoc::Combining::WithUpdates).repository::<Title>().await?;
+    let sharing = db.repository::<Title>().await?;
     let rename = |text: &str| Title::update().set(Title::TEXT, text);
     for padding in ["", "a", "ab"] {
         let long = padding.to_owned() + &"語".repeat(80);

@@ -8,6 +8,7 @@ mod bulk;
 mod clusters;
 mod combining;
 mod concurrency;
+mod contention;
 mod counters;
 mod databases;
 mod errors;

@@ -18,6 +18,7 @@ mod file;
 mod geo;
 mod memory;
 mod operations;
+mod pace;
 mod pipeline;
 mod query;
 mod session;

@@ -12,9 +12,8 @@ use tokio::time::Instant;
 use crate::{
     current::Terms,
     engine::Engine,
-    operations::{
-        Attempt, Export, check_request, history::history, read, watch::watch, yield_once,
-    },
+    operations::{Attempt, Export, check_request, history::history, read, watch::watch},
+    pace,
     session::Session,
     storage::{Catalog, Namespace},
     transactions::{State, TransactionId, until_stored},
@@ -64,12 +63,15 @@ impl Memory {
     /// As [`Backend::execute`], but an update or a delete of many documents that has changed
     /// `documents` of them and finds another is refused with code 11601, as if it had been killed.
     pub async fn execute_interrupted(&self, request: Request<'_>, documents: u64) -> Result<Reply> {
-        yield_once().await;
+        let mut now = self.engine.environment.now();
+        if pace::must_pause(request.operation.is_write(), now) {
+            pace::pause().await;
+            now = self.engine.environment.now();
+        }
         if *request.operation == Operation::Close {
             return self.engine.close().await.map(|()| Reply::Done);
         }
         self.engine.check_open()?;
-        let now = self.engine.environment.now();
         if self.engine.is_sweep_due(now) {
             // If the file refuses the deletions, the next sweep tries again.
             _ = until_stored(&self.engine.sweep(now)).await;

@@ -21,8 +21,12 @@ use crate::{
     watch::Watchers,
 };
 
-/// The connections for ordinary calls, unless `maxPoolSize` says otherwise.
-const POOL_SIZE: u32 = 16;
+/// The connections for ordinary calls, unless `maxPoolSize` says otherwise. They open as they are
+/// needed, and MongoDB's other drivers allow as many.
+const POOL_SIZE: u32 = 100;
+
+/// The fewest that transactions may have.
+const FOR_TRANSACTIONS: u32 = 16;
 
 /// What the driver gives a client that does not say. It does not tell what a client has.
 const DRIVER_POOL_SIZE: u32 = 10;
@@ -108,7 +112,7 @@ impl Client {
         let Some(own) = &self.own else { return Ok(&self.driver) };
         let further = own.further.get_or_init(|| {
             let mut options = own.options.clone();
-            let for_transactions = options.max_pool_size.unwrap_or(0).max(POOL_SIZE);
+            let for_transactions = options.max_pool_size.unwrap_or(0).max(FOR_TRANSACTIONS);
             options.max_pool_size =
                 Some(for_transactions.saturating_add(Watchers::CONNECTIONS + Gate::ASIDE));
             options.min_pool_size = None;

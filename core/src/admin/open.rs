@@ -93,6 +93,7 @@ async fn open(
     }
     plan.schema.stored_indexes = plan.stored_indexes();
     plan.schema.unique_indexes = plan.unique_indexes();
+    plan.schema.judged = plan.judged();
     plan.schema.kind = plan.stored_kind();
     plan.schema.routing_key = plan.routing_key();
     plan.schema.null_matches_undefined = plan.null_matches_undefined();

@@ -95,6 +95,10 @@ pub enum Intent {
     /// A find, or one update, whose filter is `_id` or the whole of a unique key, and no more. An
     /// upsert may list several spellings of the key in an `$in`.
     Keyed,
+    /// One update by key that has an `$inc` by whole numbers, and else at most a `$set` of dates and a
+    /// `$setOnInsert`. Beside the key, its filter may have what keeps the numbers in their range.
+    /// Nothing tells several of one sign from their sum.
+    Increment,
     /// A find-and-modify that upserts one counter with `{$inc: {field: n}}`, where `n` is a
     /// positive long, and returns the document afterwards. Only that field of it is read.
     Draw,

@@ -25,11 +25,10 @@ pub struct Options {
 pub enum Combining {
     /// Every call is its own request.
     Off,
-    /// Gets, inserts and counter draws.
+    /// Gets, inserts, counter draws, and updates and upserts by key.
     #[default]
     Standard,
-    /// Keyed updates and upserts too, on a replica set or a cluster of MongoDB 8.0 or later. It
-    /// helps where concurrent updates are mostly of different documents.
+    /// The same as `Standard`.
     WithUpdates,
 }
 

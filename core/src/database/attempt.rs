@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
+use super::turns::Claims;
 use crate::{
     backend::{Backend, Reply, Transaction},
     error::{Error, ErrorKind, Result},
@@ -33,6 +34,7 @@ pub(crate) struct Joinable {
     failure: Mutex<Option<Error>>,
     /// The transaction around this one, which is of another client.
     outer: Option<Arc<Joinable>>,
+    pub(super) claims: Arc<Claims>,
 }
 
 /// Ends the transaction for its calls when dropped, so that a stream which escapes holds no
@@ -43,12 +45,13 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub(super) fn new(transaction: Transaction) -> Self {
+    pub(super) fn new(transaction: Transaction, claims: Arc<Claims>) -> Self {
         let (sender, queue) = mpsc::unbounded_channel();
         let joined = Joinable {
             open: Mutex::new(Some((transaction, sender))),
             failure: Mutex::new(None),
             outer: CURRENT.try_with(Arc::clone).ok(),
+            claims,
         };
         Self { joined: Arc::new(joined), queue }
     }
@@ -140,8 +143,9 @@ impl Joinable {
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
         let (transaction, (sender, mut ended)) = (self.open()?, oneshot::channel());
+        let claims = self.claims.clone();
         let step = async move {
-            let (result, failure) = Attempt::new(transaction).run(work).await;
+            let (result, failure) = Attempt::new(transaction, claims).run(work).await;
             _ = sender.send(result);
             failure.map_or(Ok(Reply::Done), Err)
         };

@@ -223,7 +223,11 @@ impl<'a> Call<'a> {
         Some(reply.and_then(Reply::into_description).ok()??.settings)
     }
 
-    async fn in_time<T>(&self, in_doubt: bool, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(super) async fn in_time<T>(
+        &self,
+        in_doubt: bool,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let Some(deadline) = self.deadline else { return work.await };
         let late = |kind| Error::new(kind, "the call timed out");
         if Instant::now() >= deadline {

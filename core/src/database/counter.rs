@@ -135,19 +135,21 @@ impl Counter {
     ) -> Result<i64> {
         let field = &self.database.counters.field;
         let update = raw::single(operator, &raw::single(field, by)?)?;
+        let mut counting = self.query()?;
+        let own = self.call(call);
+        own.claim(|| Some(own.target(counting.filter.as_bytes())))?;
         let send = async |query| {
             let change =
                 Some(Change::Operators { update: update.clone(), array_filters: Vec::new() });
             let write =
                 FindAndModify { query, change, upsert: true, return_after: true, projection: None };
-            self.call(call).send(&Operation::FindAndModify(write), intent).await?.into_document()
+            own.send(&Operation::FindAndModify(write), intent).await?.into_document()
         };
         // A document that keeps its number elsewhere collides with this, instead of starting again at 1.
-        let mut counting = self.query()?;
         raw::put(&mut counting.filter, field, &rawdoc! { "$exists": true })?;
         let stored = match send(counting).await {
             Err(error) if error.kind() != ErrorKind::DuplicateKey => return Err(error),
-            Err(_) if self.call(call).joined.is_some() => return Err(self.kept_elsewhere("…")),
+            Err(_) if own.joined.is_some() => return Err(self.kept_elsewhere("…")),
             // So does a first draw that loses a race, which reading tells apart.
             Err(_) => {
                 Box::pin(async {

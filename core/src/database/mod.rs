@@ -9,6 +9,7 @@ mod outline;
 mod sibling;
 mod trace;
 mod transaction;
+mod turns;
 
 use std::{any::Any, fmt, sync::Arc};
 
@@ -19,6 +20,7 @@ pub(crate) use call::Call;
 pub use counter::{Counter, CounterCall};
 pub use hook::{Hook, Images};
 use parking_lot::Mutex;
+pub(crate) use turns::Target;
 
 use crate::{
     backend::{Backend, Operation, Options},
@@ -34,6 +36,7 @@ pub struct Database {
     context: Option<Arc<context::Attached>>,
     /// What the clones and the siblings of this handle have opened.
     opened: Arc<sibling::Opened>,
+    turns: Arc<turns::Turns>,
     is_sibling: bool,
     attachment: Arc<Mutex<Option<Box<dyn Any + Send>>>>,
 }
@@ -52,6 +55,7 @@ impl Database {
             counters: counter::Layout::default(),
             context: None,
             opened: Arc::default(),
+            turns: Arc::default(),
             is_sibling: false,
             attachment: Arc::default(),
         }

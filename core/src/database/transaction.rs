@@ -1,8 +1,10 @@
 //! Transactions: running a body until it commits.
 
+use std::sync::Arc;
+
 use tokio::time::timeout_at;
 
-use super::{Backoff, Call, Database, attempt::Attempt};
+use super::{Backoff, Call, Database, attempt::Attempt, turns::Claims};
 use crate::{
     backend::{Intent, Operation, Transaction},
     error::{Error, ErrorKind, Result},
@@ -29,10 +31,11 @@ impl Database {
         if let Some(joined) = call.joined {
             return joined.join("a nested transaction failed", body()).await;
         }
-        let mut backoff = call.backoff();
+        let (mut backoff, claims) = (call.backoff(), Arc::<Claims>::default());
         loop {
+            let turns = claims.take(&call).await?;
             let transaction = call.run(&Operation::Begin).await?.into_transaction()?;
-            let attempt = Attempt::new(transaction.clone()).run(body.clone()());
+            let attempt = Attempt::new(transaction.clone(), claims.clone()).run(body.clone()());
             let ended = match call.deadline {
                 Some(end) => timeout_at(end, attempt).await.map_err(|_| Error::body_timed_out())?,
                 None => attempt.await,
@@ -56,8 +59,10 @@ impl Database {
                     return Err(error);
                 }
             };
-            drop(transaction);
-            backoff.retry(transient).await?;
+            drop((transaction, turns));
+            if transient.kind() != ErrorKind::WriteConflict || !claims.collided() {
+                backoff.retry(transient).await?;
+            }
         }
     }
 }

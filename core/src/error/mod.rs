@@ -337,7 +337,9 @@ impl Error {
         ))
     }
 
-    pub(crate) fn failed_clauses(&self) -> &[usize] {
+    /// Every position that was given to [`Error::failed_validation`].
+    #[doc(hidden)]
+    pub fn failed_clauses(&self) -> &[usize] {
         &self.0.clauses
     }
 

@@ -14,6 +14,7 @@ use crate::{
     error::{Error, Result},
     query::{Exact, Field, IntoFilter, Node, format1, without_conversions},
     shape::{FieldInfo, FieldRole, Scalar, Shape, StructInfo, Variants},
+    table::Judged,
     value::raw,
 };
 
@@ -139,6 +140,7 @@ pub(crate) struct Schema {
     pub(crate) stored_indexes: Vec<Index>,
     /// The unique indexes by their stored names, each as it is declared if it is.
     pub(crate) unique_indexes: Vec<(String, Index)>,
+    pub(crate) judged: Judged,
     /// Whether the server itself takes `undefined` for null.
     pub(crate) null_matches_undefined: bool,
     /// Whether some `ObjectId` `_id` was stored as text when the collection was opened.

@@ -125,7 +125,14 @@ where
             let table = &self.repository.table;
             let call = table.call(self.options);
             let mut backoff = call.backoff();
+            // A transaction has its own turns.
+            let target = table.target(&call, &self.key).filter(|_| call.joined.is_none());
+            let mut has_collided = false;
             loop {
+                let turn = match target.filter(|it| has_collided || call.has_queue(*it)) {
+                    Some(target) => Some(Box::pin(call.turn(target)).await?),
+                    None => None,
+                };
                 let stored = table.required(&call, &self.key).await?;
                 let mut document = decode_model::<D>(&stored)?;
                 let old = encode_model(&document)?;
@@ -142,7 +149,11 @@ where
                     Err(error)
                         if error.kind() == ErrorKind::VersionConflict && !error.is_lasting() =>
                     {
-                        backoff.retry(error).await?
+                        // Only a call that had its turn has collided with another program.
+                        has_collided = true;
+                        if turn.map(drop).is_some() || target.is_none() {
+                            backoff.retry(error).await?;
+                        }
                     }
                     Err(error) => return Err(error.into()),
                 }

@@ -4,6 +4,7 @@ mod batch;
 mod deleted;
 mod hints;
 mod hooked;
+mod merging;
 mod new_document;
 mod numbering;
 mod observing;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 use bson::{RawBson, RawDocument, RawDocumentBuf};
 pub(crate) use deleted::{Visible, is_marked};
 use hooked::Hooked;
+pub(crate) use merging::Judged;
 pub use once::{ONCE_RETENTION, ONCE_WINDOW};
 pub(crate) use order::{
     KeyOrder, Repeats, Test, by_computed_keys, is_same, order_of_keys, same_collation,
@@ -34,12 +36,12 @@ pub(crate) use statement::{Action, Reach, Returning, Statement};
 
 use crate::{
     backend::{CollectionKind, Combining, Find, Intent, Options, Query},
-    database::{Call, Database},
+    database::{Call, Database, Target},
     error::{Error, Result},
     model::Schema,
     query::{Exact, KeyKind, Node, Predicate, Route, Selection, render_all},
     shape::FieldRole,
-    value::{fingerprint_fields, raw},
+    value::{fingerprint, fingerprint_fields, raw},
 };
 
 /// A repository without its document type. Scopes and stamps are applied here, for every verb.
@@ -150,6 +152,18 @@ impl Table {
         } else {
             Intent::Other
         }
+    }
+
+    /// What calls that collide on the selection's one document queue for.
+    pub(crate) fn target(&self, call: &Call<'_>, selection: &Selection) -> Option<Target> {
+        let has_id = selection.node.equalities().any(|(path, _)| path == "_id");
+        let parts = selection.node.equalities().filter(|(path, _)| !has_id || *path == "_id");
+        let tenant = self.tenant.iter().flatten().filter(|_| !has_id);
+        let mut key = Vec::new();
+        for value in parts.map(|(_, value)| value).chain(tenant) {
+            fingerprint(value.as_raw_bson_ref(), &mut key);
+        }
+        (has_id || selection.key.is_some()).then(|| call.target(&key))
     }
 
     /// The key of the document with this `_id`.

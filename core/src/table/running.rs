@@ -46,6 +46,8 @@ pub(crate) struct Guarded {
     pub(crate) is_raw: bool,
     /// Whether it counts as a delete.
     pub(crate) marks: bool,
+    /// Whether it only adds to numbers, in steps that nothing sees.
+    pub(crate) merges: bool,
 }
 
 #[derive(Default)]
@@ -66,6 +68,10 @@ impl Table {
         if let Hooked::Yes(hook) = self.hooked {
             return self.with_hook(hook, call, move |table| table.run_owned(plan)).await;
         }
+        call.claim(|| match &plan {
+            Planned::Change(change) => self.target(call, &change.target),
+            _ => None,
+        })?;
         if let Planned::Insert(document) | Planned::Create(document) = &mut plan
             && !self.schema.keys_of_several_forms.is_empty()
         {
@@ -136,6 +142,7 @@ impl Guarded {
             routes: false,
             is_raw: false,
             marks: false,
+            merges: false,
         }
     }
 
@@ -238,6 +245,14 @@ impl Guarded {
         }))
     }
 
+    /// `is_keyed` says whether the filter is no more than the target.
+    pub(super) fn intent(&self, table: &Table, target: &Selection, is_keyed: bool) -> Intent {
+        match (self.merges || is_keyed).then(|| table.intent(target)) {
+            Some(Intent::Keyed) if self.merges => Intent::Increment,
+            intent => intent.unwrap_or_default(),
+        }
+    }
+
     async fn run(&mut self, table: &Table, call: &Call<'_>) -> Result<Done> {
         if self.reach == Reach::Many {
             return Box::pin(self.run_on_many(table, call)).await;
@@ -252,8 +267,7 @@ impl Guarded {
             // An upsert has no miss to learn from, so it asks for all the spellings of its key at once.
             let own = self.target.in_own_form();
             let target = own.as_ref().filter(|_| self.reach == Reach::One).unwrap_or(&self.target);
-            let intent =
-                if is_keyed { table.intent(own.as_ref().unwrap_or(target)) } else { Intent::Other };
+            let intent = self.intent(table, own.as_ref().unwrap_or(target), is_keyed);
             let query = self.upsert_query(table, target, self.condition())?;
             let change = if is_plain { self.change.take() } else { self.change.clone() };
             let mut operation = self.operation(table, query, change, self.reach)?;

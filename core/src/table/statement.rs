@@ -189,6 +189,12 @@ impl Table {
         }));
         let change = edits.render(exact, &refusals)?;
         plan.marks_new = is_upsert && matches!(change, Change::Pipeline(_));
+        plan.merges = matches!(change, Change::Operators { .. })
+            && plan.target.key.is_some()
+            && plan.only_if.is_none()
+            && plan.once.is_none()
+            && plan.returning.is_none()
+            && self.schema.judged.lets_merge(&edits);
         plan.change = Some(change);
         if is_upsert {
             self.note_numbering(edits, refusals, plan)?;

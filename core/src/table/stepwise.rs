@@ -121,14 +121,10 @@ impl Guarded {
         let condition =
             self.once.iter().map(|id| unapplied(id, anchor)).fold(self.condition(), Node::and);
         let query = table.query_with(target, &condition)?;
+        let intent = self.intent(table, target.in_own_form().as_ref().unwrap_or(target), false);
         let change = async |query| {
-            table
-                .send(
-                    call,
-                    &self.operation(table, query, self.change.clone(), Reach::One)?,
-                    Intent::Other,
-                )
-                .await
+            let operation = self.operation(table, query, self.change.clone(), Reach::One)?;
+            table.send(call, &operation, intent).await
         };
         let order = self.returning.as_ref().map(|it| it.order.clone()).unwrap_or_default();
         let order = table.settle(&call.for_writing(), order, &query).await?;

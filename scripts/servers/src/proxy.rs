@@ -1,10 +1,11 @@
-//! A way to one server on which a request or its reply can be lost.
+//! A way to one server on which a request or its reply can be lost or late.
 
 use std::{
     io::{self, Read, Write},
     net::{Ipv4Addr, TcpListener, TcpStream},
     sync::{Arc, Mutex},
     thread,
+    time::Duration,
 };
 
 enum Loss {
@@ -26,6 +27,11 @@ pub struct Proxy {
 impl Proxy {
     /// Starts in front of the server at this host and port.
     pub fn to(server: String) -> Self {
+        Self::delaying(server, Duration::ZERO)
+    }
+
+    /// As [`to`](Self::to), and each request arrives this much later.
+    pub fn delaying(server: String, delay: Duration) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
         let address = listener.local_addr().expect("a bound port").to_string();
         let losses = Losses::default();
@@ -33,7 +39,7 @@ impl Proxy {
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let (server, planned) = (server.clone(), planned.clone());
-                thread::spawn(move || relay(client, &server, &planned));
+                thread::spawn(move || relay(client, &server, &planned, delay));
             }
         });
         Self { address, losses }
@@ -64,7 +70,7 @@ impl Proxy {
     }
 }
 
-fn relay(mut client: TcpStream, server: &str, losses: &Losses) -> io::Result<()> {
+fn relay(mut client: TcpStream, server: &str, losses: &Losses, delay: Duration) -> io::Result<()> {
     let mut server = TcpStream::connect(server)?;
     [&client, &server].into_iter().try_for_each(|stream| stream.set_nodelay(true))?;
     loop {
@@ -74,6 +80,7 @@ fn relay(mut client: TcpStream, server: &str, losses: &Losses) -> io::Result<()>
         if let Some((_, Loss::Request)) = loss {
             continue;
         }
+        thread::sleep(delay);
         server.write_all(&request)?;
         let reply = message(&mut server)?;
         if let Some((_, Loss::Reply(then))) = loss {

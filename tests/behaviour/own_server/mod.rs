@@ -1,6 +1,7 @@
 //! How a client fares against a busy, failing or unusual server. Each test starts its own.
 
 mod deployments;
+mod increments;
 mod outcomes;
 mod soak;
 mod stalls;

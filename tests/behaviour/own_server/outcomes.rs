@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use atomdoc::{Combining, ReadConcern, Result, WriteConcern, bson::doc, prelude::*};
+use atomdoc::{ReadConcern, Result, WriteConcern, bson::doc, prelude::*};
 use atomdoc_servers::{Cluster, Proxy, Topology};
 use futures_util::future::join_all;
 
@@ -22,7 +22,7 @@ async fn a_write_whose_resend_is_refused_is_never_said_to_be_unwritten() -> Resu
     };
     for db in [atomdoc::connect(&proxy.url("own")).await?, through_driver(&proxy.url("app")).await]
     {
-        let notes = db.clone().combining(Combining::WithUpdates).repository::<Note>().await?;
+        let notes = db.repository::<Note>().await?;
         for (id, code) in [(0, 13), (100, 14031), (200, 112)] {
             notes.insert_many((id..id + 41).map(note)).await?;
             lose_then_refuse("updates", "update", code);

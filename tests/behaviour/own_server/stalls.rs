@@ -208,7 +208,7 @@ async fn a_key_that_another_client_holds_delays_only_its_own_combined_call() -> 
         atomdoc::connect(&cluster.url("shop")).await?,
         atomdoc::connect(&cluster.url("shop")).await?,
     );
-    let notes = db.combining(Combining::WithUpdates).repository::<Note>().await?;
+    let notes = db.repository::<Note>().await?;
     let theirs = other.repository::<Note>().await?;
     notes.insert_many((100..150).map(note)).await?;
     let body = async || {

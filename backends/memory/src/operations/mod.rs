@@ -13,8 +13,6 @@ pub use attempt::Attempt;
 pub use attempt::{definition, rules};
 pub use export::Export;
 
-use std::{future::poll_fn, task::Poll};
-
 use atomdoc_core::{
     Error, Result,
     backend::{MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, Operation, Query, check_bson},
@@ -137,17 +135,4 @@ fn project(document: Doc<'_>, projection: Option<&Projection>) -> Result<RawDocu
     let projected = projection.apply(document)?;
     check_size(projected.as_bytes().len())?;
     Ok(projected)
-}
-
-/// Lets other tasks run, as a round trip to a server would, so that races show on one thread.
-pub async fn yield_once() {
-    let mut has_yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

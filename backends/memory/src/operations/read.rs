@@ -14,9 +14,10 @@ use atomdoc_core::{
 use bson::{DateTime, RawBson, RawDocumentBuf};
 use futures_util::{StreamExt, stream};
 
-use super::{IN_STATEMENT, Parsed, check_all, checked, context, project, yield_once};
+use super::{IN_STATEMENT, Parsed, check_all, checked, context, project};
 use crate::{
     current::{Terms, terms},
+    pace::yield_once,
     pipeline::{Pipeline, counting_engine},
     query::{Orders, Projection, Sort},
     storage::{Collection, Database, one_of_each},

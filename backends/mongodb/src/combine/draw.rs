@@ -10,7 +10,7 @@ use bson::{
     rawdoc,
 };
 
-use super::{Answer, Combiners, Kind, Lanes};
+use super::{Answer, Combiners, Kind, Lanes, only_field};
 use crate::{call::Call, command::field, errors::malformed_reply, gate, task::Caller};
 
 /// From here on a double no longer holds every whole number.
@@ -44,11 +44,6 @@ fn parse(operation: &Operation) -> Option<(&RawDocument, &CStr, i64)> {
     let amount = amount.as_i64().filter(|amount| (1..=MAX_AMOUNT).contains(amount))?;
     (operator.as_str() == "$inc" && !field.as_str().contains('.'))
         .then_some((filter, field, amount))
-}
-
-fn only_field(document: &RawDocument) -> Option<(&CStr, RawBsonRef<'_>)> {
-    let mut fields = document.iter();
-    fields.next()?.ok().filter(|_| fields.next().is_none())
 }
 
 impl Kind for Draw {

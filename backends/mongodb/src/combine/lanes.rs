@@ -22,6 +22,11 @@ const PATIENCE: Duration = Duration::from_millis(250);
 /// Fewer queued calls than this wait for the shared request in flight, and start no second one.
 const WORTH_A_REQUEST: usize = 16;
 
+/// If no read is answered sooner, the time goes to the network. Then a read waits for no other's
+/// request, as long as there are fewer than `FAR_SENDERS`.
+const FAR: Duration = Duration::from_millis(2);
+const FAR_SENDERS: usize = 64;
+
 /// Beyond this many waiting calls a call goes alone, and waits for one of the driver's connections.
 const MAX_QUEUE: usize = 16 * MAX_BATCH;
 
@@ -33,11 +38,13 @@ pub(super) struct Lanes<K: Kind> {
     open: Mutex<HashMap<Key<K>, Lane<K>>>,
     /// How long the last shared request took.
     last_micros: AtomicU64,
+    /// About the least that one of the last hundred took.
+    least_micros: AtomicU64,
 }
 
 impl<K: Kind> Default for Lanes<K> {
     fn default() -> Self {
-        Self { open: Mutex::default(), last_micros: AtomicU64::new(0) }
+        Self { open: Mutex::default(), last_micros: 0.into(), least_micros: 0.into() }
     }
 }
 
@@ -72,7 +79,7 @@ impl Place {
 /// Finds the call a place, unless it cannot share a request.
 pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Place> {
     let key: Key<K> = Arc::new((call.collection.to_owned(), *call.options, K::shape(operation)?));
-    let lanes = &K::lanes(&call.backend.0.combiners).open;
+    let Lanes { open: lanes, least_micros, .. } = K::lanes(&call.backend.0.combiners);
     let empty = || Lane { alone: 0, senders: 0, sent: 0, queue: VecDeque::new() };
     let request =
         |role| InFlight::<K> { backend: call.backend.clone(), key: key.clone(), role, calls: 0 };
@@ -93,7 +100,12 @@ pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Pl
     let mut lanes = lanes.lock();
     let lane = lanes.entry(key.clone()).or_insert_with(empty);
     lane.queue.push_back((part, sender));
-    if lane.senders == 0 || lane.senders < K::SHARED && lane.queue.len() >= WORTH_A_REQUEST {
+    let wants_sender = match !K::WRITES && u128::from(least_micros.load(Relaxed)) > FAR.as_micros()
+    {
+        true => lane.senders < FAR_SENDERS && lane.queue.len() == 1,
+        false => lane.senders < K::SHARED && lane.queue.len() >= WORTH_A_REQUEST,
+    };
+    if lane.senders == 0 || wants_sender {
         lane.senders += 1;
         drop(lanes);
         call.client().tasks.detach(request(Role::Sender).send_queued());
@@ -125,7 +137,10 @@ async fn send<K: Kind>(backend: MongoDb, key: Key<K>, parts: Vec<K::Part>) -> Re
     let ((collection, options, shape), start) = (&*key, Instant::now());
     let answers = K::send(Call::plain(&backend, collection, options), shape, parts).await;
     let micros = start.elapsed().min(LONGEST).as_micros() as u64;
-    K::lanes(&backend.0.combiners).last_micros.store(micros, Relaxed);
+    let Lanes { last_micros, least_micros, .. } = K::lanes(&backend.0.combiners);
+    last_micros.store(micros, Relaxed);
+    let least = Some(least_micros.load(Relaxed)).filter(|least| *least > 0);
+    least_micros.store(least.map_or(micros, |it| micros.min(it + it / 64 + 1)), Relaxed);
     answers
 }
 

@@ -11,6 +11,7 @@
 
 mod draw;
 mod get;
+mod increment;
 mod insert;
 mod lanes;
 mod together;
@@ -22,8 +23,11 @@ use atomdoc_core::{
     Combining, ErrorKind, Result,
     backend::{Intent, Operation, Reply, Write},
 };
+use bson::{RawBsonRef, RawDocument, raw::CStr};
 
-use self::{draw::Draw, get::Get, insert::Insert, lanes::Lanes, update::Update};
+use self::{
+    draw::Draw, get::Get, increment::Increment, insert::Insert, lanes::Lanes, update::Update,
+};
 use crate::{call::Call, errors::found_no_server, request::execute_alone};
 
 /// A larger call gains little from sharing. With [`MAX_BATCH`] this keeps a request under 16 MiB.
@@ -44,7 +48,7 @@ trait Kind: Sized + Send + Sync + 'static {
 
     /// Calls go alone until this many are waiting.
     const ALONE: usize;
-    /// How many shared requests may be in flight.
+    /// How many shared requests may be in flight, for reads unless the server is far away.
     const SHARED: usize;
     const WRITES: bool;
 
@@ -69,33 +73,42 @@ pub struct Combiners {
     gets: Lanes<Get>,
     inserts: Lanes<Insert>,
     draws: Lanes<Draw>,
+    increments: Lanes<Increment>,
     updates: Lanes<Update>,
 }
 
 /// Runs an operation, with others if it can.
 pub async fn execute(call: Call<'_>, operation: &Operation, intent: Intent) -> Result<Reply> {
-    let combining = call.options.combining.unwrap_or_default();
-    let mut place = None;
-    if call.session.is_none() && combining != Combining::Off && intent != Intent::CappedWrite {
-        place = match (operation, intent) {
-            (Operation::Find(_), Intent::Keyed) => lanes::enter::<Get>(call, operation),
-            (Operation::FindAndModify(_), Intent::Draw) => lanes::enter::<Draw>(call, operation),
-            (Operation::Write { writes, .. }, _) => match writes[..] {
-                [Write::Insert(_)] => lanes::enter::<Insert>(call, operation),
-                _ if intent == Intent::Keyed && combining == Combining::WithUpdates => {
-                    lanes::enter::<Update>(call, operation)
-                }
-                _ => None,
-            },
-            _ => None,
-        };
+    let may_share = call.session.is_none() && call.options.combining != Some(Combining::Off);
+    let mut first = match (operation, intent) {
+        _ if !may_share => None,
+        (Operation::Find(_), Intent::Keyed) => lanes::enter::<Get>(call, operation),
+        (_, Intent::Draw) => lanes::enter::<Draw>(call, operation),
+        (_, Intent::Increment) => lanes::enter::<Increment>(call, operation),
+        (Operation::Write { writes, .. }, Intent::Other) if let [Write::Insert(_)] = writes[..] => {
+            lanes::enter::<Insert>(call, operation)
+        }
+        _ => None,
+    };
+    if let Some(place) = &mut first
+        && let Some(reply) = place.answer().await
+    {
+        return reply;
     }
-    if let Some(place) = &mut place
+    // An increment that merges with no other is an update like any.
+    let is_update = operation.is_write() && matches!(intent, Intent::Keyed | Intent::Increment);
+    let mut update = (may_share && is_update).then(|| lanes::enter::<Update>(call, operation));
+    if let Some(Some(place)) = &mut update
         && let Some(reply) = place.answer().await
     {
         return reply;
     }
     execute_alone(call, operation, intent).await
+}
+
+fn only_field(document: &RawDocument) -> Option<(&CStr, RawBsonRef<'_>)> {
+    let mut fields = document.iter();
+    fields.next()?.ok().filter(|_| fields.next().is_none())
 }
 
 /// The answer for every call of a shared request that failed as a whole.

@@ -16,7 +16,8 @@ impl Kind for Update {
 
     // The server runs a batch on one thread, so a few updates are quicker side by side.
     const ALONE: usize = 8;
-    const SHARED: usize = 2;
+    // Two trials would often want the same document, and one would fail as a whole.
+    const SHARED: usize = 1;
     const WRITES: bool = true;
 
     fn lanes(combiners: &Combiners) -> &Lanes<Self> {

@@ -51,7 +51,7 @@ fn starts_with_operator(document: &RawDocument) -> bool {
 }
 
 fn has_id(document: &RawDocument) -> bool {
-    field(document, "_id").is_some()
+    document.as_bytes().get(5..9) == Some(b"_id\0") || field(document, "_id").is_some()
 }
 
 /// A checked document, with an `_id`. The driver would make a new one for each attempt.

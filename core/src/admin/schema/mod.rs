@@ -12,6 +12,7 @@ use crate::{
     database::{Call, Database},
     error::{Error, ErrorKind, Result},
     model::{DeclaredIndex, Model, Schema, clauses},
+    table::Judged,
     value::raw,
 };
 
@@ -184,6 +185,11 @@ impl SchemaPlan {
         }
         self.changes = compare::changes(&self.schema, self.stored.as_ref());
         Ok(())
+    }
+
+    pub(crate) fn judged(&self) -> Judged {
+        let is_seen = self.schema.watch || self.schema.hook.is_some();
+        self.stored.as_ref().filter(|_| !is_seen).map(Judged::of).unwrap_or_default()
     }
 
     /// Those that a query can use.

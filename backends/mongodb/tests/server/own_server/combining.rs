@@ -139,7 +139,7 @@ async fn tasks_read_their_own_writes_and_draws_leave_no_gaps() {
     let (_cluster, things) = Things::own(Topology::ReplicaSet).await;
     things.insert(rawdoc! { "_id": "double", "n": 0.0 }).await.unwrap();
     let task = |task: i32| {
-        let things = combining(&things, Combining::WithUpdates);
+        let things = combining(&things, Combining::Standard);
         tokio::spawn(async move {
             let (name, amount) = (["long", "double"][task as usize % 2], i64::from(task % 3 + 1));
             let mut drawn = Vec::new();
@@ -187,7 +187,7 @@ async fn a_counter_near_its_end_serves_every_draw_that_fits() {
 
 #[tokio::test]
 #[ignore = "needs a server"]
-async fn updates_share_only_when_asked_and_each_gets_its_own_report() {
+async fn updates_share_unless_told_not_to_and_each_gets_its_own_report() {
     let (_cluster, things) = Things::own(Topology::ReplicaSet).await;
     things
         .fill((0..40).map(|id| {
@@ -198,10 +198,10 @@ async fn updates_share_only_when_asked_and_each_gets_its_own_report() {
             }
         }))
         .await;
-    join_all((0..40).map(|id| things.write_as(Intent::Keyed, increment(id)))).await;
+    let apart = combining(&things, Combining::Off);
+    join_all((0..40).map(|id| apart.write_as(Intent::Keyed, increment(id)))).await;
     assert_eq!(things.sent("update").len(), 40);
 
-    let sharing = combining(&things, Combining::WithUpdates);
     let write = |id: i32| match id % 4 {
         2 => increment(-id),
         3 => {
@@ -216,7 +216,7 @@ async fn updates_share_only_when_asked_and_each_gets_its_own_report() {
         _ => increment(id),
     };
     for (id, outcome) in
-        (0..).zip(join_all((0..40).map(|id| sharing.write_as(Intent::Keyed, write(id)))).await)
+        (0..).zip(join_all((0..40).map(|id| things.write_as(Intent::Keyed, write(id)))).await)
     {
         let outcome = outcome.map(|report| (report.matched, report.modified, report.upserted));
         let expected = [
@@ -230,7 +230,7 @@ async fn updates_share_only_when_asked_and_each_gets_its_own_report() {
 
     things.sent("update");
     let unrefused = (0..40)
-        .map(|id| sharing.write_as(Intent::Keyed, write(id * 4 + [0, 2, 3][id as usize % 3])));
+        .map(|id| things.write_as(Intent::Keyed, write(id * 4 + [0, 2, 3][id as usize % 3])));
     let reports: Vec<_> = join_all(unrefused).await.into_iter().map(Result::unwrap).collect();
     let total = |count: fn(&WriteReport) -> u64| reports.iter().map(count).sum::<u64>();
     assert_eq!(

@@ -1,0 +1,153 @@
+//! Calls that have collided on a document queue for it here, instead of colliding on the server again.
+//!
+//! A turn guards nothing: versions and transactions keep the data right without it. So a call goes on
+//! without its turn when the queue stands still, as it does behind a future that is no longer polled.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::OwnedMutexGuard, time::timeout};
+
+use super::Call;
+use crate::error::{Error, Result};
+
+/// A queue that has not moved for this long is given up.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// How many attempts of a transaction end at a queue that they meet. Later ones ask the server, since a
+/// body may want other documents each time.
+const YIELDING_ATTEMPTS: usize = 8;
+
+/// The hash of a document's collection and key.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Target(u64);
+
+/// The queues of one client. A document has one only while some call has its turn or waits for it.
+#[derive(Default)]
+pub(super) struct Turns(Mutex<HashMap<Target, Arc<Queue>>>);
+
+#[derive(Default)]
+struct Queue {
+    first: Arc<tokio::sync::Mutex<()>>,
+    moves: AtomicU64,
+}
+
+/// A place in a queue. Dropping it lets the next call go.
+pub(crate) struct Turn<'a> {
+    turns: &'a Turns,
+    target: Target,
+    queue: Option<Arc<Queue>>,
+    first: Option<OwnedMutexGuard<()>>,
+}
+
+impl Turns {
+    fn has_queue(&self, target: Target) -> bool {
+        self.0.lock().contains_key(&target)
+    }
+
+    async fn take(&self, target: Target) -> Turn<'_> {
+        let queue = self.0.lock().entry(target).or_default().clone();
+        let mut turn = Turn { turns: self, target, queue: Some(queue), first: None };
+        let Some(queue) = &turn.queue else { return turn };
+        let mut first = pin!(queue.first.clone().lock_owned());
+        let mut seen = None;
+        while seen.replace(queue.moves.load(Relaxed)) != Some(queue.moves.load(Relaxed)) {
+            if let Ok(first) = timeout(PATIENCE, &mut first).await {
+                queue.moves.fetch_add(1, Relaxed);
+                turn.first = Some(first);
+                return turn;
+            }
+        }
+        self.0.lock().retain(|_, known| !Arc::ptr_eq(known, queue));
+        turn
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut queues = self.turns.0.lock();
+        (self.first, self.queue) = (None, None);
+        if queues.get(&self.target).is_some_and(|queue| Arc::strong_count(queue) == 1) {
+            queues.remove(&self.target);
+        }
+    }
+}
+
+/// The documents that the attempts of one transaction have collided on.
+#[derive(Default)]
+pub(super) struct Claims(Mutex<Claimed>);
+
+#[derive(Default)]
+struct Claimed {
+    /// In order, so that no two transactions wait for each other's turn.
+    contested: BTreeSet<Target>,
+    /// What the current attempt wrote last.
+    last: Option<Target>,
+    has_yielded: bool,
+}
+
+impl Claims {
+    /// Takes the turns of an attempt, before it begins.
+    pub(super) async fn take<'a>(&self, call: &Call<'a>) -> Result<Vec<Turn<'a>>> {
+        let (contested, mut turns) = (self.0.lock().contested.clone(), Vec::new());
+        for target in contested {
+            turns.push(call.turn(target).await?);
+        }
+        Ok(turns)
+    }
+
+    /// Notes that an attempt has collided, and tells whether that was with a queue.
+    pub(super) fn collided(&self) -> bool {
+        let claimed = &mut *self.0.lock();
+        claimed.contested.extend(claimed.last.take());
+        std::mem::take(&mut claimed.has_yielded)
+    }
+}
+
+impl<'a> Call<'a> {
+    /// `key` has bytes that are the same whenever a call names the document in the same way.
+    pub(crate) fn target(&self, key: &[u8]) -> Target {
+        let place = (self.database.name(), self.collection, key);
+        Target(BuildHasherDefault::<DefaultHasher>::default().hash_one(place))
+    }
+
+    pub(crate) fn has_queue(&self, target: Target) -> bool {
+        self.database.turns.has_queue(target)
+    }
+
+    pub(crate) async fn turn(&self, target: Target) -> Result<Turn<'a>> {
+        let turns = &self.database.turns;
+        self.in_time(false, async { Ok(turns.take(target).await) }).await
+    }
+
+    /// Says that a transaction is about to write the document. If others queue for it, the attempt
+    /// ends as the server would end it, and the next one queues too.
+    pub(crate) fn claim(&self, target: impl FnOnce() -> Option<Target>) -> Result<()> {
+        let Some(joined) = &self.joined else { return Ok(()) };
+        let (target, mut claimed) = (target(), joined.claims.0.lock());
+        if joined.open().is_err() {
+            return Ok(());
+        }
+        claimed.last = target;
+        let may_yield = claimed.contested.len() < YIELDING_ATTEMPTS;
+        if !target
+            .is_some_and(|it| may_yield && !claimed.contested.contains(&it) && self.has_queue(it))
+        {
+            return Ok(());
+        }
+        claimed.has_yielded = true;
+        let conflict =
+            Error::server(112, "another transaction is writing the document").transient();
+        joined.fail(&conflict);
+        Err(conflict)
+    }
+}
