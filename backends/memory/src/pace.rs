@@ -12,8 +12,11 @@ use tokio::{
     task,
 };
 
-/// After this many calls in a row a task pauses only once in as many, or once a millisecond.
+/// After this many calls in a row, a task pauses only once a millisecond.
 const STREAK: u32 = 128;
+
+/// And once in this many calls, since a test's clock may stand still.
+const MOST_WITHOUT_PAUSE: u32 = 1024;
 
 /// The last calls on a thread.
 #[derive(Clone, Copy)]
@@ -43,8 +46,10 @@ pub fn must_pause(is_write: bool, now: DateTime) -> bool {
         calls if goes_on && (calls != STREAK || has_threads()) => calls,
         _ => 0,
     };
-    let is_pausing =
-        calls < STREAK || calls % STREAK == 0 || now != last.time || is_write && last.has_read;
+    let is_pausing = calls < STREAK
+        || calls % MOST_WITHOUT_PAUSE == 0
+        || now != last.time
+        || is_write && last.has_read;
     LAST.set(Streak { task, calls, is_pausing, has_read: !is_write, time: now });
     is_pausing
 }

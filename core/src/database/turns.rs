@@ -14,6 +14,7 @@ use std::{
     time::Duration,
 };
 
+use bson::RawDocumentBuf;
 use parking_lot::Mutex;
 use tokio::{sync::OwnedMutexGuard, time::timeout};
 
@@ -37,8 +38,14 @@ pub(super) struct Turns(Mutex<HashMap<Target, Arc<Queue>>>);
 
 #[derive(Default)]
 struct Queue {
-    first: Arc<tokio::sync::Mutex<()>>,
+    first: Arc<tokio::sync::Mutex<Option<Left>>>,
     moves: AtomicU64,
+}
+
+/// A document as one call has stored it, which spares the next a read.
+struct Left {
+    filter: RawDocumentBuf,
+    document: RawDocumentBuf,
 }
 
 /// A place in a queue. Dropping it lets the next call go.
@@ -46,7 +53,7 @@ pub(crate) struct Turn<'a> {
     turns: &'a Turns,
     target: Target,
     queue: Option<Arc<Queue>>,
-    first: Option<OwnedMutexGuard<()>>,
+    first: Option<OwnedMutexGuard<Option<Left>>>,
 }
 
 impl Turns {
@@ -69,6 +76,20 @@ impl Turns {
         }
         self.0.lock().retain(|_, known| !Arc::ptr_eq(known, queue));
         turn
+    }
+}
+
+impl Turn<'_> {
+    /// Leaves the next call the document that the filter now matches.
+    pub(crate) fn leave(&mut self, filter: RawDocumentBuf, document: RawDocumentBuf) {
+        if let Some(first) = &mut self.first {
+            **first = Some(Left { filter, document });
+        }
+    }
+
+    /// What the previous call left for this very filter. Another program may have changed it since.
+    pub(crate) fn left(&mut self, filter: &RawDocumentBuf) -> Option<RawDocumentBuf> {
+        self.first.as_mut()?.take().filter(|left| left.filter == *filter).map(|left| left.document)
     }
 }
 

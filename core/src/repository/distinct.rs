@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use bson::{RawBson, RawDocumentBuf, rawdoc};
+use bson::{RawBson, RawBsonRef, RawDocumentBuf, rawdoc};
 
 use super::{Count, Repository};
 use crate::{
@@ -87,9 +87,16 @@ impl<V> Distinct<V> {
         let pipeline = self.pipeline(query.filter)?;
         let aggregate = Operation::Aggregate { pipeline, collation: query.collation };
         let groups = call.documents(&aggregate, Intent::Other).await?;
-        let mut values = Vec::new();
+        let (mut values, mut has_null) = (Vec::new(), false);
         for group in groups {
-            let stored = raw::get(&group, "_id")?;
+            let mut stored = raw::get(&group, "_id")?;
+            // The server has a group for each, and both read as `None`.
+            if let Some(nothing @ (RawBsonRef::Null | RawBsonRef::Undefined)) = &mut stored {
+                *nothing = RawBsonRef::Null;
+                if std::mem::replace(&mut has_null, true) {
+                    continue;
+                }
+            }
             match self.field.decode(stored) {
                 Ok(value) => values.push(value),
                 // A document whose optional parent is `None` has no value here.

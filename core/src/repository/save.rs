@@ -9,7 +9,7 @@ use crate::{
     backend::Options,
     error::{Error, ErrorKind, Result},
     model::{Model, Versioned, decode_model, encode_model},
-    query::{IntoFilter, IntoKey, Selection},
+    query::{IntoFilter, IntoKey, KeyKind, Selection},
     table::Table,
 };
 
@@ -65,7 +65,7 @@ impl<'a, D: Versioned> IntoFuture for Save<'a, D> {
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
             let new = encode_model(self.document)?;
-            let stamps = self.table.save(&self.table.call(self.options), new, None).await?;
+            let stamps = self.table.save(&self.table.call(self.options), new, None, false).await?;
             self.document.refresh(&stamps)
         })
     }
@@ -127,25 +127,46 @@ where
             let mut backoff = call.backoff();
             // A transaction has its own turns.
             let target = table.target(&call, &self.key).filter(|_| call.joined.is_none());
-            let mut has_collided = false;
+            let (mut has_collided, mut must_read) = (false, false);
             loop {
-                let turn = match target.filter(|it| has_collided || call.has_queue(*it)) {
+                let mut turn = match target.filter(|it| has_collided || call.has_queue(*it)) {
                     Some(target) => Some(Box::pin(call.turn(target)).await?),
                     None => None,
                 };
-                let stored = table.required(&call, &self.key).await?;
+                // Any other key may itself be changed.
+                let is_passed_on = turn.is_some() && self.key.key == Some(KeyKind::Id);
+                let filter =
+                    is_passed_on.then(|| table.query(&self.key)).transpose()?.map(|it| it.filter);
+                let left = turn.as_mut().zip(filter.as_ref()).and_then(|(turn, it)| turn.left(it));
+                let (stored, is_read) = match left.filter(|_| !must_read) {
+                    Some(left) => (left, false),
+                    None => (table.required(&call, &self.key).await?, true),
+                };
+                // Only a write proves that what another call left is still stored.
+                must_read |= !is_read;
                 let mut document = decode_model::<D>(&stored)?;
                 let old = encode_model(&document)?;
-                (self.change)(&mut document).into_result()?;
+                match (self.change)(&mut document).into_result() {
+                    Err(_) if !is_read => continue,
+                    changed => changed?,
+                }
                 let new = encode_model(&document)?;
-                if D::shape().same((&old).into(), (&new).into()) {
-                    return Ok(document);
+                match D::shape().same((&old).into(), (&new).into()) {
+                    true if is_read => return Ok(document),
+                    true => continue,
+                    false => {}
                 }
                 if table.version_of(&old)? != table.version_of(&new)? {
                     return Err(Error::invalid("the version is kept by the library").into());
                 }
-                match table.save(&call, new, Some(stored)).await {
-                    Ok(stamps) => return Ok(document.refresh(&stamps).map(|()| document)?),
+                match table.save(&call, new, Some(stored), is_passed_on).await {
+                    Ok(saved) => {
+                        document.refresh(&saved)?;
+                        turn.iter_mut()
+                            .zip(filter)
+                            .for_each(|(turn, it)| turn.leave(it, saved.clone()));
+                        return Ok(document);
+                    }
                     Err(error)
                         if error.kind() == ErrorKind::VersionConflict && !error.is_lasting() =>
                     {

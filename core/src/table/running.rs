@@ -58,7 +58,7 @@ pub(crate) struct Done {
 }
 
 impl Done {
-    pub(super) fn has_matched(&self) -> bool {
+    pub(crate) fn has_matched(&self) -> bool {
         self.report.matched + self.report.deleted > 0 || self.document.is_some()
     }
 }

@@ -16,7 +16,11 @@ use bson::{
 };
 
 use super::{Answer, Combiners, Kind, Lanes, MAX_BATCH, MAX_CALL_BYTES, only_field};
-use crate::{call::Call, command::{documents, field}, errors::malformed_reply};
+use crate::{
+    call::Call,
+    command::{documents, field},
+    errors::malformed_reply,
+};
 
 /// So that a batch's sum has the type of its parts.
 const MAX_INT: i64 = i32::MAX as i64 / MAX_BATCH as i64;

@@ -11,13 +11,17 @@ use std::{
 
 use atomdoc_core::{Options, Result, backend::Operation};
 use parking_lot::Mutex;
-use tokio::{sync::oneshot, time::timeout};
+use tokio::{sync::oneshot, task::yield_now, time::timeout};
 
 use super::{Answer, Kind, MAX_BATCH, share_failure};
 use crate::{MongoDb, attempts::Sent, call::Call, errors::Effect, task::runtime_ended};
 
 /// A shared request is overdue after this long, or after four times as long as the last one took.
 const PATIENCE: Duration = Duration::from_millis(250);
+
+/// The longest that a sender lets other tasks run between two requests. Otherwise callers on another
+/// thread would just miss each request, and wait for two.
+const GATHERING: Duration = Duration::from_micros(200);
 
 /// Fewer queued calls than this wait for the shared request in flight, and start no second one.
 const WORTH_A_REQUEST: usize = 16;
@@ -155,12 +159,16 @@ impl<K: Kind> InFlight<K> {
     async fn send_queued(mut self) {
         while let Some((parts, callers)) = self.take_batch() {
             let last_micros = &K::lanes(&self.backend.0.combiners).last_micros;
-            let patience = PATIENCE.max(Duration::from_micros(last_micros.load(Relaxed)) * 4);
+            let last = Duration::from_micros(last_micros.load(Relaxed));
+            let patience = PATIENCE.max(last * 4);
             let mut request = Box::pin(send::<K>(self.backend.clone(), self.key.clone(), parts));
-            let tasks = &self.backend.client().tasks;
+            let (tasks, mut expected) = (&self.backend.client().tasks, 0);
             // An overdue request may be lost in the network, and must not hold up the queue.
             match timeout(patience, &mut request).await {
-                Ok(answers) => answer(callers, answers),
+                Ok(answers) => {
+                    expected = self.queued() + callers.len();
+                    answer(callers, answers);
+                }
                 Err(_) if K::WRITES => tasks.detach(async { answer(callers, request.await) }),
                 Err(_) => {
                     callers.into_iter().for_each(|caller| _ = caller.send(None));
@@ -169,8 +177,20 @@ impl<K: Kind> InFlight<K> {
                 }
             }
             // Lets the callers that were just answered queue their next calls.
-            tokio::task::yield_now().await;
+            let until = Instant::now() + (last / 8).min(GATHERING);
+            yield_now().await;
+            while self.calls > 1
+                && self.queued() < expected.min(MAX_BATCH)
+                && Instant::now() < until
+            {
+                yield_now().await;
+            }
         }
+    }
+
+    fn queued(&self) -> usize {
+        let lanes = K::lanes(&self.backend.0.combiners).open.lock();
+        lanes.get(&self.key).map_or(0, |lane| lane.queue.len())
     }
 
     /// The next calls whose callers still wait. If there are none, the sender retires.

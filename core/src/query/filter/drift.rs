@@ -33,6 +33,12 @@ impl Exact<'_> {
             .then(|| Node::undefined(""))
     }
 
+    /// A test for whatever is stored in the place of a value that is not there.
+    pub(crate) fn nothing(self, way: Way<'_>) -> Node {
+        let undefined = self.undefined(way, &[RawBson::Null]);
+        undefined.into_iter().fold(Node::equal("", RawBson::Null), Node::or)
+    }
+
     /// A test about the value that the way leads to.
     pub(super) fn range(self, way: Way<'_>, operator: &'static str, bound: &RawBson) -> Node {
         let is_upward = operator.starts_with("$g");

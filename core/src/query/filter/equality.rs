@@ -246,6 +246,7 @@ impl Exact<'_> {
         let ranges = values.iter().map(|value| match value {
             _ if shape.reads_as_other(value.as_raw_bson_ref()) => None,
             RawBson::Document(value) => ranges_around(shape.struct_of(value.into())?, value).ok(),
+            RawBson::Null => Some(vec![self.nothing(way)]),
             other => Some(vec![Node::equal("", other.clone())]),
         });
         Some(ranges.collect::<Option<Vec<_>>>()?.concat()).filter(|ranges| !ranges.is_empty())

@@ -23,7 +23,7 @@ pub(crate) struct Order {
     /// The paths at which MongoDB may misplace a row: a missing value stands for a default, only
     /// some variants have the field, or it has an alias.
     pub(crate) defaulted: Vec<(Dotted, Route)>,
-    /// The other paths that can be `None`. MongoDB puts `undefined` before null there.
+    /// The paths that can be `None`. MongoDB puts `undefined` before null there.
     pub(crate) optional: Vec<(Dotted, Route)>,
     /// The paths of a raw sort that go by a `$meta` value, such as a text score, and its name.
     metadata: Vec<(Dotted, String)>,
@@ -36,10 +36,11 @@ impl Order {
         let way = route.way();
         let has_default = way.fallbacks().iter().any(|(_, it)| *it != RawBson::Null);
         let path = order.keys.first().map(|(path, _)| path.clone());
+        if way.shape().is_optional() && !way.is_conditional() {
+            order.optional.extend(path.clone().map(|path| (path, route.clone())));
+        }
         if has_default || way.is_conditional() || way.is_aliased() {
             order.defaulted.extend(path.map(|path| (path, route)));
-        } else if way.shape().is_optional() {
-            order.optional.extend(path.map(|path| (path, route)));
         }
         order
     }
@@ -59,7 +60,11 @@ impl Order {
 
     /// The same order by computed keys, in which `undefined` ties with null.
     pub(crate) fn with_undefined(mut self) -> Self {
-        self.defaulted.append(&mut self.optional);
+        for (path, route) in std::mem::take(&mut self.optional) {
+            if self.route_of(&path).is_none() {
+                self.defaulted.push((path, route));
+            }
+        }
         self
     }
 

@@ -98,7 +98,6 @@ impl Edits {
         for edit in &self.list {
             let way = edit.route.way();
             let mut add = |kind, way: Way<'_>, failing| guards.push(Guard::new(kind, way, failing));
-            let is_null = || Node::equal("", RawBson::Null);
             for (at, (parent, step)) in way.parents().enumerate() {
                 let is_entry =
                     matches!((parent.steps.last(), step), (Some(Step::Key(_)), Step::Field(..)));
@@ -113,7 +112,7 @@ impl Edits {
                         exact.about(element, Node::test("", "$exists", false)),
                     );
                 } else if makes_half && !edit.operator.removes() {
-                    add(GuardKind::Parent, parent, exact.about(parent, is_null()));
+                    add(GuardKind::Parent, parent, exact.about(parent, exact.nothing(parent)));
                 }
             }
             if self.has_raw() && edit.needs_stored_form() {
@@ -132,7 +131,7 @@ impl Edits {
                 && way.shape().is_optional()
                 && way.field().is_some_and(|field| field.role == FieldRole::Set)
             {
-                add(GuardKind::Parent, way, exact.about(way, is_null()));
+                add(GuardKind::Parent, way, exact.about(way, exact.nothing(way)));
             }
             if way.shape().scalar() == Some(Scalar::ShortDecimal)
                 && let Some(inexact) = inexact(&edit.operator)
@@ -159,7 +158,7 @@ impl Edit {
             - usize::from(matches!(self.operator, Operator::Set(_) | Operator::Clear(_)));
         let places = (1..=builds_on).map(|count| way.up_to(count));
         let doubtful = places.filter(|it| it.shape().is_optional() || it.default().is_some());
-        Node::any(doubtful.map(|it| exact.about_stored(it, Node::equal("", RawBson::Null))))
+        Node::any(doubtful.map(|it| exact.about_stored(it, exact.nothing(it))))
     }
 }
 

@@ -18,8 +18,8 @@ use crate::{
     query::{Edits, Node, Operands, Operator, Predicate, Route, Selection},
     shape::{FieldInfo, FieldRole, StructInfo},
     table::{
-        Table,
-        statement::{Action, Planned, Statement},
+        Done, Table,
+        statement::{Action, Planned, Returning, Statement},
     },
     value::{MAX_DOCUMENT_BYTES, raw},
 };
@@ -42,12 +42,14 @@ impl Table {
         Ok(raw::get(document, self.version()?.name)?.and_then(raw::whole_number).unwrap_or(0))
     }
 
-    /// Saves a document, over `stored` if that has just been read, and gives its new stamps.
+    /// Saves a document, over `stored` if that has just been read, and gives its new stamps. If it
+    /// `returns`, it gives all that is now stored.
     pub(crate) async fn save(
         &self,
         call: &Call<'_>,
         new: RawDocumentBuf,
         mut stored: Option<RawDocumentBuf>,
+        returns: bool,
     ) -> Result<RawDocumentBuf> {
         let (version, now) = (self.version_of(&new)?, self.now());
         loop {
@@ -55,10 +57,13 @@ impl Table {
             let was_read = stored.is_some();
             (write.time, write.stored) =
                 (Some(now), stored.map(|it| Stored { document: Some(it), is_held: false }));
-            if let plan @ Planned::Change(_) = self.plan(write)?
-                && self.run(call, plan).await?.report.matched > 0
-            {
-                break;
+            write.returning = returns.then(Returning::default);
+            if let plan @ Planned::Change(_) = self.plan(write)? {
+                match self.run(call, plan).await? {
+                    Done { document: Some(document), .. } => return Ok(document),
+                    done if done.has_matched() => break,
+                    _ => {}
+                }
             }
             if was_read {
                 return Err(stale());

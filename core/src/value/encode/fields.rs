@@ -27,10 +27,12 @@ struct Names {
 }
 
 impl Names {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn add(&mut self, name: &[u8]) {
-        let mix = |hash: u32, byte: &u8| (hash ^ u32::from(*byte)).wrapping_mul(0x9e37_79b1);
-        let hash = name.iter().fold(1, mix);
+        let byte = |at: usize| name.get(at).copied().unwrap_or(0);
+        let sample =
+            [name.len() as u8, byte(0), byte(name.len() / 2), byte(name.len().wrapping_sub(1))];
+        let hash = u32::from_le_bytes(sample).wrapping_mul(0x9e37_79b1);
         let bits = [1 << (hash >> 25), 1 << (hash >> 18 & 127)];
         self.may_repeat |= self.seen[0] & bits[0] != 0 && self.seen[1] & bits[1] != 0;
         self.seen = [self.seen[0] | bits[0], self.seen[1] | bits[1]];
@@ -71,7 +73,7 @@ impl<'a, 'n> Fields<'a, 'n> {
         Ok(Self { variant: Some(outer.start), ..Self::open(outer.encoder, kind)? })
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn start_field(&mut self, name: &[u8]) {
         let bytes = &mut self.encoder.bytes;
         self.tag = bytes.len();
@@ -81,7 +83,8 @@ impl<'a, 'n> Fields<'a, 'n> {
         bytes.push(0);
     }
 
-    #[inline]
+    /// Where this is inlined, all the work on a struct's constant names is done at compile time.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn name(&mut self, name: &[u8]) -> Result<()> {
         if name.contains(&0) {
             return Err(refuse("a name holds NUL"));
@@ -97,7 +100,7 @@ impl<'a, 'n> Fields<'a, 'n> {
         Ok(())
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn field<T: Serialize + ?Sized>(&mut self, name: Name, value: &T) -> Result<()> {
         self.name(name.as_bytes())?;
         self.value(value)
@@ -142,7 +145,7 @@ macro_rules! fillers {
             type Ok = Kind;
             type Error = Refusal;
 
-            #[inline]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn $method<T: Serialize + ?Sized>(&mut self, $($name: Name,)? value: &T) -> Result<()> {
                 self.$own($($name,)? value)
             }
