@@ -9,7 +9,7 @@ use atomdoc::prelude::*;
 
 use crate::{
     Result,
-    models::filled,
+    backends::filled,
     order::Order,
     race::{Bench, leak, race, resident_bytes, row, versus, work},
     server::Server,

@@ -1,13 +1,11 @@
-//! Each feature in memory and on `mongod`, with tiny and with 100 KB documents.
-
-use std::time::Duration;
+//! Each feature on each backend, with tiny and with 100 KB documents.
 
 use atomdoc::prelude::*;
 
 use crate::{
     Result,
-    race::{Bench, Work, leak, race, row, scatter, versus, work},
-    server::Server,
+    backends::on_each,
+    race::{Bench, Work, leak, scatter, work},
 };
 
 #[derive(Serialize, Deserialize, Embedded)]
@@ -76,34 +74,11 @@ impl Shape {
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let server = Server::find(bench)?;
-    for shape in SHAPES {
-        let wants = |name| bench.wants(&format!("{}: {name}", shape.name));
-        let (ours, theirs) = bench.runtime.block_on(async {
-            let memory = atomdoc::connect("memory://").await?;
-            let mongodb = server.atomdoc().await?;
-            Result::Ok((
-                leak(memory.repository::<Order>().await?),
-                leak(mongodb.repository::<Order>().await?),
-            ))
-        })?;
-        let calls = calls(ours, shape).into_iter().zip(calls(theirs, shape));
-        let calls = Vec::from_iter(calls.filter(|((name, _), _)| wants(*name)));
-        if calls.is_empty() {
-            continue;
-        }
-        row(shape.name, &[&"memory", &"mongod", &"speed"]);
-        bench.runtime.block_on(load(ours, shape))?;
-        bench.runtime.block_on(load(theirs, shape))?;
-        for ((name, ours), (_, theirs)) in calls {
-            let round = |at, _| bench.sustain([ours, theirs][at], 1, Duration::from_millis(30));
-            let [ours, theirs] = race(3, round)?;
-            versus(&format!("  {name}"), &ours, &theirs);
-        }
-        bench.runtime.block_on(ours.database().drop_database())?;
-        bench.runtime.block_on(theirs.database().drop_database())?;
-    }
-    Ok(())
+    on_each(bench, &SHAPES.map(|shape| (shape.name, shape)), async |db, shape| {
+        let orders = leak(db.repository::<Order>().await?);
+        load(orders, shape).await?;
+        Ok(calls(orders, shape))
+    })
 }
 
 async fn load(orders: &Repository<Order>, shape: Shape) -> Result<()> {

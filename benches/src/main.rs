@@ -6,6 +6,8 @@
 
 #[cfg(feature = "mongodb")]
 mod audit;
+#[cfg(feature = "mongodb")]
+mod backends;
 mod compile;
 #[cfg(feature = "mongodb")]
 mod contention;
@@ -24,6 +26,8 @@ mod order;
 #[cfg(feature = "mongodb")]
 mod processor;
 mod race;
+#[cfg(feature = "mongodb")]
+mod rules;
 mod scaling;
 #[cfg(feature = "mongodb")]
 mod search;
@@ -63,6 +67,8 @@ const SECTIONS: &[Section] = &[
     ("models", models::run),
     #[cfg(feature = "mongodb")]
     ("search", search::run),
+    #[cfg(feature = "mongodb")]
+    ("rules", rules::run),
     #[cfg(feature = "mongodb")]
     ("audit", audit::run),
     #[cfg(feature = "mongodb")]

@@ -1,15 +1,13 @@
 //! Enums, generics, patches, decimals and UUIDs, each beside the nearest call without them.
 
-use std::time::Duration;
-
 use atomdoc::prelude::*;
 use rust_decimal::Decimal;
 use uuid::Uuid;
 
 use crate::{
     Result,
-    race::{Bench, Work, leak, race, row, scatter, versus, work},
-    server::Server,
+    backends::{filled, on_each},
+    race::{Bench, Work, scatter, work},
 };
 
 #[derive(Serialize, Deserialize, Embedded)]
@@ -90,43 +88,7 @@ struct Total {
 type Queued = Job<External>;
 
 pub fn run(bench: &Bench) -> Result<()> {
-    on_both(bench, &[("1,000", 1_000), ("100,000", 100_000)], calls)
-}
-
-/// Times the same calls in memory and on a server, with each number of documents.
-pub fn on_both(
-    bench: &Bench,
-    sizes: &[(&str, i64)],
-    calls: impl AsyncFn(&Database, i64) -> Result<Vec<(&'static str, Work)>>,
-) -> Result<()> {
-    let server = Server::find(bench)?;
-    for &(name, documents) in sizes.iter().filter(|it| bench.wants(it.0)) {
-        let memory = bench.runtime.block_on(atomdoc::connect("memory://"))?;
-        let mongodb = bench.runtime.block_on(server.atomdoc())?;
-        let [ours, theirs] =
-            [&memory, &mongodb].map(|db| bench.runtime.block_on(calls(db, documents)));
-        row(name, &[&"memory", &"mongod", &"speed"]);
-        for ((name, ours), (_, theirs)) in ours?.into_iter().zip(theirs?) {
-            let round = |at, _| bench.sustain([ours, theirs][at], 1, Duration::from_millis(60));
-            let [ours, theirs] = race(5, round)?;
-            versus(&format!("  {name}"), &ours, &theirs);
-        }
-        bench.runtime.block_on(mongodb.drop_database())?;
-    }
-    Ok(())
-}
-
-pub async fn filled<D>(
-    db: &Database,
-    count: i64,
-    make: fn(i64) -> D,
-) -> Result<&'static Repository<D>>
-where
-    D: Model<Handle = Repository<D>>,
-{
-    let repository = db.repository::<D>().await?;
-    repository.insert_many((0..count).map(make)).await?;
-    Ok(leak(repository))
+    on_each(bench, &[("1,000", 1_000), ("100,000", 100_000)], calls)
 }
 
 fn uuid(number: i64) -> Uuid {

@@ -7,7 +7,7 @@ use atomdoc::{
 
 use crate::{
     Result,
-    models::{filled, on_both},
+    backends::{filled, on_each},
     race::{Bench, Work, scatter, work},
 };
 
@@ -28,7 +28,7 @@ struct Running {
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
-    on_both(bench, &[("1,000", 1_000), ("1,000,000", 1_000_000)], calls)
+    on_each(bench, &[("1,000", 1_000), ("1,000,000", 1_000_000)], calls)
 }
 
 /// Somewhere in a region the size of Europe, and then this many degrees to the north-east.

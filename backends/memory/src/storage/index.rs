@@ -3,7 +3,7 @@ use std::sync::Arc;
 use atomdoc_core::{Error, Result};
 use bson::rawdoc;
 
-use super::{Definition, PackedKey, RecordId, bounds::Span, hints::Hints, tree::Tree};
+use super::{Definition, PackedKey, RecordId, bounds::Span, tree::Tree};
 use crate::values::{Doc, Key};
 
 /// A batch keeps the error of each write, so an error does not hold larger values.
@@ -15,7 +15,6 @@ pub struct Index {
     pub definition: Arc<Definition>,
     /// Unless the index is unique, each key ends with its record's id.
     entries: Tree<PackedKey, RecordId>,
-    pub hints: Hints,
     /// A bit for each field that has ever met an array.
     pub arrays: u32,
 }
@@ -30,7 +29,7 @@ pub enum IndexEdit {
 
 impl Index {
     pub fn new(definition: Arc<Definition>) -> Self {
-        Self { definition, entries: Tree::new(), hints: Hints::default(), arrays: 0 }
+        Self { definition, entries: Tree::new(), arrays: 0 }
     }
 
     /// Gives the steps from one version of a record to the next, or refuses the new one.
@@ -79,12 +78,7 @@ impl Index {
 
     pub fn apply(&mut self, id: RecordId, edit: IndexEdit) {
         match edit {
-            IndexEdit::Add(key) => {
-                self.entries.insert(key, id);
-                if self.definition.is_unique {
-                    self.hints.make_room(self.entries.len());
-                }
-            }
+            IndexEdit::Add(key) => self.entries.insert(key, id),
             IndexEdit::Remove(key) => self.entries.remove(&key),
             IndexEdit::NoteArrays(arrays) => self.arrays |= arrays,
         }

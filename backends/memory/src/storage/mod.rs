@@ -15,7 +15,6 @@ mod catalog;
 mod cells;
 mod collection;
 mod definition;
-mod hints;
 mod index;
 mod kind;
 mod led;

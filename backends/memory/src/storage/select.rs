@@ -6,7 +6,6 @@ use atomdoc_core::{Error, Result};
 use super::{
     Collection, Record, RecordId,
     bounds::Span,
-    hints::Hint,
     liberties::{provoke, shuffled_rank},
     ordered::Ordered,
     plan::{Scan, plan},
@@ -164,18 +163,10 @@ impl Selection<'_> {
         collection: &'c Collection,
         scan: &Scan<'_>,
     ) -> Result<Option<(RecordId, &'c Stored)>> {
-        let matching = |id| {
-            let Some(document) = collection.records.get_numbered(id) else { return Ok(None) };
-            Stored::prefetch([document].into_iter());
-            Ok(self.filter.matches(document.doc())?.then_some((id, document)))
-        };
-        let hint = scan.index.hints.of(&scan.prefixes[0]);
-        if let Some(found @ Ok(Some(_))) = hint.as_ref().and_then(Hint::get).map(matching) {
-            return found;
-        }
         let Some(id) = scan.index.get(&scan.prefixes[0]) else { return Ok(None) };
-        hint.inspect(|hint| hint.set(id));
-        matching(id)
+        let Some(document) = collection.records.get_numbered(id) else { return Ok(None) };
+        Stored::prefetch([document].into_iter());
+        Ok(self.filter.matches(document.doc())?.then_some((id, document)))
     }
 
     /// Visits matches until `visit` says that it has enough.
