@@ -22,7 +22,7 @@ pub fn on_each<S: Copy>(
     for &(name, size) in sizes.iter().filter(|it| bench.wants(it.0)) {
         let (all, _served) = bench.runtime.block_on(async {
             let served = atomdoc::connect("memory://").await?.serve().await?;
-            let wire = atomdoc::connect(&served.url()).await?;
+            let wire = atomdoc::connect(served.url()).await?;
             Result::Ok((
                 [atomdoc::connect("memory://").await?, wire, server.atomdoc().await?],
                 served,

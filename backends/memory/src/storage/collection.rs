@@ -8,12 +8,12 @@ use bson::DateTime;
 use smallvec::SmallVec;
 
 use super::{
-    Definition, PackedKey, RecordId, Rules,
+    Definition, RecordId, Rules,
     index::{Index, IndexEdit},
     kind::Kind,
     tree::Tree,
 };
-use crate::values::{Stored, Value};
+use crate::values::{Key, Stored, Value};
 
 const MAX_INDEXES: usize = 64;
 
@@ -117,10 +117,7 @@ impl Collection {
     }
 
     /// The unique keys that an edit takes, each with the position of its index.
-    pub fn keys_taken<'a>(
-        &'a self,
-        edit: &'a Edit,
-    ) -> impl Iterator<Item = (usize, &'a PackedKey)> {
+    pub fn keys_taken<'a>(&'a self, edit: &'a Edit) -> impl Iterator<Item = (usize, &'a Key)> {
         edit.steps.iter().filter_map(|(at, step)| match step {
             IndexEdit::Add(key) if self.indexes[*at].definition.is_unique => Some((*at, key)),
             _ => None,

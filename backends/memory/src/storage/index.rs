@@ -3,7 +3,7 @@ use std::sync::Arc;
 use atomdoc_core::{Error, Result};
 use bson::rawdoc;
 
-use super::{Definition, PackedKey, RecordId, bounds::Span, tree::Tree};
+use super::{Definition, RecordId, bounds::Span, tree::Tree};
 use crate::values::{Doc, Key};
 
 /// A batch keeps the error of each write, so an error does not hold larger values.
@@ -14,7 +14,7 @@ const MAX_CLASH_BYTES: usize = 2048;
 pub struct Index {
     pub definition: Arc<Definition>,
     /// Unless the index is unique, each key ends with its record's id.
-    entries: Tree<PackedKey, RecordId>,
+    entries: Tree<Key, RecordId>,
     /// A bit for each field that has ever met an array.
     pub arrays: u32,
 }
@@ -22,8 +22,8 @@ pub struct Index {
 /// One step of keeping an index up with a record.
 #[derive(Clone)]
 pub enum IndexEdit {
-    Add(PackedKey),
-    Remove(PackedKey),
+    Add(Key),
+    Remove(Key),
     NoteArrays(u32),
 }
 
@@ -87,26 +87,26 @@ impl Index {
     /// The record that has this key in a unique index.
     #[inline]
     pub fn get(&self, key: &Key) -> Option<RecordId> {
-        self.entries.get(&key.into()).copied()
+        self.entries.get(key).copied()
     }
 
     /// The records of the entries in the span, in the order of their keys.
     pub fn within(&self, span: &Span) -> impl Iterator<Item = RecordId> + use<'_> {
-        let (entries, high) = (self.entries.iter_from(&(&span.low).into()), (&span.high).into());
+        let (entries, high) = (self.entries.iter_from(&span.low), span.high.clone());
         entries.take_while(move |(key, _)| *key < high).map(|(_, id)| *id)
     }
 
     /// As [`Index::within`], from the last entry to the first.
     pub fn backward_within(&self, span: &Span) -> impl Iterator<Item = RecordId> + use<'_> {
-        let (last, low) = (self.entries.last_before(&(&span.high).into()), (&span.low).into());
+        let (last, low) = (self.entries.last_before(&span.high), span.low.clone());
         let entries = std::iter::successors(last, |(key, _)| self.entries.last_before(key));
         entries.take_while(move |(key, _)| *key >= low).map(|(_, id)| *id)
     }
 
-    fn entry(&self, mut key: Key, id: RecordId) -> PackedKey {
+    fn entry(&self, mut key: Key, id: RecordId) -> Key {
         if !self.definition.is_unique {
             key.push_bytes(&id.to_be_bytes());
         }
-        (&key).into()
+        key
     }
 }

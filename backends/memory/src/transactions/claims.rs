@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::TransactionId;
-use crate::storage::{PackedKey, RecordId};
+use crate::{storage::RecordId, values::Key};
 
 /// What two writers cannot both change. Each starts with its collection's epoch.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Claim {
     Record(u64, RecordId),
     /// With the position of the index.
-    Key(u64, usize, PackedKey),
+    Key(u64, usize, Key),
 }
 
 /// Empty while no transaction is open.
