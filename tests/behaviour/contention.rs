@@ -155,6 +155,40 @@ async fn modifications_queue_instead_of_colliding(db: Database) -> Result<()> {
 }
 
 #[atomdoc::test]
+async fn a_queued_modification_decides_on_what_is_stored(db: Database) -> Result<()> {
+    let stocks = &stocks(&db, [stock(0)]).await?;
+    let modify = |at: i32| {
+        let change = move |stock: &mut Stock| match at % 4 {
+            0 => Err(Error::new(ErrorKind::InvalidInput, "refused")),
+            1 => Ok(()),
+            _ => {
+                stock.note.push('x');
+                Ok(())
+            }
+        };
+        stocks.modify(Stock::by_id(0), change).into_future()
+    };
+    let caller = async |at| {
+        for round in 0..4 {
+            // An update passes the queue by, and so outdates what its calls hand on.
+            let add = Stock::update().inc(Stock::COUNT, 1);
+            let added = stocks.find_one_and_update(Stock::by_id(0), add).await?.unwrap();
+            match modify(at + round).await {
+                Ok(stock) => assert!(stock.count >= added.count),
+                Err(error) => {
+                    assert_eq!((error.kind(), (at + round) % 4), (ErrorKind::InvalidInput, 0))
+                }
+            }
+        }
+        Ok::<_, Error>(())
+    };
+    try_join_all((0..16).map(caller)).await?;
+    let Stock { note, count, version, .. } = stored(stocks, 0).await?;
+    assert_eq!((note.len(), count, version), (32, 64, 96));
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn a_modification_that_is_no_longer_polled_holds_up_no_other(db: Database) -> Result<()> {
     let (stocks, runs) = (&stocks(&db, [stock(0)]).await?, &AtomicUsize::new(0));
     let modify = || {

@@ -15,12 +15,11 @@ use std::{any::Any, fmt, sync::Arc};
 
 pub(crate) use attempt::Joinable;
 use bson::{DateTime, oid::ObjectId};
-use call::Backoff;
-pub(crate) use call::Call;
+pub(crate) use call::{Backoff, Call};
 pub use counter::{Counter, CounterCall};
 pub use hook::{Hook, Images};
 use parking_lot::Mutex;
-pub(crate) use turns::Target;
+pub(crate) use turns::{Target, Turn};
 
 use crate::{
     backend::{Backend, Operation, Options},

@@ -7,18 +7,19 @@ use futures_util::future::BoxFuture;
 use super::Repository;
 use crate::{
     backend::Options,
-    error::{Error, ErrorKind, Result},
+    error::{Error, Result},
     model::{Model, Versioned, decode_model, encode_model},
-    query::{IntoFilter, IntoKey, KeyKind, Selection},
-    table::Table,
+    query::{IntoFilter, IntoKey, Selection},
+    table::{Modifying, Table},
 };
 
 impl<D: Model> Repository<D> {
     /// Writes back a document that was read, and gives it its new version and `updated_at`.
     ///
-    /// It fails with [`ErrorKind::VersionConflict`] if the stored document has changed since, and
-    /// with [`ErrorKind::InvalidInput`] if a write-once or `inc` field was changed. Stored fields
-    /// and variants that the struct does not know are kept, however deep they are.
+    /// It fails with [`VersionConflict`](crate::ErrorKind::VersionConflict) if the stored document has
+    /// changed since, and with [`InvalidInput`](crate::ErrorKind::InvalidInput) if a write-once or `inc`
+    /// field was changed. Stored fields and variants that the struct does not know are kept, however
+    /// deep they are.
     pub fn save<'a>(&self, document: &'a mut D) -> Save<'a, D>
     where
         D: Versioned,
@@ -124,26 +125,9 @@ where
         Box::pin(async move {
             let table = &self.repository.table;
             let call = table.call(self.options);
-            let mut backoff = call.backoff();
-            // A transaction has its own turns.
-            let target = table.target(&call, &self.key).filter(|_| call.joined.is_none());
-            let (mut has_collided, mut must_read) = (false, false);
+            let mut modifying = Modifying::new(table, &call, &self.key);
             loop {
-                let mut turn = match target.filter(|it| has_collided || call.has_queue(*it)) {
-                    Some(target) => Some(Box::pin(call.turn(target)).await?),
-                    None => None,
-                };
-                // Any other key may itself be changed.
-                let is_passed_on = turn.is_some() && self.key.key == Some(KeyKind::Id);
-                let filter =
-                    is_passed_on.then(|| table.query(&self.key)).transpose()?.map(|it| it.filter);
-                let left = turn.as_mut().zip(filter.as_ref()).and_then(|(turn, it)| turn.left(it));
-                let (stored, is_read) = match left.filter(|_| !must_read) {
-                    Some(left) => (left, false),
-                    None => (table.required(&call, &self.key).await?, true),
-                };
-                // Only a write proves that what another call left is still stored.
-                must_read |= !is_read;
+                let (stored, is_read) = modifying.stored().await?;
                 let mut document = decode_model::<D>(&stored)?;
                 let old = encode_model(&document)?;
                 match (self.change)(&mut document).into_result() {
@@ -159,24 +143,8 @@ where
                 if table.version_of(&old)? != table.version_of(&new)? {
                     return Err(Error::invalid("the version is kept by the library").into());
                 }
-                match table.save(&call, new, Some(stored), is_passed_on).await {
-                    Ok(saved) => {
-                        document.refresh(&saved)?;
-                        turn.iter_mut()
-                            .zip(filter)
-                            .for_each(|(turn, it)| turn.leave(it, saved.clone()));
-                        return Ok(document);
-                    }
-                    Err(error)
-                        if error.kind() == ErrorKind::VersionConflict && !error.is_lasting() =>
-                    {
-                        // Only a call that had its turn has collided with another program.
-                        has_collided = true;
-                        if turn.map(drop).is_some() || target.is_none() {
-                            backoff.retry(error).await?;
-                        }
-                    }
-                    Err(error) => return Err(error.into()),
+                if let Some(saved) = modifying.save(new, stored).await? {
+                    return Ok(document.refresh(&saved).map(|()| document)?);
                 }
             }
         })

@@ -33,6 +33,7 @@ pub(crate) use order::{
 };
 pub(crate) use running::Done;
 pub(crate) use statement::{Action, Reach, Returning, Statement};
+pub(crate) use whole::Modifying;
 
 use crate::{
     backend::{CollectionKind, Combining, Find, Intent, Options, Query},

@@ -3,6 +3,7 @@
 
 mod leaves;
 mod merge;
+mod modifying;
 mod overwrite;
 mod pairing;
 mod replacement;
@@ -10,6 +11,7 @@ mod save;
 mod variants;
 
 use bson::RawDocumentBuf;
+pub(crate) use modifying::Modifying;
 
 use super::{Action, Statement, Table};
 use crate::error::Result;

@@ -19,7 +19,7 @@ struct Thing {
     expires: DateTime,
     #[serde(rename = "a.b")]
     dotted: i32,
-    #[serde(alias = "old")]
+    #[serde(alias = "$old")]
     aliased: i32,
     #[serde(rename(serialize = "out"))]
     lopsided: i32,
