@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use atomdoc::{Combining, Result, bson::doc, prelude::*};
+use atomdoc::{Result, bson::doc, prelude::*};
 use futures_util::future::{join_all, try_join_all};
 
 use crate::support::{fails, in_parallel};
@@ -194,7 +194,7 @@ async fn typed_calls_share_requests_unless_it_is_switched_off() -> Result<()> {
     let client = Client::with_options(options).unwrap();
     let db = atomdoc::from_driver(client.database(&format!("atomdoc_test_{}", ObjectId::new())));
     let mut counts = Vec::new();
-    for (first, combining) in [(0, Combining::Standard), (60, Combining::Off)] {
+    for (first, combining) in [(0, atomdoc::Combining::Standard), (60, atomdoc::Combining::Off)] {
         let (db, ids) = (db.clone().combining(combining), first..first + 60);
         let notes = notes(&db, 0).await?;
         let own = |id| notes.for_tenant(note(id).org);

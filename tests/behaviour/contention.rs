@@ -141,6 +141,28 @@ async fn one_of_many_upserts_inserts(db: Database) -> Result<()> {
     Ok(())
 }
 
+#[derive(Debug, Default, Serialize, Deserialize, Document)]
+#[document(collection = "drafts")]
+struct Draft {
+    #[serde(rename = "_id")]
+    id: i32,
+    #[document(version)]
+    version: i64,
+    #[document(deleted_at)]
+    deleted_at: Option<DateTime>,
+}
+
+#[atomdoc::test]
+async fn one_of_many_soft_deletes_marks(db: Database) -> Result<()> {
+    let drafts = db.repository::<Draft>().await?;
+    for id in 0..5 {
+        drafts.insert_one(&Draft { id, ..Draft::default() }).await?;
+        try_join_all((0..30).map(|_| drafts.delete_one(Draft::by_id(id)).into_future())).await?;
+        assert_eq!(drafts.with_deleted().get(Draft::by_id(id)).required().await?.version, 1);
+    }
+    Ok(())
+}
+
 #[atomdoc::test]
 async fn modifications_queue_instead_of_colliding(db: Database) -> Result<()> {
     let (stocks, runs) = (&stocks(&db, [stock(0)]).await?, &AtomicUsize::new(0));

@@ -97,7 +97,7 @@ pub enum Intent {
     Keyed,
     /// One update by key that has an `$inc` by whole numbers, and else at most a `$set` of dates and a
     /// `$setOnInsert`. Beside the key, its filter may have what keeps the numbers in their range.
-    /// Nothing tells several of one sign from their sum.
+    /// The filter reads none of the dates, and nothing tells several of one sign from their sum.
     Increment,
     /// A find-and-modify that upserts one counter with `{$inc: {field: n}}`, where `n` is a
     /// positive long, and returns the document afterwards. Only that field of it is read.

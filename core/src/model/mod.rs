@@ -2,6 +2,7 @@
 
 mod id;
 mod index;
+mod judged;
 mod reference;
 mod refusals;
 mod schema;
@@ -12,6 +13,7 @@ use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 pub use id::{IdField, ImplicitId, key_by_id};
 pub(crate) use index::{DeclaredIndex, can_be_declared};
 pub use index::{IndexDeclaration, IndexPart};
+pub(crate) use judged::Judged;
 pub use reference::{Identified, Ref, Refers};
 pub use schema::Declaration;
 pub(crate) use schema::{Schema, UniqueKey, clauses};

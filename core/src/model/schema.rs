@@ -7,14 +7,13 @@ use std::{
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 use parking_lot::Mutex;
 
-use super::{DeclaredIndex, ImplicitId, IndexDeclaration, IndexPart, Model};
+use super::{DeclaredIndex, ImplicitId, IndexDeclaration, IndexPart, Judged, Model};
 use crate::{
     backend::{CollectionKind, Index, Settings},
     check::{Path, StoresDate},
     error::{Error, Result},
     query::{Exact, Field, IntoFilter, Node, format1, without_conversions},
     shape::{FieldInfo, FieldRole, Scalar, Shape, StructInfo, Variants},
-    table::Judged,
     value::raw,
 };
 

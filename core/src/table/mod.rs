@@ -4,7 +4,6 @@ mod batch;
 mod deleted;
 mod hints;
 mod hooked;
-mod merging;
 mod new_document;
 mod numbering;
 mod observing;
@@ -25,7 +24,6 @@ use std::sync::Arc;
 use bson::{RawBson, RawDocument, RawDocumentBuf};
 pub(crate) use deleted::{Visible, is_marked};
 use hooked::Hooked;
-pub(crate) use merging::Judged;
 pub use once::{ONCE_RETENTION, ONCE_WINDOW};
 pub(crate) use order::{
     KeyOrder, Repeats, Test, by_computed_keys, is_same, order_of_keys, same_collation,

@@ -191,6 +191,7 @@ impl Table {
         plan.marks_new = is_upsert && matches!(change, Change::Pipeline(_));
         plan.merges = matches!(change, Change::Operators { .. })
             && plan.target.key.is_some()
+            && !plan.marks
             && plan.only_if.is_none()
             && plan.once.is_none()
             && plan.returning.is_none()

@@ -11,8 +11,7 @@ use crate::{
     backend::{CollectionKind, Description, Index, Operation, Options, Settings},
     database::{Call, Database},
     error::{Error, ErrorKind, Result},
-    model::{DeclaredIndex, Model, Schema, clauses},
-    table::Judged,
+    model::{DeclaredIndex, Judged, Model, Schema, clauses},
     value::raw,
 };
 

@@ -13,7 +13,7 @@ pub(crate) struct Modifying<'a> {
     table: &'a Table,
     call: &'a Call<'a>,
     key: &'a Selection,
-    /// `None` in a transaction, which has its own turns.
+    /// `None` if the save is in a transaction, the caller's or a hook's, which has its own turns.
     target: Option<Target>,
     turn: Option<Turn<'a>>,
     backoff: Backoff<'a>,
@@ -28,7 +28,9 @@ impl<'a> Modifying<'a> {
             table,
             call,
             key,
-            target: table.target(call, key).filter(|_| call.joined.is_none()),
+            target: table
+                .target(call, key)
+                .filter(|_| call.joined.is_none() && table.schema.hook.is_none()),
             turn: None,
             backoff: call.backoff(),
             has_collided: false,

@@ -4,6 +4,8 @@
 //! result. Then every step is within the bounds if the last is. The shared update never inserts. If it
 //! misses or is refused, each call goes alone and gets its own answer.
 
+mod limit;
+
 use atomdoc_core::{
     Result,
     backend::{Change, Intent, Operation, Query, Reply, Write, WriteReport},
@@ -15,7 +17,8 @@ use bson::{
     spec::ElementType,
 };
 
-use super::{Answer, Combiners, Kind, Lanes, MAX_BATCH, MAX_CALL_BYTES, only_field};
+use self::limit::Limit;
+use super::{Answer, Combiners, Kind, Lanes, MAX_BATCH, MAX_CALL_BYTES};
 use crate::{
     call::Call,
     command::{documents, field},
@@ -62,33 +65,28 @@ fn split(
     (fields, amounts): (&mut [Counter], &[i64]),
     key: &mut RawDocumentBuf,
 ) -> Option<()> {
-    let bind = |fields: &mut [Counter], path: &CStr, test: RawBsonRef<'_>, is_negated| {
-        let at = fields.iter().position(|field| field.path == path.as_str())?;
-        let (operator, limit) = only_field(test.as_document()?)?;
-        let expected = match (fields[at].rises, is_negated) {
-            (true, true) => "$gt",
-            (true, false) => "$lte",
-            (false, true) => "$lt",
-            (false, false) => "$gte",
-        };
-        let bound = whole(limit)?.checked_add(amounts[at])?;
-        (operator.as_str() == expected && fields[at].bound.replace(bound).is_none()).then_some(())
-    };
     for entry in filter {
-        let (path, test) = entry.ok()?;
-        let members = || test.as_array().into_iter().flat_map(documents);
-        match path.as_str() {
-            "$and" => members().try_for_each(|it| split(it, (fields, amounts), key))?,
-            name if name.starts_with('$') && fields.iter().any(|it| names(test, &it.path)) => {
-                (name == "$nor").then_some(())?;
-                for member in members() {
-                    let (path, test) = only_field(member)?;
-                    bind(fields, path, test, true)?;
+        let (name, test) = entry.ok()?;
+        let reads = |field: &Counter| match name.as_str() {
+            logical if logical.starts_with('$') => names(test, &field.path),
+            path => path == field.path,
+        };
+        if name.as_str() == "$and" {
+            documents(test.as_array()?).try_for_each(|it| split(it, (fields, amounts), key))?;
+        } else if fields.iter().any(reads) {
+            let limit =
+                |(at, field): (usize, &Counter)| Some((at, Limit::of((name, test), &field.path)?));
+            let (at, limit) = fields.iter().enumerate().find_map(limit)?;
+            fields[at].bound = match (limit, fields[at].rises, fields[at].bound) {
+                (Limit::AtMost(limit), true, None) | (Limit::AtLeast(limit), false, None) => {
+                    Some(limit.checked_add(amounts[at])?)
                 }
-            }
-            name if fields.iter().any(|it| it.path == name) => bind(fields, path, test, false)?,
-            name if field(key, name).is_some() => return None,
-            _ => key.append(path, test),
+                _ => return None,
+            };
+        } else if field(key, name.as_str()).is_none() {
+            key.append(name, test);
+        } else {
+            return None;
         }
     }
     Some(())

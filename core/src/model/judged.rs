@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use bson::{RawBson, RawBsonRef};
+use bson::{RawBson, RawBsonRef, rawdoc};
 
+use super::clauses;
 use crate::{
     backend::{Description, Settings},
-    model::clauses,
     query::{Edits, Operator},
     value::raw,
 };
@@ -63,6 +63,14 @@ impl Judged {
 fn is_bound(clause: RawBsonRef<'_>) -> bool {
     raw::fields_of(clause).all(|(path, tests)| match (path, tests) {
         ("$and", RawBsonRef::Array(parts)) => raw::elements(parts).flatten().all(is_bound),
+        // A missing field stands for a default that is within the bound.
+        ("$or", RawBsonRef::Array(_)) => match Vec::from_iter(raw::items_of(tests))[..] {
+            [bound, missing] if let Some((path, _)) = only_field(bound) => {
+                let absent = raw::single(path, &rawdoc! { "$exists": false });
+                absent.is_ok_and(|it| missing.as_document() == Some(&it)) && is_bound(bound)
+            }
+            _ => false,
+        },
         ("$nor", RawBsonRef::Array(parts)) => raw::elements(parts).flatten().all(|part| {
             only_field(part).and_then(|(_, test)| only_field(test)).is_some_and(is_comparison)
         }),
