@@ -15,6 +15,7 @@ use crate::{
     server::Server,
 };
 
+static SAMPLES: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 pub fn run(bench: &Bench) -> Result<()> {
@@ -26,7 +27,12 @@ pub fn run(bench: &Bench) -> Result<()> {
     for (name, db) in ["on MongoDB", "in memory"].into_iter().zip(both) {
         let orders = bench.runtime.block_on(filled(&db, 1_000_000, Order::numbered))?;
         let (db, before) = (leak(db), resident_bytes()?);
-        let note_peak = |_: &_| _ = PEAK.fetch_max(resident_bytes().unwrap_or(0), Relaxed);
+        let note_peak = |_: &_| {
+            // Asking the system takes as long as checking several thousand documents.
+            if SAMPLES.fetch_add(1, Relaxed).is_multiple_of(499) {
+                PEAK.fetch_max(resident_bytes().unwrap_or(0), Relaxed);
+            }
+        };
         let works = [
             work!(|_| db.audit::<Order>().progress(note_peak).await?),
             work!(|_| {

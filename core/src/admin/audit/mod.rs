@@ -16,6 +16,7 @@ use crate::{
     error::Result,
     model::{Model, decode_as_stored},
     shape::{Fate, Shape, Survey},
+    value::{Notes, encode_document},
 };
 
 /// After this many documents, progress is reported and a repair writes.
@@ -30,7 +31,10 @@ impl Database {
             options: self.options,
             collection: D::COLLECTION.into(),
             shape: D::shape(),
-            decode: |document| decode_as_stored::<D>(document).map(drop),
+            decode: |document| {
+                let again = encode_document(&decode_as_stored::<D>(document)?, &Notes::default());
+                Ok(again.is_ok_and(|again| again.as_bytes() == document.as_bytes()))
+            },
             uuids: None,
         };
         Audit { scan, progress: Box::new(|_| ()), document: PhantomData }
@@ -92,7 +96,8 @@ struct Scan {
     options: Options,
     collection: Arc<str>,
     shape: Shape,
-    decode: fn(&RawDocument) -> Result<()>,
+    /// Tells whether the value encodes to the same bytes again.
+    decode: fn(&RawDocument) -> Result<bool>,
     uuids: Option<UuidRepresentation>,
 }
 
@@ -123,6 +128,10 @@ impl Scan {
     }
 
     fn judge(&self, document: &RawDocument) -> (Verdict, Vec<crate::shape::Finding>) {
+        let decoded = (self.decode)(document);
+        if let Ok(true) = decoded {
+            return (Verdict::Sound, Vec::new());
+        }
         let mut survey = Survey::thorough(self.uuids);
         let mended = match survey.mend(&self.shape, document.into()) {
             Some(RawBson::Document(mended)) => Some(mended),
@@ -130,8 +139,8 @@ impl Scan {
         };
         let (mut findings, own) = (survey.findings, mended.as_deref().unwrap_or(document));
         if findings.iter().all(|it| it.fate != Fate::Undecodable) {
-            match (self.decode)(own) {
-                Ok(()) => return (mended.map_or(Verdict::Sound, Verdict::Drifted), findings),
+            match mended.as_deref().map_or(decoded, self.decode) {
+                Ok(_) => return (mended.map_or(Verdict::Sound, Verdict::Drifted), findings),
                 Err(error) => findings = self.shape.faults(own, &error),
             }
         }
