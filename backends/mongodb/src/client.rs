@@ -25,8 +25,9 @@ use crate::{
 /// needed, and MongoDB's other drivers allow as many.
 const POOL_SIZE: u32 = 100;
 
-/// The fewest that transactions may have.
-const FOR_TRANSACTIONS: u32 = 16;
+/// How many of those the gate counts on, because each write that waits keeps the server busy. It is also
+/// the fewest that transactions may have.
+const FOR_WRITES: u32 = 16;
 
 /// What the driver gives a client that does not say. It does not tell what a client has.
 const DRIVER_POOL_SIZE: u32 = 10;
@@ -56,8 +57,8 @@ static CLIENTS: Mutex<Vec<(usize, Weak<Client>)>> = Mutex::new(Vec::new());
 impl Client {
     /// A client with connections of its own, on the current runtime.
     pub fn own(mut options: ClientOptions) -> Result<Arc<Self>> {
-        let pool_size =
-            *options.max_pool_size.get_or_insert(POOL_SIZE.max(options.min_pool_size.unwrap_or(0)));
+        let for_writes = options.max_pool_size.unwrap_or(FOR_WRITES);
+        options.max_pool_size.get_or_insert(POOL_SIZE.max(options.min_pool_size.unwrap_or(0)));
         let attempts = Attempts::observe(&mut options);
         let driver =
             mongodb::Client::with_options(options.clone()).map_err(describe_driver_error)?;
@@ -66,7 +67,7 @@ impl Client {
             own: Some(Own { options, attempts, further: OnceLock::new() }),
             // The driver's own tasks run there, so nothing works unless that runtime does.
             tasks: Tasks::new(Handle::try_current().ok()),
-            gate: Gate::new(pool_size),
+            gate: Gate::new(for_writes),
             watchers: Watchers::on_own_connections(),
             sessions: Sessions::default(),
             verdict: Verdict::default(),
@@ -112,7 +113,7 @@ impl Client {
         let Some(own) = &self.own else { return Ok(&self.driver) };
         let further = own.further.get_or_init(|| {
             let mut options = own.options.clone();
-            let for_transactions = options.max_pool_size.unwrap_or(0).max(FOR_TRANSACTIONS);
+            let for_transactions = options.max_pool_size.unwrap_or(0).max(FOR_WRITES);
             options.max_pool_size =
                 Some(for_transactions.saturating_add(Watchers::CONNECTIONS + Gate::ASIDE));
             options.min_pool_size = None;

@@ -32,7 +32,7 @@ pub struct Notes {
 pub(crate) fn encode_document<T: Serialize>(
     value: &T,
     notes: &Notes,
-) -> crate::Result<RawDocumentBuf> {
+) -> crate::error::Result<RawDocumentBuf> {
     // From empty, the buffer would be moved five times on its way to this size.
     let bytes = Vec::with_capacity(256);
     let mut encoder = Encoder { bytes, depth: 0, is_human_readable: false, notes };
