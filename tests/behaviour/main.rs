@@ -28,6 +28,7 @@ mod observability;
 mod own_server;
 mod pages;
 mod reads;
+mod recipes;
 mod references;
 mod replica_set_watch;
 mod reports;
