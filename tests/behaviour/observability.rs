@@ -319,9 +319,6 @@ async fn a_raw_sort_by_metadata_reaches_the_backend(db: Database) -> Result<()> 
     let notes = db.raw("notes");
     notes.insert_many([doc! { "_id": 1 }, doc! { "_id": 2 }]).await?;
     let shuffled = notes.find(doc! {}).sort(doc! { "luck": { "$meta": "randVal" } }).await;
-    match db.backend().native().is::<atomdoc::memory::Memory>() {
-        true => assert_eq!(shuffled.unwrap_err().operator(), Some("$meta")),
-        false => assert_eq!(shuffled?.len(), 2),
-    }
+    assert_eq!(shuffled?.len(), 2);
     Ok(())
 }

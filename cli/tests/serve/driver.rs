@@ -192,7 +192,7 @@ async fn what_cannot_be_honoured_is_refused_by_name() -> Result {
         ),
         ("viewOn", doc! { "create": "c", "viewOn": "checked", "pipeline": [] }),
         ("collation", doc! { "create": "c", "collation": { "locale": "en" } }),
-        ("validationLevel", doc! { "collMod": "checked", "validationLevel": "moderate" }),
+        ("index", doc! { "collMod": "checked", "index": { "name": "_id_", "hidden": true } }),
         (
             "bypassDocumentValidation",
             doc! { "insert": "checked", "documents": [{}], "bypassDocumentValidation": true },

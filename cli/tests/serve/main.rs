@@ -5,5 +5,6 @@ mod command;
 mod departures;
 mod driver;
 mod messages;
+mod options;
 mod support;
 mod test_db;

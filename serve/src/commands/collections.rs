@@ -4,31 +4,38 @@ use std::time::Duration;
 
 use atomdoc_core::{
     Error, Result,
-    backend::{CollectionKind, Operation, Settings},
+    backend::{CollectionKind, Description, Operation, Settings},
 };
+use atomdoc_memory::Extras;
 use bson::{RawDocument, RawDocumentBuf, raw::cstr, rawdoc};
 
-use super::{indexes::is_same_key, plain};
+use super::{
+    indexes::{ID_INDEX, is_same_key},
+    plain,
+};
 use crate::{
     arguments::Arguments,
     call::{Call, count},
 };
 
 pub async fn create(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {
-    let mut settings = Settings { kind: kind(&mut arguments)?, ..Settings::default() };
-    amend(&mut settings, &mut arguments)?;
+    let mut extras = Extras::default();
+    let mut settings = Settings { kind: kind(&mut arguments, &mut extras)?, ..Settings::default() };
+    amend(&mut settings, &mut extras, &mut arguments)?;
     let collation = arguments.get::<&RawDocument>("collation")?.filter(|it| !it.is_empty());
     if collation.is_some_and(|it| it.get_str("locale").ok() != Some("simple")) {
         return Err(Error::unsupported("the `collation` of a collection"));
     }
     arguments.ignore(&["idIndex", "storageEngine", "indexOptionDefaults"]);
-    plain(call, arguments, Operation::CreateCollection(settings)).await
+    plain(call, arguments, Operation::CreateCollection(extras.attach(settings))).await
 }
 
 pub async fn modify(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {
-    let mut settings = call.existing().await?.settings;
-    amend(&mut settings, &mut arguments)?;
-    plain(call, arguments, Operation::Configure(settings)).await
+    let Description { mut settings, lax_validator, .. } = call.existing().await?;
+    let mut extras = call.extras()?;
+    settings.validator = settings.validator.or(lax_validator);
+    amend(&mut settings, &mut extras, &mut arguments)?;
+    plain(call, arguments, Operation::Configure(extras.attach(settings))).await
 }
 
 /// The command names both collections with their databases.
@@ -41,22 +48,23 @@ pub async fn rename(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawD
 }
 
 /// Reads the options that can change after the collection is created.
-fn amend(settings: &mut Settings, arguments: &mut Arguments<'_>) -> Result<()> {
+fn amend(
+    settings: &mut Settings,
+    extras: &mut Extras,
+    arguments: &mut Arguments<'_>,
+) -> Result<()> {
     if let Some(validator) = arguments.get("validator")? {
         settings.validator = Some(validator);
     }
     if let Some(images) = arguments.get("changeStreamPreAndPostImages")? {
         settings.change_images = Arguments::of(images)?.require("enabled")?;
     }
-    for (name, enforcing) in [("validationLevel", "strict"), ("validationAction", "error")] {
-        if let Some(other) = arguments.get::<&str>(name)?.filter(|it| *it != enforcing) {
-            return Err(Error::unsupported(&format!("{name}: {other}")));
-        }
-    }
+    extras.level = arguments.get("validationLevel")?.or(extras.level.take());
+    extras.action = arguments.get("validationAction")?.or(extras.action.take());
     Ok(())
 }
 
-fn kind(arguments: &mut Arguments<'_>) -> Result<CollectionKind> {
+fn kind(arguments: &mut Arguments<'_>, extras: &mut Extras) -> Result<CollectionKind> {
     if arguments.or_default("capped")? {
         let no_size = || Error::server(72, "a capped collection needs a `size`");
         let bytes = arguments.count("size")?.ok_or_else(no_size)?;
@@ -79,26 +87,26 @@ fn kind(arguments: &mut Arguments<'_>) -> Result<CollectionKind> {
         {
             return Err(Error::server(197, "a clustered index is unique, and on `_id`"));
         }
-        match index.get("name")? {
-            None | Some("_id_") => Ok(CollectionKind::Clustered),
-            Some(_) => Err(Error::unsupported("the `name` of a clustered index")),
-        }
+        extras.index_name = index.get::<String>("name")?.filter(|name| name != ID_INDEX);
+        Ok(CollectionKind::Clustered)
     } else {
         Ok(CollectionKind::Plain)
     }
 }
 
 /// The options that `create` would need to make such a collection.
-pub fn options(settings: &Settings) -> RawDocumentBuf {
+pub fn options(stored: &Description, extras: &Extras) -> RawDocumentBuf {
+    let Description { settings, lax_validator, .. } = stored;
     let mut options = match &settings.kind {
         CollectionKind::Capped { bytes, documents } => {
             let mut options = rawdoc! { "capped": true, "size": count(*bytes) };
             documents.iter().for_each(|most| options.append(cstr!("max"), count(*most)));
             options
         }
-        CollectionKind::Clustered => rawdoc! {
-            "clusteredIndex": { "v": 2, "key": { "_id": 1 }, "name": "_id_", "unique": true },
-        },
+        CollectionKind::Clustered => {
+            let name = extras.index_name.as_deref().unwrap_or(ID_INDEX);
+            rawdoc! { "clusteredIndex": { "v": 2, "key": { "_id": 1 }, "name": name, "unique": true } }
+        }
         CollectionKind::TimeSeries { time, meta, granularity, expire_after } => {
             let mut series = rawdoc! { "timeField": time.as_str() };
             meta.iter().for_each(|meta| series.append(cstr!("metaField"), meta.as_str()));
@@ -111,7 +119,10 @@ pub fn options(settings: &Settings) -> RawDocumentBuf {
         }
         _ => RawDocumentBuf::new(),
     };
-    settings.validator.iter().for_each(|validator| options.append(cstr!("validator"), validator));
+    let validator = settings.validator.iter().chain(lax_validator);
+    validator.for_each(|validator| options.append(cstr!("validator"), validator));
+    extras.level.iter().for_each(|it| options.append(cstr!("validationLevel"), it.as_str()));
+    extras.action.iter().for_each(|it| options.append(cstr!("validationAction"), it.as_str()));
     if settings.change_images {
         options.append(cstr!("changeStreamPreAndPostImages"), rawdoc! { "enabled": true });
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use atomdoc_core::{
     Error, Result,
-    backend::{CollectionKind, Cursor, Index, Operation},
+    backend::{CollectionKind, Cursor, Description, Index, Operation},
 };
 use bson::{
     RawBsonRef, RawDocument, RawDocumentBuf,
@@ -18,7 +18,7 @@ use crate::{
     cursors::Terms,
 };
 
-const ID_INDEX: &str = "_id_";
+pub const ID_INDEX: &str = "_id_";
 
 /// The options that the engine takes under MongoDB's own names.
 const OPTIONS: [&CStr; 7] = [
@@ -99,11 +99,9 @@ fn parse(spec: &RawDocument, is_lenient: bool) -> Result<Index> {
 pub async fn drop(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {
     let which = arguments.require("index")?;
     arguments.finish()?;
-    let stored = call.existing().await?.indexes;
+    let Description { indexes: stored, settings, .. } = call.existing().await?;
     let names = match which {
-        RawBsonRef::String("*") => {
-            stored.iter().map(|it| &*it.name).filter(|name| *name != ID_INDEX).collect()
-        }
+        RawBsonRef::String("*") => stored.iter().skip(1).map(|it| &*it.name).collect(),
         RawBsonRef::String(name) => vec![name],
         RawBsonRef::Document(key) => match named_by_key(&stored, key) {
             names if names.len() < 2 => names,
@@ -112,8 +110,9 @@ pub async fn drop(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDoc
         names => read("index", names)?,
     };
     // Before any other is dropped.
-    if names.contains(&ID_INDEX) {
-        return Err(Error::server(72, "the index on `_id` cannot be dropped"));
+    if stored.first().is_some_and(|on_id| names.contains(&&*on_id.name)) {
+        let code = if settings.kind == CollectionKind::Clustered { 5979800 } else { 72 };
+        return Err(Error::server(code, "the index on `_id` cannot be dropped"));
     }
     for name in names {
         call.run(&Operation::DropIndex(name.into())).await?;
@@ -127,16 +126,17 @@ pub async fn list(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDoc
     arguments.ignore(&["includeBuildUUIDs"]);
     arguments.finish()?;
     let stored = call.existing().await?;
-    let specs =
-        stored.indexes.iter().filter_map(|index| match (&*index.name, &stored.settings.kind) {
-            (ID_INDEX, CollectionKind::TimeSeries { .. }) => None,
-            (ID_INDEX, CollectionKind::Clustered) => {
+    let specs = stored.indexes.iter().enumerate().filter_map(|(at, index)| {
+        match (at, &stored.settings.kind) {
+            (0, CollectionKind::TimeSeries { .. }) => None,
+            (0, CollectionKind::Clustered) => {
                 let mut spec = spec(&Index { unique: true, ..index.clone() });
                 spec.append(cstr!("clustered"), true);
                 Some(spec)
             }
             _ => Some(spec(index)),
-        });
+        }
+    });
     call.service.cursors.open(call, Cursor::from(Vec::from_iter(specs)), terms).await
 }
 

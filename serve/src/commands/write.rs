@@ -164,7 +164,11 @@ fn change(statement: &mut Arguments<'_>, name: &str) -> Result<Option<Change>> {
 /// The engine cannot pass over a validator, so the option is good only where there is none.
 pub async fn check_bypass(call: Call<'_>, bypasses: bool) -> Result<()> {
     match bypasses
-        && call.outside().describe().await?.is_some_and(|it| it.settings.validator.is_some())
+        && call
+            .outside()
+            .describe()
+            .await?
+            .is_some_and(|it| it.settings.validator.or(it.lax_validator).is_some())
     {
         true => Err(Error::unsupported(BYPASS)),
         false => Ok(()),

@@ -4,25 +4,26 @@ use std::time::Duration;
 
 use atomdoc_core::{
     Error, Result,
-    backend::{CollectionKind, Description, Environment, Index, Settings, System},
+    backend::{CollectionKind, Environment, Index, Settings, System},
 };
 use bson::{RawArrayBuf, RawBson, RawDocument, RawDocumentBuf, rawdoc};
 
 use super::location::refusal;
 use crate::{
     operations::{definition, rules},
-    storage::Collection,
+    storage::{Collection, Extras},
 };
 
-pub fn encode(description: &Description) -> Result<RawDocumentBuf> {
-    let Settings { validator, change_images, shard_key, kind } = description.settings.clone();
+pub fn encode(collection: &Collection) -> Result<RawDocumentBuf> {
+    let Settings { validator, change_images, shard_key, kind } = collection.rules.settings.clone();
     // The first is on `_id`, and every collection has it.
-    let indexes = description.indexes.iter().skip(1).cloned().map(encode_index);
+    let indexes = collection.describe().indexes.into_iter().skip(1).map(encode_index);
     Ok(rawdoc! {
         "validator": or_null(validator),
         "changeImages": change_images,
         "shardKey": or_null(shard_key),
         "kind": encode_kind(kind)?,
+        "extras": collection.rules.extras.encode(),
         "indexes": RawArrayBuf::from_iter(indexes),
     })
 }
@@ -30,7 +31,8 @@ pub fn encode(description: &Description) -> Result<RawDocumentBuf> {
 /// Gives the collection its settings, and builds its indexes.
 pub fn restore(bytes: &[u8], name: &str, collection: &mut Collection) -> Result<()> {
     let (stored, now) = (RawDocument::from_bytes(bytes).map_err(malformed)?, System.now());
-    collection.rules = rules(&decode_settings(stored).map_err(malformed)?, now)?;
+    let extras = stored.get_document("extras").map(Extras::decode).unwrap_or_default();
+    collection.set_up(rules(&extras.attach(decode_settings(stored).map_err(malformed)?), now)?);
     for index in decode_indexes(stored).map_err(malformed)? {
         collection.add_index(name, definition(&index, now)?)?;
     }

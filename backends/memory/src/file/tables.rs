@@ -128,7 +128,7 @@ pub fn save(
         }
         let table = table(&name);
         if before.is_none_or(|before| before.epoch != after.epoch) {
-            let described = description::encode(&after.describe()).map_err(Failure::damage)?;
+            let described = description::encode(after).map_err(Failure::damage)?;
             collections.insert(&*table, described.as_bytes())?;
         }
         let mut records = file.open_table(Records::new(&table))?;

@@ -11,6 +11,9 @@ use crate::{
     values::{Collation, Doc, Key, Number, OwnedValue, path},
 };
 
+/// A path that no document and no index has, so that all documents tie on it.
+const NOWHERE: &[u8] = b"\0";
+
 /// The order of a find or a `$sort` stage.
 #[derive(Clone)]
 pub struct Sort {
@@ -36,6 +39,9 @@ impl Sort {
     pub fn parse(spec: Doc<'_>, context: &Context) -> Result<Self> {
         let (mut fields, mut measure): (Vec<KeyField>, _) = (Vec::new(), None);
         for (path, direction) in spec.fields() {
+            if fields.len() == KeyPattern::MAX_FIELDS {
+                return Err(Error::server(13103, "a sort has at most 32 keys"));
+            }
             let descending = match (direction.as_number().map(Number::coerced), direction.as_doc())
             {
                 (Some(1), _) => false,
@@ -44,7 +50,23 @@ impl Sort {
                     return Err(Error::server(15975, "a sort direction is 1 or -1"));
                 }
                 (_, Some(meta)) if let Some(name) = meta.get("$meta") => {
-                    measure.get_or_insert((fields.len(), context.meta(name)?));
+                    match name.as_str() {
+                        _ if meta.iter().count() > 1 => {
+                            return Err(Error::server(9, "`$meta` stands alone in a direction"));
+                        }
+                        // This does not shuffle. Only `$sample` gives documents such a value, and
+                        // it has shuffled them already.
+                        Some("randVal") => {
+                            fields.push(KeyField { path: NOWHERE.into(), descending: true })
+                        }
+                        Some(
+                            "textScore" | "geoNearDistance" | "score" | "searchScore"
+                            | "vectorSearchScore",
+                        ) => {
+                            measure.get_or_insert((fields.len(), context.meta(name)?));
+                        }
+                        _ => return Err(Error::server(31138, "a sort cannot go by this `$meta`")),
+                    }
                     continue;
                 }
                 (_, Some(_)) => {
@@ -53,9 +75,6 @@ impl Sort {
                 _ => return Err(Error::server(15974, "a sort direction is a number")),
             };
             path::check(path)?;
-            if fields.len() == KeyPattern::MAX_FIELDS {
-                return Err(Error::server(13103, "a sort has at most 32 keys"));
-            }
             if fields.iter().any(|field| *field.path == *path.as_bytes()) {
                 return Err(Error::server(7472500, format!("`{path}` is in the sort twice")));
             }

@@ -61,6 +61,14 @@ impl Collection {
         Self { epoch, rules: Arc::default(), bytes: 0, records: Tree::new(), indexes }
     }
 
+    /// Gives it the rules that it is created with, which may name its index on `_id`.
+    pub fn set_up(&mut self, rules: Arc<Rules>) {
+        if let Some(name) = &rules.extras.index_name {
+            self.indexes[0].definition = Definition::for_cluster(name).into();
+        }
+        self.rules = rules;
+    }
+
     pub fn len(&self) -> usize {
         self.records.len()
     }
@@ -79,8 +87,8 @@ impl Collection {
 
     /// Works out what the edit does to each index, or refuses it.
     pub fn prepare(&self, name: &str, edit: &mut Edit, now: DateTime) -> Result<()> {
+        self.rules.validate(name, edit, now)?;
         let (old, new) = (edit.old.as_ref().map(Stored::doc), edit.new.as_ref().map(Stored::doc));
-        new.map(|new| self.rules.validate(name, new, now)).transpose()?;
         let keeps_id = old.is_some() && new.is_some();
         for (at, index) in self.indexes.iter().enumerate().skip(keeps_id.into()) {
             index.plan_edit(name, edit.id, (old, new), |step| edit.steps.push((at, step)))?;
@@ -128,6 +136,10 @@ impl Collection {
     pub fn has_index(&self, definition: &Definition) -> Result<bool> {
         let existing = || self.indexes.iter().map(|index| &*index.definition);
         match existing().find(|other| other.spec.name == definition.spec.name) {
+            _ if definition.is_for_id() => Ok(true),
+            Some(namesake) if namesake.is_for_id() => {
+                Err(Error::server(6100906, "the clustered index has that name"))
+            }
             Some(namesake) => definition.repeats(namesake),
             None => existing().try_fold(false, |_, other| definition.repeats(other)),
         }
@@ -186,7 +198,12 @@ impl Collection {
 
     pub fn describe(&self) -> Description {
         let indexes = self.indexes.iter().map(|index| index.definition.spec.clone()).collect();
-        Description::new(indexes, self.rules.settings.clone())
+        let Rules { settings, extras, .. } = &*self.rules;
+        let mut description = Description::new(indexes, settings.clone());
+        if extras.refuses_nothing() || extras.is_moderate() {
+            description.lax_validator = description.settings.validator.take();
+        }
+        description
     }
 
     /// The oldest record, while a capped collection is past a limit. The newest always stays.

@@ -38,6 +38,21 @@ impl Definition {
         }
     }
 
+    /// The index on `_id` of a clustered collection, under a name of its creator's choice.
+    pub fn for_cluster(name: &str) -> Self {
+        let standard = Self::for_id();
+        Self { spec: Spec { name: name.into(), unique: true, ..standard.spec }, ..standard }
+    }
+
+    pub fn is_for_id(&self) -> bool {
+        matches!((&self.kind, &self.pattern.fields[..]), (Kind::Ordinary, [only]) if *only.path == *b"_id")
+    }
+
+    /// Its name in errors and plans, where a server leaves out that of a clustered index.
+    pub fn reported_name(&self) -> &str {
+        if self.is_for_id() { ID_INDEX } else { &self.spec.name }
+    }
+
     pub fn parse(declared: &Spec, context: &Context) -> Result<Self> {
         let mut spec = Spec { collation: context.collation.spec().cloned(), ..declared.clone() };
         let kind = Kind::parse(&mut spec)?;

@@ -72,7 +72,7 @@ impl Index {
         let taken = keys.iter().find(|key| self.get(key).is_some_and(|holder| holder != id));
         let values = taken.map(|key| pattern.values(document, key));
         let values = values.filter(|it| it.as_bytes().len() <= MAX_CLASH_BYTES).unwrap_or_default();
-        Error::duplicate_key(collection, &spec.name)
+        Error::duplicate_key(collection, self.definition.reported_name())
             .with_clash(rawdoc! { "keyPattern": spec.key.clone(), "keyValue": values })
     }
 

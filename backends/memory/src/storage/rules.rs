@@ -4,7 +4,7 @@ use atomdoc_core::{
 };
 use bson::DateTime;
 
-use super::{Edit, blame::Blame};
+use super::{Edit, Extras, blame::Blame};
 use crate::{
     current::check_time,
     expression::Context,
@@ -16,6 +16,7 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Rules {
     pub settings: Settings,
+    pub extras: Extras,
     /// The clauses of a validator that is an `$and`, or else the whole of it.
     clauses: Vec<Filter>,
     is_conjunction: bool,
@@ -25,9 +26,9 @@ pub struct Rules {
 
 impl Rules {
     pub fn parse(settings: &Settings, now: DateTime) -> Result<Self> {
-        let validator = settings.validator.clone().filter(|validator| !validator.is_empty());
-        let mut rules =
-            Self { settings: Settings { validator, ..settings.clone() }, ..Self::default() };
+        let (mut settings, extras) = Extras::detach(settings)?;
+        settings.validator.take_if(|validator| validator.is_empty());
+        let mut rules = Self { settings, extras, ..Self::default() };
         let Some(validator) = rules.settings.validator.as_ref().map(Doc::from) else {
             return Ok(rules);
         };
@@ -66,7 +67,22 @@ impl Rules {
         }
     }
 
-    pub fn validate(&self, collection: &str, document: Doc<'_>, now: DateTime) -> Result<()> {
+    /// Refuses a write that the validator does not let pass.
+    pub fn validate(&self, collection: &str, edit: &Edit, now: DateTime) -> Result<()> {
+        let (Some(new), false) =
+            (&edit.new, self.clauses.is_empty() || self.extras.refuses_nothing())
+        else {
+            return Ok(());
+        };
+        let Err(refusal) = self.check(collection, new.doc(), now) else { return Ok(()) };
+        let old = edit.old.as_ref().filter(|_| self.extras.is_moderate());
+        match old.is_some_and(|old| self.check(collection, old.doc(), now).is_err()) {
+            true => check_time(),
+            false => Err(refusal),
+        }
+    }
+
+    fn check(&self, collection: &str, document: Doc<'_>, now: DateTime) -> Result<()> {
         let fresh = self.reads_clock.then(|| Self::parse(&self.settings, now)).transpose()?;
         let clauses = fresh.as_ref().unwrap_or(self).clauses.iter().enumerate();
         // An expression that fails refuses the document, as on the server.

@@ -57,8 +57,9 @@ impl Selection<'_> {
         let mut names =
             Vec::from_iter(leading.transpose()?.map(|it| it.definition.spec.name.clone()));
         for scan in plan(collection, self.filter.condition(), self.sort) {
-            if !names.contains(&scan.index.definition.spec.name) {
-                names.push(scan.index.definition.spec.name.clone());
+            let name = scan.index.definition.reported_name().to_owned();
+            if !names.contains(&name) {
+                names.push(name);
             }
         }
         Ok(names)

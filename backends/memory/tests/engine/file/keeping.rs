@@ -1,6 +1,7 @@
 use std::{fs, time::Duration};
 
 use atomdoc_core::backend::{CollectionKind, Description, Index, Operation, Settings, Write};
+use atomdoc_memory::Extras;
 use bson::{DateTime, RawDocumentBuf, rawdoc};
 
 use super::Place;
@@ -72,6 +73,25 @@ async fn every_setting_and_index_is_kept() {
     let place = Place::new();
     furnish(&place.open().await).await;
     assert_furnished(&place).await;
+}
+
+#[tokio::test]
+async fn the_options_that_serve_sets_are_kept() {
+    let [level, action, index_name] = ["moderate", "warn", "theirs"].map(|it| Some(it.into()));
+    let (place, extras) = (Place::new(), Extras { level, action, index_name });
+    let validator = Some(rawdoc! { "a": 1 });
+    let settings = Settings {
+        validator: validator.clone(),
+        kind: CollectionKind::Clustered,
+        ..Settings::default()
+    };
+    place.open().await.run(Operation::CreateCollection(extras.attach(settings))).await.unwrap();
+
+    let db = place.open().await;
+    let stored = db.run(Operation::Describe).await.unwrap().into_description().unwrap().unwrap();
+    assert_eq!((&*stored.indexes[0].name, stored.lax_validator), ("theirs", validator));
+    assert_eq!(db.memory.extras("things").unwrap(), extras);
+    db.insert(rawdoc! { "a": 0 }).await.unwrap();
 }
 
 /// `format_1.db` is what [`furnish`] left in the first release that had files.
