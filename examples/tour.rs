@@ -25,13 +25,9 @@ const COLLECTIONS: [&str; 11] = [
 #[tokio::main]
 async fn main() -> ExitCode {
     let url = std::env::args().nth(1).unwrap_or_else(|| "memory://".to_owned());
-    match run(&url).await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    let Err(error) = run(&url).await else { return ExitCode::SUCCESS };
+    eprintln!("error: {error}");
+    ExitCode::FAILURE
 }
 
 async fn run(url: &str) -> Result<()> {
@@ -76,8 +72,6 @@ enum Role {
 #[derive(Serialize, Deserialize, Document)]
 #[document(collection = "atomdoc_tour_users")]
 struct User {
-    #[serde(rename = "_id")]
-    id: ObjectId,
     #[document(unique, set_on_insert)]
     email: String,
     name: String,
@@ -126,8 +120,6 @@ async fn product_ids(db: &Database) -> Result<()> {
 #[derive(Serialize, Deserialize, Document)]
 #[document(collection = "atomdoc_tour_metrics", unique(date, metric))]
 struct Metric {
-    #[serde(rename = "_id")]
-    id: ObjectId,
     date: String,
     metric: String,
     #[document(inc)]
@@ -166,16 +158,14 @@ async fn likes(db: &Database) -> Result<()> {
     let posts = db.repository::<Post>().await?;
     posts.insert_one(&Post { slug: "hello".to_owned(), likes: 4 }).await?;
     let like = Post::update().inc(Post::LIKES, 1);
-    if let Some(post) = posts.find_one_and_update(Post::by_id("hello"), like).await? {
-        println!("  4 likes became {}", post.likes);
-    }
+    let post = posts.find_one_and_update(Post::by_id("hello"), like).required().await?;
+    println!("  4 likes became {}", post.likes);
     Ok(())
 }
 
 #[derive(Serialize, Deserialize, Document)]
 #[document(collection = "atomdoc_tour_jobs")]
 struct Job {
-    #[serde(rename = "_id")]
     name: String,
     #[document(index)]
     queued_at: DateTime,
@@ -184,14 +174,11 @@ struct Job {
 async fn queue(db: &Database) -> Result<()> {
     println!("\nA queue is popped oldest first");
     let jobs = db.repository::<Job>().await?;
-    let queued = [("send invoice", 3), ("resize image", 1), ("warm cache", 2)];
-    let job = |(name, at): (&str, i64)| Job {
-        name: name.to_owned(),
-        queued_at: DateTime::from_millis(at),
-    };
-    jobs.insert_many(queued.map(job)).await?;
-    while let Some(job) = jobs.find_one_and_delete(Filter::all()).sort(Job::QUEUED_AT.asc()).await?
-    {
+    for (name, at) in [("send invoice", 3), ("resize image", 1), ("warm cache", 2)] {
+        jobs.insert_one(&Job { name: name.into(), queued_at: DateTime::from_millis(at) }).await?;
+    }
+    let pop = || jobs.find_one_and_delete(Filter::all()).sort(Job::QUEUED_AT.asc());
+    while let Some(job) = pop().await? {
         println!("  took \"{}\"", job.name);
     }
     Ok(())
@@ -216,10 +203,10 @@ struct CodeOwner {
 async fn one_time_code(db: &Database) -> Result<()> {
     println!("\nA one-time code is redeemed once, and only its owner is read");
     let codes = db.repository::<Code>().await?;
-    let expires_at = DateTime::from_millis(DateTime::now().timestamp_millis() + 600_000);
+    let expires_at = db.now().saturating_add_millis(600_000);
     codes.insert_one(&Code { code: "4821".to_owned(), user_id: 7, expires_at }).await?;
     for attempt in 1..=2 {
-        let valid = Code::by_id("4821") & Code::EXPIRES_AT.gt(DateTime::now());
+        let valid = Code::by_id("4821") & Code::EXPIRES_AT.gt(db.now());
         match codes.find_one_and_delete(valid).select::<CodeOwner>().await? {
             Some(owner) => println!("  attempt {attempt}: user {} is let in", owner.user_id),
             None => println!("  attempt {attempt}: no such code"),
@@ -266,20 +253,19 @@ async fn stock(db: &Database) -> Result<()> {
     stock.insert_one(&Stock { sku: "kettle".to_owned(), available: 10, reserved: 0 }).await?;
     for wanted in [6, 6, 4] {
         let reserve = Stock::update().dec(Stock::AVAILABLE, wanted).inc(Stock::RESERVED, wanted);
-        println!(
-            "  reserve {wanted}: {}",
-            refusal(stock.update_one(Stock::by_id("kettle"), reserve).await)
-        );
+        let result = stock.update_one(Stock::by_id("kettle"), reserve).await;
+        println!("  reserve {wanted}: {}", refusal(result));
     }
     let left = stock.get(Stock::by_id("kettle")).required().await?;
     println!("  {} available, {} reserved", left.available, left.reserved);
     Ok(())
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, Embedded)]
+#[serde(tag = "kind")]
 enum Status {
     Pending,
-    Confirmed,
+    Confirmed { at: DateTime },
 }
 
 #[derive(Serialize, Deserialize, Embedded)]
@@ -305,32 +291,25 @@ struct Order {
 
 async fn orders(db: &Database) -> Result<()> {
     let orders = db.repository::<Order>().await?;
+    let line = |sku: &str, quantity| Line { sku: sku.into(), quantity };
     for _ in 0..3 {
-        let lines = [("kettle", 1), ("teapot", 97)]
-            .map(|(sku, quantity)| Line { sku: sku.to_owned(), quantity });
-        orders
-            .create(NewOrder { status: Status::Pending, lines: lines.into(), note: None })
-            .await?;
+        let lines = vec![line("kettle", 1), line("teapot", 97)];
+        orders.create(NewOrder { status: Status::Pending, lines, note: None }).await?;
     }
+    let pending = || Order::STATUS.is(Status::PENDING);
 
     println!("\nAn order is confirmed only while it is pending");
     for attempt in 1..=2 {
-        let confirm = Order::update().set(Order::STATUS, Status::Confirmed);
-        let result = orders
-            .update_one(Order::by_id(1), confirm)
-            .only_if(Order::STATUS.eq(Status::Pending))
-            .await;
+        let confirm = Order::update().set(Order::STATUS, Status::Confirmed { at: db.now() });
+        let result = orders.update_one(Order::by_id(1), confirm).only_if(pending()).await;
         println!("  attempt {attempt}: {}", refusal(result));
     }
 
     println!("\nOf two people who edit the same version, the second is told");
-    let mut copies = [
-        orders.get(Order::by_id(1)).required().await?,
-        orders.get(Order::by_id(1)).required().await?,
-    ];
-    for (copy, note) in copies.iter_mut().zip(["gift wrap", "leave at the door"]) {
-        copy.note = Some(note.to_owned());
-        println!("  save \"{note}\": {}", refusal(orders.save(copy).await));
+    let read = || orders.get(Order::by_id(1)).required();
+    for (mut copy, note) in [(read().await?, "gift wrap"), (read().await?, "leave at the door")] {
+        copy.note = Some(note.into());
+        println!("  save \"{note}\": {}", refusal(orders.save(&mut copy).await));
     }
 
     println!("\nAn order line is raised through `elem_match` and `$`, up to 99");
@@ -344,18 +323,15 @@ async fn orders(db: &Database) -> Result<()> {
     }
 
     println!("\n`update_many` changes every match");
-    let (pending, remind) =
-        (Order::STATUS.eq(Status::Pending), Order::update().set(Order::NOTE, "reminded"));
-    println!("  {pending} {remind}");
-    println!("  {} orders changed", orders.update_many(pending, remind).await?.modified);
+    let remind = Order::update().set(Order::NOTE, "reminded");
+    println!("  {} {remind}", pending());
+    println!("  {} orders changed", orders.update_many(pending(), remind).await?.modified);
     Ok(())
 }
 
 #[derive(Serialize, Deserialize, Document)]
 #[document(collection = "atomdoc_tour_memberships", unique(team, user))]
 struct Membership {
-    #[serde(rename = "_id")]
-    id: ObjectId,
     team: String,
     user: String,
 }
@@ -364,8 +340,7 @@ async fn memberships(db: &Database) -> Result<()> {
     println!("\nA duplicate membership is refused");
     let memberships = db.repository::<Membership>().await?;
     for team in ["red", "red", "blue"] {
-        let membership =
-            Membership { id: ObjectId::new(), team: team.to_owned(), user: "ada".to_owned() };
+        let membership = Membership { team: team.into(), user: "ada".into() };
         println!("  ada joins {team}: {}", refusal(memberships.insert_one(&membership).await));
     }
     Ok(())

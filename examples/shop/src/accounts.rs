@@ -9,6 +9,7 @@ use axum::{
     http::{StatusCode, header::AUTHORIZATION, request::Parts},
 };
 use password_auth::{generate_hash, verify_password};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::task::block_in_place;
 use uuid::Uuid;
@@ -16,6 +17,8 @@ use uuid::Uuid;
 use crate::{
     App,
     error::{ApiError, Result},
+    orders::Order,
+    products::Product,
 };
 
 #[derive(Serialize, Deserialize, Document)]
@@ -28,8 +31,6 @@ pub struct Shop {
 #[derive(Serialize, Deserialize, Document)]
 #[document(collection = "users")]
 pub struct User {
-    #[serde(rename = "_id")]
-    id: ObjectId,
     #[document(tenant)]
     shop: Ref<Shop>,
     #[document(set_on_insert, unique(collation = Collation::new("en").ignore_case()))]
@@ -58,31 +59,17 @@ pub struct Credentials {
 }
 
 pub async fn sign_up(State(app): State<App>, Json(form): Json<Credentials>) -> Result<StatusCode> {
-    let password_hash = block_in_place(|| generate_hash(&form.password));
-    app.db
-        .transaction(async || {
-            app.shops.insert_one(&Shop { name: form.shop.id().clone() }).await?;
-            let owner = NewUser {
-                email: form.email.clone(),
-                password_hash: password_hash.clone(),
-                logins: 0,
-            };
-            app.users.for_tenant(&form.shop).create(owner).await?;
-            Ok(StatusCode::CREATED)
-        })
-        .await
+    let hash = block_in_place(|| generate_hash(&form.password));
+    let open_shop = async || {
+        app.shops.insert_one(&Shop { name: form.shop.id().clone() }).await?;
+        let owner = NewUser { email: form.email.clone(), password_hash: hash.clone(), logins: 0 };
+        app.users.for_tenant(&form.shop).create(owner).await?;
+        Ok(StatusCode::CREATED)
+    };
+    app.db.transaction(open_shop).await
 }
 
-#[derive(Serialize)]
-pub struct Welcome {
-    token: String,
-    logins: i64,
-}
-
-pub async fn log_in(
-    State(app): State<App>,
-    Json(form): Json<Credentials>,
-) -> Result<Json<Welcome>> {
+pub async fn log_in(State(app): State<App>, Json(form): Json<Credentials>) -> Result<Json<Value>> {
     const SESSION_MILLIS: i64 = 24 * 60 * 60 * 1000;
     // Checked when there is no such user, so that the time taken does not tell.
     static DECOY: LazyLock<String> = LazyLock::new(|| generate_hash(Uuid::new_v4().to_string()));
@@ -94,17 +81,20 @@ pub async fn log_in(
     let user = user.filter(|_| is_right).ok_or_else(unauthorized)?;
 
     let count = User::update().inc(User::LOGINS, 1);
-    let logins = users.find_one_and_update(User::by_id(user.id), count).required().await?.logins;
+    let user = users.find_one_and_update(User::by_email(user.email), count).required().await?;
     let token = Uuid::new_v4().to_string();
     let expires_at = app.db.now().saturating_add_millis(SESSION_MILLIS);
-    app.sessions
-        .insert_one(&Session { token_hash: hash_of(&token), shop: form.shop, expires_at })
-        .await?;
-    Ok(Json(Welcome { token, logins }))
+    let session = Session { token_hash: hash_of(&token), shop: form.shop, expires_at };
+    app.sessions.insert_one(&session).await?;
+    Ok(Json(json!({ "token": token, "logins": user.logins })))
 }
 
-/// The shop of the request's `Authorization: Bearer` token.
-pub struct LoggedIn(pub Ref<Shop>);
+/// The data of the one shop that the request's `Authorization: Bearer` token belongs to.
+pub struct LoggedIn {
+    pub db: Database,
+    pub products: Repository<Product>,
+    pub orders: Repository<Order>,
+}
 
 impl FromRequestParts<App> for LoggedIn {
     type Rejection = ApiError;
@@ -115,7 +105,9 @@ impl FromRequestParts<App> for LoggedIn {
             header.and_then(|header| header.strip_prefix("Bearer ")).ok_or_else(unauthorized)?;
         // The TTL index removes a session only some time after it has expired.
         let live = Session::by_id(hash_of(token)) & Session::EXPIRES_AT.gt(app.db.now());
-        Ok(Self(app.sessions.find_one(live).await?.ok_or_else(unauthorized)?.shop))
+        let shop = app.sessions.find_one(live).await?.ok_or_else(unauthorized)?.shop;
+        let (products, orders) = (app.products.for_tenant(&shop), app.orders.for_tenant(&shop));
+        Ok(Self { db: app.db.clone(), products, orders })
     }
 }
 
@@ -124,5 +116,5 @@ fn hash_of(token: &str) -> String {
 }
 
 fn unauthorized() -> ApiError {
-    ApiError(StatusCode::UNAUTHORIZED, "wrong credentials".to_owned())
+    ApiError::new(StatusCode::UNAUTHORIZED, "wrong credentials")
 }

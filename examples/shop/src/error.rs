@@ -8,7 +8,13 @@ use axum::{
 pub type Result<T> = std::result::Result<T, ApiError>;
 
 #[derive(Debug)]
-pub struct ApiError(pub StatusCode, pub String);
+pub struct ApiError(StatusCode, String);
+
+impl ApiError {
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self(status, message.to_string())
+    }
+}
 
 impl From<atomdoc::Error> for ApiError {
     fn from(error: atomdoc::Error) -> Self {
@@ -26,9 +32,9 @@ impl From<atomdoc::Error> for ApiError {
         };
         if status.is_server_error() {
             eprintln!("error: {error}");
-            return Self(status, "the request could not be completed".to_owned());
+            return Self::new(status, "the request could not be completed");
         }
-        Self(status, error.to_string())
+        Self::new(status, error)
     }
 }
 

@@ -5,13 +5,12 @@
 
 mod accounts;
 mod error;
-mod jobs;
 mod orders;
 mod products;
 #[cfg(test)]
 mod tests;
 
-use std::{net::Ipv4Addr, process::ExitCode};
+use std::{net::Ipv4Addr, process::ExitCode, time::Duration};
 
 use atomdoc::prelude::*;
 use axum::{
@@ -29,7 +28,6 @@ struct App {
     sessions: Repository<accounts::Session>,
     products: Tenants<products::Product>,
     orders: Tenants<orders::Order>,
-    jobs: Repository<jobs::Job>,
 }
 
 impl App {
@@ -40,7 +38,6 @@ impl App {
             sessions: db.repository::<accounts::Session>().await?,
             products: db.repository::<products::Product>().await?,
             orders: db.repository::<orders::Order>().await?,
-            jobs: db.repository::<jobs::Job>().await?,
             db,
         })
     }
@@ -50,11 +47,26 @@ impl App {
             .route("/shops", post(accounts::sign_up))
             .route("/login", post(accounts::log_in))
             .route("/products", get(products::list).post(products::create))
-            .route("/products/{id}", get(products::show).patch(products::patch))
+            .route(
+                "/products/{id}",
+                get(products::show).patch(products::patch).delete(products::delete),
+            )
             .route("/checkout", post(orders::check_out))
             .route("/orders/{number}", get(orders::show))
+            .route("/orders/{number}/cancel", post(orders::cancel))
             .route("/revenue", get(orders::revenue))
             .with_state(self)
+    }
+}
+
+async fn ship_orders(app: App) {
+    loop {
+        match orders::ship_one(&app.orders, app.db.now()).await {
+            Ok(true) => continue,
+            Ok(false) => {}
+            Err(error) => eprintln!("error in shipping: {error}"),
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 
@@ -73,6 +85,6 @@ async fn serve() -> Result<(), Box<dyn std::error::Error>> {
     let app = App::open(atomdoc::connect(&url).await?).await?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
     println!("listening on http://{}", listener.local_addr()?);
-    tokio::spawn(jobs::work(app.clone()));
+    tokio::spawn(ship_orders(app.clone()));
     Ok(axum::serve(listener, app.routes()).await?)
 }

@@ -1,12 +1,12 @@
 //! The service over real HTTP, on both backends. Its transactions need a replica set.
 
 mod replica_set {
-    use atomdoc::{Database, bson::DateTime, testing::TestDb};
+    use atomdoc::{Database, Filter, bson::DateTime, testing::TestDb};
     use futures_util::future::join_all;
     use reqwest::{Client, Method};
     use serde_json::{Value, json};
 
-    use crate::{App, jobs};
+    use crate::{App, orders::ship_one};
 
     #[derive(Clone)]
     struct Browser {
@@ -41,6 +41,10 @@ mod replica_set {
             self.send(Method::POST, path, "", body).await
         }
 
+        async fn delete(&self, path: &str) -> u16 {
+            self.send(Method::DELETE, path, "", Value::Null).await.0
+        }
+
         async fn buy(&self, key: &str, cart: &[(i64, i64)]) -> (u16, Value) {
             let cart = cart
                 .iter()
@@ -64,6 +68,10 @@ mod replica_set {
         async fn stock(&self, product: i64) -> Value {
             self.get(&format!("/products/{product}")).await.1["stock"].clone()
         }
+    }
+
+    async fn ship_after(app: &App, millis: i64) -> bool {
+        ship_one(&app.orders, app.db.now().saturating_add_millis(millis)).await.unwrap()
     }
 
     fn credentials(shop: &str, email: &str, password: &str) -> Value {
@@ -103,6 +111,8 @@ mod replica_set {
             zenith.send(Method::PATCH, "/products/1", "", json!({ "price": 1 })).await.0,
             404
         );
+        assert_eq!(zenith.delete("/products/1").await, 404);
+        assert_eq!(zenith.get("/products?search=tea").await.1["total"], 1);
         assert_eq!(zenith.buy("a", &[(1, 1)]).await.0, 404);
         assert_eq!(acme.buy("a", &[(1, 1)]).await.1["number"], 1);
         assert_eq!(
@@ -116,7 +126,7 @@ mod replica_set {
     async fn a_patch_changes_only_what_it_names(db: Database) {
         let owner = serve(db).await.1.open_shop("acme", &[(100, 5)]).await;
         let patch = async |body| owner.send(Method::PATCH, "/products/1", "", body).await;
-        let product = json!({ "_id": 1, "shop": "acme", "sku": "0", "name": "Tea (0)", "price": 90, "stock": 7, "version": 2 });
+        let product = json!({ "_id": 1, "shop": "acme", "sku": "0", "name": "Tea (0)", "price": 90, "stock": 7, "version": 2, "deleted_at": null });
         assert_eq!(
             patch(json!({ "price": 90, "restock": 2, "version": 1 })).await,
             (200, product.clone())
@@ -124,6 +134,8 @@ mod replica_set {
         assert_eq!(patch(json!({ "name": "Stale", "version": 1 })).await.0, 409);
         assert_eq!(patch(json!({ "name": "" })).await.0, 422);
         assert_eq!(patch(json!({ "restock": -8 })).await.0, 422);
+        assert_eq!(patch(json!({ "stock": 99 })).await.0, 422);
+        assert_eq!(patch(json!({ "price": null })).await.0, 422);
         assert_eq!(patch(json!({})).await, (200, product));
         assert_eq!(
             owner.post("/products", json!({ "sku": "0", "name": "Again", "price": 1 })).await.0,
@@ -156,7 +168,14 @@ mod replica_set {
             (json!([2, 4, 3]), json!([1]), &Value::Null)
         );
         assert_eq!(ids(&follow(&second["previous"]).await), ids(&first));
-        assert_eq!(ids(&owner.get("/products?search=TEA%20(4").await.1), json!([5]));
+        assert_eq!(second["total"], 4);
+        assert_eq!(ids(&owner.get("/products?search=(4").await.1), json!([5]));
+        assert_eq!(
+            ids(&owner.get("/products?search=TEAS%202&max_price=20").await.1),
+            json!([3, 2, 4])
+        );
+        assert_eq!(ids(&owner.get("/products?sort=-name&size=2").await.1), json!([5, 4]));
+        assert_eq!(owner.get("/products?sort=stock").await.0, 400);
         assert_eq!(
             (owner.get("/products?cursor=forged").await.0, owner.get("/products?size=0").await.0),
             (400, 400)
@@ -175,8 +194,8 @@ mod replica_set {
         twins.sort_by_key(|(status, _)| *status);
         let (status, order) = twins.pop().unwrap();
         assert_eq!(
-            (status, &order["total"], twins),
-            (201, &json!(450), vec![(200, order.clone()); 7])
+            (status, &order["number"], &order["total"], twins),
+            (201, &json!(1), &json!(450), vec![(200, order.clone()); 7])
         );
         assert_eq!((owner.stock(1).await, owner.stock(2).await), (json!(3), json!(0)));
         assert_eq!(owner.buy("a", &[(1, 1)]).await.0, 409);
@@ -184,8 +203,28 @@ mod replica_set {
         let status =
             async || owner.get(&format!("/orders/{}", order["number"])).await.1["status"].clone();
         assert_eq!(status().await, "placed");
-        assert!(jobs::run_one(&app).await.unwrap() && !jobs::run_one(&app).await.unwrap());
+        assert!(!ship_after(&app, -60_000).await);
+        assert!(ship_after(&app, 60_000).await && !ship_after(&app, 60_000).await);
         assert_eq!(status().await, "shipped");
+        assert_eq!(owner.post("/orders/1/cancel", Value::Null).await.0, 409);
+    }
+
+    #[atomdoc::test]
+    async fn cancelling_puts_the_stock_back_once(db: Database) {
+        let (app, visitor) = serve(db).await;
+        let owner = visitor.open_shop("acme", &[(100, 5), (250, 1)]).await;
+        owner.buy("a", &[(1, 2), (2, 1)]).await;
+        assert_eq!(owner.delete("/products/2").await, 200);
+        assert_eq!(owner.get("/products/2").await.0, 404);
+
+        let twins = join_all((0..4).map(|_| owner.post("/orders/1/cancel", Value::Null))).await;
+        let mut statuses = Vec::from_iter(twins.iter().map(|(status, _)| *status));
+        statuses.sort();
+        assert_eq!((statuses, owner.stock(1).await), (vec![200, 409, 409, 409], json!(5)));
+        let deleted = app.products.all_tenants().only_deleted().find(Filter::all()).await.unwrap();
+        assert_eq!((deleted[0].id, deleted[0].stock), (2, 1));
+        assert!(!ship_after(&app, 60_000).await);
+        assert_eq!(owner.get("/revenue").await.1, json!([]));
     }
 
     #[atomdoc::test]
