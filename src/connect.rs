@@ -4,7 +4,8 @@ use atomdoc_mongodb::{MongoDb, driver};
 
 /// Opens a database by its URL.
 ///
-/// - `memory://` is a new, empty database in this process. Clones of the handle share it.
+/// - `memory://` is a new, empty database in this process. Clones of the handle share it. It needs
+///   the `memory` feature, which is on by default.
 /// - `file://dev.db` and `file:///absolute/path` are the same engine with its commits in a file,
 ///   which is created if it is missing. They need the `file` feature.
 /// - `mongodb://host/name` and `mongodb+srv://host/name` are the database `name` on a server, with
@@ -18,7 +19,10 @@ pub async fn connect(url: &str) -> Result<Database> {
         _ if url.trim().starts_with(['"', '\'', '`', '“', '‘']) => {
             refuse("the URL starts with a quotation mark; remove the quotes around it")
         }
+        #[cfg(feature = "memory")]
         Some(("memory", "")) => Ok(Database::new(atomdoc_memory::Memory::new())),
+        #[cfg(not(feature = "memory"))]
+        Some(("memory", "")) => refuse("a `memory://` URL needs atomdoc's `memory` feature"),
         Some(("memory", _)) => {
             refuse("`memory://` takes no host or name: each call opens a new database")
         }

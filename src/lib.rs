@@ -12,6 +12,7 @@ pub use atomdoc_core::*;
 #[cfg(feature = "testing")]
 pub use atomdoc_derive::test;
 pub use atomdoc_derive::{Document, Embedded, Patch, Projection};
+#[cfg(feature = "memory")]
 pub use atomdoc_memory as memory;
 #[cfg(feature = "mongodb")]
 pub use atomdoc_mongodb as mongodb;

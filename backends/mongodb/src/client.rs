@@ -25,9 +25,11 @@ use crate::{
 /// needed, and MongoDB's other drivers allow as many.
 const POOL_SIZE: u32 = 100;
 
-/// How many of those the gate counts on, because each write that waits keeps the server busy. It is also
-/// the fewest that transactions may have.
+/// How many of those the gate counts on, because each write that waits keeps the server busy.
 const FOR_WRITES: u32 = 16;
+
+/// The fewest connections that transactions may have.
+const FOR_TRANSACTIONS: u32 = 16;
 
 /// What the driver gives a client that does not say. It does not tell what a client has.
 const DRIVER_POOL_SIZE: u32 = 10;
@@ -113,7 +115,7 @@ impl Client {
         let Some(own) = &self.own else { return Ok(&self.driver) };
         let further = own.further.get_or_init(|| {
             let mut options = own.options.clone();
-            let for_transactions = options.max_pool_size.unwrap_or(0).max(FOR_WRITES);
+            let for_transactions = options.max_pool_size.unwrap_or(0).max(FOR_TRANSACTIONS);
             options.max_pool_size =
                 Some(for_transactions.saturating_add(Watchers::CONNECTIONS + Gate::ASIDE));
             options.min_pool_size = None;
@@ -150,9 +152,30 @@ impl Client {
 
 /// The address that all clones of a driver client point to. The driver offers no way to compare
 /// clients, and a call that wrongly stayed out of its transaction would lose atomicity in silence.
+///
+/// This relies on the driver's layout, so the manifest allows only the minor version that was checked.
 #[expect(unsafe_code)]
 fn address(client: &mongodb::Client) -> usize {
     const { assert!(size_of::<mongodb::Client>() == size_of::<*const ()>()) };
     // SAFETY: a client is one `Arc`, as its size confirms. The copy is never dereferenced.
     unsafe { std::mem::transmute_copy::<mongodb::Client, *const ()>(client) }.addr()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_address_tells_the_clones_of_a_driver_client_from_other_clients() {
+        // Nothing answers there, and nothing needs to.
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let options =
+            ClientOptions::builder().hosts([listener.local_addr().unwrap().into()]).build();
+        let [one, other] =
+            [(); 2].map(|()| mongodb::Client::with_options(options.clone()).unwrap());
+        let session = one.start_session().await.unwrap();
+        let clones = [one.clone(), one.database("shop").client().clone(), session.client()];
+        assert!(clones.iter().all(|clone| address(clone) == address(&one)));
+        assert_ne!(address(&one), address(&other));
+    }
 }

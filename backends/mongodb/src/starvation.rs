@@ -23,9 +23,21 @@ use crate::call::Call;
 
 pub const PATIENCE: Duration = Duration::from_secs(1);
 
-/// When the pool was last looked at, and whether it was exhausted. All who wait share one look.
+/// What is known about the pool.
 #[derive(Default)]
-pub struct Verdict(Mutex<Option<(Instant, bool)>>);
+pub struct Verdict {
+    /// When it was last looked at, and whether it was exhausted. All who wait share one look.
+    last: Mutex<Option<(Instant, bool)>>,
+    has_room: AtomicBool,
+}
+
+impl Verdict {
+    /// A request was answered while waiting writes had every slot. So the pool is large enough, and
+    /// whatever is slow from now on is the server.
+    pub fn found_room(&self) {
+        self.has_room.store(true, Relaxed);
+    }
+}
 
 /// Ends once the pool is found to be exhausted.
 pub async fn starved(call: Call<'_>) -> Error {
@@ -43,15 +55,16 @@ pub async fn starved(call: Call<'_>) -> Error {
 /// Fails if no write has ended for a while, and not even a ping gets a connection.
 pub async fn check(call: Call<'_>) -> Result<()> {
     let client = call.client();
-    if client.is_own() || !client.gate.stood_still_for(PATIENCE / 2) {
+    let Verdict { last, has_room } = &client.verdict;
+    if client.is_own() || has_room.load(Relaxed) || !client.gate.stood_still_for(PATIENCE / 2) {
         return Ok(());
     }
-    let mut verdict = client.verdict.0.lock().await;
+    let mut verdict = last.lock().await;
     if verdict.is_none_or(|(at, _)| at.elapsed() >= PATIENCE) {
         let is_exhausted = is_pool_empty(call).await && client.gate.stood_still_for(PATIENCE * 2);
         *verdict = Some((Instant::now(), is_exhausted));
     }
-    let Some((_, true)) = *verdict else { return Ok(()) };
+    let (Some((_, true)), false) = (*verdict, has_room.load(Relaxed)) else { return Ok(()) };
     let message = "every connection in the pool of the client that was given to `from_driver` is \
                    held, most likely by writes that wait for a transaction; give it a \
                    `maxPoolSize` of 10 or more, or use `connect`";

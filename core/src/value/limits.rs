@@ -1,6 +1,6 @@
 use bson::{RawDocument, spec::ElementType as Kind};
 
-use super::framing::{binary, code_and_scope, content, split_value};
+use super::framing::{binary, code_and_scope, content, split_name, split_value};
 use crate::error::{Error, Result};
 
 /// The largest document that MongoDB stores.
@@ -40,7 +40,8 @@ fn check_document(bytes: &[u8], levels: usize) -> Result<(), Flaw> {
     let levels = levels.checked_sub(1).ok_or(Flaw::TooDeep)?;
     let mut fields = content(bytes).ok_or(Flaw::Malformed)?;
     while let [tag, named @ ..] = fields {
-        let (kind, rest) = Kind::from(*tag).zip(skip_name(named)).ok_or(Flaw::Malformed)?;
+        let (kind, (name, rest)) =
+            Kind::from(*tag).zip(split_name(named)).ok_or(Flaw::Malformed)?;
         let value;
         (value, fields) = split_value(kind, rest).ok_or(Flaw::Malformed)?;
         let is_sound = match kind {
@@ -56,7 +57,7 @@ fn check_document(bytes: &[u8], levels: usize) -> Result<(), Flaw> {
             Kind::DbPointer => is_string(&value[..value.len() - 12]),
             _ => true,
         };
-        if !is_sound {
+        if !is_sound || !is_text(name) {
             return Err(Flaw::Malformed);
         }
     }
@@ -64,16 +65,11 @@ fn check_document(bytes: &[u8], levels: usize) -> Result<(), Flaw> {
 }
 
 #[inline]
-fn skip_name(bytes: &[u8]) -> Option<&[u8]> {
-    let mut high_bits = 0;
-    let end = bytes.iter().position(|&byte| {
-        high_bits |= byte;
-        byte == 0
-    })?;
-    (high_bits.is_ascii() || str::from_utf8(&bytes[..end]).is_ok()).then(|| &bytes[end + 1..])
+fn is_string(value: &[u8]) -> bool {
+    content(value).is_some_and(is_text)
 }
 
 #[inline]
-fn is_string(value: &[u8]) -> bool {
-    content(value).is_some_and(|text| text.is_ascii() || str::from_utf8(text).is_ok())
+fn is_text(bytes: &[u8]) -> bool {
+    bytes.is_ascii() || str::from_utf8(bytes).is_ok()
 }

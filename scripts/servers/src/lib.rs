@@ -1,11 +1,16 @@
 //! Starts MongoDB servers on loopback for tests, and stops them when they are dropped.
 //!
 //! The `mongod` is the one in `ATOMDOC_TEST_MONGOD`, which `scripts/test` sets. A test that starts
-//! servers has `own_server` in its path, so that the script can skip it where there is no `mongod`.
+//! servers has `own_server` in its path, so that it can be skipped where there is no `mongod`.
 //! Every call blocks, and panics if it fails.
 
 mod node;
 mod proxy;
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
 
 use bson::{Bson, Document, doc};
 
@@ -38,15 +43,20 @@ pub struct Cluster {
 impl Cluster {
     /// Starts a deployment, and waits until it takes writes.
     pub fn start(topology: Topology) -> Self {
+        Self::of(&mongod(), topology)
+    }
+
+    /// As [`start`](Self::start), with the `mongod` at this absolute path.
+    pub fn of(mongod: &Path, topology: Topology) -> Self {
         let (members, replica_set, behind_router) = match topology {
-            Topology::Standalone => (vec![Node::mongod(&[])], None, Vec::new()),
-            Topology::ReplicaSet => (replica_set(SET, 1, &[]), Some(SET), Vec::new()),
-            Topology::ThreeNodes => (replica_set(SET, 3, &[]), Some(SET), Vec::new()),
+            Topology::Standalone => (vec![Node::mongod(mongod, &[])], None, Vec::new()),
+            Topology::ReplicaSet => (replica_set(mongod, SET, 1, &[]), Some(SET), Vec::new()),
+            Topology::ThreeNodes => (replica_set(mongod, SET, 3, &[]), Some(SET), Vec::new()),
             Topology::Sharded => {
-                let mut nodes = replica_set("config", 1, &["--configsvr"]);
-                let router = Node::mongos(&format!("config/{}", nodes[0].address()));
+                let mut nodes = replica_set(mongod, "config", 1, &["--configsvr"]);
+                let router = Node::mongos(mongod, &format!("config/{}", nodes[0].address()));
                 for name in ["first", "second"] {
-                    let shard = replica_set(name, 1, &["--shardsvr"]);
+                    let shard = replica_set(mongod, name, 1, &["--shardsvr"]);
                     router.run(doc! { "addShard": format!("{name}/{}", shard[0].address()) });
                     nodes.extend(shard);
                 }
@@ -58,17 +68,17 @@ impl Cluster {
 
     /// Starts a standalone server whose only user, in `admin`, has `readWrite` on one database.
     pub fn with_user(user: &str, password: &str, database: &str) -> Self {
-        let node = Node::mongod(&[]);
+        let node = Node::mongod(&mongod(), &[]);
         let roles = [doc! { "role": "readWrite", "db": database }];
         node.run(doc! { "createUser": user, "pwd": password, "roles": roles.to_vec() });
         node.run(doc! { "fsync": 1 });
-        let node = node.restart(&["--auth"]);
+        let node = node.restart(&mongod(), &["--auth"]);
         Self { members: vec![node], replica_set: None, _behind_router: Vec::new() }
     }
 
     /// Starts the one member of a replica set that is yet to be [initiated](Self::initiate).
     pub fn uninitiated() -> Self {
-        let node = Node::mongod(&["--replSet", SET]);
+        let node = Node::mongod(&mongod(), &["--replSet", SET]);
         Self { members: vec![node], replica_set: Some(SET), _behind_router: Vec::new() }
     }
 
@@ -109,9 +119,15 @@ impl Cluster {
     }
 }
 
-fn replica_set(name: &str, size: i32, role: &[&str]) -> Vec<Node> {
+fn mongod() -> PathBuf {
+    let path = env::var_os("ATOMDOC_TEST_MONGOD");
+    let path = path.expect("ATOMDOC_TEST_MONGOD must name a mongod; scripts/test sets it");
+    fs::canonicalize(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+}
+
+fn replica_set(mongod: &Path, name: &str, size: i32, role: &[&str]) -> Vec<Node> {
     let arguments = [&["--replSet", name, "--oplogSize", "256"], role].concat();
-    let nodes: Vec<_> = (0..size).map(|_| Node::mongod(&arguments)).collect();
+    let nodes: Vec<_> = (0..size).map(|_| Node::mongod(mongod, &arguments)).collect();
     initiate(name, &nodes);
     nodes
 }

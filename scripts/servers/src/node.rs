@@ -1,10 +1,10 @@
 //! One server process.
 
 use std::{
-    env, fs,
+    fs,
     io::{self, Read, Write},
     net::{Ipv4Addr, TcpListener, TcpStream},
-    path::{Path, PathBuf},
+    path::Path,
     process::{Child, Command, Stdio},
     sync::Arc,
     thread,
@@ -23,25 +23,25 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn mongod(arguments: &[&str]) -> Self {
-        Self::mongod_in(new_folder(), arguments)
+    pub fn mongod(mongod: &Path, arguments: &[&str]) -> Self {
+        Self::mongod_in(new_folder(), mongod, arguments)
     }
 
     /// Ends a `mongod`, and starts another on its data.
-    pub fn restart(self, arguments: &[&str]) -> Self {
+    pub fn restart(self, mongod: &Path, arguments: &[&str]) -> Self {
         let folder = self.folder.clone();
         drop(self);
-        Self::mongod_in(folder, arguments)
+        Self::mongod_in(folder, mongod, arguments)
     }
 
-    fn mongod_in(folder: Arc<TempDir>, arguments: &[&str]) -> Self {
+    fn mongod_in(folder: Arc<TempDir>, mongod: &Path, arguments: &[&str]) -> Self {
         let storage = ["--dbpath", ".", "--wiredTigerCacheSizeGB", "0.5"];
-        Self::start(&mongod(), &folder, &[&storage, arguments].concat())
+        Self::start(mongod, &folder, &[&storage, arguments].concat())
     }
 
-    pub fn mongos(config_servers: &str) -> Self {
+    pub fn mongos(mongod: &Path, config_servers: &str) -> Self {
         Self::start(
-            &mongod().with_file_name("mongos"),
+            &mongod.with_file_name("mongos"),
             &new_folder(),
             &["--configdb", config_servers],
         )
@@ -117,12 +117,6 @@ impl Drop for Node {
 
 fn new_folder() -> Arc<TempDir> {
     Arc::new(TempDir::with_prefix("atomdoc-server-").expect("a temporary folder can be made"))
-}
-
-fn mongod() -> PathBuf {
-    let path = env::var_os("ATOMDOC_TEST_MONGOD");
-    let path = path.expect("ATOMDOC_TEST_MONGOD must name a mongod; scripts/test sets it");
-    fs::canonicalize(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
 }
 
 pub fn wait_until<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {

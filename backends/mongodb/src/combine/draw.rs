@@ -59,13 +59,11 @@ impl Kind for Draw {
         &combiners.draws
     }
 
-    fn shape(operation: &Operation) -> Option<Counter> {
-        let (filter, field, _) = parse(operation)?;
-        Some(Counter { filter: filter.as_bytes().to_vec(), field: field.as_str().to_owned() })
-    }
-
-    fn part(operation: &Operation) -> Option<i64> {
-        parse(operation).map(|(_, _, amount)| amount)
+    fn parse(operation: &Operation) -> Option<(Counter, impl FnOnce() -> Option<i64>)> {
+        let (filter, field, amount) = parse(operation)?;
+        let counter =
+            Counter { filter: filter.as_bytes().to_vec(), field: field.as_str().to_owned() };
+        Some((counter, move || Some(amount)))
     }
 
     async fn send(call: Call<'_>, counter: &Counter, amounts: Vec<i64>) -> Result<Vec<Answer>> {

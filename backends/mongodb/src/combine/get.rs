@@ -91,20 +91,18 @@ impl Kind for Get {
         &combiners.gets
     }
 
-    fn shape(operation: &Operation) -> Option<Vec<u8>> {
-        let mut shape = RawDocumentBuf::new();
-        for condition in filter(operation)? {
+    fn parse(operation: &Operation) -> Option<(Vec<u8>, impl FnOnce() -> Option<Wanted>)> {
+        let (filter, mut shape) = (filter(operation)?, RawDocumentBuf::new());
+        for condition in filter {
             let (path, condition) =
                 condition.ok().filter(|(path, _)| !path.as_str().starts_with('$'))?;
             shape.append(path, operands(condition)?.1.unwrap_or(RawBsonRef::Null));
         }
-        (!shape.is_empty()).then(|| shape.into_bytes())
-    }
-
-    fn part(operation: &Operation) -> Option<Wanted> {
-        let filter = filter(operation)?;
-        let key = filter.iter().map(|condition| Value::of(operands(condition.ok()?.1)?.0));
-        Some(Wanted { key: key.collect::<Option<_>>()?, filter: filter.clone() })
+        let wanted = || {
+            let key = filter.iter().map(|condition| Value::of(operands(condition.ok()?.1)?.0));
+            Some(Wanted { key: key.collect::<Option<_>>()?, filter: filter.clone() })
+        };
+        (!shape.is_empty()).then(|| (shape.into_bytes(), wanted))
     }
 
     async fn send(call: Call<'_>, _: &Vec<u8>, wanted: Vec<Wanted>) -> Result<Vec<Answer>> {

@@ -25,14 +25,10 @@ impl Kind for Insert {
         &combiners.inserts
     }
 
-    fn shape(_: &Operation) -> Option<()> {
-        Some(())
-    }
-
-    fn part(operation: &Operation) -> Option<Write> {
+    fn parse(operation: &Operation) -> Option<((), impl FnOnce() -> Option<Write>)> {
         let Operation::Write { writes, .. } = operation else { return None };
         let [write @ Write::Insert(_)] = &writes[..] else { return None };
-        together::part(write)
+        Some(((), || together::part(write)))
     }
 
     async fn send(call: Call<'_>, (): &(), writes: Vec<Write>) -> Result<Vec<Answer>> {

@@ -72,17 +72,17 @@ pub enum Place {
     },
 }
 
-impl Place {
-    pub async fn answer(&mut self) -> Answer {
-        let Self::Queued { answer, writes } = self else { return None };
-        let ended = |_| writes.then(|| Err(runtime_ended(Effect::Write(Sent::Once))));
-        answer.await.unwrap_or_else(ended)
-    }
+/// Waits for the shared request, if the call is queued for one.
+pub(super) async fn answer_at(place: &mut Option<Place>) -> Answer {
+    let Some(Place::Queued { answer, writes }) = place else { return None };
+    let ended = |_| writes.then(|| Err(runtime_ended(Effect::Write(Sent::Once))));
+    answer.await.unwrap_or_else(ended)
 }
 
 /// Finds the call a place, unless it cannot share a request.
 pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Place> {
-    let key: Key<K> = Arc::new((call.collection.to_owned(), *call.options, K::shape(operation)?));
+    let (shape, make_part) = K::parse(operation)?;
+    let key: Key<K> = Arc::new((call.collection.to_owned(), *call.options, shape));
     let Lanes { open: lanes, least_micros, .. } = K::lanes(&call.backend.0.combiners);
     let empty = || Lane { alone: 0, senders: 0, sent: 0, queue: VecDeque::new() };
     let request =
@@ -99,7 +99,7 @@ pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Pl
         }
     }
     // Made outside the lock, since it copies and checks the call.
-    let part = K::part(operation)?;
+    let part = make_part()?;
     let (sender, answer) = oneshot::channel();
     let mut lanes = lanes.lock();
     let lane = lanes.entry(key.clone()).or_insert_with(empty);

@@ -54,11 +54,10 @@ trait Kind: Sized + Send + Sync + 'static {
 
     fn lanes(combiners: &Combiners) -> &Lanes<Self>;
 
-    /// `None` if the operation cannot share. Every call pays for this, so it is cheap.
-    fn shape(operation: &Operation) -> Option<Self::Shape>;
-
-    /// `None` if the operation cannot share after all.
-    fn part(operation: &Operation) -> Option<Self::Part>;
+    /// The operation's shape, or `None` if it cannot share. Every call pays for this, so it is cheap.
+    ///
+    /// Only a call that queues goes on to make its part, which is `None` if it cannot share after all.
+    fn parse(operation: &Operation) -> Option<(Self::Shape, impl FnOnce() -> Option<Self::Part>)>;
 
     /// Sends the parts, and gives an answer for each, in order.
     fn send(
@@ -90,17 +89,14 @@ pub async fn execute(call: Call<'_>, operation: &Operation, intent: Intent) -> R
         }
         _ => None,
     };
-    if let Some(place) = &mut first
-        && let Some(reply) = place.answer().await
-    {
+    if let Some(reply) = lanes::answer_at(&mut first).await {
         return reply;
     }
     // An increment that merges with no other is an update like any.
     let is_update = operation.is_write() && matches!(intent, Intent::Keyed | Intent::Increment);
-    let mut update = (may_share && is_update).then(|| lanes::enter::<Update>(call, operation));
-    if let Some(Some(place)) = &mut update
-        && let Some(reply) = place.answer().await
-    {
+    let mut second =
+        (may_share && is_update).then(|| lanes::enter::<Update>(call, operation)).flatten();
+    if let Some(reply) = lanes::answer_at(&mut second).await {
         return reply;
     }
     execute_alone(call, operation, intent).await

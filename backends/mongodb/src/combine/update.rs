@@ -24,14 +24,10 @@ impl Kind for Update {
         &combiners.updates
     }
 
-    fn shape(_: &Operation) -> Option<()> {
-        Some(())
-    }
-
-    fn part(operation: &Operation) -> Option<Write> {
+    fn parse(operation: &Operation) -> Option<((), impl FnOnce() -> Option<Write>)> {
         let Operation::Write { writes, .. } = operation else { return None };
         let [write @ Write::Update { many: false, .. }] = &writes[..] else { return None };
-        together::part(write)
+        Some(((), || together::part(write)))
     }
 
     async fn send(call: Call<'_>, (): &(), writes: Vec<Write>) -> Result<Vec<Answer>> {

@@ -41,6 +41,10 @@ const MOMENT: Duration = Duration::from_millis(200);
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
+/// How often a trial that was too slow is repeated. The write itself need not be slow: writes that wait
+/// on the server keep its few execution tickets, and anything else queues for one.
+const SLOW_TRIALS: u32 = 4;
+
 pub struct Gate {
     slots: Semaphore,
     size: usize,
@@ -162,6 +166,7 @@ impl Gate {
         let mut may_try = can_wait && trial::suits(operation);
         let mut permit = pin!(self.slots.acquire());
         let mut trials = 0;
+        let mut slow_trials_left = if self.is_single { 0 } else { SLOW_TRIALS };
         loop {
             let turn = async {
                 self.pause(trials).await;
@@ -184,14 +189,19 @@ impl Gate {
                     return send_aside(call, operation).await.map(Waited::Done);
                 }
             };
-            let trial = trial::begin(call).await?;
-            match trial.finish(dispatch(trial.call(), operation)).await? {
+            let (start, trial) = (Instant::now(), trial::begin(call).await?);
+            let ended = trial.finish(dispatch(trial.call(), operation)).await?;
+            if !matches!(ended, Trial::TooSlow) && self.stood_still_for(start.elapsed()) {
+                call.client().verdict.found_room();
+            }
+            match ended {
                 Trial::Committed(reply) => return Ok(Waited::Done(reply)),
                 // Nothing was held up to the refusal, and only a plain write reports it exactly.
                 Trial::Refused(_) if stops_at_refusal(operation) => {
                     return dispatch(call, operation).await.map(Waited::Done);
                 }
                 Trial::Held => trials += 1,
+                Trial::TooSlow if slow_trials_left > 0 => slow_trials_left -= 1,
                 Trial::Refused(_) | Trial::TooSlow => may_try = false,
             }
         }

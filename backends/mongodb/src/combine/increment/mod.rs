@@ -92,41 +92,6 @@ fn split(
     Some(())
 }
 
-fn parse(operation: &Operation) -> Option<(Counters, Step)> {
-    let Operation::Write { writes, .. } = operation else { return None };
-    let [
-        Write::Update {
-            query: Query { filter, sort: None, collation: None },
-            change: Change::Operators { update, .. },
-            many: false,
-            ..
-        },
-    ] = &writes[..]
-    else {
-        return None;
-    };
-    let (mut fields, mut amounts) = (Vec::new(), Vec::new());
-    for entry in update.get_document("$inc").ok()? {
-        let (path, amount) = entry.ok()?;
-        let (is_long, amount) = (amount.element_type() == ElementType::Int64, whole(amount)?);
-        let largest = if is_long { MAX_LONG } else { MAX_INT };
-        amounts.push(Some(amount).filter(|it| *it != 0 && (-largest..=largest).contains(it))?);
-        fields.push(Counter {
-            path: path.as_str().into(),
-            is_long,
-            rises: amount > 0,
-            bound: None,
-        });
-    }
-    let mut key = RawDocumentBuf::new();
-    split(filter, (&mut fields, &amounts), &mut key)?;
-    let dates = update.get_document("$set").ok();
-    let names = dates.into_iter().flatten().flatten().map(|(name, _)| name.as_str().to_owned());
-    let counters = Counters { key: key.into_bytes(), fields, dates: names.collect() };
-    let is_small = filter.as_bytes().len() + update.as_bytes().len() <= MAX_CALL_BYTES;
-    is_small.then(|| (counters, Step { amounts, dates: dates.map(ToOwned::to_owned) }))
-}
-
 /// Whether the operand of a logical operator or an expression may read the path.
 fn names(operand: RawBsonRef<'_>, path: &str) -> bool {
     let bytes = match operand {
@@ -151,12 +116,40 @@ impl Kind for Increment {
         &combiners.increments
     }
 
-    fn shape(operation: &Operation) -> Option<Counters> {
-        parse(operation).map(|(counters, _)| counters)
-    }
-
-    fn part(operation: &Operation) -> Option<Step> {
-        parse(operation).map(|(_, step)| step)
+    fn parse(operation: &Operation) -> Option<(Counters, impl FnOnce() -> Option<Step>)> {
+        let Operation::Write { writes, .. } = operation else { return None };
+        let [
+            Write::Update {
+                query: Query { filter, sort: None, collation: None },
+                change: Change::Operators { update, .. },
+                many: false,
+                ..
+            },
+        ] = &writes[..]
+        else {
+            return None;
+        };
+        let (mut fields, mut amounts) = (Vec::new(), Vec::new());
+        for entry in update.get_document("$inc").ok()? {
+            let (path, amount) = entry.ok()?;
+            let (is_long, amount) = (amount.element_type() == ElementType::Int64, whole(amount)?);
+            let largest = if is_long { MAX_LONG } else { MAX_INT };
+            amounts.push(Some(amount).filter(|it| *it != 0 && (-largest..=largest).contains(it))?);
+            fields.push(Counter {
+                path: path.as_str().into(),
+                is_long,
+                rises: amount > 0,
+                bound: None,
+            });
+        }
+        let mut key = RawDocumentBuf::new();
+        split(filter, (&mut fields, &amounts), &mut key)?;
+        let dates = update.get_document("$set").ok();
+        let names = dates.into_iter().flatten().flatten().map(|(name, _)| name.as_str().to_owned());
+        let counters = Counters { key: key.into_bytes(), fields, dates: names.collect() };
+        let is_small = filter.as_bytes().len() + update.as_bytes().len() <= MAX_CALL_BYTES;
+        let step = move || Some(Step { amounts, dates: dates.map(ToOwned::to_owned) });
+        is_small.then_some((counters, step))
     }
 
     async fn send(call: Call<'_>, counters: &Counters, steps: Vec<Step>) -> Result<Vec<Answer>> {
