@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use atomdoc::prelude::*;
+use atomdoc::{bson::doc, prelude::*};
 
 use crate::{
     Result,
@@ -40,10 +40,17 @@ pub fn run(bench: &Bench) -> Result<()> {
                 while stream.try_next().await?.is_some() {}
             }),
         ];
-        let [audit, stream] = race(3, |at, _| bench.sustain(works[at], 1, Duration::ZERO))?;
-        versus(name, &audit, &stream);
+        let time = |name: &str| {
+            let [audit, stream] = race(3, |at, _| bench.sustain(works[at], 1, Duration::ZERO))?;
+            versus(name, &audit, &stream);
+            Result::Ok(())
+        };
+        time(name)?;
         let growth = PEAK.swap(0, Relaxed).saturating_sub(before) / 1_000_000;
         row("  peak growth of an audit", &[&format!("{growth} MB")]);
+        let version = orders.raw().update_many(doc! {}, doc! { "$set": { "__v": 0 } });
+        bench.runtime.block_on(version.into_future())?;
+        time("  with Mongoose's `__v`")?;
     }
     Ok(())
 }

@@ -1,7 +1,10 @@
 use std::fmt;
 
 use bson::{RawBson, RawDocumentBuf};
-use futures_util::{TryStreamExt, stream::BoxStream};
+use futures_util::{
+    Stream, StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 
 use super::{Index, Settings, Transaction};
 use crate::error::{Error, ErrorKind, Result, WriteReport};
@@ -79,6 +82,11 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// Every batch, from the first on.
+    pub(crate) fn into_batches(self) -> impl Stream<Item = Result<Vec<RawDocumentBuf>>> + Unpin {
+        stream::iter([Ok(self.first)]).chain(stream::iter(self.rest).flatten())
+    }
+
     /// Reads to the end.
     pub async fn into_vec(mut self) -> Result<Vec<RawDocumentBuf>> {
         if let Some(rest) = &mut self.rest {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bson::{RawBson, RawDocumentBuf};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::TryStreamExt;
 
 use super::{Find, find::include};
 use crate::{
@@ -86,8 +86,7 @@ impl<D, T> Find<D, T> {
         let paths = Vec::from_iter(names.iter().cloned().map(Dotted::from));
         let find = backend::Find { projection: projection(&paths), ..all.into() };
         let cursor = call.run(&table.sorted_read(find, &self.order)?).await?.into_documents()?;
-        let mut batches =
-            stream::iter([Ok(cursor.first)]).chain(stream::iter(cursor.rest).flatten());
+        let mut batches = cursor.into_batches();
         let mut sorted = Vec::with_capacity(found.len());
         while let Some(ids) = batches.try_next().await? {
             sorted

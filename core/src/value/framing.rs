@@ -58,7 +58,7 @@ pub(super) fn code_and_scope(value: &[u8]) -> Option<(&[u8], &[u8])> {
 
 /// The names, kinds and values of a document that is known to be sound.
 #[inline]
-pub(super) fn fields(document: &[u8]) -> impl Iterator<Item = (&[u8], Kind, &[u8])> {
+pub(crate) fn fields(document: &[u8]) -> impl Iterator<Item = (&[u8], Kind, &[u8])> {
     let mut rest = content(document).unwrap_or_default();
     std::iter::from_fn(move || {
         let (tag, named) = rest.split_first()?;

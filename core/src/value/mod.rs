@@ -4,7 +4,7 @@ mod decimal;
 mod decode;
 mod encode;
 mod fingerprint;
-mod framing;
+pub(crate) mod framing;
 mod hints;
 mod keys;
 mod limits;

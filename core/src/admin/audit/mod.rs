@@ -1,22 +1,22 @@
 //! Reads a whole collection, to find what does not decode and what has drifted.
 
+mod judge;
 mod repair;
 mod report;
 
 use std::{marker::PhantomData, sync::Arc};
 
-use bson::{RawBson, RawDocument, RawDocumentBuf, UuidRepresentation};
+use bson::RawDocumentBuf;
 use futures_util::TryStreamExt;
 pub use repair::Repair;
 pub use report::{AuditReport, Finding, Problem};
 
+use self::judge::Judge;
 use crate::{
     backend::{Cursor, Operation, Options, Query},
     database::{Call, Database},
     error::Result,
-    model::{Model, decode_as_stored},
-    shape::{Fate, Shape, Survey},
-    value::{Notes, encode_document},
+    model::Model,
 };
 
 /// After this many documents, progress is reported and a repair writes.
@@ -30,12 +30,7 @@ impl Database {
             database: self.clone(),
             options: self.options,
             collection: D::COLLECTION.into(),
-            shape: D::shape(),
-            decode: |document| {
-                let again = encode_document(&decode_as_stored::<D>(document)?, &Notes::default());
-                Ok(again.is_ok_and(|again| again.as_bytes() == document.as_bytes()))
-            },
-            uuids: None,
+            judge: Judge::of::<D>(),
         };
         Audit { scan, progress: Box::new(|_| ()), document: PhantomData }
     }
@@ -62,7 +57,7 @@ macro_rules! scan_options {
             /// Gives the byte order of the UUIDs that are stored as binary of subtype 3. Without it they
             /// are undecodable.
             pub fn legacy_uuids(mut self, order: bson::UuidRepresentation) -> Self {
-                self$($audit)*.scan.uuids = Some(order);
+                self$($audit)*.scan.judge.uuids = Some(order);
                 self
             }
 
@@ -80,10 +75,10 @@ use scan_options;
 scan_options!(Audit []);
 
 action!([D: Model] Audit<D> [scan.options] => AuditReport, |Audit { scan, mut progress, .. }| {
-    let (mut report, mut cursor) = (AuditReport::default(), scan.open(None).await?);
-    while let Some(batch) = next_batch(&mut cursor).await? {
+    let (mut report, mut batches) = (AuditReport::default(), scan.open(None).await?.into_batches());
+    while let Some(batch) = batches.try_next().await? {
         for step in batch.chunks(STEP) {
-            step.iter().for_each(|document| _ = scan.count(document, &mut report));
+            scan.judge.count(step, &mut report);
             progress(&report);
         }
     }
@@ -95,26 +90,7 @@ struct Scan {
     database: Database,
     options: Options,
     collection: Arc<str>,
-    shape: Shape,
-    /// Tells whether the value encodes to the same bytes again.
-    decode: fn(&RawDocument) -> Result<bool>,
-    uuids: Option<UuidRepresentation>,
-}
-
-/// What one document is.
-enum Verdict {
-    Sound,
-    /// With the document as atomdoc would store it.
-    Drifted(RawDocumentBuf),
-    Undecodable,
-}
-
-async fn next_batch(cursor: &mut Cursor) -> Result<Option<Vec<RawDocumentBuf>>> {
-    match &mut cursor.rest {
-        _ if !cursor.first.is_empty() => Ok(Some(std::mem::take(&mut cursor.first))),
-        Some(rest) => rest.try_next().await,
-        None => Ok(None),
-    }
+    judge: Judge,
 }
 
 impl Scan {
@@ -125,46 +101,5 @@ impl Scan {
     async fn open(&self, sort: Option<RawDocumentBuf>) -> Result<Cursor> {
         let find = Operation::Find(Query { sort, ..Query::default() }.into());
         self.call().outside().run(&find).await?.into_documents()
-    }
-
-    fn judge(&self, document: &RawDocument) -> (Verdict, Vec<crate::shape::Finding>) {
-        let decoded = (self.decode)(document);
-        if let Ok(true) = decoded {
-            return (Verdict::Sound, Vec::new());
-        }
-        let mut survey = Survey::thorough(self.uuids);
-        let mended = match survey.mend(&self.shape, document.into()) {
-            Some(RawBson::Document(mended)) => Some(mended),
-            _ => None,
-        };
-        let (mut findings, own) = (survey.findings, mended.as_deref().unwrap_or(document));
-        if findings.iter().all(|it| it.fate != Fate::Undecodable) {
-            match mended.as_deref().map_or(decoded, self.decode) {
-                Ok(_) => return (mended.map_or(Verdict::Sound, Verdict::Drifted), findings),
-                Err(error) => findings = self.shape.faults(own, &error),
-            }
-        }
-        findings.retain(|it| it.fate == Fate::Undecodable);
-        (Verdict::Undecodable, findings)
-    }
-
-    fn count(&self, document: &RawDocument, report: &mut AuditReport) -> Verdict {
-        let (verdict, findings) = self.judge(document);
-        report.checked += 1;
-        match verdict {
-            Verdict::Sound => return verdict,
-            Verdict::Drifted(_) => report.drifted += 1,
-            Verdict::Undecodable => report.undecodable += 1,
-        }
-        let problem = |fate| match fate {
-            Fate::Found => Problem::Drifted,
-            Fate::Refused => Problem::Unreadable,
-            Fate::Undecodable => Problem::Undecodable,
-        };
-        report.add(
-            document,
-            findings.into_iter().map(|it| (it.label, problem(it.fate), it.stored)).collect(),
-        );
-        verdict
     }
 }

@@ -2,8 +2,9 @@
 //! read, so it loses no other write.
 
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
+use futures_util::TryStreamExt;
 
-use super::{Audit, AuditReport, Problem, STEP, Scan, Verdict, next_batch, scan_options};
+use super::{Audit, AuditReport, Problem, STEP, Scan, judge::Verdict, scan_options};
 use crate::{
     backend::{Change, Intent, Operation, Query, Write, check_write_size},
     database::Database,
@@ -47,9 +48,9 @@ action!([D: Model] Repair<D> [audit.scan.options] => AuditReport, |repair| {
     let Repair { audit: Audit { mut scan, mut progress, .. }, changes_ids } = repair;
     scan.options = scan.call().for_writing().handle().options;
     // Text sorts before the types that it is converted to, so going down a moved document is not met again.
-    let mut cursor = scan.open(changes_ids.then(|| rawdoc! { "_id": -1 })).await?;
+    let mut batches = scan.open(changes_ids.then(|| rawdoc! { "_id": -1 })).await?.into_batches();
     let mut repairer = Repairer { scan: &scan, changes_ids, report: AuditReport::default() };
-    while let Some(batch) = next_batch(&mut cursor).await? {
+    while let Some(batch) = batches.try_next().await? {
         for step in batch.chunks(STEP) {
             repairer.repair(step).await?;
             progress(&repairer.report);
@@ -70,10 +71,9 @@ type Outcome = std::result::Result<(), (String, String)>;
 impl Repairer<'_> {
     async fn repair(&mut self, documents: &[RawDocumentBuf]) -> Result<()> {
         let (mut together, mut writes, mut alone) = (Vec::new(), Vec::new(), Vec::new());
-        for stored in documents {
-            let Verdict::Drifted(mended) = self.scan.count(stored, &mut self.report) else {
-                continue;
-            };
+        let verdicts = self.scan.judge.count(documents, &mut self.report);
+        for (stored, verdict) in documents.iter().zip(verdicts) {
+            let Verdict::Drifted(mended) = verdict else { continue };
             match rewrite(stored, &mended, true)? {
                 Some(write) if keeps_id(stored, &mended) && fits(&write) => {
                     together.push(stored);
@@ -152,7 +152,7 @@ impl Repairer<'_> {
         let find = Operation::Find(by_id(document, Node::Everything)?.into());
         // Two shards can each have a document with one `_id`.
         let mut found = call.documents(&find, Intent::Other).await?.into_iter();
-        Ok(found.find_map(|stored| match self.scan.judge(&stored).0 {
+        Ok(found.find_map(|stored| match self.scan.judge.judge(&stored).0 {
             Verdict::Drifted(mended) => Some((stored, mended)),
             _ => None,
         }))
