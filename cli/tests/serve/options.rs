@@ -68,6 +68,7 @@ async fn a_lax_validator_is_created_and_then_enforced(db: Database) -> Result {
     assert_eq!(options(&db).await?, doc! { "validator": { "a": 1 }, "validationAction": "warn" });
     db.collection("c").insert_one(doc! {}).await?;
     db.run_command(doc! { "collMod": "c", "validationAction": "error" }).await?;
+    assert_eq!(options(&db).await?.get_str("validationLevel")?, "strict");
     assert_eq!(refusal(db.collection("c").insert_one(doc! {}).await).0, 121);
     Ok(())
 }
@@ -92,10 +93,10 @@ async fn a_clustered_index_keeps_its_name(db: Database) -> Result {
     };
     let drop = |name: &str| db.run_command(doc! { "dropIndexes": "c", "index": name });
     create("_id", "_id_").await?;
-    create("a", "a_1").await?;
+    assert_eq!(create("a", "a_1").await?.get_i32("numIndexesAfter")?, 1);
     assert_eq!(refusal(create("b", "theirs").await).0, 6100906);
     assert_eq!(refusal(drop("theirs").await).0, 5979800);
-    drop("*").await?;
+    assert_eq!(drop("*").await?.get_i32("nIndexesWas")?, 1);
     assert_eq!(
         first_batch(&db, doc! { "listIndexes": "c" }).await?,
         [doc! { "v": 2, "key": { "_id": 1 }, "name": "theirs", "unique": true, "clustered": true }]

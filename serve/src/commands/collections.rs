@@ -34,7 +34,11 @@ pub async fn modify(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawD
     let Description { mut settings, lax_validator, .. } = call.existing().await?;
     let mut extras = call.extras()?;
     settings.validator = settings.validator.or(lax_validator);
-    amend(&mut settings, &mut extras, &mut arguments)?;
+    if amend(&mut settings, &mut extras, &mut arguments)? {
+        // From then on a server lists both.
+        extras.level.get_or_insert("strict".into());
+        extras.action.get_or_insert("error".into());
+    }
     plain(call, arguments, Operation::Configure(extras.attach(settings))).await
 }
 
@@ -47,21 +51,23 @@ pub async fn rename(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawD
     plain(call.on(&*source, collection), arguments, operation).await
 }
 
-/// Reads the options that can change after the collection is created.
+/// Reads the options that can change after the collection is created. Gives whether any was about
+/// validation.
 fn amend(
     settings: &mut Settings,
     extras: &mut Extras,
     arguments: &mut Arguments<'_>,
-) -> Result<()> {
-    if let Some(validator) = arguments.get("validator")? {
-        settings.validator = Some(validator);
-    }
+) -> Result<bool> {
     if let Some(images) = arguments.get("changeStreamPreAndPostImages")? {
         settings.change_images = Arguments::of(images)?.require("enabled")?;
     }
-    extras.level = arguments.get("validationLevel")?.or(extras.level.take());
-    extras.action = arguments.get("validationAction")?.or(extras.action.take());
-    Ok(())
+    let validator = arguments.get("validator")?;
+    let (level, action) = (arguments.get("validationLevel")?, arguments.get("validationAction")?);
+    let is_about_validation = validator.is_some() || level.is_some() || action.is_some();
+    settings.validator = validator.or(settings.validator.take());
+    extras.level = level.or(extras.level.take());
+    extras.action = action.or(extras.action.take());
+    Ok(is_about_validation)
 }
 
 fn kind(arguments: &mut Arguments<'_>, extras: &mut Extras) -> Result<CollectionKind> {

@@ -62,9 +62,10 @@ pub async fn create(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawD
         }
         made.extend(is_new.then_some(name));
     }
+    let had = stored.as_ref().map_or(1, counted);
     Ok(rawdoc! {
-        "numIndexesBefore": count(before.len().max(1)),
-        "numIndexesAfter": count(before.len().max(1) + made.len()),
+        "numIndexesBefore": count(had),
+        "numIndexesAfter": count(had + made.len()),
         "createdCollectionAutomatically": stored.is_none(),
     })
 }
@@ -99,11 +100,12 @@ fn parse(spec: &RawDocument, is_lenient: bool) -> Result<Index> {
 pub async fn drop(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {
     let which = arguments.require("index")?;
     arguments.finish()?;
-    let Description { indexes: stored, settings, .. } = call.existing().await?;
+    let collection = call.existing().await?;
+    let Description { indexes: stored, settings, .. } = &collection;
     let names = match which {
         RawBsonRef::String("*") => stored.iter().skip(1).map(|it| &*it.name).collect(),
         RawBsonRef::String(name) => vec![name],
-        RawBsonRef::Document(key) => match named_by_key(&stored, key) {
+        RawBsonRef::Document(key) => match named_by_key(stored, key) {
             names if names.len() < 2 => names,
             _ => return Err(Error::server(181, "several indexes have that key; give a name")),
         },
@@ -117,7 +119,12 @@ pub async fn drop(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDoc
     for name in names {
         call.run(&Operation::DropIndex(name.into())).await?;
     }
-    Ok(rawdoc! { "nIndexesWas": count(stored.len()) })
+    Ok(rawdoc! { "nIndexesWas": count(counted(&collection)) })
+}
+
+/// How many indexes a server counts, which leaves out a clustered one.
+fn counted(stored: &Description) -> usize {
+    stored.indexes.len() - usize::from(stored.settings.kind == CollectionKind::Clustered)
 }
 
 pub async fn list(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {

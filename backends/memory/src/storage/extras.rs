@@ -47,7 +47,6 @@ impl Extras {
         }
     }
 
-    /// Whether the validator refuses nothing.
     pub(super) fn refuses_nothing(&self) -> bool {
         self.level.as_deref() == Some("off") || self.action.as_deref() == Some("warn")
     }
