@@ -12,7 +12,7 @@ use crate::{
 
 #[derive(Serialize, Deserialize, Document)]
 #[document(collection = "products", new(derive(Deserialize)))]
-#[document(index(shop, price, id), index(shop, name, id), index(text(name)))]
+#[document(index(shop, price, id), index(shop, -name, -id), index(text(name)))]
 #[document(invariant(has_name = Self::NAME.ne(""), in_stock = Self::STOCK.gte(0)))]
 pub struct Product {
     #[serde(rename = "_id")]

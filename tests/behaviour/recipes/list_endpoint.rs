@@ -1,7 +1,7 @@
 use atomdoc::{CountedPage, PageCursor, Result, Sort, prelude::*};
 
 #[derive(Serialize, Deserialize, Document)]
-#[document(collection = "books", index(text(title)), index(title, id), index(price, id))]
+#[document(collection = "books", index(text(title)), index(title, id), index(-price, -id))]
 struct Book {
     #[serde(rename = "_id")]
     id: i64,
