@@ -1,8 +1,9 @@
+#![doc = include_str!("manual/links.md")]
 #![doc = include_str!("../README.md")]
 
 mod connect;
-#[cfg(doctest)]
-mod manual;
+#[cfg(any(doc, doctest, test))]
+pub mod manual;
 #[cfg(all(feature = "mongodb", feature = "serve"))]
 mod served;
 #[cfg(feature = "testing")]

@@ -1,10 +1,22 @@
-//! Compiles and runs the code in the manual.
+//! The manual. Start with the [`tutorial`], and then read [`models`] and [`queries`].
+//!
+//! These modules hold only documentation, and cannot be imported.
+
+#[cfg(test)]
+mod tests;
 
 macro_rules! pages {
-    ($($module:ident: $file:literal,)*) => {$(
-        #[doc = include_str!(concat!("../docs/", $file))]
-        mod $module {}
-    )*};
+    ($($module:ident: $file:literal,)*) => {
+        $(
+            // A page defines its links as files. These definitions come first, and so they win.
+            #[doc = include_str!("links.md")]
+            #[doc = include_str!(concat!("../../docs/", $file))]
+            pub mod $module {}
+        )*
+
+        #[cfg(test)]
+        const PAGES: &[&str] = &[$($file),*];
+    };
 }
 
 pages! {
@@ -12,6 +24,7 @@ pages! {
     architecture: "architecture.md",
     change_streams: "change-streams.md",
     collections: "collections.md",
+    compiler_errors: "compiler-errors.md",
     counters: "counters.md",
     enums: "enums.md",
     files: "files.md",
@@ -19,6 +32,7 @@ pages! {
     generics: "generics.md",
     hooks: "hooks.md",
     ids_and_values: "ids-and-values.md",
+    memory_engine: "memory-engine.md",
     models: "models.md",
     observability: "observability.md",
     pagination: "pagination.md",
@@ -28,6 +42,7 @@ pages! {
     production: "production.md",
     pull: "pull.md",
     queries: "queries.md",
+    recipes: "recipes.md",
     reports: "reports.md",
     schema: "schema.md",
     search: "search.md",
@@ -36,4 +51,5 @@ pages! {
     tenants: "tenants.md",
     testing: "testing.md",
     transactions: "transactions.md",
+    tutorial: "tutorial.md",
 }
