@@ -1,4 +1,4 @@
-#![doc = include_str!("manual/links.md")]
+#![cfg_attr(not(doctest), doc = include_str!("manual/links.md"))]
 #![doc = include_str!("../README.md")]
 
 mod connect;

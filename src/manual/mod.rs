@@ -9,7 +9,8 @@ macro_rules! pages {
     ($($module:ident: $file:literal,)*) => {
         $(
             // A page defines its links as files. These definitions come first, and so they win.
-            #[doc = include_str!("links.md")]
+            // Doctests go without, so that a failure names the page and its line.
+            #[cfg_attr(not(doctest), doc = include_str!("links.md"))]
             #[doc = include_str!(concat!("../../docs/", $file))]
             pub mod $module {}
         )*
