@@ -6,7 +6,6 @@ use atomdoc_core::{
     Error, Options, Result,
     backend::{Backend, Description, Intent, Operation, Reply, Request, Transaction},
 };
-use atomdoc_memory::{Extras, Memory};
 use bson::{DateTime, RawBson, RawDocument};
 
 use crate::{peer::Peer, service::Service};
@@ -62,12 +61,6 @@ impl<'a> Call<'a> {
     pub async fn existing(self) -> Result<Description> {
         let missing = || Error::server(26, format!("ns does not exist: {}", self.namespace()));
         self.describe().await?.ok_or_else(missing)
-    }
-
-    /// The options of the collection that its description leaves out.
-    pub fn extras(self) -> Result<Extras> {
-        let memory = self.database.native().downcast_ref::<Memory>();
-        memory.map_or(Ok(Extras::default()), |memory| memory.extras(self.collection))
     }
 
     pub fn namespace(self) -> String {

@@ -30,4 +30,4 @@ mod values;
 
 pub use memory::Memory;
 #[doc(hidden)]
-pub use {operations::stages::Stages, storage::Extras};
+pub use operations::stages::Stages;

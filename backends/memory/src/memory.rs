@@ -15,7 +15,7 @@ use crate::{
     operations::{Attempt, Export, check_request, history::history, read, watch::watch},
     pace,
     session::Session,
-    storage::{Catalog, Extras, Namespace},
+    storage::{Catalog, Namespace},
     transactions::{State, TransactionId, until_stored},
 };
 
@@ -87,15 +87,6 @@ impl Memory {
                     .await
             }
         }
-    }
-
-    /// For `serve`: what a collection has beyond its description.
-    #[doc(hidden)]
-    pub fn extras(&self, collection: &str) -> Result<Extras> {
-        let name = Namespace::new(&*self.database, collection);
-        self.engine.view(&name, None, self.engine.environment.now(), |catalog| {
-            catalog.get(&name).map(|it| it.rules.extras.clone()).unwrap_or_default()
-        })
     }
 
     pub(crate) fn of(engine: Engine) -> Self {

@@ -41,6 +41,7 @@ pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
         change_images: images.is_some_and(|images| flag(&images, "enabled")),
         shard_key: shard_key(call).await?,
         kind: options.map(kind).unwrap_or_default(),
+        ..Settings::default()
     };
     let indexes = built.iter().map(|index| stored_index(index)).collect();
     let mut description = Description::new(indexes, settings);

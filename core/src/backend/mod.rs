@@ -16,7 +16,7 @@ pub use environment::{Environment, System};
 pub use limits::check_write_size;
 pub(crate) use operation::IMAGES;
 pub use operation::{
-    Change, CollectionKind, Find, FindAndModify, Index, Operation, Query, Settings, Write,
+    Change, CollectionKind, Extras, Find, FindAndModify, Index, Operation, Query, Settings, Write,
 };
 pub use options::{Combining, Options, ReadConcern, ReadPreference, WriteConcern};
 pub use reply::{Cursor, Description, Plan, Reply};

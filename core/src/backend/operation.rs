@@ -319,6 +319,21 @@ pub struct Settings {
     pub shard_key: Option<RawDocumentBuf>,
     /// It is fixed when the collection is created.
     pub kind: CollectionKind,
+    #[doc(hidden)]
+    pub extras: Extras,
+}
+
+/// The options of a collection that no model can declare. Only `serve` sets them, on the memory engine.
+/// Each is as its client gave it, or `None` for MongoDB's default.
+#[doc(hidden)]
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Extras {
+    /// The `validationLevel`, which says which writes the validator checks.
+    pub level: Option<String>,
+    /// The `validationAction`, which says whether a write that fails the check is refused.
+    pub action: Option<String>,
+    /// The name of a clustered collection's index. It is fixed when the collection is created.
+    pub index_name: Option<String>,
 }
 
 /// How a collection keeps its documents.

@@ -6,7 +6,7 @@ use futures_util::{
     stream::{self, BoxStream},
 };
 
-use super::{Index, Settings, Transaction};
+use super::{Extras, Index, Settings, Transaction};
 use crate::error::{Error, ErrorKind, Result, WriteReport};
 
 /// A backend's answer. Each [`Operation`](super::Operation) names the one that it gives.
@@ -147,6 +147,9 @@ pub struct Description {
     pub needs_shard_key: bool,
     /// Whether a filter for null also matches `undefined`, as on MongoDB 7.0.
     pub null_matches_undefined: bool,
+    /// They are kept out of `settings`, which a schema plan compares and sends back.
+    #[doc(hidden)]
+    pub extras: Extras,
 }
 
 impl Description {

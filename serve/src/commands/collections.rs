@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use atomdoc_core::{
     Error, Result,
-    backend::{CollectionKind, Description, Operation, Settings},
+    backend::{CollectionKind, Description, Extras, Operation, Settings},
 };
-use atomdoc_memory::Extras;
 use bson::{RawDocument, RawDocumentBuf, raw::cstr, rawdoc};
 
 use super::{
@@ -19,27 +18,27 @@ use crate::{
 };
 
 pub async fn create(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {
-    let mut extras = Extras::default();
-    let mut settings = Settings { kind: kind(&mut arguments, &mut extras)?, ..Settings::default() };
-    amend(&mut settings, &mut extras, &mut arguments)?;
+    let mut settings = Settings::default();
+    settings.kind = kind(&mut arguments, &mut settings.extras)?;
+    amend(&mut settings, &mut arguments)?;
     let collation = arguments.get::<&RawDocument>("collation")?.filter(|it| !it.is_empty());
     if collation.is_some_and(|it| it.get_str("locale").ok() != Some("simple")) {
         return Err(Error::unsupported("the `collation` of a collection"));
     }
     arguments.ignore(&["idIndex", "storageEngine", "indexOptionDefaults"]);
-    plain(call, arguments, Operation::CreateCollection(extras.attach(settings))).await
+    plain(call, arguments, Operation::CreateCollection(settings)).await
 }
 
 pub async fn modify(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDocumentBuf> {
-    let Description { mut settings, lax_validator, .. } = call.existing().await?;
-    let mut extras = call.extras()?;
-    settings.validator = settings.validator.or(lax_validator);
-    if amend(&mut settings, &mut extras, &mut arguments)? {
+    let Description { settings, lax_validator, extras, .. } = call.existing().await?;
+    let mut settings =
+        Settings { validator: settings.validator.or(lax_validator), extras, ..settings };
+    if amend(&mut settings, &mut arguments)? {
         // From then on a server lists both.
-        extras.level.get_or_insert("strict".into());
-        extras.action.get_or_insert("error".into());
+        settings.extras.level.get_or_insert("strict".into());
+        settings.extras.action.get_or_insert("error".into());
     }
-    plain(call, arguments, Operation::Configure(extras.attach(settings))).await
+    plain(call, arguments, Operation::Configure(settings)).await
 }
 
 /// The command names both collections with their databases.
@@ -53,11 +52,7 @@ pub async fn rename(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawD
 
 /// Reads the options that can change after the collection is created. Gives whether any was about
 /// validation.
-fn amend(
-    settings: &mut Settings,
-    extras: &mut Extras,
-    arguments: &mut Arguments<'_>,
-) -> Result<bool> {
+fn amend(settings: &mut Settings, arguments: &mut Arguments<'_>) -> Result<bool> {
     if let Some(images) = arguments.get("changeStreamPreAndPostImages")? {
         settings.change_images = Arguments::of(images)?.require("enabled")?;
     }
@@ -65,8 +60,8 @@ fn amend(
     let (level, action) = (arguments.get("validationLevel")?, arguments.get("validationAction")?);
     let is_about_validation = validator.is_some() || level.is_some() || action.is_some();
     settings.validator = validator.or(settings.validator.take());
-    extras.level = level.or(extras.level.take());
-    extras.action = action.or(extras.action.take());
+    settings.extras.level = level.or(settings.extras.level.take());
+    settings.extras.action = action.or(settings.extras.action.take());
     Ok(is_about_validation)
 }
 
@@ -101,8 +96,8 @@ fn kind(arguments: &mut Arguments<'_>, extras: &mut Extras) -> Result<Collection
 }
 
 /// The options that `create` would need to make such a collection.
-pub fn options(stored: &Description, extras: &Extras) -> RawDocumentBuf {
-    let Description { settings, lax_validator, .. } = stored;
+pub fn options(stored: &Description) -> RawDocumentBuf {
+    let Description { settings, lax_validator, extras, .. } = stored;
     let mut options = match &settings.kind {
         CollectionKind::Capped { bytes, documents } => {
             let mut options = rawdoc! { "capped": true, "size": count(*bytes) };

@@ -27,13 +27,12 @@ pub async fn collections(call: Call<'_>, mut arguments: Arguments<'_>) -> Result
     let names = call.run(&Operation::ListCollections).await?.into_names()?;
     let wanted = filter.get_str("name").ok();
     for name in names.iter().filter(|name| wanted.is_none_or(|wanted| wanted == *name)) {
-        let call = call.on(call.database, name);
-        let Some(stored) = call.describe().await? else { continue };
+        let Some(stored) = call.on(call.database, name).describe().await? else { continue };
         let kind = &stored.settings.kind;
         let is_series = matches!(kind, CollectionKind::TimeSeries { .. });
         let mut entry = rawdoc! { "name": name.as_str(), "type": if is_series { "timeseries" } else { "collection" } };
         if !is_name_only {
-            entry.append(cstr!("options"), collections::options(&stored, &call.extras()?));
+            entry.append(cstr!("options"), collections::options(&stored));
             entry.append(cstr!("info"), rawdoc! { "readOnly": false });
             if let Some(index) =
                 stored.indexes.first().filter(|_| !is_series && *kind != CollectionKind::Clustered)

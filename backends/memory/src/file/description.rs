@@ -4,18 +4,19 @@ use std::time::Duration;
 
 use atomdoc_core::{
     Error, Result,
-    backend::{CollectionKind, Environment, Index, Settings, System},
+    backend::{CollectionKind, Environment, Extras, Index, Settings, System},
 };
 use bson::{RawArrayBuf, RawBson, RawDocument, RawDocumentBuf, rawdoc};
 
 use super::location::refusal;
 use crate::{
     operations::{definition, rules},
-    storage::{Collection, Extras},
+    storage::Collection,
 };
 
 pub fn encode(collection: &Collection) -> Result<RawDocumentBuf> {
-    let Settings { validator, change_images, shard_key, kind } = collection.rules.settings.clone();
+    let Settings { validator, change_images, shard_key, kind, extras } =
+        collection.rules.settings.clone();
     // The first is on `_id`, and every collection has it.
     let indexes = collection.describe().indexes.into_iter().skip(1).map(encode_index);
     Ok(rawdoc! {
@@ -23,7 +24,7 @@ pub fn encode(collection: &Collection) -> Result<RawDocumentBuf> {
         "changeImages": change_images,
         "shardKey": or_null(shard_key),
         "kind": encode_kind(kind)?,
-        "extras": collection.rules.extras.encode(),
+        "extras": { "level": or_null(extras.level), "action": or_null(extras.action), "indexName": or_null(extras.index_name) },
         "indexes": RawArrayBuf::from_iter(indexes),
     })
 }
@@ -31,8 +32,7 @@ pub fn encode(collection: &Collection) -> Result<RawDocumentBuf> {
 /// Gives the collection its settings, and builds its indexes.
 pub fn restore(bytes: &[u8], name: &str, collection: &mut Collection) -> Result<()> {
     let (stored, now) = (RawDocument::from_bytes(bytes).map_err(malformed)?, System.now());
-    let extras = stored.get_document("extras").map(Extras::decode).unwrap_or_default();
-    collection.set_up(rules(&extras.attach(decode_settings(stored).map_err(malformed)?), now)?);
+    collection.set_up(rules(&decode_settings(stored).map_err(malformed)?, now)?);
     for index in decode_indexes(stored).map_err(malformed)? {
         collection.add_index(name, definition(&index, now)?)?;
     }
@@ -76,7 +76,11 @@ fn decode_settings(stored: &RawDocument) -> bson::error::Result<Settings> {
         _ => CollectionKind::Plain,
     };
     let (validator, shard_key) = (part(stored, "validator"), part(stored, "shardKey"));
-    Ok(Settings { validator, change_images: stored.get_bool("changeImages")?, shard_key, kind })
+    let extra = |name| Some(stored.get_document("extras").ok()?.get_str(name).ok()?.into());
+    let extras =
+        Extras { level: extra("level"), action: extra("action"), index_name: extra("indexName") };
+    let change_images = stored.get_bool("changeImages")?;
+    Ok(Settings { validator, change_images, shard_key, kind, extras })
 }
 
 fn encode_index(index: Index) -> RawDocumentBuf {

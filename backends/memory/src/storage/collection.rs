@@ -63,7 +63,7 @@ impl Collection {
 
     /// Gives it the rules that it is created with, which may name its index on `_id`.
     pub fn set_up(&mut self, rules: Arc<Rules>) {
-        if let Some(name) = &rules.extras.index_name {
+        if let Some(name) = &rules.settings.extras.index_name {
             self.indexes[0].definition = Definition::for_cluster(name).into();
         }
         self.rules = rules;
@@ -198,9 +198,9 @@ impl Collection {
 
     pub fn describe(&self) -> Description {
         let indexes = self.indexes.iter().map(|index| index.definition.spec.clone()).collect();
-        let Rules { settings, extras, .. } = &*self.rules;
-        let mut description = Description::new(indexes, settings.clone());
-        if extras.refuses_nothing() || extras.is_moderate() {
+        let mut description = Description::new(indexes, self.rules.settings.clone());
+        description.extras = std::mem::take(&mut description.settings.extras);
+        if self.rules.refuses_nothing() || self.rules.is_moderate() {
             description.lax_validator = description.settings.validator.take();
         }
         description

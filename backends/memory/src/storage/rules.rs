@@ -1,10 +1,10 @@
 use atomdoc_core::{
     Error, Result,
-    backend::{CollectionKind, Settings},
+    backend::{CollectionKind, Extras, Settings},
 };
 use bson::DateTime;
 
-use super::{Edit, Extras, blame::Blame};
+use super::{Edit, blame::Blame};
 use crate::{
     current::check_time,
     expression::Context,
@@ -16,7 +16,6 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Rules {
     pub settings: Settings,
-    pub extras: Extras,
     /// The clauses of a validator that is an `$and`, or else the whole of it.
     clauses: Vec<Filter>,
     is_conjunction: bool,
@@ -26,9 +25,15 @@ pub struct Rules {
 
 impl Rules {
     pub fn parse(settings: &Settings, now: DateTime) -> Result<Self> {
-        let (mut settings, extras) = Extras::detach(settings)?;
+        let Extras { level, action, .. } = &settings.extras;
+        if !matches!(level.as_deref(), None | Some("strict" | "moderate" | "off"))
+            || !matches!(action.as_deref(), None | Some("error" | "errorAndLog" | "warn"))
+        {
+            return Err(Error::server(2, "the `validationLevel` or `validationAction` is unknown"));
+        }
+        let mut settings = settings.clone();
         settings.validator.take_if(|validator| validator.is_empty());
-        let mut rules = Self { settings, extras, ..Self::default() };
+        let mut rules = Self { settings, ..Self::default() };
         let Some(validator) = rules.settings.validator.as_ref().map(Doc::from) else {
             return Ok(rules);
         };
@@ -42,6 +47,16 @@ impl Rules {
         }
         rules.reads_clock = validator.bytes().windows(5).any(|text| text == b"$$NOW");
         Ok(rules)
+    }
+
+    pub(super) fn refuses_nothing(&self) -> bool {
+        let Extras { level, action, .. } = &self.settings.extras;
+        level.as_deref() == Some("off") || action.as_deref() == Some("warn")
+    }
+
+    /// Whether a document that fails the validator already may still be updated.
+    pub(super) fn is_moderate(&self) -> bool {
+        self.settings.extras.level.as_deref() == Some("moderate")
     }
 
     /// Refuses a write that this kind of collection does not take.
@@ -69,13 +84,12 @@ impl Rules {
 
     /// Refuses a write that the validator does not let pass.
     pub fn validate(&self, collection: &str, edit: &Edit, now: DateTime) -> Result<()> {
-        let (Some(new), false) =
-            (&edit.new, self.clauses.is_empty() || self.extras.refuses_nothing())
+        let (Some(new), false) = (&edit.new, self.clauses.is_empty() || self.refuses_nothing())
         else {
             return Ok(());
         };
         let Err(refusal) = self.check(collection, new.doc(), now) else { return Ok(()) };
-        let old = edit.old.as_ref().filter(|_| self.extras.is_moderate());
+        let old = edit.old.as_ref().filter(|_| self.is_moderate());
         match old.is_some_and(|old| self.check(collection, old.doc(), now).is_err()) {
             true => check_time(),
             false => Err(refusal),

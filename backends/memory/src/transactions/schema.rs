@@ -20,9 +20,7 @@ impl Writer<'_> {
     pub fn create_collection(&mut self, rules: Arc<Rules>) -> Result<(), Halt> {
         match self.collection() {
             Some(existing)
-                if existing.rules.settings == rules.settings
-                    && existing.rules.extras == rules.extras
-                    && !self.is_in_transaction() =>
+                if existing.rules.settings == rules.settings && !self.is_in_transaction() =>
             {
                 Ok(())
             }
@@ -42,7 +40,7 @@ impl Writer<'_> {
         }
         let mut rules = Arc::unwrap_or_clone(rules);
         rules.settings.kind = collection.rules.settings.kind.clone();
-        rules.extras.index_name = collection.rules.extras.index_name.clone();
+        rules.settings.extras.index_name = collection.rules.settings.extras.index_name.clone();
         collection.rules = rules.into();
         Ok(self.store(collection)?)
     }

@@ -324,6 +324,7 @@ impl SchemaPlan {
             change_images: self.schema.watch || has_images,
             shard_key: self.schema.shard_key.clone(),
             kind: self.schema.kind.clone(),
+            ..Settings::default()
         }
     }
 }

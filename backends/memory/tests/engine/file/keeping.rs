@@ -1,7 +1,8 @@
 use std::{fs, time::Duration};
 
-use atomdoc_core::backend::{CollectionKind, Description, Index, Operation, Settings, Write};
-use atomdoc_memory::Extras;
+use atomdoc_core::backend::{
+    CollectionKind, Description, Extras, Index, Operation, Settings, Write,
+};
 use bson::{DateTime, RawDocumentBuf, rawdoc};
 
 use super::Place;
@@ -85,12 +86,17 @@ async fn the_options_that_serve_sets_are_kept() {
         kind: CollectionKind::Clustered,
         ..Settings::default()
     };
-    place.open().await.run(Operation::CreateCollection(extras.attach(settings))).await.unwrap();
+    place
+        .open()
+        .await
+        .run(Operation::CreateCollection(Settings { extras: extras.clone(), ..settings }))
+        .await
+        .unwrap();
 
     let db = place.open().await;
     let stored = db.run(Operation::Describe).await.unwrap().into_description().unwrap().unwrap();
     assert_eq!((&*stored.indexes[0].name, stored.lax_validator), ("theirs", validator));
-    assert_eq!(db.memory.extras("things").unwrap(), extras);
+    assert_eq!(stored.extras, extras);
     db.insert(rawdoc! { "a": 0 }).await.unwrap();
 }
 
