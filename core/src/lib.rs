@@ -81,3 +81,13 @@ pub mod action {
         },
     };
 }
+
+/// The models and the data that the examples in these docs use. This module has no items.
+///
+/// In an example, `users` is the repository that the function `users` below gives, and so on. Each
+/// example starts on a new `memory://` database `db`, with `use atomdoc::prelude::*` in effect.
+///
+/// ```
+#[doc = include_str!("sample.rs")]
+/// ```
+pub mod sample {}

@@ -5,7 +5,8 @@ macro_rules! options {
     };
     ([$($generics:tt)*] $type:ty [$($field:tt)*]) => {
         impl<$($generics)*> $type {
-            /// Sets who must have a write before it is acknowledged. The default is a majority.
+            /// Sets how many members of a replica set must have a write before the call returns.
+            /// The default is a majority.
             pub fn write_concern(mut self, concern: $crate::WriteConcern) -> Self {
                 self.$($field)*.write_concern = Some(concern);
                 self
@@ -23,8 +24,10 @@ macro_rules! options {
                 self
             }
 
-            /// Sets how long a call may take. A write that runs out of time fails with
-            /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
+            /// Sets how long a call may take. A read that runs out of time fails with
+            /// [`Timeout`](crate::ErrorKind::Timeout). A write that was already sent fails with
+            /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown), because it may still be
+            /// applied.
             pub fn timeout(mut self, timeout: std::time::Duration) -> Self {
                 self.$($field)*.timeout = Some(timeout);
                 self
@@ -75,12 +78,26 @@ macro_rules! debug_as_display {
 macro_rules! only_if {
     ([$($generics:tt)*] $type:ty) => {
         impl<$($generics)*> $type {
-            /// Writes only if the document also meets this filter, in the same atomic step.
+            /// Writes only if the document also matches this filter. The test and the write are one
+            /// atomic step.
             ///
-            /// Otherwise the call fails with
-            /// [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed), or with
-            /// [`NotFound`](crate::ErrorKind::NotFound) if there is no document and the call is no
-            /// upsert.
+            /// ```
+            /// # atomdoc_sample::example!(accounts => {
+            /// // Ada's account is not frozen.
+            /// let pay = || {
+            ///     let update = Account::update().dec(Account::BALANCE, 30);
+            ///     accounts.update_one(Account::by_id("ada"), update)
+            /// };
+            /// assert_eq!(pay().only_if(Account::FROZEN.eq(false)).await?.modified, 1);
+            ///
+            /// let error = pay().only_if(Account::FROZEN.eq(true)).await.unwrap_err();
+            /// assert_eq!(error.kind(), ErrorKind::PreconditionFailed);
+            /// # });
+            /// ```
+            ///
+            /// # Errors
+            /// `PreconditionFailed` if the document does not match, and `NotFound` if there is no
+            /// document. Nothing is written then. An upsert that finds no document inserts one.
             pub fn only_if(mut self, filter: impl $crate::IntoFilter<D>) -> Self {
                 self.write.require(filter.into_filter().selection.into_node());
                 self

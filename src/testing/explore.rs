@@ -18,10 +18,23 @@ const SEED: &str = "ATOMDOC_SEED";
 /// What an explored test returns. `?` takes any error.
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 
-/// Runs a test under 200 interleavings of its database calls, each on a new database.
+/// Looks for races. It runs a test 200 times, each on a new database, and lets its concurrent calls
+/// reach the database in a different order each time.
+///
+/// ```
+/// use atomdoc::testing::explore;
+///
+/// explore(async |db| {
+///     let tickets = db.counter("tickets");
+///     let (first, second) = tokio::try_join!(tickets.next(), tickets.next())?;
+///     assert_ne!(first, second);
+///     Ok(())
+/// });
+/// ```
 ///
 /// # Panics
-/// At the first run that panics, returns an error or never ends, with its seed and its operations.
+/// At the first run that panics, returns an error or never ends. The message has the run's
+/// operations, and the seed that replays it.
 #[track_caller]
 pub fn explore(test: impl AsyncFn(TestDb) -> Outcome + Send + Sync + 'static) {
     Explore::new().run(test);
@@ -43,7 +56,8 @@ pub struct Explore {
 }
 
 impl Explore {
-    /// The seeds 0 to 199, or only the one in the environment variable `ATOMDOC_SEED`.
+    /// Starts with 200 runs, whose seeds are 0 to 199. If the environment variable `ATOMDOC_SEED`
+    /// is set, only that seed runs.
     pub fn new() -> Self {
         Self {
             start: TestDb::new(),
@@ -54,10 +68,10 @@ impl Explore {
         }
     }
 
-    /// Sets how many seeds are tried, from 0 on.
+    /// Sets the number of runs. Their seeds count up from 0.
     ///
     /// # Panics
-    /// If that is none, which would pass any test.
+    /// If `runs` is 0, which would let any test pass.
     #[track_caller]
     pub fn runs(self, runs: u64) -> Self {
         assert!(runs > 0, "exploring takes at least one run");
@@ -95,10 +109,22 @@ impl Explore {
         }
     }
 
-    /// As [`run`](Self::run), but gives the first failure.
+    /// As [`run`](Self::run), but returns the first failure instead of panicking.
+    ///
+    /// ```
+    /// # use atomdoc::{bson::doc, prelude::*, testing::*};
+    /// // No index is unique on `name`, so two upserts that race can both insert.
+    /// let outcome = Explore::new().check(async |db| {
+    ///     let tags = db.raw("tags");
+    ///     let tag = || tags.update_one(doc! { "name": "a" }, doc! { "$inc": { "n": 1 } }).upsert();
+    ///     tokio::try_join!(tag(), tag())?;
+    ///     if tags.count(doc! {}).await? == 1 { Ok(()) } else { Err("made twice".into()) }
+    /// });
+    /// assert!(outcome.unwrap_err().to_string().contains("made twice"));
+    /// ```
     ///
     /// # Panics
-    /// If `ATOMDOC_SEED` holds no whole number.
+    /// If `ATOMDOC_SEED` is set to something other than a whole number.
     pub fn check(
         self,
         test: impl AsyncFn(TestDb) -> Outcome + Send + Sync + 'static,

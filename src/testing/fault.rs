@@ -9,11 +9,26 @@ use atomdoc_core::{
 
 use super::{Op, world::World};
 
-/// Something that goes wrong, for [`TestDb::inject`](super::TestDb::inject).
+/// A failure between the application and its server, for [`TestDb::inject`](super::TestDb::inject).
 ///
-/// By default it strikes once, at the next operation that it can. It stands for a failure that
-/// outlasts the driver's own single retry, and gives the error that the MongoDB backend gives.
-/// Inside a transaction that error is transient, so the body runs again.
+/// By default it strikes once, at the next operation that it applies to. The call gets the error
+/// that the MongoDB backend gives when the driver's own retry has failed too. Inside a transaction,
+/// the body then runs again.
+///
+/// ```
+/// # use atomdoc::{bson::doc, prelude::*, testing::*};
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> atomdoc::Result<()> {
+/// let db = TestDb::new();
+/// db.inject(Fault::unreachable().skip(1).times(2));
+///
+/// let tickets = db.counter("tickets");
+/// assert_eq!(tickets.next().await?, 1);
+/// assert_eq!(tickets.next().await.unwrap_err().kind(), ErrorKind::Connection);
+/// assert_eq!(tickets.next().await.unwrap_err().kind(), ErrorKind::Connection);
+/// assert_eq!(tickets.next().await?, 2);
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 #[must_use = "a fault does nothing until it is injected"]
 pub struct Fault {
@@ -54,8 +69,8 @@ impl Fault {
         Self::new(Event::LostReply)
     }
 
-    /// An `update_many` or a `delete_many` is killed if it has changed this many documents and
-    /// finds another. They stay changed, and the error is `OutcomeUnknown`.
+    /// The server kills an `update_many` or a `delete_many` that has changed this many documents
+    /// and has more to do. Those stay changed, and the error is `OutcomeUnknown`.
     pub fn interrupt_after(documents: u64) -> Self {
         Self::new(Event::Interruption(documents))
     }
@@ -81,18 +96,18 @@ impl Fault {
         Self { op: Some(op), ..self }
     }
 
-    /// Spares the first operations that it would strike.
+    /// Lets this many operations through before it strikes.
     pub fn skip(self, operations: u64) -> Self {
         Self { skip: operations, ..self }
     }
 
-    /// Strikes this often at most.
+    /// Strikes at most this many times.
     pub fn times(self, times: u64) -> Self {
         Self { times: Some(times), ..self }
     }
 
-    /// Strikes each operation with this probability, as the database's seed decides. There is then
-    /// no end to it, unless [`times`](Self::times) sets one.
+    /// Strikes each operation with this probability. The database's seed decides which, so a run
+    /// can be replayed. It keeps striking, unless [`times`](Self::times) sets a limit.
     ///
     /// # Panics
     /// If the probability is not between 0 and 1.

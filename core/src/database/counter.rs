@@ -26,14 +26,32 @@ impl Default for Layout {
 }
 
 impl Database {
-    /// The sequence of this name. It needs no set-up, and its first number is 1.
+    /// The counter of this name, which hands out unique numbers. It needs no set-up, and its first
+    /// number is 1.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// let tickets = db.counter("tickets");
+    /// assert_eq!((tickets.next().await?, tickets.next().await?), (1, 2));
+    /// # });
+    /// ```
     pub fn counter(&self, name: impl Into<String>) -> Counter {
         let name = name.into();
         Counter { database: self.clone(), id: Ok(name.as_str().into()), name, is_gapless: false }
     }
 
-    /// Keeps counters, those of `auto_increment` too, in this collection and field instead of
-    /// `counters` and `sequence_value`.
+    /// This handle, but it keeps counters in this collection and field. The defaults are `counters`
+    /// and `sequence_value`. It also applies to the counters of `auto_increment` fields.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// db.raw("sequences").insert_one(doc! { "_id": "tickets", "seq": 41 }).await?;
+    /// let db = db.counters_in("sequences", "seq");
+    /// assert_eq!(db.counter("tickets").next().await?, 42);
+    /// # });
+    /// ```
     #[must_use]
     pub fn counters_in(
         mut self,
@@ -45,10 +63,20 @@ impl Database {
     }
 }
 
-/// A sequence whose numbers are unique across tasks and processes.
+/// Hands out numbers that are unique across tasks and processes. [`Database::counter`] gives one.
 ///
-/// As with an SQL sequence there can be gaps: a number is drawn outside any transaction, and is
-/// not given back. [`gapless`](Self::gapless) changes that.
+/// As with an SQL sequence, there can be gaps: a number is drawn outside any transaction, and a
+/// rollback does not give it back. [`gapless`](Self::gapless) changes that.
+///
+/// # Errors
+/// Besides [those of any call](crate::Repository#errors):
+/// - `Schema` if the stored counter keeps its number in another field. See
+///   [`Database::counters_in`].
+/// - `Decode` if the stored value is not an exact whole number.
+/// - `Limit` once it has reached `i64::MAX`.
+///
+/// After `OutcomeUnknown`, the number may be used up. Drawing again is safe, and leaves a gap at
+/// worst.
 #[derive(Clone)]
 pub struct Counter {
     database: Database,
@@ -58,16 +86,31 @@ pub struct Counter {
 }
 
 impl Counter {
-    /// The same sequence, drawn in the caller's transaction, so that a rollback gives the number back.
-    /// Transactions that draw from it commit one after another.
+    /// The same counter, but it draws in the caller's transaction, so a rollback gives the number
+    /// back. Transactions that draw from it commit one after another.
     ///
     /// A draw outside a transaction fails with [`Transaction`](ErrorKind::Transaction).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// let receipts = db.counter("receipts").gapless();
+    /// assert_eq!(db.transaction(async || receipts.next().await).await?, 1);
+    /// assert_eq!(receipts.next().await.unwrap_err().kind(), ErrorKind::Transaction);
+    /// # });
+    /// ```
     #[must_use]
     pub fn gapless(self) -> Self {
         Self { is_gapless: true, ..self }
     }
 
-    /// One tenant's own sequence of this name.
+    /// One tenant's own counter of this name.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// assert_eq!(db.counter("tickets").for_tenant("acme").next().await?, 1);
+    /// assert_eq!(db.counter("tickets").for_tenant("zenith").next().await?, 1);
+    /// # });
+    /// ```
     #[must_use]
     pub fn for_tenant(self, tenant: impl Serialize) -> Self {
         self.of_tenant(encode_value(&tenant))
@@ -78,24 +121,55 @@ impl Counter {
         Self { id, ..self }
     }
 
-    /// Draws the next number.
+    /// Draws the next number. Awaiting gives it, or [an error](Counter#errors).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// assert_eq!(db.counter("tickets").next().await?, 1);
+    /// assert_eq!(db.counter("tickets").next().await?, 2);
+    /// # });
+    /// ```
     pub fn next(&self) -> CounterCall<i64> {
         self.action(Ask::Draw(1), |last, _| last)
     }
 
-    /// Draws `count` consecutive numbers in one request.
+    /// Draws `count` consecutive numbers in one request. Awaiting gives their range, or [an
+    /// error](Counter#errors).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// assert_eq!(db.counter("tickets").reserve(100).await?, 1..101);
+    /// assert_eq!(db.counter("tickets").next().await?, 101);
+    /// # });
+    /// ```
     pub fn reserve(&self, count: u32) -> CounterCall<Range<i64>> {
         let ask = if count == 0 { Ask::Read } else { Ask::Draw(count.into()) };
         self.action(ask, |last, count| last - count + 1..last + 1)
     }
 
-    /// The last number that was drawn, or 0.
+    /// Reads the last number that was drawn, which is 0 for a new counter. Awaiting gives it, or
+    /// [an error](Counter#errors).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// db.counter("tickets").reserve(3).await?;
+    /// assert_eq!(db.counter("tickets").current().await?, 3);
+    /// # });
+    /// ```
     pub fn current(&self) -> CounterCall<i64> {
         self.action(Ask::Read, |last, _| last)
     }
 
-    /// Makes sure that every later number is above this one, and gives the current number. It
-    /// never goes back.
+    /// Makes sure that every later number is above this one. The counter never goes back. Awaiting
+    /// gives its current number, or [an error](Counter#errors).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// assert_eq!(db.counter("tickets").advance_to(1000).await?, 1000);
+    /// assert_eq!(db.counter("tickets").advance_to(50).await?, 1000);
+    /// assert_eq!(db.counter("tickets").next().await?, 1001);
+    /// # });
+    /// ```
     pub fn advance_to(&self, number: i64) -> CounterCall<i64> {
         self.action(Ask::Advance(number), |last, _| last)
     }

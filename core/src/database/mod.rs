@@ -26,7 +26,23 @@ use crate::{
     error::Result,
 };
 
-/// A handle on one database. Clones are cheap and share its connections or its memory.
+/// A handle on one database. `atomdoc::connect` gives one. Clones are cheap, and share its
+/// connections or its memory.
+///
+/// Options such as [`timeout`](Self::timeout) hold for every call through the handle that they
+/// give.
+///
+/// ```
+/// # atomdoc_sample::example!(=> {
+/// use std::time::Duration;
+///
+/// let db = atomdoc::connect("memory://").await?.timeout(Duration::from_secs(5));
+/// let users = db.repository::<User>().await?;
+/// assert_eq!(users.count(Filter::all()).await?, 0);
+/// # });
+/// ```
+///
+/// The examples use the models and the data in [`sample`](crate::sample).
 #[derive(Clone)]
 pub struct Database {
     backend: Arc<dyn Backend>,
@@ -42,11 +58,26 @@ pub struct Database {
 
 impl Database {
     /// A handle on any backend, such as a wrapper of your own.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(=> {
+    /// let db = Database::new(atomdoc::memory::Memory::new());
+    /// assert_eq!(db.counter("tickets").next().await?, 1);
+    /// # });
+    /// ```
     pub fn new(backend: impl Backend) -> Self {
         Self::shared(Arc::new(backend))
     }
 
     /// A handle on a backend that is in use elsewhere too.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// let other = Database::shared(db.backend().clone());
+    /// db.counter("tickets").next().await?;
+    /// assert_eq!(other.counter("tickets").current().await?, 1);
+    /// # });
+    /// ```
     pub fn shared(backend: Arc<dyn Backend>) -> Self {
         Self {
             backend,
@@ -77,39 +108,69 @@ impl Database {
     }
 
     /// The database's name.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// assert_eq!(db.sibling("acme").name(), "acme");
+    /// # });
+    /// ```
     pub fn name(&self) -> &str {
         self.backend.name()
     }
 
     /// The current time. Unlike `DateTime::now()`, it follows a test's clock.
     ///
-    /// In the hook of a soft delete it is that delete's `deleted_at`.
+    /// In the hook of a soft delete, it is the time that the delete put in `deleted_at`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(=> {
+    /// let db = atomdoc::testing::TestDb::new();
+    /// db.clock().set(DateTime::from_millis(1000));
+    /// assert_eq!(db.now(), DateTime::from_millis(1000));
+    /// # });
+    /// ```
     pub fn now(&self) -> DateTime {
         hook::deleted_at().unwrap_or_else(|| self.environment().now())
     }
 
     /// A new id. Unlike `ObjectId::new()`, it is the same each time that a test's seed is replayed.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// assert_ne!(db.new_id(), db.new_id());
+    /// # });
+    /// ```
     pub fn new_id(&self) -> ObjectId {
         self.environment().new_id()
     }
 
     /// Deletes the database, with every collection and index in it.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db, users => {
+    /// db.drop_database().await?;
+    /// assert_eq!(users.count(Filter::all()).await?, 0);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::Repository#errors).
     pub async fn drop_database(&self) -> Result<()> {
         self.call("", self.options).alter(&Operation::DropDatabase).await
     }
 
-    /// Rolls back the transactions that are open or were just dropped, and closes the
-    /// connections. Later calls through this handle or its clones fail with
-    /// [`Connection`](crate::ErrorKind::Connection).
+    /// Rolls back the open transactions, and closes the connections. It cannot fail. Later calls
+    /// through this handle or its clones fail with [`Connection`](crate::ErrorKind::Connection).
     ///
-    /// Call it before the process exits. Otherwise a server keeps the documents of such a
+    /// Call it before the process exits. Otherwise a server keeps the documents of an unfinished
     /// transaction locked for a minute. A client that was given to `from_driver` stays open.
     ///
     /// ```
-    /// # async fn serve(db: atomdoc_core::Database) {
+    /// # atomdoc_sample::example!(db => {
     /// db.close().await;
-    /// assert!(db.counter("tickets").next().await.is_err());
-    /// # }
+    /// let error = db.counter("tickets").next().await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::Connection);
+    /// # });
     /// ```
     pub async fn close(&self) {
         // Nothing is left to do if the server cannot be reached: it frees the documents itself.

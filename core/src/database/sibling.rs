@@ -37,6 +37,13 @@ impl Database {
     ///
     /// If MongoDB forbids or reserves the name, every call through the handle fails with
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// db.sibling("acme").counter("tickets").next().await?;
+    /// assert_eq!(db.sibling("zenith").counter("tickets").current().await?, 0);
+    /// # });
+    /// ```
     #[must_use]
     pub fn sibling(&self, name: impl AsRef<str>) -> Self {
         let name = name.as_ref();

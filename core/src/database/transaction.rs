@@ -11,18 +11,44 @@ use crate::{
 };
 
 impl Database {
-    /// Runs `body` in a transaction: all its writes are applied, or none.
+    /// Runs `body` in a transaction, so that all its writes are applied or none. Awaiting gives
+    /// what `body` returns.
     ///
-    /// Every repository call that the body's future makes on this client joins it, one call at a
-    /// time, and so does a nested `transaction`. Spawned tasks, index creation and counters
-    /// that are not [`gapless`](crate::Counter::gapless) stay outside.
+    /// ```
+    /// # atomdoc_sample::example!(db, accounts => {
+    /// // Ada has 100, and Bo has 20.
+    /// let transfer = async |amount: i64| {
+    ///     db.transaction(async || {
+    ///         let deposit = Account::update().inc(Account::BALANCE, amount);
+    ///         accounts.update_one(Account::by_id("bo"), deposit).await?;
+    ///         let withdrawal = Account::update().dec(Account::BALANCE, amount);
+    ///         accounts.update_one(Account::by_id("ada"), withdrawal).await
+    ///     })
+    ///     .await
+    /// };
+    /// transfer(30).await?;
+    /// assert_eq!(transfer(500).await.unwrap_err().kind(), ErrorKind::PreconditionFailed);
+    /// assert_eq!(accounts.get(Account::by_id("bo")).required().await?.balance, 50);
+    /// # });
+    /// ```
+    ///
+    /// There is no session to pass around. Every call that the body awaits on this client joins the
+    /// transaction, and so does a nested `transaction`. Spawned tasks, index creation and counters
+    /// that are not [`gapless`](crate::Counter::gapless) stay outside it.
     ///
     /// After a conflict or a failover the body runs again, for up to two minutes or the handle's
-    /// timeout, so it should have no other effects. Any other error from the server ends the
-    /// transaction, even if the body swallows it. An `Err`, a panic or a dropped future rolls back.
-    /// So does a body that outlasts the handle's timeout or the server's limit of a minute, and it
-    /// does not run again. If the commit stays in doubt, the error is
-    /// [`ErrorKind::OutcomeUnknown`].
+    /// timeout. So it should have no effects outside the database.
+    ///
+    /// # Errors
+    /// After `OutcomeUnknown`, the commit may or may not have happened. Every other error rolls
+    /// back, and so does a panic or dropping the future.
+    /// - The body's own `Err` is returned as it is.
+    /// - An error from the server, such as `DuplicateKey`, fails the transaction even if the body
+    ///   ignores it.
+    /// - `Timeout` if the body outlasts the handle's timeout, and `Transaction` if it outlasts the
+    ///   server's limit of a minute. It does not run again.
+    /// - `WriteConflict` or `Connection` if the time for retries runs out.
+    /// - `Transaction` on a standalone server, which has no transactions.
     pub async fn transaction<T, E: From<Error>>(
         &self,
         body: impl AsyncFnOnce() -> Result<T, E> + Clone,

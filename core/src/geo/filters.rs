@@ -66,6 +66,16 @@ fn against(operator: &'static str, shape: &impl Geometry) -> Node {
 impl<D, V, M: Path> Field<D, V, M> {
     /// Matches a place that lies wholly in a `&Polygon`, a [`Circle`] or a map's [`Bounds`]. A
     /// point on the border counts as inside.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// use atomdoc::geo::{Circle, Point};
+    ///
+    /// // Luigi is in Amsterdam, and Mario is 58 km away in Rotterdam.
+    /// let amsterdam = Circle::new(Point::lng_lat(4.90, 52.38)?, 5000.0)?;
+    /// assert_eq!(shops.count(Shop::LOCATION.within(amsterdam)).await?, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$geoWithin")]
     pub fn within(self, region: impl Region<V::Shape>) -> Filter<D>
     where
@@ -79,6 +89,17 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Matches a place that shares some ground with the shape. Two polygons that only touch do not.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// use atomdoc::geo::{Point, Polygon};
+    ///
+    /// // Luigi is in Amsterdam, and Mario is 58 km away in Rotterdam.
+    /// let at = Point::lng_lat;
+    /// let amsterdam = Polygon::new([at(4.8, 52.3)?, at(5.0, 52.3)?, at(4.9, 52.5)?])?;
+    /// assert_eq!(shops.count(Shop::LOCATION.intersects(&amsterdam)).await?, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$geoIntersects")]
     pub fn intersects(self, shape: impl Geometry) -> Filter<D>
     where

@@ -48,12 +48,29 @@ pub trait Model: Shaped + Serialize + DeserializeOwned + Send + 'static {
     /// The name of the collection.
     const COLLECTION: &'static str;
 
-    /// Starts an update.
+    /// Starts an [`Update`].
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let update = User::update().set(User::AGE, 37);
+    /// assert_eq!(users.update_one(User::by_id(1), update).await?.modified, 1);
+    /// # });
+    /// ```
     fn update() -> Update<Self, Start> {
         Update::new(Edits::default())
     }
 
     /// The key of the document with this `_id`, for code that is generic over the document type.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// async fn fetch<D: Model>(all: &Repository<D>, id: D::Id) -> atomdoc::Result<D> {
+    ///     all.get(D::key(id)).required().await
+    /// }
+    ///
+    /// assert_eq!(fetch(&users, 1).await?.name, "Ada");
+    /// # });
+    /// ```
     fn key(id: Self::Id) -> Key<Self>;
 
     /// The fields that an upsert must provide.

@@ -17,12 +17,20 @@ use crate::{
     shape::{Depth, Shape, Shaped},
 };
 
-/// The id of a document of type `D`. It is stored, and written in JSON, exactly as that
-/// document's `_id` is.
+/// The id of a document of type `D`. It is stored, and written in JSON, exactly as that document's
+/// `_id` is.
 ///
-/// It serves as a key, as in `customers.get(order.customer)`, for
-/// [`load`](crate::Repository::load), and as the column of a
+/// Use it as a key, or pass it to [`load`](crate::Repository::load) or
 /// [`join`](crate::action::Aggregate::join). Nothing makes sure that the document exists.
+///
+/// ```
+/// # atomdoc_sample::example!(users, orders => {
+/// // `Order::user` is a `Ref<User>`.
+/// let order = orders.get(Order::by_id(3)).required().await?;
+/// let buyer = users.get(order.user).required().await?;
+/// assert_eq!(Ref::to(&buyer), order.user);
+/// # });
+/// ```
 pub struct Ref<D: Model>(D::Id);
 
 impl<D: Model> Ref<D> {

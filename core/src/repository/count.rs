@@ -10,7 +10,17 @@ use crate::{
 };
 
 impl<D> Repository<D> {
-    /// Counts the documents that match. Awaiting gives the number.
+    /// Counts the documents that match. Awaiting gives a `u64`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// assert_eq!(users.count(User::AGE.gte(18)).await?, 2);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::Repository#errors).
     #[doc(alias = "countDocuments")]
     pub fn count(&self, filter: impl IntoFilter<D>) -> Count {
         Count {
@@ -20,7 +30,17 @@ impl<D> Repository<D> {
         }
     }
 
-    /// Asks whether any document matches. Awaiting gives a `bool`.
+    /// Asks whether any document matches, and stops at the first. Awaiting gives a `bool`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert!(users.exists(User::by_email("ada@example.com")).await?);
+    /// assert!(!users.exists(User::AGE.gt(100)).await?);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::Repository#errors).
     pub fn exists(&self, filter: impl IntoFilter<D>) -> Exists {
         Exists { count: self.count(filter) }
     }

@@ -8,15 +8,38 @@ use crate::{
 };
 
 impl<D> Repository<D> {
-    /// Removes the first document that matches. Awaiting gives [`Deleted`].
+    /// Removes the first document that matches. Awaiting gives [`Deleted`], whose `deleted` is 0 if
+    /// there was none.
     ///
     /// If the type has a `deleted_at` field, this and every other delete only sets that field.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.delete_one(User::by_id(2)).await?.deleted, 1);
+    /// assert_eq!(users.delete_one(User::by_id(2)).await?.deleted, 0);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `PreconditionFailed` or `NotFound`
+    /// from [`only_if`](DeleteOne::only_if). Nothing is removed then.
     pub fn delete_one(&self, filter: impl IntoFilter<D>) -> DeleteOne<D> {
         let write = Statement::boxed(filter.into_filter().selection, Action::Delete, Reach::One);
         DeleteOne { repository: self.clone(), options: self.table.options(), write }
     }
 
     /// Removes every document that matches. Awaiting gives [`Deleted`].
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// assert_eq!(users.delete_many(User::AGE.gte(18)).await?.deleted, 2);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::Repository#errors). Some documents may be gone after one:
+    /// see [`Error::is_partial`](crate::Error::is_partial).
     pub fn delete_many(&self, filter: impl IntoFilter<D>) -> DeleteMany {
         DeleteMany {
             table: self.table.clone(),

@@ -8,10 +8,18 @@ use crate::{
 };
 
 impl<D> Repository<D> {
-    /// This repository with its deleted documents too.
+    /// This repository, but it also reaches the documents whose `deleted_at` is set.
     ///
-    /// Deleted documents can share a unique key. The key then names the live one, or else the one that
-    /// was deleted last.
+    /// Several deleted documents can have the same unique key. The key then names the live
+    /// document, or else the one that was deleted last.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(notes => {
+    /// // Note 1 is live, and note 2 is deleted.
+    /// assert_eq!(notes.count(Filter::all()).await?, 1);
+    /// assert_eq!(notes.with_deleted().count(Filter::all()).await?, 2);
+    /// # });
+    /// ```
     #[must_use]
     pub fn with_deleted(&self) -> Self
     where
@@ -20,7 +28,15 @@ impl<D> Repository<D> {
         Self::new(self.table.showing(Visible::All))
     }
 
-    /// This repository with its deleted documents alone.
+    /// This repository, but it reaches only the documents whose `deleted_at` is set.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(notes => {
+    /// // Note 1 is live, and note 2 is deleted.
+    /// let bin = notes.only_deleted().find(Filter::all()).await?;
+    /// assert_eq!((bin.len(), bin[0].id), (1, 2));
+    /// # });
+    /// ```
     #[must_use]
     pub fn only_deleted(&self) -> Self
     where
@@ -32,8 +48,18 @@ impl<D> Repository<D> {
     /// Brings back the deleted document of a key, or all the deleted documents that match a filter.
     /// Awaiting gives [`Updated`](super::Updated).
     ///
-    /// It fails with [`DuplicateKey`](crate::ErrorKind::DuplicateKey) if a live document has taken one
-    /// of its unique keys.
+    /// ```
+    /// # atomdoc_sample::example!(notes => {
+    /// // Note 1 is live, and note 2 is deleted.
+    /// assert_eq!(notes.restore(Note::by_id(2)).await?.modified, 1);
+    /// assert!(notes.exists(Note::by_id(2)).await?);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `DuplicateKey` if a live document has
+    /// taken one of its unique keys. That document stays deleted, and those before it stay
+    /// restored.
     #[doc(alias = "undelete")]
     pub fn restore(&self, filter: impl IntoFilter<D>) -> UpdateMany
     where
@@ -49,6 +75,18 @@ impl<D> Repository<D> {
     /// Erases every document that matches, whether it is deleted or not. After
     /// [`only_deleted`](Self::only_deleted) it erases only deleted ones. Awaiting gives
     /// [`Deleted`](super::Deleted).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(notes => {
+    /// // Note 1 is live, and note 2 is deleted.
+    /// assert_eq!(notes.only_deleted().purge(Filter::all()).await?.deleted, 1);
+    /// assert_eq!(notes.with_deleted().count(Filter::all()).await?, 1);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::Repository#errors). Some documents may be gone after one:
+    /// see [`Error::is_partial`](crate::Error::is_partial).
     #[doc(alias = "hard_delete")]
     pub fn purge(&self, filter: impl IntoFilter<D>) -> DeleteMany
     where

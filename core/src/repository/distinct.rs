@@ -18,6 +18,18 @@ use crate::{
 impl<D> Repository<D> {
     /// Finds the different values of a field among the documents that match. Awaiting gives a
     /// `Vec` of them, in MongoDB's order. For the elements of an array, pass `FIELD.any()`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let cities = users.distinct(User::ADDRESS.dot(Address::CITY), Filter::all()).await?;
+    /// assert_eq!(cities, ["London", "Paris"]);
+    /// assert_eq!(users.distinct(User::TAGS.any(), Filter::all()).await?, ["admin", "rust"]);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `Decode` if a stored value does not
+    /// fit the field's type.
     pub fn distinct<E, V, M>(
         &self,
         field: Field<E, V, M>,

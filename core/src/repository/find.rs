@@ -12,13 +12,38 @@ use crate::{
 };
 
 impl<D: Model> Repository<D> {
-    /// Reads the document of a key. Awaiting gives it, or `None`.
+    /// Reads the document of a key. Awaiting gives an `Option` of it.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let ada = users.get(User::by_email("ada@example.com")).await?;
+    /// assert_eq!(ada.unwrap().name, "Ada");
+    /// assert!(users.get(User::by_id(99)).await?.is_none());
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `Decode` if the stored document does
+    /// not fit `D`, and `NotFound` from [`required`](FindOne::required).
     pub fn get(&self, key: impl IntoKey<D>) -> FindOne<D, D> {
         self.find_one(key.into_key())
     }
 
-    /// Reads the documents of any number of keys, in one query if they fit. Awaiting gives those that exist, each
-    /// once, in the order of the keys unless it is sorted.
+    /// Reads the documents of any number of keys. Awaiting gives a `Vec` of those that exist.
+    ///
+    /// Each comes once, and in the order of the keys unless you `sort`. It takes one query, unless
+    /// the keys are too many for one request.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let found = users.get_many([3, 99, 1].map(User::by_id)).await?;
+    /// assert_eq!(names(&found), ["Cy", "Ada"]);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `Decode` if a stored document does
+    /// not fit `D`.
     pub fn get_many(&self, keys: impl IntoIterator<Item = impl IntoKey<D>>) -> Find<D, D> {
         let keys: Vec<_> =
             keys.into_iter().map(|key| key.into_key().into_filter().selection).collect();
@@ -39,12 +64,35 @@ impl<D: Model> Repository<D> {
         Find { kind, ..self.reading(any_key, Reader::whole()) }
     }
 
-    /// Reads the documents that match. Awaiting gives a `Vec` of them.
+    /// Reads the documents that match. Awaiting gives a `Vec` of them. Without a
+    /// [`sort`](Find::sort), their order is not specified.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let adults = users.find(User::AGE.gte(18)).sort(User::NAME.asc()).await?;
+    /// assert_eq!(names(&adults), ["Ada", "Cy"]);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `Decode` if a stored document does
+    /// not fit `D`. To skip such documents, use [`stream`](Find::stream).
     pub fn find(&self, filter: impl IntoFilter<D>) -> Find<D, D> {
         self.reading(filter.into_filter().selection, Reader::whole())
     }
 
-    /// Reads the first document that matches. Awaiting gives it, or `None`.
+    /// Reads the first document that matches. Awaiting gives an `Option` of it.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let minor = users.find_one(User::AGE.lt(18)).await?;
+    /// assert_eq!(minor.unwrap().name, "Bo");
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `Decode` if the stored document does
+    /// not fit `D`, and `NotFound` from [`required`](FindOne::required).
     pub fn find_one(&self, filter: impl IntoFilter<D>) -> FindOne<D, D> {
         FindOne { find: self.find(filter) }
     }
@@ -102,40 +150,92 @@ pub(super) enum Kind {
 }
 
 impl<D, T> Find<D, T> {
-    /// Orders the documents. A further `sort` breaks the ties.
+    /// Orders the documents. A further `sort` orders those that tie.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let by_city = User::ADDRESS.dot(Address::CITY).asc();
+    /// let found = users.find(Filter::all()).sort(by_city).sort(User::AGE.desc()).await?;
+    /// assert_eq!(names(&found), ["Cy", "Ada", "Bo"]); // London 52, London 36, Paris 17
+    /// # });
+    /// ```
     #[doc(alias = "$sort")]
     pub fn sort(mut self, sort: impl IntoSort<D>) -> Self {
         self.order.extend(sort.into_sort().order);
         self
     }
 
-    /// Passes over this many documents.
+    /// Leaves out this many documents at the start.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let found = users.find(Filter::all()).sort(User::NAME.asc()).skip(1).await?;
+    /// assert_eq!(names(&found), ["Bo", "Cy"]);
+    /// # });
+    /// ```
     #[doc(alias = "$skip")]
     pub fn skip(self, skip: u64) -> Self {
         Self { skip, ..self }
     }
 
     /// Gives at most this many documents. Zero gives none.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let found = users.find(Filter::all()).sort(User::NAME.asc()).limit(2).await?;
+    /// assert_eq!(names(&found), ["Ada", "Bo"]);
+    /// # });
+    /// ```
     #[doc(alias = "$limit")]
     pub fn limit(self, limit: u64) -> Self {
         Self { limit: Some(limit), ..self }
     }
 
-    /// Reads the declared index that has these fields, in place of the one that MongoDB would choose.
+    /// Makes MongoDB use the declared index that has these fields, instead of choosing one.
     ///
-    /// An index that leaves documents out is refused, so a hint never changes the answer.
+    /// The call fails with `InvalidInput` if there is no such index. It also fails if the index
+    /// leaves documents out, so a hint never changes the answer.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // `age` has an index, and `name` has none.
+    /// assert_eq!(users.find(Filter::all()).hint(User::AGE.asc()).await?.len(), 3);
+    /// let error = users.find(Filter::all()).hint(User::NAME.asc()).await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::InvalidInput);
+    /// # });
+    /// ```
     pub fn hint(mut self, index: impl IntoSort<D>) -> Self {
         self.access.hint = Some(self.repository.table.index_with(&index.into_sort().order));
         self
     }
 
     /// Fetches at most this many documents at a time. Zero leaves that to the server.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let mut all = users.find(Filter::all()).sort(User::ID.asc()).batch_size(2).stream().await?;
+    /// assert_eq!(all.try_next().await?.unwrap().id, 1);
+    /// # });
+    /// ```
     pub fn batch_size(mut self, documents: u32) -> Self {
         self.access.batch_size = Some(documents).filter(|it| *it > 0);
         self
     }
 
-    /// Reads only the fields of a projection.
+    /// Reads only some fields, into a struct that derives `Projection`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// #[derive(Projection)]
+    /// #[projection(of = User)]
+    /// struct Contact {
+    ///     email: String,
+    /// }
+    ///
+    /// let contacts = users.find(User::AGE.lt(18)).select::<Contact>().await?;
+    /// assert_eq!(contacts[0].email, "bo@example.com");
+    /// # });
+    /// ```
     #[doc(alias = "$project")]
     pub fn select<P: Projection<D>>(self) -> Find<D, P> {
         let Self { repository, options, selection, order, skip, limit, access, kind, .. } = self;
@@ -152,11 +252,28 @@ impl<D, T> Find<D, T> {
         }
     }
 
-    /// Gives the documents one at a time, holding one batch in memory. A timeout covers the first
-    /// batch only. In a transaction all are fetched at once.
+    /// Gives the documents one at a time, and holds only one batch in memory. In a transaction it
+    /// fetches them all at once. A timeout covers only the first batch.
     ///
-    /// A typed stream gives each document once, also if it is changed meanwhile. For that it
-    /// remembers the ids that it gave, unless it scans the whole collection or goes in `_id` order.
+    /// Each document comes once, even if a write moves it in the order meanwhile. For that the
+    /// stream remembers the ids that it gave, unless it scans the whole collection or goes in `_id`
+    /// order. A stream through [`raw`](Repository::raw) remembers nothing, and can repeat a
+    /// document.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let mut all = users.find(Filter::all()).stream().await?;
+    /// let mut years = 0;
+    /// while let Some(user) = all.try_next().await? {
+    ///     years += user.age;
+    /// }
+    /// assert_eq!(years, 36 + 17 + 52);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::Repository#errors). A document that does not fit its type is
+    /// a `Decode` error of the [`Stream`], which then goes on.
     pub async fn stream(self) -> Result<Stream<T>> {
         let call = self.call();
         if let Kind::Runs(runs) = &self.kind {
@@ -186,6 +303,13 @@ impl<D, T> Find<D, T> {
     }
 
     /// Runs the query, and says which indexes served it and how much it read.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let plan = users.find(User::AGE.gte(18)).explain().await?;
+    /// assert_eq!(plan.indexes, ["age_1"]);
+    /// # });
+    /// ```
     pub async fn explain(mut self) -> Result<Plan> {
         self.limit = self.limit.filter(|limit| *limit > 0);
         let call = self.repository.table.call(self.options).outside();
@@ -300,6 +424,15 @@ pub(super) fn include<'a>(
 
 impl Find<bson::Document, bson::Document> {
     /// Reads only what a projection such as `doc! { "name": 1 }` asks for.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// let found = users.raw().find(doc! { "_id": 1 }).project(doc! { "name": 1 }).await?;
+    /// assert_eq!(found, [doc! { "_id": 1_i64, "name": "Ada" }]);
+    /// # });
+    /// ```
     pub fn project(mut self, projection: bson::Document) -> Self {
         match raw::from_document(&projection) {
             Ok(projection) => self.reader.projection = Some(projection),
@@ -321,27 +454,58 @@ pub struct FindOne<D, T> {
 
 impl<D, T> FindOne<D, T> {
     /// Takes the first match in this order.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let oldest = users.find_one(Filter::all()).sort(User::AGE.desc()).required().await?;
+    /// assert_eq!(oldest.age, 52);
+    /// # });
+    /// ```
     pub fn sort(self, sort: impl IntoSort<D>) -> Self {
         Self { find: self.find.sort(sort) }
     }
 
-    /// Passes over this many documents.
+    /// Leaves out this many matches, and takes the next.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// let second = users.find_one(Filter::all()).sort(User::AGE.desc()).skip(1).await?;
+    /// assert_eq!(second.unwrap().name, "Ada");
+    /// # });
+    /// ```
     pub fn skip(self, skip: u64) -> Self {
         Self { find: self.find.skip(skip) }
     }
 
-    /// Reads only the fields of a projection.
+    /// Reads only some fields, into a struct that derives `Projection`. See [`Find::select`].
     pub fn select<P: Projection<D>>(self) -> FindOne<D, P> {
         FindOne { find: self.find.select() }
     }
 
     /// Gives the document itself, and fails with [`NotFound`](crate::ErrorKind::NotFound) if there
     /// is none.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.get(User::by_id(1)).required().await?.name, "Ada");
+    ///
+    /// let error = users.get(User::by_id(99)).required().await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::NotFound);
+    /// # });
+    /// ```
     pub async fn required(self) -> Result<T> {
         self.run().await?.ok_or_else(Error::not_found)
     }
 
-    /// Says which indexes would serve the query, without running it.
+    /// Runs the query, and says which indexes served it and how much it read.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let plan = users.get(User::by_email("ada@example.com")).explain().await?;
+    /// assert_eq!(plan.indexes, ["email_1"]);
+    /// # });
+    /// ```
     pub async fn explain(self) -> Result<Plan> {
         self.find.limit(1).explain().await
     }

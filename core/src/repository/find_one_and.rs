@@ -28,7 +28,21 @@ impl<D: Model> Repository<D> {
         }
     }
 
-    /// Changes the first document that matches. Awaiting gives it as it is afterwards, or `None`.
+    /// Changes the first document that matches, as [`update_one`](Self::update_one) does. Awaiting
+    /// gives an `Option` of the document as it is after the change.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(accounts => {
+    /// // Ada's balance is 100.
+    /// let pay = Account::update().dec(Account::BALANCE, 30);
+    /// let ada = accounts.find_one_and_update(Account::by_id("ada"), pay).await?;
+    /// assert_eq!(ada.unwrap().balance, 70);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `update_one`, and `Decode` if the document does not fit `D`. After `Decode` the
+    /// change has been made.
     #[doc(alias = "findAndModify")]
     pub fn find_one_and_update<E, S>(
         &self,
@@ -42,7 +56,20 @@ impl<D: Model> Repository<D> {
         self.find_one_and(filter.into_filter().selection, Action::Update(update.edits), Reach::One)
     }
 
-    /// As [`upsert`](Self::upsert). Awaiting gives the document as it is afterwards.
+    /// Changes or creates the document of a key, as [`upsert`](Self::upsert) does. Awaiting gives
+    /// the document as it is after the change.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(accounts => {
+    /// let deposit = Account::update().inc(Account::BALANCE, 5);
+    /// let cy = accounts.find_one_and_upsert(Account::by_id("cy"), deposit).await?;
+    /// assert_eq!((cy.balance, cy.version), (5, 1));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `upsert`, and `Decode` if the document does not fit `D`. After `Decode` the change
+    /// has been made.
     pub fn find_one_and_upsert<K, E, S>(
         &self,
         key: K,
@@ -60,8 +87,19 @@ impl<D: Model> Repository<D> {
         )
     }
 
-    /// As [`replace_one`](Self::replace_one). Awaiting gives the document as it is afterwards, or
-    /// `None`.
+    /// Replaces the first document that matches, as [`replace_one`](Self::replace_one) does.
+    /// Awaiting gives an `Option` of the document as it is after the change.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let bob = User::new(2, "Bob", 18);
+    /// assert_eq!(users.find_one_and_replace(User::by_id(2), &bob).await?, Some(bob));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `replace_one`. With [`before`](FindOneAnd::before) there is also `Decode`, if the
+    /// old document does not fit `D`. It has been replaced then.
     pub fn find_one_and_replace<F: IntoFilter<D>>(
         &self,
         filter: F,
@@ -77,9 +115,19 @@ impl<D: Model> Repository<D> {
         )
     }
 
-    /// Removes the first document that matches. Awaiting gives it, or `None`.
+    /// Removes the first document that matches, as [`delete_one`](Self::delete_one) does. Awaiting
+    /// gives an `Option` of the document.
     ///
-    /// If it does not decode it is gone all the same, and [`Error::document`] has it.
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let removed = users.find_one_and_delete(User::AGE.lt(18)).await?;
+    /// assert_eq!(removed.unwrap().name, "Bo");
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `delete_one`, and `Decode` if the document does not fit `D`. It has been removed
+    /// then, and [`Error::document`] has it.
     pub fn find_one_and_delete(&self, filter: impl IntoFilter<D>) -> FindOneAnd<D, D, Deleting> {
         self.find_one_and(filter.into_filter().selection, Action::Delete, Reach::One)
     }
@@ -104,17 +152,34 @@ impl<D, T, M> FindOneAnd<D, T, M> {
     }
 
     /// Takes the first match in this order.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let oldest = users.find_one_and_delete(Filter::all()).sort(User::AGE.desc()).await?;
+    /// assert_eq!(oldest.unwrap().age, 52);
+    /// # });
+    /// ```
     pub fn sort(mut self, sort: impl IntoSort<D>) -> Self {
         self.write.returning.get_or_insert_default().order.extend(sort.into_sort().order);
         self
     }
 
-    /// Gives only the fields of a projection.
+    /// Gives only some fields, in a struct that derives `Projection`. See
+    /// [`Find::select`](super::Find::select).
     pub fn select<P: Projection<D>>(self) -> FindOneAnd<D, P, M> {
         self.recast(|_| Reader::projected())
     }
 
-    /// Gives the document as it was before the change, which is `None` if an upsert inserts.
+    /// Gives the document as it was before the change. That is `None` if an upsert inserts.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(accounts => {
+    /// // Ada's balance is 100.
+    /// let pay = Account::update().dec(Account::BALANCE, 30);
+    /// let old = accounts.find_one_and_update(Account::by_id("ada"), pay).before().await?;
+    /// assert_eq!(old.unwrap().balance, 100);
+    /// # });
+    /// ```
     pub fn before(mut self) -> FindOneAnd<D, T, Changing>
     where
         M: Changes,
@@ -127,6 +192,13 @@ impl<D, T, M> FindOneAnd<D, T, M> {
 impl<D, T, M: MayFindNothing> FindOneAnd<D, T, M> {
     /// Gives the document itself, and fails with [`NotFound`](crate::ErrorKind::NotFound) if there
     /// is none.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let error = users.find_one_and_delete(User::by_id(99)).required().await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::NotFound);
+    /// # });
+    /// ```
     pub async fn required(self) -> Result<T>
     where
         D: Model,
@@ -137,7 +209,14 @@ impl<D, T, M: MayFindNothing> FindOneAnd<D, T, M> {
 }
 
 impl<D, T, Keyed> FindOneAnd<D, T, Replacing<Keyed>> {
-    /// Inserts the document if the key finds none, so that there always is one to give.
+    /// Inserts the document if the key finds none. Awaiting then gives a document, not an `Option`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let di = User::new(4, "Di", 28);
+    /// assert_eq!(users.find_one_and_replace(User::by_id(4), &di).upsert().await?, di);
+    /// # });
+    /// ```
     pub fn upsert(mut self) -> FindOneAnd<D, T, Upserting>
     where
         Keyed: ByKey,

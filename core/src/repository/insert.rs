@@ -13,8 +13,23 @@ use crate::{
 impl<D: Model> Repository<D> {
     /// Stores a document as it is. Awaiting gives its `_id`.
     ///
-    /// Only a generated `_id` or a timestamp is filled in, if it is `None`, so this is also the way to import
-    /// documents with their history. To have the library fill its fields, use `create`.
+    /// It keeps the document's version, number and timestamps, so it suits imports. It only fills
+    /// in a generated `_id` or a timestamp that is `None`. To have the library fill in all its
+    /// fields, use [`create`](Self::create).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.insert_one(&User::new(4, "Di", 28)).await?, 4);
+    ///
+    /// let error = users.insert_one(&User::new(5, "Di", 61)).await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::DuplicateKey);
+    /// assert_eq!(error.fields(), ["email"]);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `DuplicateKey` if its `_id` or a
+    /// unique value is taken, and `Invariant` if it breaks a declared rule. Nothing is stored then.
     pub fn insert_one(&self, document: &D) -> InsertOne<D> {
         InsertOne {
             repository: self.clone(),
@@ -23,10 +38,20 @@ impl<D: Model> Repository<D> {
         }
     }
 
-    /// Stores documents as [`insert_one`](Self::insert_one) does. Awaiting gives their ids, in
-    /// order.
+    /// Stores several documents, each as [`insert_one`](Self::insert_one) does. Awaiting gives
+    /// their ids, in order.
     ///
-    /// It stops at the first that is refused; [`Error::report`](crate::Error::report) says where.
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let ids = users.insert_many([User::new(4, "Di", 28), User::new(5, "Ed", 61)]).await?;
+    /// assert_eq!(ids, [4, 5]);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `insert_one`. The call stops at the first document that is refused, and the ones
+    /// before it stay stored. [`Error::report`](crate::Error::report) gives its position. To store
+    /// all or none, use a [transaction](crate::Database::transaction).
     pub fn insert_many(
         &self,
         documents: impl IntoIterator<Item = impl Borrow<D>>,
@@ -40,8 +65,24 @@ impl<D: Model> Repository<D> {
         }
     }
 
-    /// Stores a new document, with the id, number, version, timestamps and tenant that the library
-    /// gives it. Awaiting gives the document.
+    /// Stores a new document, and fills in its id, number, version, timestamps and tenant. Awaiting
+    /// gives the whole document.
+    ///
+    /// It takes a struct without those fields, which the derive declares: `NewNote` for `Note`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(notes => {
+    /// // The `id` of a note is `auto_increment`, and 1 and 2 are taken.
+    /// let note = notes.create(NewNote { text: "Water the plants".into() }).await?;
+    /// assert_eq!(note.id, 3);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors):
+    /// - `DuplicateKey` or `Invariant`, as for [`insert_one`](Self::insert_one). Nothing is stored,
+    ///   but an `auto_increment` number that is not gapless is used up.
+    /// - `Transaction` if the number is gapless and the call is outside a transaction.
     pub fn create(&self, new: impl New<D>) -> Create<D> {
         Create {
             repository: self.clone(),
@@ -88,7 +129,18 @@ pub struct InsertMany<D> {
 }
 
 impl<D> InsertMany<D> {
-    /// Goes on after a document is refused, instead of stopping there.
+    /// Goes on after a document is refused, instead of stopping there. The call still fails, and
+    /// [`Error::report`](crate::Error::report) lists each refusal.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // The id 1 is taken.
+    /// let batch = [User::new(1, "Di", 28), User::new(5, "Ed", 61)];
+    /// let error = users.insert_many(batch).unordered().await.unwrap_err();
+    /// let report = error.report().unwrap();
+    /// assert_eq!((report.inserted, report.errors[0].0), (1, 0));
+    /// # });
+    /// ```
     pub fn unordered(self) -> Self {
         Self { ordered: false, ..self }
     }

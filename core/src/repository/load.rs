@@ -18,8 +18,23 @@ use crate::{
 };
 
 impl<D: Model<Id: Eq + Hash>> Repository<D> {
-    /// Reads the documents of any number of references, in one query if they fit. Awaiting gives a `HashMap` from
-    /// reference to document, without those that do not exist or are another tenant's.
+    /// Reads the documents that any number of [`Ref`]s point to. Awaiting gives a `HashMap` from
+    /// reference to document.
+    ///
+    /// A document that does not exist, or is another tenant's, has no entry. It takes one query,
+    /// unless the ids are too many for one request.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users, orders => {
+    /// let page = orders.find(Filter::all()).sort(Order::ID.asc()).await?;
+    /// let buyers = users.load(page.iter().map(|order| order.user)).await?;
+    /// assert_eq!(buyers[&page[0].user].name, "Ada");
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `Decode` if a stored document does
+    /// not fit `D`.
     #[doc(alias = "populate")]
     pub fn load(&self, references: impl IntoIterator<Item = impl Borrow<Ref<D>>>) -> Load<D> {
         let references: Vec<_> = references.into_iter().collect();

@@ -23,6 +23,13 @@ impl Updated {
     }
 
     /// Fails with [`NotFound`](crate::ErrorKind::NotFound) if nothing matched.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let updated = users.update_one(User::by_id(99), User::update().set(User::AGE, 1)).await?;
+    /// assert_eq!(updated.require_match().unwrap_err().kind(), ErrorKind::NotFound);
+    /// # });
+    /// ```
     pub fn require_match(self) -> Result<Self> {
         if self.matched == 0 { Err(Error::not_found()) } else { Ok(self) }
     }
@@ -42,6 +49,13 @@ impl Deleted {
     }
 
     /// Fails with [`NotFound`](crate::ErrorKind::NotFound) if nothing matched.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let deleted = users.delete_one(User::by_id(99)).await?;
+    /// assert_eq!(deleted.require_match().unwrap_err().kind(), ErrorKind::NotFound);
+    /// # });
+    /// ```
     pub fn require_match(self) -> Result<Self> {
         if self.deleted == 0 { Err(Error::not_found()) } else { Ok(self) }
     }

@@ -14,12 +14,34 @@ use crate::{
 };
 
 impl<D: Model> Repository<D> {
-    /// Writes back a document that was read, and gives it its new version and `updated_at`.
+    /// Writes back a document that you have read and changed. Awaiting gives `()`, and puts the new
+    /// version and `updated_at` into `document`.
     ///
-    /// It fails with [`VersionConflict`](crate::ErrorKind::VersionConflict) if the stored document has
-    /// changed since, and with [`InvalidInput`](crate::ErrorKind::InvalidInput) if a write-once or `inc`
-    /// field was changed. Stored fields and variants that the struct does not know are kept, however
-    /// deep they are.
+    /// The type needs a `#[document(version)]` field. Stored fields and variants that the struct
+    /// does not know are kept, at any depth.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(accounts => {
+    /// let mut ada = accounts.get(Account::by_id("ada")).required().await?;
+    /// let mut stale = ada.clone();
+    /// ada.frozen = true;
+    /// accounts.save(&mut ada).await?;
+    /// assert_eq!(ada.version, 2);
+    ///
+    /// let error = accounts.save(&mut stale).await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::VersionConflict);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors), these. Nothing is written after any
+    /// of them, and `document` stays as it is.
+    /// - `VersionConflict` if the stored document has changed since it was read.
+    ///   [`modify`](Self::modify) retries for you.
+    /// - `NotFound` if it has been deleted.
+    /// - `InvalidInput` if you changed a write-once or `inc` field.
+    /// - `DuplicateKey` or `Invariant` if the document would break a unique index or a declared
+    ///   rule.
     pub fn save<'a>(&self, document: &'a mut D) -> Save<'a, D>
     where
         D: Versioned,
@@ -27,11 +49,24 @@ impl<D: Model> Repository<D> {
         Save { table: self.table.clone(), options: self.table.options(), document }
     }
 
-    /// Reads a document, lets `change` alter it, saves it and gives it. After a version conflict
-    /// it starts over, so `change` may run more than once. If it alters nothing, nothing is
-    /// written.
+    /// Reads the document of a key, lets `change` alter it, and [saves](Self::save) it. Awaiting
+    /// gives the saved document.
     ///
-    /// `change` returns `()`, or a `Result<(), E>` whose error stops the call.
+    /// If another writer gets there first, it starts again, so `change` may run more than once. If
+    /// `change` alters nothing, nothing is written. `change` returns `()`, or a `Result<(), E>`
+    /// whose error becomes the error of the call.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(accounts => {
+    /// let ada = accounts.modify(Account::by_id("ada"), |ada| ada.frozen = ada.balance > 50).await?;
+    /// assert_eq!((ada.frozen, ada.version), (true, 2));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `save`, and nothing is written after them. `NotFound` means that the key has no
+    /// document, and `Decode` that it does not fit `D`. `VersionConflict` comes only when the time
+    /// for retries has run out.
     pub fn modify<'a, F, R>(&self, key: impl IntoKey<D>, change: F) -> Modify<'a, D, F>
     where
         D: Versioned,

@@ -8,8 +8,25 @@ use crate::{
     query::IntoFilter,
 };
 
-/// The collection of a type that is a `time_series`. Measurements are added, read and deleted by a
-/// filter. They have no keys, and never change.
+/// The collection of a type that is declared `time_series`.
+///
+/// Its documents are measurements. They can be added, read and deleted by a filter, but they have
+/// no keys and cannot be changed.
+///
+/// ```
+/// # atomdoc_sample::example!(db => {
+/// #[derive(Serialize, Deserialize, Document)]
+/// #[document(collection = "readings", time_series(time = at))]
+/// struct Reading {
+///     at: DateTime,
+///     watts: i64,
+/// }
+///
+/// let readings = db.repository::<Reading>().await?;
+/// readings.insert_one(&Reading { at: db.now(), watts: 310 }).await?;
+/// assert_eq!(readings.count(Reading::WATTS.gt(300)).await?, 1);
+/// # });
+/// ```
 pub struct Series<D>(Repository<D>);
 
 macro_rules! verbs {

@@ -22,11 +22,31 @@ use crate::{
 };
 
 impl<D: Model> Repository<D> {
-    /// Follows the committed changes to documents that match, before the change or after it.
-    /// Awaiting gives [`Changes`], which has every change from that moment on.
+    /// Follows the committed changes to the collection. Awaiting gives [`Changes`], a stream of
+    /// every change from that moment on.
     ///
-    /// So an update that takes a document out of the filter is seen too. It needs a replica set
-    /// or a sharded cluster, and stays outside any transaction.
+    /// A change is given if the document matches before it or after it. So you also see an update
+    /// that takes a document out of the filter. The type must be declared `#[document(watch)]`. The
+    /// call stays outside any transaction.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(notes => {
+    /// use atomdoc::Change;
+    ///
+    /// let mut changes = notes.watch(Filter::all()).await?;
+    /// notes.create(NewNote { text: "Feed the cat".into() }).await?;
+    ///
+    /// let event = changes.try_next().await?.unwrap();
+    /// assert!(matches!(event.change, Change::Inserted(note) if note.text == "Feed the cat"));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors):
+    /// - `InvalidInput` if the filter has a collation, or the resume token is of another
+    ///   collection.
+    /// - `Server` on a standalone server, which has no change streams, and if the resume token is
+    ///   older than the server's history.
     #[doc(alias = "$changeStream")]
     pub fn watch(&self, filter: impl IntoFilter<D>) -> Watch<D>
     where
@@ -51,7 +71,19 @@ pub struct Watch<D> {
 }
 
 impl<D> Watch<D> {
-    /// Starts with the change after this token's, instead of now. `None` changes nothing.
+    /// Starts with the first change after this token, instead of now. With `None` it starts now.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(notes => {
+    /// use atomdoc::Change;
+    ///
+    /// let token = notes.watch(Filter::all()).await?.resume_token().cloned();
+    /// notes.delete_one(Note::by_id(1)).await?; // Nothing is watching now.
+    ///
+    /// let mut changes = notes.watch(Filter::all()).resume_after(token).await?;
+    /// assert!(matches!(changes.try_next().await?.unwrap().change, Change::Deleted(_)));
+    /// # });
+    /// ```
     pub fn resume_after(self, token: impl Into<Option<ResumeToken>>) -> Self {
         Self { after: token.into(), ..self }
     }

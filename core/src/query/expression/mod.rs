@@ -37,11 +37,22 @@ type Encoder<V> = Arc<dyn Fn(&V, &Notes) -> Result<RawBson> + Send + Sync>;
 
 /// A value of type `V` that the database computes from a document of type `D`.
 ///
-/// Arithmetic on fields makes one, as in `Order::SUBTOTAL + Order::TAX`, and so do the methods of
-/// [`Expression`]. `F` and `O` tell the compiler how a field with a `with` attribute is stored.
+/// Arithmetic on fields makes one, and so do the methods of [`Expression`]. Compare it to get a
+/// filter, or pass it to [`compute`](crate::Update::compute) or to a stage of a pipeline.
 ///
-/// Numbers of two types give the wider type, and whole numbers divide as in Rust. Division by
-/// zero, and a result that its type cannot hold, fail the operation.
+/// ```
+/// # atomdoc_sample::example!(orders => {
+/// // Only order 1 is unpaid.
+/// let due = Order::TOTAL - Order::PAID;
+/// assert_eq!(orders.find_one(due.gt(0)).required().await?.id, 1);
+/// # });
+/// ```
+///
+/// Numbers of two types give the wider type, and whole numbers divide as in Rust. A division by
+/// zero, or a result that its type cannot hold, fails the call.
+///
+/// `F` and `O` tell the compiler how a field with a `with` attribute is stored. The examples use
+/// the models and the data in [`sample`](crate::sample).
 #[must_use = "an expression does nothing until a filter, an update or a pipeline is given it"]
 pub struct Expr<D, V, F = Natural, O = ByType> {
     pub(crate) value: Value,
@@ -126,14 +137,34 @@ impl<D, V: Serialize + 'static> Expr<D, V> {
     }
 
     /// A constant. Text stays text, even if it starts with `$`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let marked = Expr::literal("$".to_owned()).concat(User::NAME);
+    /// let update = User::update().compute(User::NAME, marked);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.name, "$Ada");
+    /// # });
+    /// ```
     #[doc(alias = "$literal")]
     pub fn literal(value: V) -> Self {
         let encode: Encoder<V> = Arc::new(encode_noting);
         Self::new(Argument::<D, V, (), rules::Literal>::into_value(value, &encode), encode)
     }
 
-    /// An expression in MongoDB's own words, of the type that you say it has. The compiler checks
-    /// neither. Never build it from users' input.
+    /// An expression in MongoDB's own language. It takes your word that the result is a `V`. The
+    /// compiler checks neither. Never build it from users' input.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// let capitals = Expr::<User, String>::raw(doc! { "$toUpper": "$name" });
+    /// let update = User::update().compute(User::NAME, capitals);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.name, "ADA");
+    /// # });
+    /// ```
     pub fn raw(expression: impl Into<Bson>) -> Self {
         let expression = raw::from_document(&doc! { "$ifNull": [expression.into(), null] });
         Self::plain(Value { nullable: true, ..Term::new(expression.map(Into::into)).into() })
@@ -146,6 +177,15 @@ impl<D, V, F, O> Expr<D, V, F, O> {
     }
 
     /// One value for the documents that meet a filter, and another for the rest.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Two orders are shipped, with totals of 10 and 50.
+    /// let shipped = Expr::when(Order::STATE.is(State::SHIPPED), Order::TOTAL, 0);
+    /// let rows = orders.aggregate(Filter::all()).group(Group::new().sum(Stat::VALUE, shipped)).await?;
+    /// assert_eq!(rows[0].value, 60);
+    /// # });
+    /// ```
     #[doc(alias = "$cond")]
     pub fn when<How>(
         condition: impl IntoFilter<D>,
@@ -201,12 +241,9 @@ impl<D, V, F, O> Expr<D, V, F, O> {
 }
 
 macro_rules! comparisons {
-    ($($name:ident $operator:literal $relation:literal $(where $order:ident)?;)*) => {
+    ($($(#[$doc:meta])* $name:ident $operator:literal $(where $order:ident)?;)*) => {
         impl<D, V, F, O> Expr<D, V, F, O> {$(
-            #[doc = concat!("Matches where this ", $relation)]
-            /// a field, an expression or a value.
-            ///
-            /// `None` equals `None`, and is neither less nor greater than anything.
+            $(#[$doc])*
             #[doc(alias = $operator)]
             pub fn $name<How>(self, other: impl Argument<D, V, (F, O), How>) -> Filter<D>
             $(where O: $order<V, V>)?
@@ -219,12 +256,65 @@ macro_rules! comparisons {
 }
 
 comparisons! {
-    eq "$eq" "equals";
-    ne "$ne" "differs from";
-    gt "$gt" "is greater than" where Orders;
-    gte "$gte" "is at least" where Orders;
-    lt "$lt" "is less than" where Orders;
-    lte "$lte" "is at most" where Orders;
+    /// Matches where this equals a field, an expression or a value. `None` equals `None`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Two of the three orders are paid in full.
+    /// assert_eq!(orders.count(Order::PAID.expr().eq(Order::TOTAL)).await?, 2);
+    /// # });
+    /// ```
+    eq "$eq";
+
+    /// Matches where this differs from a field, an expression or a value. `None` equals `None`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Two of the three orders are paid in full.
+    /// assert_eq!(orders.count(Order::PAID.expr().ne(Order::TOTAL)).await?, 1);
+    /// # });
+    /// ```
+    ne "$ne";
+
+    /// Matches where this is greater than a field, an expression or a value. `None` never matches.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Two of the three orders are paid in full.
+    /// assert_eq!(orders.count(Order::TOTAL.expr().gt(Order::PAID)).await?, 1);
+    /// # });
+    /// ```
+    gt "$gt" where Orders;
+
+    /// Matches where this is at least a field, an expression or a value. `None` never matches.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Two of the three orders are paid in full.
+    /// assert_eq!(orders.count(Order::PAID.expr().gte(Order::TOTAL)).await?, 2);
+    /// # });
+    /// ```
+    gte "$gte" where Orders;
+
+    /// Matches where this is less than a field, an expression or a value. `None` never matches.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Two of the three orders are paid in full.
+    /// assert_eq!(orders.count(Order::PAID.expr().lt(Order::TOTAL)).await?, 1);
+    /// # });
+    /// ```
+    lt "$lt" where Orders;
+
+    /// Matches where this is at most a field, an expression or a value. `None` never matches.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// assert_eq!(orders.count((Order::TOTAL * 2).lte(60)).await?, 2);
+    /// # });
+    /// ```
+    lte "$lte" where Orders;
 }
 
 impl<D, V: 'static, F, O> Expression for Expr<D, V, F, O> {

@@ -22,6 +22,14 @@ impl<V, M> Slot<V, M> {
 
 impl<D, V, M: Path> Field<D, V, M> {
     /// Matches an array that has this element, or text that holds this text.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`, Bo has `rust`, and Cy has none.
+    /// assert_eq!(users.count(User::TAGS.contains("rust")).await?, 2);
+    /// assert_eq!(users.count(User::EMAIL.contains("bo@")).await?, 1);
+    /// # });
+    /// ```
     pub fn contains<N, How>(self, needle: N) -> Filter<D>
     where
         V: Contains<N, M, How>,
@@ -31,6 +39,13 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Matches an array that has at least one of these elements.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`, Bo has `rust`, and Cy has none.
+    /// assert_eq!(users.count(User::TAGS.contains_any(["admin", "rust"])).await?, 2);
+    /// # });
+    /// ```
     pub fn contains_any(self, values: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Filter<D>
     where
         V: List<M>,
@@ -39,7 +54,14 @@ impl<D, V, M: Path> Field<D, V, M> {
         Filter::new(self.slot().holding_any(M::CODEC, values))
     }
 
-    /// Matches an array that has all of these elements. With none it matches nothing.
+    /// Matches an array that has all of these elements. An empty list matches nothing.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`, Bo has `rust`, and Cy has none.
+    /// assert_eq!(users.count(User::TAGS.contains_all(["admin", "rust"])).await?, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$all")]
     pub fn contains_all(self, values: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Filter<D>
     where
@@ -54,6 +76,13 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Matches an array of this length.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`, Bo has `rust`, and Cy has none.
+    /// assert_eq!(users.find_one(User::TAGS.size(0)).required().await?.name, "Cy");
+    /// # });
+    /// ```
     #[doc(alias = "$size")]
     pub fn size(self, length: u32) -> Filter<D>
     where
@@ -63,8 +92,16 @@ impl<D, V, M: Path> Field<D, V, M> {
         Filter::new(self.slot().test(Ok(Predicate::Size(length))))
     }
 
-    /// Matches an array with one element that meets the whole filter. For plain values, build the
-    /// filter from [`element()`](crate::element).
+    /// Matches an array in which some single element meets the whole filter. For an array of plain
+    /// values, build the filter from [`element()`](crate::element).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Two orders have tea, but only one has more than 1.
+    /// let lots_of_tea = Line::SKU.eq("tea") & Line::QUANTITY.gt(1);
+    /// assert_eq!(orders.count(Order::LINES.elem_match(lots_of_tea)).await?, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$elemMatch")]
     pub fn elem_match(self, filter: impl IntoFilter<V::Item>) -> Filter<D>
     where
@@ -75,7 +112,16 @@ impl<D, V, M: Path> Field<D, V, M> {
         Filter::new(condition.of_an_element(Some(self.route())))
     }
 
-    /// Any one element, for a filter or `distinct`: `Post::TAGS.any().starts_with("rust")`.
+    /// Any element of this array, for a filter, an index or `distinct`. Two conditions through
+    /// `any` may be met by different elements. To ask both of one element, use
+    /// [`elem_match`](Self::elem_match).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`, Bo has `rust`, and Cy has none.
+    /// assert_eq!(users.count(User::TAGS.any().starts_with("ad")).await?, 1);
+    /// # });
+    /// ```
     pub const fn any<T>(self) -> Field<D, T, Element<M, Any>>
     where
         V: List<M, Item = T>,
@@ -84,7 +130,15 @@ impl<D, V, M: Path> Field<D, V, M> {
         self.then(Link::Any, M::CODEC)
     }
 
-    /// The element at this index. A write to it requires it to exist.
+    /// The element at this index, counted from 0. A write to an element that does not exist fails
+    /// with `PreconditionFailed`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`, Bo has `rust`, and Cy has none.
+    /// assert_eq!(users.find_one(User::TAGS.at(0).eq("rust")).required().await?.name, "Bo");
+    /// # });
+    /// ```
     pub const fn at<T>(self, index: u32) -> Field<D, T, Element<M, At>>
     where
         V: List<M, Item = T> + Sequence<M>,
@@ -94,6 +148,16 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// In an update, the first element that the filter's `elem_match` or `contains` found.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Order 1 has two lines: 2 of tea, and 1 cup.
+    /// let has_cup = Order::LINES.elem_match(Line::SKU.eq("cup"));
+    /// let update = Order::update().inc(Order::LINES.matched().dot(Line::QUANTITY), 5);
+    /// let order = orders.find_one_and_update(has_cup, update).required().await?;
+    /// assert_eq!((order.lines[0].quantity, order.lines[1].quantity), (2, 6));
+    /// # });
+    /// ```
     #[doc(alias = "$")]
     pub const fn matched<T>(self) -> Field<D, T, Element<M, Positional>>
     where
@@ -104,6 +168,15 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// In an update, every element.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Order 1 has two lines: 2 of tea, and 1 cup.
+    /// let update = Order::update().inc(Order::LINES.each().dot(Line::QUANTITY), 10);
+    /// let order = orders.find_one_and_update(Order::by_id(1), update).required().await?;
+    /// assert_eq!((order.lines[0].quantity, order.lines[1].quantity), (12, 11));
+    /// # });
+    /// ```
     #[doc(alias = "$[]")]
     pub const fn each<T>(self) -> Field<D, T, Element<M, Positional>>
     where
@@ -114,6 +187,16 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// In an update, every element that meets this filter.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Order 1 has two lines: 2 of tea, and 1 cup.
+    /// let tea = Order::LINES.filtered(Line::SKU.eq("tea"));
+    /// let update = Order::update().inc(tea.dot(Line::QUANTITY), 10);
+    /// let order = orders.find_one_and_update(Order::by_id(1), update).required().await?;
+    /// assert_eq!((order.lines[0].quantity, order.lines[1].quantity), (12, 1));
+    /// # });
+    /// ```
     #[doc(alias = "arrayFilters")]
     pub fn filtered<T>(self, filter: impl IntoFilter<T>) -> Field<D, T, Element<M, Filtered>>
     where

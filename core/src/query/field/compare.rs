@@ -68,9 +68,16 @@ impl<D, V, M: Path> Field<D, V, M> {
         }
     }
 
-    /// Matches where the value equals this one. The value is always a literal.
+    /// Matches where the value equals this one. Users' input is safe here: it is never read as an
+    /// operator.
     ///
     /// Structs, sets and maps are compared as Rust compares them, however they are stored.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.find_one(User::NAME.eq("Ada")).required().await?.id, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$eq")]
     pub fn eq(self, value: impl Fits<V, M>) -> Filter<D>
     where
@@ -80,6 +87,13 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Matches where the value differs from this one.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // The users are Ada, Bo and Cy.
+    /// assert_eq!(users.count(User::NAME.ne("Ada")).await?, 2);
+    /// # });
+    /// ```
     #[doc(alias = "$ne")]
     pub fn ne(self, value: impl Fits<V, M>) -> Filter<D>
     where
@@ -88,7 +102,14 @@ impl<D, V, M: Path> Field<D, V, M> {
         self.not_in([value])
     }
 
-    /// Matches where the value is one of these. With no values it matches nothing.
+    /// Matches where the value is one of these. An empty list matches nothing.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // The users are Ada, Bo and Cy.
+    /// assert_eq!(users.count(User::NAME.is_in(["Ada", "Bo", "Zoe"])).await?, 2);
+    /// # });
+    /// ```
     #[doc(alias = "$in")]
     pub fn is_in(self, values: impl IntoIterator<Item = impl Fits<V, M>>) -> Filter<D>
     where
@@ -98,6 +119,13 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Matches where the value is none of these.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // The users are Ada, Bo and Cy.
+    /// assert_eq!(users.count(User::NAME.not_in(["Ada", "Bo"])).await?, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$nin")]
     pub fn not_in(self, values: impl IntoIterator<Item = impl Fits<V, M>>) -> Filter<D>
     where
@@ -110,6 +138,13 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Matches where the value is greater than this one.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// assert_eq!(users.count(User::AGE.gt(36)).await?, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$gt")]
     pub fn gt(self, bound: impl Fits<V, M>) -> Filter<D>
     where
@@ -119,6 +154,13 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Matches where the value is this one or greater.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// assert_eq!(users.count(User::AGE.gte(36)).await?, 2);
+    /// # });
+    /// ```
     #[doc(alias = "$gte")]
     pub fn gte(self, bound: impl Fits<V, M>) -> Filter<D>
     where
@@ -127,7 +169,14 @@ impl<D, V, M: Path> Field<D, V, M> {
         Filter::new(self.slot().range("$gte", bound))
     }
 
-    /// Matches where the value is less than this one. `None` is in no range.
+    /// Matches where the value is less than this one. `None` never matches.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// assert_eq!(users.count(User::AGE.lt(36)).await?, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$lt")]
     pub fn lt(self, bound: impl Fits<V, M>) -> Filter<D>
     where
@@ -136,7 +185,14 @@ impl<D, V, M: Path> Field<D, V, M> {
         Filter::new(self.slot().range("$lt", bound))
     }
 
-    /// Matches where the value is this one or less. `None` is in no range.
+    /// Matches where the value is this one or less. `None` never matches.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// assert_eq!(users.count(User::AGE.lte(36)).await?, 2);
+    /// # });
+    /// ```
     #[doc(alias = "$lte")]
     pub fn lte(self, bound: impl Fits<V, M>) -> Filter<D>
     where
@@ -145,7 +201,14 @@ impl<D, V, M: Path> Field<D, V, M> {
         Filter::new(self.slot().range("$lte", bound))
     }
 
-    /// Matches where this map has the entry.
+    /// Matches where a map has this entry. For an `Option`, use [`is_some`](Self::is_some).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Only Ada has chosen a theme.
+    /// assert_eq!(users.count(User::SETTINGS.key("theme").exists()).await?, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$exists")]
     pub fn exists(self) -> Filter<D>
     where
@@ -156,6 +219,14 @@ impl<D, V, M: Path> Field<D, V, M> {
 
     /// Sorts from the least value up. `None` comes first, and a missing field counts as its
     /// default.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// let found = users.find(Filter::all()).sort(User::AGE.asc()).await?;
+    /// assert_eq!(names(&found), ["Bo", "Ada", "Cy"]);
+    /// # });
+    /// ```
     pub fn asc(self) -> Sort<D>
     where
         M: Comparable<V>,
@@ -165,6 +236,14 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Sorts from the greatest value down.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// let found = users.find(Filter::all()).sort(User::AGE.desc()).await?;
+    /// assert_eq!(names(&found), ["Cy", "Ada", "Bo"]);
+    /// # });
+    /// ```
     pub fn desc(self) -> Sort<D>
     where
         M: Comparable<V>,
@@ -175,7 +254,14 @@ impl<D, V, M: Path> Field<D, V, M> {
 }
 
 impl<D, T, M: Path> Field<D, Option<T>, M> {
-    /// Matches where the value is null or missing.
+    /// Matches where the value is `None`, whether it is stored as null or left out.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Of the three users, only Ada has a nickname.
+    /// assert_eq!(users.count(User::NICKNAME.is_none()).await?, 2);
+    /// # });
+    /// ```
     #[doc(alias = "$exists")]
     pub fn is_none(self) -> Filter<D>
     where
@@ -184,7 +270,14 @@ impl<D, T, M: Path> Field<D, Option<T>, M> {
         self.eq(None::<T>)
     }
 
-    /// Matches where the value is there and not null.
+    /// Matches where the value is `Some`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Only Ada has a nickname.
+    /// assert_eq!(users.count(User::NICKNAME.is_some()).await?, 1);
+    /// # });
+    /// ```
     #[doc(alias = "$exists")]
     pub fn is_some(self) -> Filter<D>
     where

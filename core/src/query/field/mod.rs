@@ -29,13 +29,24 @@ use crate::{
     value::{encode_key, raw},
 };
 
-/// A path from a document of type `D` to a value of type `V`.
+/// A path from a document of type `D` to a value of type `V`. Its methods make filters, sorts and
+/// longer paths.
 ///
-/// The derives give a type one constant for each field, such as `User::EMAIL`. `M` is a marker
-/// that tells the compiler the field's role; it is what error messages call the field.
+/// The derives give a type one constant for each field, such as `User::EMAIL`.
 ///
-/// A path is `Copy` and can be built in a constant, unless it goes through `key` or `filtered`.
-/// [`marker`](crate::marker) says how to write its type.
+/// ```
+/// # atomdoc_sample::example!(users => {
+/// let city = User::ADDRESS.dot(Address::CITY);
+/// let found = users.find(city.eq("London")).sort(User::AGE.desc()).await?;
+/// assert_eq!(names(&found), ["Cy", "Ada"]);
+/// # });
+/// ```
+///
+/// The examples use the models and the data in [`sample`](crate::sample).
+///
+/// `M` is a marker type that tells the compiler which updates the field allows. Error messages call
+/// the field by it. A path is `Copy` and can be built in a constant, unless it goes through `key`
+/// or `filtered`. [`marker`](crate::marker) says how to write its type.
 #[must_use]
 pub struct Field<D, V, M: Path> {
     links: M::Links,
@@ -43,9 +54,14 @@ pub struct Field<D, V, M: Path> {
     marker: PhantomData<fn(D) -> M>,
 }
 
-/// The element itself, in a filter on an array of plain values.
+/// Stands for the element itself, in a filter or a sort on an array of plain values.
 ///
-/// `Exam::SCORES.elem_match(element().gte(80) & element().lt(90))`
+/// ```
+/// # atomdoc_sample::example!(users => {
+/// // Ada has the tags `admin` and `rust`, Bo has `rust`, and Cy has none.
+/// assert_eq!(users.count(User::TAGS.elem_match(element().eq("admin"))).await?, 1);
+/// # });
+/// ```
 pub const fn element<V: Serialize + DeserializeOwned + 'static>() -> Field<V, V, Itself> {
     Field::new(Link::Nothing, Codec::PLAIN)
 }
@@ -125,10 +141,17 @@ impl<D, V, M: Path> Field<D, V, M> {
         }
     }
 
-    /// A field of this struct, enum or newtype: `Order::ADDRESS.dot(Address::CITY)`.
+    /// A field inside this struct, enum or newtype.
     ///
-    /// A write through an `Option` requires it to be `Some`, and a write into an enum requires a
-    /// variant that has the field. Elsewhere such a field reads as an `Option` would.
+    /// If this is an `Option` or an enum, the inner field may be absent. It then reads as `None`,
+    /// and a write to it fails with `PreconditionFailed`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada and Cy live in London, and Bo lives in Paris.
+    /// assert_eq!(users.count(User::ADDRESS.dot(Address::CITY).eq("Paris")).await?, 1);
+    /// # });
+    /// ```
     pub const fn dot<E, W, C: Path, P>(self, child: Field<E, W, C>) -> Field<D, W, Dot<P, C>>
     where
         V: Nested<M, Through<M> = P>,
@@ -140,9 +163,18 @@ impl<D, V, M: Path> Field<D, V, M> {
         self.then(child.into_links(), codec)
     }
 
-    /// An entry of this map: `Page::VIEWS.key("2027-01")`.
+    /// An entry of this map.
     ///
-    /// A key that is empty, holds `.` or NUL, or starts with `$` makes the call fail.
+    /// A key that is empty, holds `.` or NUL, or starts with `$` makes the call fail with
+    /// `InvalidInput`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let theme = || User::SETTINGS.key("theme");
+    /// users.update_one(User::by_id(2), User::update().set(theme(), "light")).await?;
+    /// assert_eq!(users.find_one(theme().eq("light")).required().await?.id, 2);
+    /// # });
+    /// ```
     pub fn key<T, P>(self, key: impl Operand<V::Key>) -> Field<D, T, Entry<P>>
     where
         V: Map<M, Value = T, Through<M> = P>,

@@ -27,6 +27,12 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Matches text that starts with this. An index on the field serves it.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.find_one(User::EMAIL.starts_with("ada@")).required().await?.name, "Ada");
+    /// # });
+    /// ```
     pub fn starts_with(self, prefix: impl AsRef<str>) -> Filter<D>
     where
         V: IsText<M>,
@@ -37,6 +43,12 @@ impl<D, V, M: Path> Field<D, V, M> {
     }
 
     /// Matches text that ends with this.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.count(User::EMAIL.ends_with("@example.com")).await?, 3);
+    /// # });
+    /// ```
     pub fn ends_with(self, suffix: impl AsRef<str>) -> Filter<D>
     where
         V: IsText<M>,
@@ -46,7 +58,14 @@ impl<D, V, M: Path> Field<D, V, M> {
         self.text(["", suffix, r"\z"], "", |text, suffix| text.ends_with(suffix))
     }
 
-    /// Matches text that equals this but for case. For a lookup, a collated index is faster.
+    /// Matches text that equals this, ignoring case. To look a document up, an index with a
+    /// collation is faster.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.find_one(User::NAME.eq_ignore_case("ADA")).required().await?.name, "Ada");
+    /// # });
+    /// ```
     pub fn eq_ignore_case(self, other: impl AsRef<str>) -> Filter<D>
     where
         V: IsText<M>,
@@ -58,7 +77,13 @@ impl<D, V, M: Path> Field<D, V, M> {
         })
     }
 
-    /// Matches text that holds this, in any case.
+    /// Matches text that holds this, ignoring case.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.find_one(User::NAME.contains_ignore_case("DA")).required().await?.name, "Ada");
+    /// # });
+    /// ```
     pub fn contains_ignore_case(self, part: impl AsRef<str>) -> Filter<D>
     where
         V: IsText<M>,
@@ -72,6 +97,13 @@ impl<D, V, M: Path> Field<D, V, M> {
 
     /// Matches stored text by a PCRE pattern, with any flags inline, as in `(?i)^ada`. Never pass
     /// users' input as the pattern.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // The users are Ada, Bo and Cy.
+    /// assert_eq!(users.count(User::NAME.regex("(?i)^[a-b]")).await?, 2);
+    /// # });
+    /// ```
     #[doc(alias = "$regex")]
     pub fn regex(self, pattern: impl Into<String>) -> Filter<D>
     where

@@ -58,7 +58,14 @@ impl<E, V, M: OfVariant> IntoVariant for Field<E, V, M> {
 }
 
 impl<D, V, M: Path> Field<D, V, M> {
-    /// Matches where this enum has the variant: `Order::STATE.is(State::PLACED)`.
+    /// Matches where this enum has the variant, whatever its fields hold.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Two of the three orders are shipped.
+    /// assert_eq!(orders.count(Order::STATE.is(State::SHIPPED)).await?, 2);
+    /// # });
+    /// ```
     pub fn is<C: IntoVariant>(self, variant: C) -> Filter<D>
     where
         V: Nested<M>,
@@ -71,8 +78,24 @@ impl<D, V, M: Path> Field<D, V, M> {
 }
 
 impl<D> Filter<D> {
-    /// Matches the documents, or an array's elements, that have this variant:
-    /// `Filter::is(Channel::GROUP)`.
+    /// Matches the documents that have this variant, if the document type is an enum. In
+    /// `elem_match`, it does the same for an array's elements.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// #[derive(Serialize, Deserialize, Document)]
+    /// #[document(collection = "pets")]
+    /// #[serde(tag = "kind")]
+    /// enum Pet {
+    ///     Cat { name: String },
+    ///     Dog { name: String },
+    /// }
+    ///
+    /// let pets = db.repository::<Pet>().await?;
+    /// pets.insert_many([Pet::Cat { name: "Tom".into() }, Pet::Dog { name: "Rex".into() }]).await?;
+    /// assert_eq!(pets.count(Filter::is(Pet::CAT)).await?, 1);
+    /// # });
+    /// ```
     pub fn is(variant: impl IntoVariant<Enum = D>) -> Self {
         Self::new(Node::field(Route::ELEMENT, Predicate::Is(variant.variants())))
     }

@@ -38,9 +38,21 @@ const MAX_DEPTH: usize = 90;
 
 /// A condition on documents of type `D`.
 ///
-/// Field constants make filters, as in `User::LOGINS.gte(10)`, and `&`, `|` and `!` combine them.
-/// A filter prints as a MongoDB query. The one that is sent also matches the forms in which other
-/// programs store its values.
+/// The methods of a [`Field`](crate::Field) make filters, and `&`, `|` and `!` combine them.
+///
+/// ```
+/// # atomdoc_sample::example!(users => {
+/// // Ada is 36, Bo is 17 and Cy is 52.
+/// let working_age = User::AGE.gte(18) & User::AGE.lt(50);
+/// assert_eq!(users.count(working_age.clone()).await?, 1);
+/// assert_eq!(users.count(!working_age).await?, 2);
+/// # });
+/// ```
+///
+/// A filter prints as a MongoDB query. The query that is sent can be longer, because it also
+/// matches the forms in which other programs store a value, such as an id as text.
+///
+/// The examples use the models and the data in [`sample`](crate::sample).
 #[must_use = "a filter does nothing until a repository is given it"]
 pub struct Filter<D> {
     pub(crate) selection: Selection,
@@ -125,44 +137,101 @@ impl<D> Filter<D> {
     }
 
     /// Matches every document. It is the only way to write to all of them.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.delete_many(Filter::all()).await?.deleted, 3);
+    /// # });
+    /// ```
     pub fn all() -> Self {
         Self::new(Node::Everything)
     }
 
-    /// Matches what all the filters match. With none it matches everything in a read, and a
-    /// write refuses it.
+    /// Matches what all the filters match.
+    ///
+    /// With no filters, a read matches every document. A write fails with `InvalidInput` instead,
+    /// so that a list which came out empty cannot change the whole collection.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// let (from, to) = (Some(18), None::<i32>);
+    /// let bounds = [from.map(|age| User::AGE.gte(age)), to.map(|age| User::AGE.lte(age))];
+    /// assert_eq!(users.count(Filter::all_of(bounds.into_iter().flatten())).await?, 2);
+    /// # });
+    /// ```
     #[doc(alias = "$and")]
     pub fn all_of(filters: impl IntoIterator<Item = impl IntoFilter<D>>) -> Self {
         let filters = filters.into_iter().map(IntoFilter::into_filter);
         filters.reduce(Self::and).unwrap_or_else(|| Self::new(Node::All(Vec::new())))
     }
 
-    /// Matches what any of the filters matches. With none it matches nothing.
+    /// Matches what any of the filters matches. With no filters it matches nothing.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // The users are Ada, Bo and Cy.
+    /// let initials = ["A", "C"].map(|initial| User::NAME.starts_with(initial));
+    /// assert_eq!(users.count(Filter::any_of(initials)).await?, 2);
+    /// # });
+    /// ```
     #[doc(alias = "$or")]
     pub fn any_of(filters: impl IntoIterator<Item = impl IntoFilter<D>>) -> Self {
         let filters = filters.into_iter().map(IntoFilter::into_filter);
         filters.reduce(Self::or).unwrap_or_else(|| Self::new(Node::NOTHING))
     }
 
-    /// A filter in MongoDB's own words, which the compiler does not check. It combines with typed
-    /// filters. Never build it from users' input.
+    /// A filter in MongoDB's own language, which the compiler does not check. It combines with
+    /// typed filters. Never build it from users' input.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// let even = Filter::raw(doc! { "age": { "$mod": [2, 0] } });
+    /// assert_eq!(users.count(even & User::AGE.gt(40)).await?, 1);
+    /// # });
+    /// ```
     pub fn raw(filter: bson::Document) -> Self {
         Self::new(raw::from_document(&filter).map(Node::Raw))
     }
 
     /// Matches what both filters match; the same as `&`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// assert_eq!(users.count(User::AGE.gte(18).and(User::AGE.lt(50))).await?, 1);
+    /// # });
+    /// ```
     pub fn and(self, other: impl IntoFilter<D>) -> Self {
         let merges = |node: &Node| matches!(node, Node::All(_));
         Self::from_selection(self.selection.join(other.into_filter().selection, Node::and, merges))
     }
 
     /// Matches what either filter matches; the same as `|`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// assert_eq!(users.count(User::AGE.lt(18).or(User::AGE.gt(50))).await?, 2);
+    /// # });
+    /// ```
     pub fn or(self, other: impl IntoFilter<D>) -> Self {
         let merges = |node: &Node| matches!(node, Node::Any(_));
         Self::from_selection(self.selection.join(other.into_filter().selection, Node::or, merges))
     }
 
-    /// Compares text by a collation, in this filter and in the sort or update that goes with it.
+    /// Compares text by a collation, which is a language's rules for order and equality. It also
+    /// holds for the sort or the update that goes with this filter.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let any_case = User::NAME.eq("ADA").collate(Collation::new("en").ignore_case());
+    /// assert_eq!(users.find_one(any_case).required().await?.name, "Ada");
+    /// # });
+    /// ```
     pub fn collate(mut self, collation: Collation) -> Self {
         self.selection.collation = Some(collation.render());
         self.selection.key = None;

@@ -52,47 +52,139 @@ macro_rules! array_operators {
 }
 
 array_operators! {
-    /// Appends an element, or inserts it into a set. A list that is `None` is started.
+    /// Appends an element to a list, or inserts it into a set. A list that is `None` becomes a list
+    /// of one.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let update = User::update().push(User::TAGS, "chess");
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["admin", "rust", "chess"]);
+    /// # });
+    /// ```
     fn push(field, element: impl Fits<V::Item, M>) -> Providing { "$push": field.pushing([element]) }
 
     /// Appends several elements.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let update = User::update().push_each(User::TAGS, ["chess", "go"]);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["admin", "rust", "chess", "go"]);
+    /// # });
+    /// ```
     fn push_each(field, elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Providing {
         "$push": field.pushing(elements)
     }
 
-    /// Adds elements at a position, or sorts or trims the array as it adds them.
+    /// Adds elements at a position, or sorts or trims the array as it adds them. [`Push`] says how.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let newest_two = Push::each(["chess"]).position(0).slice(2);
+    /// let update = User::update().push_with(User::TAGS, newest_two);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["chess", "admin"]);
+    /// # });
+    /// ```
     fn push_with(field, push: Push<V::Item>) -> Providing where Sequence, Plain {
         "$push": push.checked_by(&field)
     }
 
     /// Appends an element unless the array has it.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let update = User::update().add_to_set(User::TAGS, "rust");
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["admin", "rust"]);
+    /// # });
+    /// ```
     fn add_to_set(field, element: impl Fits<V::Item, M>) -> Providing {
         "$addToSet": field.store_all([element]).map(Operator::AddToSet)
     }
 
     /// Appends those of the elements that the array does not have.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let update = User::update().add_each_to_set(User::TAGS, ["rust", "chess"]);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["admin", "rust", "chess"]);
+    /// # });
+    /// ```
     fn add_each_to_set(field, elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Providing {
         "$addToSet": field.store_all(elements).map(Operator::AddToSet)
     }
 
     /// Removes the first element.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let update = User::update().pop_first(User::TAGS);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["rust"]);
+    /// # });
+    /// ```
     fn pop_first(field) -> Touching where HasEnds { "$pop": Ok(Operator::Pop { last: false }) }
 
     /// Removes the last element.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let update = User::update().pop_last(User::TAGS);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["admin"]);
+    /// # });
+    /// ```
     fn pop_last(field) -> Touching where HasEnds { "$pop": Ok(Operator::Pop { last: true }) }
 
     /// Removes every element that equals this one. A list that is `None` stays so.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let update = User::update().pull(User::TAGS, "admin");
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["rust"]);
+    /// # });
+    /// ```
     #[doc(alias = "$pull")]
     fn pull(field, element: impl Fits<V::Item, M>) -> Touching {
         "$pullAll": field.encode_all([element]).map(Operator::PullAll)
     }
 
     /// Removes every element that equals one of these.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let update = User::update().pull_all(User::TAGS, ["admin", "chess"]);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["rust"]);
+    /// # });
+    /// ```
     fn pull_all(field, elements: impl IntoIterator<Item = impl Fits<V::Item, M>>) -> Touching {
         "$pullAll": field.encode_all(elements).map(Operator::PullAll)
     }
 
     /// Removes every element that meets the filter.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Order 1 has two lines: 2 of tea, and 1 cup.
+    /// let update = Order::update().pull_where(Order::LINES, Line::QUANTITY.lt(2));
+    /// let order = orders.find_one_and_update(Order::by_id(1), update).required().await?;
+    /// assert_eq!((order.lines.len(), &*order.lines[0].sku), (1, "tea"));
+    /// # });
+    /// ```
     fn pull_where(field, filter: impl IntoFilter<V::Item>) -> Touching, Plain { "$pull": pulling(filter) }
 }
 
@@ -165,6 +257,15 @@ impl<T: Serialize> Push<T> {
 
     /// Sorts the array by fields of its elements, or by [`element()`](crate::element). Elements
     /// that tie keep their order.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada has the tags `admin` and `rust`.
+    /// let update = User::update().push_with(User::TAGS, Push::each(["chess"]).sort(element().asc()));
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.tags, ["admin", "chess", "rust"]);
+    /// # });
+    /// ```
     #[doc(alias = "$sort")]
     pub fn sort(mut self, sort: impl IntoSort<T>) -> Self {
         self.addition.order.extend(sort.into_sort().order);

@@ -31,11 +31,24 @@ use crate::{
     value::raw,
 };
 
-/// A change to documents of type `D`. Start one with [`Model::update`](crate::Model::update).
+/// A change to documents of type `D`. Start one with [`Model::update`](crate::Model::update), chain
+/// operators on it, and pass it to a repository. All its operators apply in one atomic write.
 ///
-/// Along a chain, `S` records which paths are written, so that the compiler can refuse a conflict
-/// or an incomplete upsert. [`dynamic`](Update::dynamic) gives the plain `Update<D>`. An update
-/// prints as the MongoDB operators that it sends, with its array filters and preconditions.
+/// ```
+/// # atomdoc_sample::example!(accounts => {
+/// let update = Account::update().inc(Account::BALANCE, 5).set(Account::FROZEN, true);
+/// assert_eq!(accounts.update_one(Account::by_id("ada"), update).await?.modified, 1);
+/// # });
+/// ```
+///
+/// The examples use the models and the data in [`sample`](crate::sample).
+///
+/// `S` lists the paths that the chain has written so far. With it, the compiler refuses a field
+/// that is written twice, and an upsert that lacks a required field. [`dynamic`](Update::dynamic)
+/// gives the plain type `Update<D>`.
+///
+/// An update prints as the MongoDB operators that it sends, with its array filters and
+/// preconditions.
 #[must_use = "an update does nothing until a repository is given it"]
 pub struct Update<D, S = Dynamic> {
     pub(crate) edits: Edits,
@@ -56,27 +69,66 @@ impl<D, S> Update<D, S> {
         self.then(|edits| operator.map(|operator| edits.add(route, operator)))
     }
 
-    /// Gives the plain `Update<D>`, for loops, branches and return types.
+    /// Gives the plain type `Update<D>`, for loops, branches and return types.
     ///
-    /// The compiler still checks roles and types. Conflicting paths, an incomplete upsert and a
-    /// stray `set_on_insert` become errors before anything is sent. An update that stays empty
-    /// writes nothing.
+    /// The compiler still checks each operator against its field. But a field that is written
+    /// twice, an incomplete upsert, and `set_on_insert` outside an upsert now fail at run time with
+    /// `InvalidInput`, before anything is sent. An update that stays empty writes nothing.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let mut update = User::update().dynamic();
+    /// for (name, value) in [("theme", "light"), ("language", "en")] {
+    ///     update = update.set(User::SETTINGS.key(name), value);
+    /// }
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.settings["language"], "en");
+    /// # });
+    /// ```
     pub fn dynamic(self) -> Update<D> {
         Update::new(self.edits)
     }
 
-    /// Adds operators in MongoDB's own words, such as `doc! { "$bit": { "flags": { "or": 4 } } }`.
-    /// Their fields' roles and types are not checked. Never build them from users' input.
+    /// Adds operators in MongoDB's own language. Nothing checks that their fields allow them, or
+    /// have the right type. Never build them from users' input.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// // Ada is 36.
+    /// let update = User::update().raw(doc! { "$bit": { "age": { "or": 1 } } });
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.age, 37);
+    /// # });
+    /// ```
     pub fn raw(self, operators: bson::Document) -> Update<D> {
         self.then(|edits| edits.add_raw(&raw::from_document(&operators)?))
     }
 }
 
 impl<D, S: State> Update<D, S> {
-    /// Says which variant an upsert creates, where its key and its fields leave that open.
+    /// Says which variant an upsert creates, if the document type is an enum and several variants
+    /// have the fields that it writes.
     ///
-    /// A stored document of another variant makes the write fail with
+    /// If the stored document is of another variant, the write fails with
     /// [`PreconditionFailed`](crate::ErrorKind::PreconditionFailed).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// #[derive(Serialize, Deserialize, Document)]
+    /// #[document(collection = "pets", unique(name))]
+    /// #[serde(tag = "kind")]
+    /// enum Pet {
+    ///     Cat { name: String },
+    ///     Dog { name: String },
+    /// }
+    ///
+    /// let pets = db.repository::<Pet>().await?;
+    /// let rex = pets.find_one_and_upsert(Pet::by_name("Rex"), Pet::update().variant(Pet::DOG)).await?;
+    /// assert!(matches!(rex, Pet::Dog { .. }));
+    /// # });
+    /// ```
     pub fn variant(mut self, variant: impl IntoVariant<Enum = D>) -> Update<D, S::Begun> {
         self.edits.variant = Some(variant.variants());
         Update::new(self.edits)
@@ -84,8 +136,16 @@ impl<D, S: State> Update<D, S> {
 
     /// Sets a field.
     ///
-    /// An enum can take another variant, whatever the roles in it. Setting the variant that is
-    /// stored is refused if that has write-once or `inc` fields.
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let update = User::update().set(User::ADDRESS.dot(Address::CITY), "Bath");
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.address.city, "Bath");
+    /// # });
+    /// ```
+    ///
+    /// An enum can always be set to another variant. Setting it to the variant that is stored fails
+    /// with `PreconditionFailed` if that variant has write-once or `inc` fields.
     #[doc(alias = "$set")]
     pub fn set<E, V, M>(
         self,
@@ -100,7 +160,16 @@ impl<D, S: State> Update<D, S> {
         self.then(|edits| value.lend(|value| field.slot().set(value, edits)))
     }
 
-    /// Sets a field if there is a value, and otherwise leaves it alone, as a PATCH does.
+    /// Sets a field if the value is `Some`, and otherwise leaves it alone.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let (name, age) = (None::<String>, Some(37));
+    /// let update = User::update().set_some(User::NAME, name).set_some(User::AGE, age);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!((&*ada.name, ada.age), ("Ada", 37));
+    /// # });
+    /// ```
     pub fn set_some<E, V, M>(
         self,
         field: Field<E, V, M>,
@@ -117,6 +186,16 @@ impl<D, S: State> Update<D, S> {
     }
 
     /// Gives a field its value if an upsert inserts, and otherwise leaves it alone.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(accounts => {
+    /// // Ada has an account in GBP, and Cy has none.
+    /// let update = Account::update().set_on_insert(Account::CURRENCY, "EUR");
+    /// let ada = accounts.find_one_and_upsert(Account::by_id("ada"), update.clone()).await?;
+    /// let cy = accounts.find_one_and_upsert(Account::by_id("cy"), update).await?;
+    /// assert_eq!((ada.currency.as_deref(), cy.currency.as_deref()), (Some("GBP"), Some("EUR")));
+    /// # });
+    /// ```
     #[doc(alias = "$setOnInsert")]
     pub fn set_on_insert<E, V, M>(
         self,
@@ -132,8 +211,16 @@ impl<D, S: State> Update<D, S> {
         self.then(|edits| value.lend(|value| field.slot().set_on_insert(value, edits)))
     }
 
-    /// Removes a map's entry, makes an `Option` `None`, or takes a field back to its default.
-    /// Beneath a `None` it changes nothing.
+    /// Removes a map's entry, makes an `Option` `None`, or takes a field back to its serde default.
+    /// Inside a parent that is `None`, it changes nothing.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let update = User::update().unset(User::NICKNAME).unset(User::SETTINGS.key("theme"));
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert!(ada.nickname.is_none() && ada.settings.is_empty());
+    /// # });
+    /// ```
     #[doc(alias = "$unset")]
     pub fn unset<E, V, M>(self, field: Field<E, V, M>) -> Update<D, Touching<S, M>>
     where
@@ -150,6 +237,15 @@ impl<D, S: State> Update<D, S> {
 
     /// Lowers a field to this value, unless it is lower already. A missing entry of a map takes
     /// the value.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36.
+    /// let update = User::update().min(User::AGE, 30);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.age, 30);
+    /// # });
+    /// ```
     #[doc(alias = "$min")]
     pub fn min<E, V, M>(
         self,
@@ -168,6 +264,15 @@ impl<D, S: State> Update<D, S> {
 
     /// Raises a field to this value, unless it is higher already. `None`, or a missing entry of
     /// a map, takes the value.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36.
+    /// let update = User::update().max(User::AGE, 30);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!(ada.age, 36);
+    /// # });
+    /// ```
     #[doc(alias = "$max")]
     pub fn max<E, V, M>(
         self,
@@ -184,6 +289,14 @@ impl<D, S: State> Update<D, S> {
     }
 
     /// Sets a date field from the server's clock.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let update = User::update().current_date(User::SEEN_AT);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert!(ada.seen_at.is_some());
+    /// # });
+    /// ```
     #[doc(alias = "$currentDate")]
     pub fn current_date<E, V, M>(self, field: Field<E, V, M>) -> Update<D, Providing<S, M>>
     where
@@ -195,10 +308,17 @@ impl<D, S: State> Update<D, S> {
         self.edit(field.route(), Ok(Operator::CurrentDate))
     }
 
-    /// Sets a field to an expression, which reads the document as it was before the update:
-    /// `.compute(Order::TOTAL, Order::SUBTOTAL + Order::TAX)`.
+    /// Sets a field to the value of an [expression](crate::Expr). The expression reads the document
+    /// as it was before the update, so an upsert cannot use it.
     ///
-    /// It needs a stored document, so an upsert refuses it.
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Order 1 has a total of 30.
+    /// let update = Order::update().compute(Order::PAID, Order::TOTAL / 2);
+    /// let order = orders.find_one_and_update(Order::by_id(1), update).required().await?;
+    /// assert_eq!(order.paid, 15);
+    /// # });
+    /// ```
     #[doc(alias = "pipeline")]
     pub fn compute<E, V, M>(
         self,

@@ -13,8 +13,19 @@ use crate::{
 };
 
 impl<D, S: State> Update<D, S> {
-    /// Adds to a field. A sum that its type cannot hold is refused. In a new document it
-    /// starts from its default, or from zero.
+    /// Adds to a field that is declared `#[document(inc)]`. The amount may be negative. In a new
+    /// document, the field starts from its default or from zero.
+    ///
+    /// If the field's type cannot hold the sum, the call fails and writes nothing.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(accounts => {
+    /// // Ada's balance is 100.
+    /// let update = Account::update().inc(Account::BALANCE, 5);
+    /// let ada = accounts.find_one_and_update(Account::by_id("ada"), update).required().await?;
+    /// assert_eq!(ada.balance, 105);
+    /// # });
+    /// ```
     #[doc(alias = "$inc")]
     pub fn inc<E, V, M>(
         self,
@@ -30,7 +41,20 @@ impl<D, S: State> Update<D, S> {
         self.edit(field.route(), amount.map(Operator::Add))
     }
 
-    /// Subtracts from a field, on the precondition that it holds at least that much.
+    /// Subtracts from a field that is declared `#[document(inc)]`, but never below zero.
+    ///
+    /// If the field holds less than the amount, the call fails with `PreconditionFailed` and writes
+    /// nothing. A negative amount is `InvalidInput`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(accounts => {
+    /// // Ada's balance is 100.
+    /// let pay = Account::update().dec(Account::BALANCE, 60);
+    /// accounts.update_one(Account::by_id("ada"), pay.clone()).await?;
+    /// let error = accounts.update_one(Account::by_id("ada"), pay).await.unwrap_err();
+    /// assert_eq!(error.kind(), ErrorKind::PreconditionFailed);
+    /// # });
+    /// ```
     pub fn dec<E, V, M>(
         self,
         field: Field<E, V, M>,
@@ -46,7 +70,18 @@ impl<D, S: State> Update<D, S> {
         self.edit(field.route(), withdrawal)
     }
 
-    /// Multiplies a field.
+    /// Multiplies a field that is declared `#[document(set, inc)]`.
+    ///
+    /// If the field's type cannot hold the product, the call fails and writes nothing.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Order 1 has a total of 30.
+    /// let update = Order::update().mul(Order::TOTAL, 2);
+    /// let order = orders.find_one_and_update(Order::by_id(1), update).required().await?;
+    /// assert_eq!(order.total, 60);
+    /// # });
+    /// ```
     #[doc(alias = "$mul")]
     pub fn mul<E, V, M>(
         self,

@@ -34,10 +34,27 @@ pub struct Patching<'a> {
 }
 
 impl<D, S: State> Update<D, S> {
-    /// Sets each field that the patch has a value for. A patch with none changes nothing.
+    /// Sets each field that a request's body has a value for. The body's type derives `Patch`. An
+    /// empty body changes nothing.
     ///
-    /// Only the body tells which fields those are. So they do not count towards a whole document
-    /// in an upsert, and another operator on one of them is refused when the update is sent.
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// #[derive(Patch)]
+    /// #[patch(of = User)]
+    /// struct UserPatch {
+    ///     name: Option<String>,
+    ///     nickname: Option<Option<String>>,
+    /// }
+    ///
+    /// let body: UserPatch = serde_json::from_str(r#"{"nickname": null}"#)?;
+    /// let update = User::update().patch(&body);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!((&*ada.name, ada.nickname), ("Ada", None));
+    /// # });
+    /// ```
+    ///
+    /// The compiler cannot know which fields a body has. So they do not count towards the required
+    /// fields of an upsert, and a second operator on one of them fails with `InvalidInput`.
     pub fn patch<P: Patch<Of: SameDocument<D>>>(self, patch: &P) -> Update<D, S::Begun> {
         self.then(|edits| patch.write(&mut Patching { edits, parent: Route::ELEMENT }))
     }

@@ -13,11 +13,28 @@ use crate::{
 };
 
 impl<T> Aggregate<T> {
-    /// Runs several pipelines on one pass over the rows. `split` continues the rows that it is
-    /// given in two to eight ways, as a tuple, and the result is a tuple with a `Vec` for each.
+    /// Runs several pipelines in one pass over the rows. `split` gets the rows so far, and returns
+    /// a tuple of two to eight pipelines that continue them. Awaiting gives a tuple with a `Vec`
+    /// for each.
     ///
-    /// Together the results must fit into 16 MiB. Indexes serve only the stages before this one,
-    /// and only the options that were set before it count.
+    /// Put filters and options before this stage: no index serves a stage inside it, and options
+    /// that are set there are ignored.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let revenue = Group::new().sum(Stat::VALUE, Order::TOTAL);
+    /// let (all, largest) = orders
+    ///     .aggregate(Filter::all())
+    ///     .facets(|rows| (rows.clone().group(revenue), rows.sort(Order::TOTAL.desc()).limit(1)))
+    ///     .await?;
+    /// assert_eq!((all[0].value, largest[0].id), (90, 3));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`aggregate`](crate::Repository::aggregate). It also fails if the results together
+    /// pass 16 MiB, and with `InvalidInput` if a pipeline does not continue the given rows.
     #[doc(alias = "$facet")]
     pub async fn facets<F: Facets>(self, split: impl FnOnce(Self) -> F) -> Result<F::Rows> {
         let table = self.pipeline.table.clone();

@@ -25,8 +25,18 @@ const PARTITION: &str = "partition";
 const LATEST: &str = "latest";
 
 impl<T> Aggregate<T> {
-    /// Adds a row for each step that is missing between the first row of a series and its last. The
-    /// rows come one partition after another, each in the order of the series.
+    /// Adds the rows that are missing from a series, such as the days on which nothing was sold. It
+    /// fills in between the first row and the last, and gives all the rows in order.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // There are orders on 4 and 6 January.
+    /// let per_day = Group::new().by(Stat::NAME, Order::PLACED_AT.day()).count(Stat::VALUE);
+    /// let gaps = Gaps::days(Stat::NAME).set(Stat::VALUE, 0);
+    /// let days = orders.aggregate(Filter::all()).group(per_day).fill_gaps(gaps).await?;
+    /// assert_eq!((&*days[1].name, days[1].value), ("2027-01-05", 0));
+    /// # });
+    /// ```
     #[doc(alias = "$densify", alias = "$fill")]
     pub fn fill_gaps<E, W>(self, gaps: Gaps<E, W>) -> Self
     where
@@ -58,9 +68,9 @@ struct Series {
 /// Declares the start of a series for each [`Period`].
 macro_rules! periods {
     ($($name:ident $period:ident $method:ident;)*) => {$(
-        #[doc = concat!("A series of ", stringify!($name), ", in a field that holds what")]
+        #[doc = concat!("A series of ", stringify!($name), ". The field holds the text that")]
         #[doc = concat!("`", stringify!($method), "()` or `", stringify!($method), "_in(zone)`")]
-        /// gives.
+        /// gives. [`Aggregate::fill_gaps`] has an example.
         pub fn $name<V: NamesPeriod<M>, M>(field: Field<T, V, M>) -> Gaps<T, With<Empty, M>>
         where
             M: Vacant<Empty> + Plain,
@@ -79,6 +89,16 @@ impl<T> Gaps<T> {
     }
 
     /// A series of whole numbers, which goes up from its least by `step`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let total = Project::new().set(Stat::VALUE, Order::TOTAL);
+    /// let totals = orders.aggregate(Filter::all()).project(total);
+    /// let rows = totals.fill_gaps(Gaps::numbers(Stat::VALUE, 10)).await?;
+    /// assert_eq!(Vec::from_iter(rows.iter().map(|row| row.value)), [10, 20, 30, 40, 50]);
+    /// # });
+    /// ```
     pub fn numbers<V: WholeNumber<M>, M>(
         field: Field<T, V, M>,
         step: u32,
@@ -111,7 +131,8 @@ impl<T, W: Written> Gaps<T, W> {
         Gaps { series: self.series, types: PhantomData }
     }
 
-    /// Makes a series of its own for each value of this field, which its added rows get too.
+    /// Fills a separate series for each value of this field. The added rows get that value too, and
+    /// the series come one after another.
     pub fn partition_by<V, M: Vacant<W>>(mut self, field: Field<T, V, M>) -> Gaps<T, With<W, M>> {
         let key = read(&field, ROOT).canonical(field.route().way().shape());
         self.series.partition.push((field.to_string(), key));
@@ -129,6 +150,16 @@ impl<T, W: Written> Gaps<T, W> {
     }
 
     /// Gives a field of the added rows the value that it has in the row before them.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // There are two orders on 4 January, and one on 6 January.
+    /// let per_day = Group::new().by(Stat::NAME, Order::PLACED_AT.day()).count(Stat::VALUE);
+    /// let gaps = Gaps::days(Stat::NAME).carry(Stat::VALUE);
+    /// let days = orders.aggregate(Filter::all()).group(per_day).fill_gaps(gaps).await?;
+    /// assert_eq!((&*days[1].name, days[1].value), ("2027-01-05", 2));
+    /// # });
+    /// ```
     #[doc(alias = "$locf")]
     pub fn carry<V, M: Vacant<W>>(self, field: Field<T, V, M>) -> Gaps<T, With<W, M>> {
         let value = Term::path(LATEST).bind(LATEST, |_| read(&field, &format!("$${LATEST}")));

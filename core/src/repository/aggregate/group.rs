@@ -12,11 +12,15 @@ use crate::{
     query::{Alike, AsNumber, Expression, Field, Fills, IntoSort, Number, NumberOf, Term},
 };
 
-/// How [`group`](super::Aggregate::group) makes an `R`, which derives `Embedded`, from a group of `T`s. Each
-/// method takes a field of `R` and then its input. Without [`by`](Self::by), all rows are one
-/// group.
+/// Says how [`group`](super::Aggregate::group) makes one `R` from a group of `T`s. `R` is a struct
+/// of yours that derives `Embedded`.
 ///
-/// `W` records the fields so far, so that the compiler can refuse one given twice or left out.
+/// Each method takes a field of `R`, and then what to fill it from. Without [`by`](Self::by), all
+/// the rows are one group. The examples fill the structs `Stat`, `Average` and `Amounts` of
+/// [`sample`](crate::sample).
+///
+/// `W` lists the fields that are filled so far, so that the compiler can refuse one that is filled
+/// twice or left out.
 #[must_use]
 pub struct Group<T, R, W = Empty> {
     pub(super) keys: Fields,
@@ -46,6 +50,15 @@ impl<T, R, W: Written> Group<T, R, W> {
     }
 
     /// Groups by a value, which goes into this field. A further `by` splits the groups again.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada and Cy live in London, and Bo lives in Paris.
+    /// let group = Group::new().by(Stat::NAME, User::ADDRESS.dot(Address::CITY)).count(Stat::VALUE);
+    /// let cities = users.aggregate(Filter::all()).group(group).sort(Stat::NAME.asc()).await?;
+    /// assert_eq!((&*cities[0].name, cities[0].value), ("London", 2));
+    /// # });
+    /// ```
     pub fn by<V, M: Vacant<W>>(
         mut self,
         field: Field<R, V, M>,
@@ -62,6 +75,13 @@ impl<T, R, W: Written> Group<T, R, W> {
     }
 
     /// Counts the rows.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// let rows = orders.aggregate(Filter::all()).group(Group::new().count(Stat::VALUE)).await?;
+    /// assert_eq!(rows[0].value, 3);
+    /// # });
+    /// ```
     #[doc(alias = "$count")]
     pub fn count<V: Number, M>(self, field: Field<R, V, M>) -> Group<T, R, With<W, M>>
     where
@@ -70,7 +90,16 @@ impl<T, R, W: Written> Group<T, R, W> {
         self.with(Summary::count(field, "$sum", Term::word(1)))
     }
 
-    /// Counts the different values, leaving out `None`. Values that decode alike are one.
+    /// Counts the different values, leaving out `None`. Values that are equal in Rust count once,
+    /// however they are stored.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Ada has two orders, and Bo has one.
+    /// let buyers = Group::new().count_distinct(Stat::VALUE, Order::USER);
+    /// assert_eq!(orders.aggregate(Filter::all()).group(buyers).await?[0].value, 2);
+    /// # });
+    /// ```
     #[doc(alias = "$addToSet")]
     pub fn count_distinct<V: Number, M, E>(
         self,
@@ -86,6 +115,14 @@ impl<T, R, W: Written> Group<T, R, W> {
 
     /// Adds numbers up, leaving out `None`. The field may be wider than they are, and a sum that it
     /// cannot hold fails the call.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let revenue = Group::new().sum(Stat::VALUE, Order::TOTAL);
+    /// assert_eq!(orders.aggregate(Filter::all()).group(revenue).await?[0].value, 90);
+    /// # });
+    /// ```
     #[doc(alias = "$sum")]
     pub fn sum<V, M, E>(self, field: Field<R, V, M>, number: E) -> Group<T, R, With<W, M>>
     where
@@ -98,6 +135,14 @@ impl<T, R, W: Written> Group<T, R, W> {
     }
 
     /// Averages numbers, leaving out `None`. If all are `None`, so is the average.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let average = Group::new().avg(Average::VALUE, Order::TOTAL);
+    /// assert_eq!(orders.aggregate(Filter::all()).group(average).await?[0].value, 30.0);
+    /// # });
+    /// ```
     #[doc(alias = "$avg")]
     pub fn avg<V, M, E>(self, field: Field<R, V, M>, number: E) -> Group<T, R, With<W, M>>
     where
@@ -108,8 +153,16 @@ impl<T, R, W: Written> Group<T, R, W> {
         self.with(Summary::avg::<MeanOf<E, V, M>>(field.to_string(), number.expr().value))
     }
 
-    /// Estimates the number that a share of the numbers is at or below, such as `0.95` for the 95th
-    /// percentile, leaving out `None`. MongoDB's method is approximate.
+    /// Estimates a percentile of the numbers, leaving out `None`. `share` is from 0 to 1, so `0.95`
+    /// is the 95th percentile. MongoDB's method is approximate.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let high = Group::new().percentile(Average::VALUE, 0.95, Order::TOTAL);
+    /// assert_eq!(orders.aggregate(Filter::all()).group(high).await?[0].value, 50.0);
+    /// # });
+    /// ```
     #[doc(alias = "$percentile")]
     pub fn percentile<V, M, E>(
         self,
@@ -127,6 +180,14 @@ impl<T, R, W: Written> Group<T, R, W> {
 
     /// The approximate [`percentile`](Self::percentile) at `0.5`. Of two middle numbers it takes
     /// the lower one, not their average.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let median = Group::new().median(Average::VALUE, Order::TOTAL);
+    /// assert_eq!(orders.aggregate(Filter::all()).group(median).await?[0].value, 30.0);
+    /// # });
+    /// ```
     #[doc(alias = "$median")]
     pub fn median<V, M, E>(self, field: Field<R, V, M>, number: E) -> Group<T, R, With<W, M>>
     where
@@ -139,6 +200,14 @@ impl<T, R, W: Written> Group<T, R, W> {
 
     /// Collects the values, in the order of the rows. For whole rows, pass
     /// [`element()`](crate::element).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// let totals = Group::new().push(Amounts::VALUES, Order::TOTAL);
+    /// let rows = orders.aggregate(Filter::all()).sort(Order::ID.asc()).group(totals).await?;
+    /// assert_eq!(rows[0].values, [30, 10, 50]);
+    /// # });
+    /// ```
     #[doc(alias = "$push")]
     pub fn push<V, M, E>(self, field: Field<R, V, M>, value: E) -> Group<T, R, With<W, M>>
     where
@@ -154,8 +223,16 @@ impl<T, R, W: Written> Group<T, R, W> {
         ))
     }
 
-    /// Collects the values of the first `count` rows in an order. Ties are settled as in
-    /// [`sort`](super::Aggregate::sort).
+    /// Collects the values of the first `count` rows in an order. Rows that tie always come in the
+    /// same order.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let largest = Group::new().top(Amounts::VALUES, 2, Order::TOTAL.desc(), Order::ID);
+    /// assert_eq!(orders.aggregate(Filter::all()).group(largest).await?[0].values, [3, 1]);
+    /// # });
+    /// ```
     #[doc(alias = "$topN", alias = "$bottomN")]
     pub fn top<V, M, E>(
         self,
@@ -194,12 +271,47 @@ macro_rules! picks {
 }
 
 picks! {
-    /// Takes the least value, leaving out `None` unless all are.
+    /// Takes the least value, leaving out `None`. If all are `None`, so is the result.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let least = Group::new().min(Stat::VALUE, Order::TOTAL);
+    /// assert_eq!(orders.aggregate(Filter::all()).group(least).await?[0].value, 10);
+    /// # });
+    /// ```
     min "$min" where Orders;
-    /// Takes the greatest value, leaving out `None` unless all are.
+
+    /// Takes the greatest value, leaving out `None`. If all are `None`, so is the result.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let most = Group::new().max(Stat::VALUE, Order::TOTAL);
+    /// assert_eq!(orders.aggregate(Filter::all()).group(most).await?[0].value, 50);
+    /// # });
+    /// ```
     max "$max" where Orders;
+
     /// Takes the value of the group's first row. Sort before grouping to say which that is.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let by_id = orders.aggregate(Filter::all()).sort(Order::ID.asc());
+    /// assert_eq!(by_id.group(Group::new().first(Stat::VALUE, Order::TOTAL)).await?[0].value, 30);
+    /// # });
+    /// ```
     first "$first";
+
     /// Takes the value of the group's last row. Sort before grouping to say which that is.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let by_id = orders.aggregate(Filter::all()).sort(Order::ID.asc());
+    /// assert_eq!(by_id.group(Group::new().last(Stat::VALUE, Order::TOTAL)).await?[0].value, 50);
+    /// # });
+    /// ```
     last "$last";
 }

@@ -17,7 +17,23 @@ use crate::{
 };
 
 impl<T> Aggregate<T> {
-    /// Makes one row of `R` for each group of rows. With no rows there is no group.
+    /// Makes one row of `R` for each group of rows. [`Group`] says how. If there are no rows, there
+    /// is no group.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// #[derive(Serialize, Deserialize, Embedded)]
+    /// struct City {
+    ///     name: String,
+    ///     oldest: i32,
+    /// }
+    ///
+    /// let city = User::ADDRESS.dot(Address::CITY);
+    /// let group = Group::new().by(City::NAME, city).max(City::OLDEST, User::AGE);
+    /// let cities = users.aggregate(Filter::all()).group(group).sort(City::NAME.asc()).await?;
+    /// assert_eq!((&*cities[0].name, cities[0].oldest), ("London", 52));
+    /// # });
+    /// ```
     #[doc(alias = "$group")]
     pub fn group<E, R, W>(self, group: Group<E, R, W>) -> Aggregate<R>
     where
@@ -30,11 +46,20 @@ impl<T> Aggregate<T> {
         self.reshape(before.into_iter().chain([stage.under("$group"), row(group.fields)]))
     }
 
-    /// Splits the rows by a value into at most `count` groups of about the same size, and makes one
-    /// row of `R` for each, from the least values up. Equal values stay together.
+    /// Splits the rows by a value into at most `count` groups of about the same size. It makes one
+    /// row of `R` for each group, from the least values up. Equal values stay together.
     ///
-    /// The group's `min` and `max` can tell each range. It cannot have `by`, or anything that goes
-    /// by the order of the rows: `first`, `last` or `push`.
+    /// Use the group's `min` and `max` to learn each range. A group with `by`, `first`, `last` or
+    /// `push` fails with `InvalidInput`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let lowest = Group::new().min(Stat::VALUE, Order::TOTAL);
+    /// let bands = orders.aggregate(Filter::all()).auto_buckets(2, Order::TOTAL, lowest).await?;
+    /// assert_eq!((bands[0].value, bands[1].value), (10, 50));
+    /// # });
+    /// ```
     #[doc(alias = "$bucketAuto")]
     pub fn auto_buckets<K, E, R, W>(self, count: u64, by: K, group: Group<E, R, W>) -> Aggregate<R>
     where

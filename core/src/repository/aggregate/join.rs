@@ -28,13 +28,29 @@ pub struct Joined<L, R> {
     pub right: R,
 }
 
-/// A field of the row as it was before an unwind or a join: `left(Order::PLACED_AT)`.
+/// A field on the left of a [`Joined`] row, which is the row as it was before the stage.
+///
+/// ```
+/// # atomdoc_sample::example!(orders => {
+/// // Order 1 has two lines: 2 of tea, and 1 cup.
+/// let lines = orders.aggregate(Filter::all()).unwind(Order::LINES);
+/// assert_eq!(lines.filter(left(Order::ID).eq(1)).await?.len(), 2);
+/// # });
+/// ```
 pub const fn left<L, R, V, M: Path>(field: Field<L, V, M>) -> Field<Joined<L, R>, V, Dot<Side, M>> {
     field.beneath(LEFT)
 }
 
-/// A field of the unwound element or the joined document: `right(Line::SKU)`. For the value as a
-/// whole, pass [`element()`](crate::element).
+/// A field on the right of a [`Joined`] row, which is the unwound element or the joined document.
+/// For that value as a whole, pass [`element()`](crate::element).
+///
+/// ```
+/// # atomdoc_sample::example!(users, orders => {
+/// // Ada has two orders.
+/// let rows = orders.aggregate(Filter::all()).join(&users, Order::USER);
+/// assert_eq!(rows.filter(right(User::NAME).eq("Ada")).await?.len(), 2);
+/// # });
+/// ```
 pub const fn right<L, R, V, M: Path>(
     field: Field<R, V, M>,
 ) -> Field<Joined<L, R>, V, Dot<Side, M>> {
@@ -44,7 +60,16 @@ pub const fn right<L, R, V, M: Path>(
 type ItemOf<E> = <<E as Expression>::Value as List<<E as Expression>::Name>>::Item;
 
 impl<T> Aggregate<T> {
-    /// Makes one row for each element of an array. A row with no elements is dropped.
+    /// Makes one row for each element of an array. Each is a [`Joined`], with the old row on the
+    /// `left` and the element on the `right`. A row whose array is empty is dropped.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Order 1 has two lines: 2 of tea, and 1 cup.
+    /// let lines = orders.aggregate(Order::by_id(1)).unwind(Order::LINES).await?;
+    /// assert_eq!((lines.len(), lines[1].left.id, &*lines[1].right.sku), (2, 1, "cup"));
+    /// # });
+    /// ```
     #[doc(alias = "$unwind")]
     pub fn unwind<E>(self, array: E) -> Aggregate<Joined<T, ItemOf<E>>>
     where
@@ -56,14 +81,27 @@ impl<T> Aggregate<T> {
         self.reshape([pair.under("$replaceWith"), unwind_right()])
     }
 
-    /// Pairs each row with all the documents of another repository that belong to it, if any.
+    /// Pairs each row with a `Vec` of the documents of another repository that belong to it.
     ///
-    /// `on` is a field of the row that holds [`Ref`](crate::Ref)s, or a pair of fields that must be
-    /// equal, the row's first: `(Customer::ID, Order::CUSTOMER)`. `None` equals nothing.
-    /// A list of references gives its documents in its own order, with its repeats.
+    /// `on` says which those are. It is either a field of the row that holds [`Ref`](crate::Ref)s,
+    /// or a pair of fields that must be equal, with the row's field first. `None` equals nothing. A
+    /// list of references gives its documents in the list's order, with its repeats.
     ///
-    /// The other repository's scope holds: its tenant, and whether it hides deleted documents. If this pipeline has a tenant and the other type
-    /// has a tenant field, it must be the same tenant.
+    /// ```
+    /// # atomdoc_sample::example!(users, orders => {
+    /// // Ada has two orders, Bo has one, and Cy has none.
+    /// let by_name = users.aggregate(Filter::all()).sort(User::NAME.asc());
+    /// let rows = by_name.lookup(&orders, (User::ID, Order::USER)).await?;
+    /// assert_eq!(Vec::from_iter(rows.iter().map(|row| row.right.len())), [2, 1, 0]);
+    /// # });
+    /// ```
+    ///
+    /// The other repository keeps to its tenant, and hides deleted documents if it does so
+    /// elsewhere.
+    ///
+    /// # Errors
+    /// `InvalidInput` if the two repositories are not of one database, or if this one is for a
+    /// tenant and the other has a tenant field but is not for the same tenant.
     #[doc(alias = "$lookup")]
     pub fn lookup<C: Model, How>(
         mut self,
@@ -79,8 +117,15 @@ impl<T> Aggregate<T> {
         )
     }
 
-    /// Makes one row for each document that [`lookup`](Self::lookup) would find. A row with none is
-    /// dropped.
+    /// Makes one row for each document that [`lookup`](Self::lookup) would find. A row that has no
+    /// such document is dropped.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users, orders => {
+    /// let rows = orders.aggregate(Order::by_id(3)).join(&users, Order::USER).await?;
+    /// assert_eq!((rows[0].left.total, &*rows[0].right.name), (50, "Bo"));
+    /// # });
+    /// ```
     pub fn join<C: Model, How>(
         self,
         other: &Repository<C>,

@@ -36,10 +36,24 @@ use crate::{
 };
 
 impl<D: Model> Repository<D> {
-    /// Starts a pipeline from the documents that match. Stages are chained and run in that order,
-    /// and awaiting gives a `Vec` of the last one's rows.
+    /// Starts a pipeline from the documents that match. Chain stages on it, which run in that
+    /// order. Awaiting gives a `Vec` of the rows that the last stage makes.
     ///
-    /// The filter's collation holds for every stage, groups and joins included.
+    /// If the filter has a collation, it holds for every stage, including groups and joins.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Orders 1 and 2 were placed on 4 January, for 30 and 10.
+    /// let day = Order::PLACED_AT.day();
+    /// let revenue = Group::new().by(Stat::NAME, day).sum(Stat::VALUE, Order::TOTAL);
+    /// let days = orders.aggregate(Filter::all()).group(revenue).sort(Stat::NAME.asc()).await?;
+    /// assert_eq!((&*days[0].name, days[0].value), ("2027-01-04", 40));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `Decode` if a row does not fit its
+    /// type, and `Server` if a calculation fails, such as a sum that its field cannot hold.
     pub fn aggregate(&self, filter: impl IntoFilter<D>) -> Aggregate<D> {
         Aggregate::new(Pipeline {
             table: self.table.clone(),
@@ -69,8 +83,11 @@ fn at_least_one(method: &str, count: u64) -> Result<i32> {
     Ok(count.try_into().unwrap_or(i32::MAX))
 }
 
-/// A call of [`Repository::aggregate`], whose rows so far are of type `T`. It prints as the
-/// MongoDB stages that it sends.
+/// A pipeline that [`Repository::aggregate`] started. Its rows so far are of type `T`, and the next
+/// stage takes the field constants of `T`.
+///
+/// It prints as the MongoDB stages that it sends. The examples use the models and the data in
+/// [`sample`](crate::sample).
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Aggregate<T> {
     pipeline: Pipeline,
@@ -203,13 +220,29 @@ impl<T> Aggregate<T> {
     }
 
     /// Keeps the rows that match.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Two orders have a line of tea.
+    /// let lines = orders.aggregate(Filter::all()).unwind(Order::LINES);
+    /// assert_eq!(lines.filter(right(Line::SKU).eq("tea")).await?.len(), 2);
+    /// # });
+    /// ```
     #[doc(alias = "$match")]
     pub fn filter(self, filter: impl IntoFilter<T>) -> Self {
         self.matching(filter.into_filter().selection.into_node())
     }
 
-    /// Orders the rows. A `sort` straight after it breaks the ties, and those that remain always
-    /// come in one order.
+    /// Orders the rows. A `sort` straight after it orders those that tie. Rows that still tie
+    /// always come in the same order.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada is 36, Bo is 17 and Cy is 52.
+    /// let oldest_first = users.aggregate(Filter::all()).sort(User::AGE.desc()).await?;
+    /// assert_eq!(names(&oldest_first), ["Cy", "Ada", "Bo"]);
+    /// # });
+    /// ```
     #[doc(alias = "$sort")]
     pub fn sort(mut self, sort: impl IntoSort<T>) -> Self {
         let order = sort.into_sort().order;
@@ -220,19 +253,40 @@ impl<T> Aggregate<T> {
         self
     }
 
-    /// Passes over this many rows.
+    /// Leaves out this many rows at the start.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let rows = users.aggregate(Filter::all()).sort(User::NAME.asc()).skip(1).await?;
+    /// assert_eq!(names(&rows), ["Bo", "Cy"]);
+    /// # });
+    /// ```
     #[doc(alias = "$skip")]
     pub fn skip(self, skip: u64) -> Self {
         self.then(stage::skip(skip))
     }
 
     /// Keeps at most this many rows. Zero keeps none.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let rows = users.aggregate(Filter::all()).sort(User::NAME.asc()).limit(2).await?;
+    /// assert_eq!(names(&rows), ["Ada", "Bo"]);
+    /// # });
+    /// ```
     #[doc(alias = "$limit")]
     pub fn limit(self, limit: u64) -> Self {
         self.then(stage::limit(limit))
     }
 
-    /// Keeps this many rows, picked at random and in no order. With fewer rows it keeps them all.
+    /// Keeps this many rows, picked at random and in no order. If there are fewer, it keeps them
+    /// all. A count of 0 fails with `InvalidInput`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// assert_eq!(users.aggregate(Filter::all()).sample(2).await?.len(), 2);
+    /// # });
+    /// ```
     #[doc(alias = "$sample")]
     pub fn sample(mut self, count: u64) -> Self {
         let size = Term::new(at_least_one("sample", count).map(Into::into));
@@ -240,16 +294,34 @@ impl<T> Aggregate<T> {
         self
     }
 
-    /// Adds a stage in MongoDB's own words, whose rows you say are of type `U`. The compiler checks
-    /// neither. Never build it from users' input.
+    /// Adds a stage in MongoDB's own language, and takes your word that its rows are of type `U`.
+    /// The compiler checks neither. Never build it from users' input.
     ///
-    /// Within a tenant, a stage that reaches other documents is refused.
+    /// Within a tenant, a stage that reaches other documents, such as `$lookup`, fails with
+    /// `InvalidInput`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// let rows = users.aggregate(Filter::all()).raw_stage::<Stat>(doc! { "$count": "value" }).await?;
+    /// assert_eq!(rows[0].value, 3);
+    /// # });
+    /// ```
     pub fn raw_stage<U>(self, stage: bson::Document) -> Aggregate<U> {
         let stage = self.pipeline.table.raw_stage(&stage);
         self.reshape([stage])
     }
 
-    /// Runs the first filter and a sort straight after it, and says how that went.
+    /// Runs the first filter, and a sort straight after it. It says which indexes served them and
+    /// how much they read. A pipeline that starts from `near` fails with `InvalidInput`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let plan = users.aggregate(User::AGE.gte(18)).explain().await?;
+    /// assert_eq!(plan.indexes, ["age_1"]);
+    /// # });
+    /// ```
     pub async fn explain(self) -> Result<Plan> {
         let (table, options) = (self.pipeline.table.clone(), self.pipeline.options);
         let call = table.call(options).outside();
@@ -267,7 +339,14 @@ impl<T> Aggregate<T> {
 }
 
 impl<T: DeserializeOwned + 'static> Aggregate<T> {
-    /// Gives the first row, or `None` if there is none.
+    /// Runs the pipeline, and gives its first row, or `None` if there is none.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let oldest = users.aggregate(Filter::all()).sort(User::AGE.desc()).one().await?;
+    /// assert_eq!(oldest.unwrap().age, 52);
+    /// # });
+    /// ```
     pub async fn one(self) -> Result<Option<T>> {
         Ok(self.limit(1).await?.pop())
     }

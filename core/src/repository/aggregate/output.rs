@@ -17,7 +17,23 @@ use crate::{
 };
 
 impl<T> Aggregate<T> {
-    /// Makes one row of `R` from each row.
+    /// Makes one row of `R` from each row. [`Project`] says how.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// #[derive(Serialize, Deserialize, Embedded)]
+    /// struct Debt {
+    ///     order: i64,
+    ///     due: i64,
+    /// }
+    ///
+    /// // Order 1 has a total of 30, and nothing is paid.
+    /// let due = Order::TOTAL - Order::PAID;
+    /// let debt = Project::new().set(Debt::ORDER, Order::ID).set(Debt::DUE, due);
+    /// let debts = orders.aggregate(Order::by_id(1)).project(debt).await?;
+    /// assert_eq!((debts[0].order, debts[0].due), (1, 30));
+    /// # });
+    /// ```
     #[doc(alias = "$project")]
     pub fn project<E, R, W>(self, project: Project<E, R, W>) -> Aggregate<R>
     where

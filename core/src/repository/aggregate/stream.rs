@@ -18,6 +18,14 @@ const ORIGIN: &str = "_atomdoc_origin";
 
 impl<T: DeserializeOwned + 'static> Aggregate<T> {
     /// Gives the rows one at a time, as [`Find::stream`](crate::action::Find::stream) does.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// let mut lines = orders.aggregate(Order::by_id(3)).unwind(Order::LINES).stream().await?;
+    /// assert_eq!(lines.try_next().await?.unwrap().right.sku, "pot");
+    /// assert!(lines.try_next().await?.is_none());
+    /// # });
+    /// ```
     pub async fn stream(self) -> Result<Stream<T>> {
         let (table, options) = (self.pipeline.table.clone(), self.pipeline.options);
         let call = table.call(options);

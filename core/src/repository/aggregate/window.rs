@@ -25,8 +25,23 @@ const POSITION: &str = "position";
 const PREVIOUS: &str = "previous";
 
 impl<T> Aggregate<T> {
-    /// Pairs each row with an `R` of running totals, ranks or moving averages. The rows come one
-    /// partition after another, each in the window's order.
+    /// Pairs each row with an `R` that is computed from the rows before it, such as a running total
+    /// or a rank. [`Window`] says how. The rows come in the window's order, one partition after
+    /// another.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// #[derive(Serialize, Deserialize, Embedded)]
+    /// struct Trend {
+    ///     so_far: i64,
+    /// }
+    ///
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let window = Window::sorted_by(Order::ID.asc()).running_sum(Trend::SO_FAR, Order::TOTAL);
+    /// let rows = orders.aggregate(Filter::all()).window(window).await?;
+    /// assert_eq!((rows[1].left.id, rows[1].right.so_far), (2, 40));
+    /// # });
+    /// ```
     #[doc(alias = "$setWindowFields")]
     pub fn window<E, R, W>(self, window: Window<E, R, W>) -> Aggregate<Joined<T, R>>
     where
@@ -37,10 +52,14 @@ impl<T> Aggregate<T> {
     }
 }
 
-/// How [`Aggregate::window`] makes an `R`, which derives `Embedded`, for each `T`. Each method
-/// takes a field of `R` and then its input.
+/// Says how [`Aggregate::window`] makes an `R` for each `T`. `R` is a struct of yours that derives
+/// `Embedded`.
 ///
-/// `W` records the fields so far, so that the compiler can refuse one given twice or left out.
+/// Each method takes a field of `R`, and then what to fill it from. The examples fill the structs
+/// `Stat` and `Average` of [`sample`](crate::sample).
+///
+/// `W` lists the fields that are filled so far, so that the compiler can refuse one that is filled
+/// twice or left out.
 #[must_use]
 pub struct Window<T, R, W = Empty> {
     plan: Plan,
@@ -59,7 +78,7 @@ struct Plan {
 }
 
 impl<T, R> Window<T, R> {
-    /// Starts with the order of the rows. Ties are settled as in [`Aggregate::sort`].
+    /// Starts a window with the order of its rows. Rows that tie always come in the same order.
     pub fn sorted_by(sort: impl IntoSort<T>) -> Self {
         let plan = Plan {
             order: SortBy::new(&sort.into_sort().order, "sort"),
@@ -103,7 +122,17 @@ impl<T, R, W: Written> Window<T, R, W> {
         self.giving(summary.field, summary.value)
     }
 
-    /// Starts afresh for each value of a key. A further `partition_by` splits the rows again.
+    /// Splits the rows by a key into partitions, and starts again in each. A further `partition_by`
+    /// splits them again.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // Ada has orders 1 and 2, and Bo has order 3.
+    /// let window = Window::sorted_by(Order::ID.asc()).partition_by(Order::USER);
+    /// let rows = orders.aggregate(Filter::all()).window(window.row_number(Stat::VALUE)).await?;
+    /// assert_eq!(Vec::from_iter(rows.iter().map(|row| row.right.value)), [1, 2, 1]);
+    /// # });
+    /// ```
     pub fn partition_by(mut self, key: impl Expression<Document: SameDocument<T>>) -> Self {
         let name = format!("key{}", self.plan.partition.len());
         self.plan.partition.push((name, key.expr().value.key()));
@@ -111,6 +140,14 @@ impl<T, R, W: Written> Window<T, R, W> {
     }
 
     /// Numbers the rows: 1, 2, 3, 4.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let window = Window::sorted_by(User::AGE.desc()).row_number(Stat::VALUE);
+    /// let rows = users.aggregate(Filter::all()).window(window).await?;
+    /// assert_eq!((rows[0].left.age, rows[0].right.value), (52, 1));
+    /// # });
+    /// ```
     #[doc(alias = "$documentNumber")]
     pub fn row_number<V: Number, M>(self, field: Field<R, V, M>) -> Window<T, R, With<W, M>>
     where
@@ -120,6 +157,15 @@ impl<T, R, W: Written> Window<T, R, W> {
     }
 
     /// Ranks the rows. Those that tie share a rank, and leave a gap: 1, 2, 2, 4.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada and Cy live in London, and Bo lives in Paris.
+    /// let window = Window::sorted_by(User::ADDRESS.dot(Address::CITY).asc()).rank(Stat::VALUE);
+    /// let rows = users.aggregate(Filter::all()).window(window).await?;
+    /// assert_eq!(Vec::from_iter(rows.iter().map(|row| row.right.value)), [1, 1, 3]);
+    /// # });
+    /// ```
     #[doc(alias = "$rank")]
     pub fn rank<V: Number, M>(self, field: Field<R, V, M>) -> Window<T, R, With<W, M>>
     where
@@ -129,6 +175,15 @@ impl<T, R, W: Written> Window<T, R, W> {
     }
 
     /// Ranks the rows with no gaps: 1, 2, 2, 3.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// // Ada and Cy live in London, and Bo lives in Paris.
+    /// let window = Window::sorted_by(User::ADDRESS.dot(Address::CITY).asc()).dense_rank(Stat::VALUE);
+    /// let rows = users.aggregate(Filter::all()).window(window).await?;
+    /// assert_eq!(Vec::from_iter(rows.iter().map(|row| row.right.value)), [1, 1, 2]);
+    /// # });
+    /// ```
     #[doc(alias = "$denseRank")]
     pub fn dense_rank<V: Number, M>(self, field: Field<R, V, M>) -> Window<T, R, With<W, M>>
     where
@@ -139,6 +194,15 @@ impl<T, R, W: Written> Window<T, R, W> {
 
     /// Adds up the numbers of this row and all before it, as [`Group::sum`](super::Group::sum)
     /// does.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let window = Window::sorted_by(Order::ID.asc()).running_sum(Stat::VALUE, Order::TOTAL);
+    /// let rows = orders.aggregate(Filter::all()).window(window).await?;
+    /// assert_eq!(Vec::from_iter(rows.iter().map(|row| row.right.value)), [30, 40, 90]);
+    /// # });
+    /// ```
     #[doc(alias = "running_total")]
     pub fn running_sum<V, M, E>(self, field: Field<R, V, M>, number: E) -> Window<T, R, With<W, M>>
     where
@@ -151,6 +215,15 @@ impl<T, R, W: Written> Window<T, R, W> {
     }
 
     /// Adds up the numbers of the last `rows` rows, this one included.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let window = Window::sorted_by(Order::ID.asc()).moving_sum(Stat::VALUE, 2, Order::TOTAL);
+    /// let rows = orders.aggregate(Filter::all()).window(window).await?;
+    /// assert_eq!(Vec::from_iter(rows.iter().map(|row| row.right.value)), [30, 40, 60]);
+    /// # });
+    /// ```
     pub fn moving_sum<V, M, E>(
         self,
         field: Field<R, V, M>,
@@ -168,6 +241,15 @@ impl<T, R, W: Written> Window<T, R, W> {
 
     /// Averages the numbers of the last `rows` rows, this one included, as
     /// [`Group::avg`](super::Group::avg) does. The first rows average as many as there are.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// // The totals of orders 1, 2 and 3 are 30, 10 and 50.
+    /// let window = Window::sorted_by(Order::ID.asc()).moving_avg(Average::VALUE, 2, Order::TOTAL);
+    /// let rows = orders.aggregate(Filter::all()).window(window).await?;
+    /// assert_eq!(Vec::from_iter(rows.iter().map(|row| row.right.value)), [30.0, 20.0, 30.0]);
+    /// # });
+    /// ```
     pub fn moving_avg<V, M, E>(
         self,
         field: Field<R, V, M>,

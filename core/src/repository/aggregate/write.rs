@@ -5,10 +5,23 @@ use crate::{error::Result, model::Model, repository::Repository};
 const BATCH: u64 = 500;
 
 impl<D: Model> Aggregate<D> {
-    /// Stores each row in a collection, as [`upsert_document`](Repository::upsert_document) would, and
-    /// gives their number. After an error, some of the rows may have been stored.
+    /// Stores each row in a collection, as [`upsert_document`](Repository::upsert_document) does.
+    /// Awaiting gives the number of rows.
     ///
-    /// The rows pass through the application, so that roles, stamps and tenants hold for them.
+    /// The rows pass through your program, so that the target's versions, timestamps, tenant and
+    /// protected fields are respected.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db, users => {
+    /// let archive = db.sibling("archive").repository::<User>().await?;
+    /// assert_eq!(users.aggregate(User::AGE.gte(18)).write_to(&archive).await?, 2);
+    /// assert!(archive.exists(User::NAME.eq("Ada")).await?);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`aggregate`](Repository::aggregate) and of `upsert_document`. The rows before the
+    /// error may have been stored. To store all or none, use a transaction.
     #[doc(alias = "$merge", alias = "$out")]
     pub async fn write_to(self, target: &Repository<D>) -> Result<u64> {
         let (mut rows, mut bulk, mut count) = (self.stream().await?, target.bulk(), 0);

@@ -30,6 +30,13 @@ impl<Q> Paged<Q> {
     }
 
     /// Also counts the rows of all the pages. Awaiting gives a [`CountedPage`].
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let page = users.find(Filter::all()).page(2, None).with_total().await?;
+    /// assert_eq!((page.items.len(), page.total), (2, 3));
+    /// # });
+    /// ```
     pub fn with_total(self) -> WithTotal<Q> {
         WithTotal { page: self }
     }
@@ -50,27 +57,64 @@ pub struct Numbered<Q> {
 }
 
 impl<D: Model, T> Find<D, T> {
-    /// Reads `size` rows: the first ones or, with a cursor, those that it leads to. Awaiting gives
-    /// a [`Page`].
+    /// Reads a page of `size` rows. Awaiting gives a [`Page`].
     ///
-    /// `_id` breaks ties, in the direction of the sort's last field. A cursor of another
-    /// collection, sort or collation fails with [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    /// Pass `None` for the first page. For another, pass the `next` or `previous` cursor of a page
+    /// that you have read. Rows that tie in the sort come in `_id` order, in the direction of its
+    /// last field.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let by_name = || users.find(Filter::all()).sort(User::NAME.asc());
+    /// let first = by_name().page(2, None).await?;
+    /// assert_eq!(names(&first.items), ["Ada", "Bo"]);
+    ///
+    /// let second = by_name().page(2, first.next).await?;
+    /// assert_eq!(names(&second.items), ["Cy"]);
+    /// assert!(second.next.is_none());
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`find`](crate::Repository::find). It is `InvalidInput` if `size` is 0, if the
+    /// query has a `skip` or a `limit`, or if the cursor is from another collection, sort or
+    /// collation.
     #[doc(alias = "paginate", alias = "keyset")]
     pub fn page(self, size: u32, cursor: impl Into<Option<PageCursor>>) -> FindPage<D, T> {
         Paged::new(self, size, cursor.into())
     }
 
-    /// Reads the last `size` rows. Awaiting gives a [`Page`], whose cursor [`page`](Self::page)
-    /// takes.
+    /// Reads the last `size` rows. Awaiting gives a [`Page`]. To go back from there, pass its
+    /// `previous` cursor to [`page`](Self::page), which also lists the errors.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let last = users.find(Filter::all()).sort(User::NAME.asc()).last_page(2).await?;
+    /// assert_eq!(names(&last.items), ["Bo", "Cy"]);
+    /// assert!(last.previous.is_some());
+    /// # });
+    /// ```
     pub fn last_page(self, size: u32) -> FindPage<D, T> {
         Paged { from_end: true, ..self.page(size, None) }
     }
 
-    /// Reads the page of this number, where the first is 1 and each has `size` rows. Awaiting gives a
+    /// Reads a page by its number. The first is 1, and each has `size` rows. Awaiting gives a
     /// [`NumberedPage`].
     ///
-    /// The server passes over all the rows before the page, so for long lists prefer
+    /// The server steps over all the rows before the page, so for long lists prefer
     /// [`page`](Self::page).
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// let page = users.find(Filter::all()).sort(User::NAME.asc()).numbered_page(2, 2).await?;
+    /// assert_eq!(names(&page.items), ["Cy"]);
+    /// assert_eq!((page.pages, page.total), (2, 3));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`find`](crate::Repository::find). It is `InvalidInput` if `size` or `number` is 0,
+    /// or if the query has a `skip` or a `limit`.
     #[doc(alias = "offset")]
     pub fn numbered_page(mut self, size: u32, number: u32) -> Numbered<Self> {
         self.order.break_ties_by("_id");

@@ -31,7 +31,7 @@ pub trait Measure: 'static {
 }
 
 /// A call of [`Repository::search`] or [`Repository::near`], which reads each document as a `T`.
-/// `_id` breaks ties.
+/// Documents with the same score or distance come in `_id` order.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Ranking<D, T, By> {
     plan: Plan,
@@ -58,6 +58,13 @@ impl<D: Model> Repository<D> {
 
 impl<D, T, By> Ranking<D, T, By> {
     /// Keeps only the documents that match this too.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// // Luigi has "Pizza from a wood oven", and Mario has "Pizza and pasta".
+    /// assert_eq!(shops.search("pizza").filter(Shop::NAME.ne("Luigi")).count().await?, 1);
+    /// # });
+    /// ```
     pub fn filter(mut self, filter: impl IntoFilter<D>) -> Self {
         let both =
             crate::query::Filter::<D>::from_selection(self.plan.selection) & filter.into_filter();
@@ -65,7 +72,7 @@ impl<D, T, By> Ranking<D, T, By> {
         self
     }
 
-    /// Passes over this many documents.
+    /// Leaves out this many documents at the start.
     pub fn skip(self, skip: u64) -> Self {
         Self { skip, ..self }
     }
@@ -75,14 +82,22 @@ impl<D, T, By> Ranking<D, T, By> {
         Self { limit: Some(limit), ..self }
     }
 
-    /// Reads only the fields of a projection.
+    /// Reads only some fields, into a struct that derives `Projection`. See
+    /// [`Find::select`](super::Find::select).
     pub fn select<P: Projection<D>>(self) -> Ranking<D, P, By> {
         let (Self { plan, options, skip, limit, .. }, reader) = (self, Reader::<P>::projected());
         let plan = Plan { projection: reader.projection, ..plan };
         Ranking { plan, options, skip, limit, decode: reader.decode, by: PhantomData }
     }
 
-    /// Counts all its documents, whatever its `skip` and `limit`.
+    /// Counts all the documents that it finds, whatever its `skip` and `limit`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// // Luigi has "Pizza from a wood oven", and Mario has "Pizza and pasta".
+    /// assert_eq!(shops.search("pizza").limit(1).count().await?, 2);
+    /// # });
+    /// ```
     pub async fn count(self) -> Result<u64> {
         self.total(&self.call()).await
     }
@@ -97,8 +112,15 @@ impl<D, T, By> Ranking<D, T, By> {
 }
 
 impl<D: Model, By> Ranking<D, D, By> {
-    /// Starts a pipeline from its documents, in its order. The `right` of each row is its score or
-    /// its distance.
+    /// Starts a pipeline from the documents that it finds, in the same order. Each row is a
+    /// [`Joined`], whose `left` is the document and whose `right` is its score or its distance.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// let rows = shops.search("pizza").aggregate().filter(left(Shop::NAME).eq("Mario")).await?;
+    /// assert!(rows[0].right > 0.0);
+    /// # });
+    /// ```
     pub fn aggregate(self) -> Aggregate<Joined<D, f64>> {
         let stages = self.plan.paired(self.skip, self.limit, crate::model::hidden_fields::<D>());
         Aggregate::after(self.plan.table, self.options, self.plan.selection.collation, stages)

@@ -30,8 +30,21 @@ impl Measure for ByDistance {
 }
 
 impl<D: Model> Repository<D> {
-    /// Finds the documents that have a place in the field. Awaiting gives a `Vec` of [`Near`]
-    /// documents, the nearest to the point first.
+    /// Finds documents by their distance from a point, the nearest first. Awaiting gives a `Vec` of
+    /// [`Near`]. The field needs a geo index: `#[document(index(geo(location)))]`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// use atomdoc::geo::Point;
+    ///
+    /// let nearest = shops.near(Shop::LOCATION, Point::lng_lat(4.90, 52.38)?).limit(1).await?;
+    /// assert_eq!((&*nearest[0].document.name, nearest[0].meters.round()), ("Luigi", 1113.0));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `Decode` if a stored document does
+    /// not fit `D`.
     #[doc(alias = "$geoNear", alias = "$near")]
     pub fn near<V, M>(&self, field: Field<D, V, M>, point: Point) -> Ranking<D, D, ByDistance>
     where
@@ -43,11 +56,29 @@ impl<D: Model> Repository<D> {
 
 impl<D, T> Ranking<D, T, ByDistance> {
     /// Keeps the documents that are at most this far.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// // Luigi is in Amsterdam, and Mario is 58 km away in Rotterdam.
+    /// let amsterdam = atomdoc::geo::Point::lng_lat(4.90, 52.38)?;
+    /// let close = shops.near(Shop::LOCATION, amsterdam).within_meters(5000.0).await?;
+    /// assert_eq!((close.len(), &*close[0].document.name), (1, "Luigi"));
+    /// # });
+    /// ```
     pub fn within_meters(self, meters: f64) -> Self {
         self.bounded(1, meters)
     }
 
     /// Keeps the documents that are at least this far.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// // Luigi is in Amsterdam, and Mario is 58 km away in Rotterdam.
+    /// let amsterdam = atomdoc::geo::Point::lng_lat(4.90, 52.38)?;
+    /// let far = shops.near(Shop::LOCATION, amsterdam).beyond_meters(5000.0).await?;
+    /// assert_eq!((far.len(), &*far[0].document.name), (1, "Mario"));
+    /// # });
+    /// ```
     pub fn beyond_meters(self, meters: f64) -> Self {
         self.bounded(0, meters)
     }

@@ -13,11 +13,21 @@ use crate::{
 };
 
 impl<D, T, By> Ranking<D, T, By> {
-    /// Reads `size` rows: the first ones or, with a cursor, those that it leads to. Awaiting gives
-    /// a [`Page`].
+    /// Reads a page of `size` rows, as [`Find::page`](crate::action::Find::page) does. Awaiting
+    /// gives a [`Page`].
     ///
-    /// A cursor of other words or of another point fails with
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// // Two shops sell pizza.
+    /// let first = shops.search("pizza").page(1, None).await?;
+    /// let second = shops.search("pizza").page(1, first.next).await?;
+    /// assert_eq!((second.items.len(), second.next), (1, None));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `Find::page`. A cursor from a search for other words, or near another point, is
+    /// `InvalidInput`.
     pub fn page(self, size: u32, cursor: impl Into<Option<PageCursor>>) -> Paged<Self> {
         Paged::new(self, size, cursor.into())
     }

@@ -24,10 +24,22 @@ impl Measure for ByScore {
 }
 
 impl<D> Repository<D> {
-    /// Finds the documents that have any of the words in their text index. Awaiting gives a `Vec` of
-    /// [`Scored`] documents, the best first.
+    /// Finds the documents that have any of the words, the best match first. Awaiting gives a `Vec`
+    /// of [`Scored`]. The type needs a text index: `#[document(index(text(about)))]`.
     ///
     /// Quotes and minus signs mean nothing here, so the words can come straight from a search box.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// // Luigi has "Pizza from a wood oven", and Mario has "Pizza and pasta".
+    /// let found = shops.search("ovens").await?;
+    /// assert_eq!((found.len(), &*found[0].document.name), (1, "Luigi"));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors): `Decode` if a stored document does
+    /// not fit `D`.
     #[doc(alias = "$text")]
     pub fn search(&self, words: impl AsRef<str>) -> Ranking<D, D, ByScore>
     where
@@ -38,8 +50,15 @@ impl<D> Repository<D> {
 }
 
 impl<D, T> Ranking<D, T, ByScore> {
-    /// Keeps only the documents that have this very text, but for case and accents. Its words count
-    /// for the score.
+    /// Keeps only the documents that have this exact text, ignoring case and accents. Its words
+    /// count for the score.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// // Luigi has "Pizza from a wood oven", and Mario has "Pizza and pasta".
+    /// assert_eq!(shops.search("pizza").phrase("wood oven").count().await?, 1);
+    /// # });
+    /// ```
     pub fn phrase(self, phrase: impl AsRef<str>) -> Self {
         // MongoDB has no way to say a quote inside a phrase.
         let parts = phrase.as_ref().split(['"', '\0']).filter(|part| !part.trim().is_empty());
@@ -47,6 +66,13 @@ impl<D, T> Ranking<D, T, ByScore> {
     }
 
     /// Leaves out the documents that have any of these words.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(shops => {
+    /// // Luigi has "Pizza from a wood oven", and Mario has "Pizza and pasta".
+    /// assert_eq!(shops.search("pizza").without("pasta").count().await?, 1);
+    /// # });
+    /// ```
     pub fn without(self, words: impl AsRef<str>) -> Self {
         self.with(each_word(words.as_ref()).map(|word| format!(" -{word}")))
     }

@@ -46,12 +46,35 @@ pub struct RawWrite {
 }
 
 impl RawWrite {
-    /// Inserts if nothing matches. Without a unique index on the filter, racing upserts duplicate.
+    /// Inserts a document if nothing matches. Unless a unique index covers the filter, upserts that
+    /// race can each insert one.
+    ///
+    /// On an insert or a delete, the call fails with `InvalidInput`.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// let visit = doc! { "$inc": { "visits": 1 } };
+    /// let report = db.raw("pages").update_one(doc! { "_id": "home" }, visit).upsert().await?;
+    /// assert_eq!(report.upserted.len(), 1);
+    /// # });
+    /// ```
     pub fn upsert(self) -> Self {
         Self { upsert: true, ..self }
     }
 
-    /// Gives the filters behind each `$[name]` of the update.
+    /// Says which elements each `$[name]` in the update stands for.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// // Ada has the tags `admin` and `rust`, Bo has `rust`, and Cy has none.
+    /// let rename = users.raw().update_many(doc! {}, doc! { "$set": { "tags.$[old]": "owner" } });
+    /// assert_eq!(rename.array_filters([doc! { "old": "admin" }]).await?.modified, 1);
+    /// # });
+    /// ```
     pub fn array_filters(mut self, filters: impl IntoIterator<Item = Document>) -> Self {
         if let Some(write) = self.writes.first_mut() {
             amend(write, |write| add_array_filters(write, filters));
@@ -100,7 +123,7 @@ impl RawFindOneAnd {
         self
     }
 
-    /// Inserts if nothing matches. Without a unique index on the filter, racing upserts duplicate.
+    /// Inserts a document if nothing matches, as [`RawWrite::upsert`] does.
     pub fn upsert(mut self) -> Self {
         amend(&mut self.write, |write| {
             write.reach = Reach::OneOrNew;
@@ -130,7 +153,8 @@ impl RawFindOneAnd {
         })
     }
 
-    /// Gives the filters behind each `$[name]` of the update.
+    /// Says which elements each `$[name]` in the update stands for, as [`RawWrite::array_filters`]
+    /// does.
     pub fn array_filters(mut self, filters: impl IntoIterator<Item = Document>) -> Self {
         amend(&mut self.write, |write| add_array_filters(write, filters));
         self
