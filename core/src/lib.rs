@@ -55,11 +55,12 @@ pub use shape::with::uuid;
 pub use shape::with::{date, object_id};
 pub use table::{ONCE_RETENTION, ONCE_WINDOW};
 
-/// The parts of a path's type. Compiler errors spell a path so, and so does a constant that holds one.
+/// The types that describe a path. You meet them in compiler errors, and need them to declare a
+/// constant that holds a path.
 ///
-/// `Order::ADDRESS.dot(Address::CITY)` is a `Field<Order, String, Dot<Order_address, Address_city>>`.
-/// The derives declare `Order_address` and `Address_city` beside their structs. Write `_` for the
-/// marker, and the compiler's error says what to put there.
+/// For example, `Order::ADDRESS.dot(Address::CITY)` is a `Field<Order, String, Dot<Order_address,
+/// Address_city>>`. The derives declare `Order_address` and `Address_city` beside their structs. To
+/// find a marker, write `_` in its place, and the compiler's error says what to put there.
 pub mod marker {
     pub use crate::check::{
         Any, At, Dot, Element, Entry, Filterable, Filtered, InEnum, Inside, Itself, Path,

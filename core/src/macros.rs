@@ -1,4 +1,5 @@
-/// Gives a type the setters for its `options` field, or for the field in brackets.
+/// Gives a type the setters for its `options` field. If the options are elsewhere, name that field
+/// in brackets after the type.
 macro_rules! options {
     ([$($generics:tt)*] $type:ty) => {
         options!([$($generics)*] $type [options]);

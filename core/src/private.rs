@@ -42,7 +42,8 @@ pub trait Counted {}
 #[diagnostic::do_not_recommend]
 impl<T: Numeric> Counted for T {}
 
-/// Reads a projection's field. As a method, it has the field's type settled before it meets `P`.
+/// Reads one field of a projection. `read` is a method of this wrapper so that the compiler infers
+/// the document's field type first, and then reports a wrong `P` with the message of [`Projects`].
 pub struct Projected<D, V, M: Path>(pub Field<D, V, M>);
 
 type Lifted<V, M> = <(<M as Path>::MayLack, <M as Path>::Presence) as Lift<V>>::Value;
@@ -107,7 +108,7 @@ pub fn some_id<T>(id: Option<T>) -> Result<T> {
     id.ok_or_else(|| Error::decode("_id", &"it is null", &bson::RawDocumentBuf::new()))
 }
 
-/// Calls the function of `on_change`. Its bounds are what that function has to be.
+/// Calls the function of `on_change`. The bounds check that function's signature.
 pub fn call_hook<'a, D, F>(
     hook: impl FnOnce(&'a Database, &'a Change<D>) -> F,
     database: &'a Database,

@@ -3,6 +3,9 @@
 //! Each one parses its input into a model, checks it, and emits names and thin impls. All
 //! behaviour is in `atomdoc-core`.
 
+// The crate in `core/sample` runs the examples below. Its `build.rs` says why.
+#![cfg(not(doctest))]
+
 mod check;
 mod emit;
 mod model;

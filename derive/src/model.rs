@@ -46,7 +46,8 @@ pub enum Layout {
     /// Stored as its one field is.
     Newtype,
     Enum(Tagging, Vec<Variant>),
-    /// No path leads into it. Its fields only tell whether it holds anything protected.
+    /// A type that can only be compared and set whole, such as an untagged enum. Its fields only
+    /// tell whether it holds anything protected.
     Leaf,
 }
 
@@ -243,7 +244,7 @@ impl Role {
         ("tenant", Self::Tenant),
     ];
 
-    /// The attribute of a role that the library keeps.
+    /// The name of the attribute, if this is a role whose field the library fills.
     pub fn kept_name(self) -> Option<&'static str> {
         Self::KEPT.iter().find(|(_, role)| *role == self).map(|(name, _)| *name)
     }
@@ -319,7 +320,8 @@ impl Model {
     /// Whether an upsert has to be given the field.
     pub fn requires(&self, field: &Field) -> bool {
         let has_start = match self.is_id(field) {
-            // It may be stored as an `ObjectId`, which only the running program can tell.
+            // It may be stored as an `ObjectId`, which the library generates. Only the running
+            // program can tell.
             true => {
                 field.is_custom()
                     && (field.serde.skip_serializing_if.is_some()

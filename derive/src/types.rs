@@ -1,5 +1,5 @@
-//! What the spelling of a type gives away. Where a wrong guess would be unsound, the emitted code
-//! asks the compiler instead.
+//! Guesses about a type from how it is written. Where a wrong guess would be unsound, the emitted
+//! code asks the compiler instead.
 
 use proc_macro2::TokenTree;
 use quote::ToTokens;
@@ -97,7 +97,7 @@ pub fn mentioned(ty: &Type) -> Vec<&Type> {
             _ => Vec::new(),
         },
     };
-    // A standard container protects just what its items do.
+    // A standard container holds protected fields only if its items do.
     let is_container = matches!(ty, Type::Tuple(_) | Type::Array(_))
         || is_list(ty)
         || argument_of(ty, &["Option", "Box", "Arc", "Rc", "HashMap", "BTreeMap", "IndexMap"])

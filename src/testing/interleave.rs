@@ -29,7 +29,7 @@ pub(super) struct Interleaver<'a> {
 
 impl Interleaver<'_> {
     pub(super) async fn run(self) -> Result<Reply> {
-        // Nobody sees the steps of a transaction.
+        // Other calls cannot see the steps of a write in a transaction.
         let has_steps = self.world.is_exploring() && self.request.transaction.is_none();
         match self.request.operation {
             Operation::Write { writes, ordered } if has_steps => {
@@ -62,7 +62,7 @@ impl Interleaver<'_> {
         let stops = ordered || self.request.transaction.is_some();
         let mut report = WriteReport::default();
         for (at, write) in writes.iter().enumerate() {
-            // Ever rarer, so that a long batch takes only a few pauses.
+            // Pauses get rarer along the batch, so that a long one has only a few.
             if at > 0 && self.world.is_exploring() && self.world.random().usize(..at) == 0 {
                 self.world.lag().await;
             }
@@ -112,7 +112,8 @@ impl Interleaver<'_> {
             let Some(name) = refusal(&reply).and_then(Error::index) else { return reply };
             let described = self.execute(&Operation::Describe).await?.into_description()?;
             let index = described.into_iter().flat_map(|it| it.indexes).find(|it| it.name == name);
-            // A draw is sent again by its counter, so its race changes no answer.
+            // A counter retries a draw that loses a race, so reporting the race would change
+            // nothing.
             let is_draw = self.request.intent == Intent::Draw;
             if !is_draw && (many || index.is_some_and(|index| is_reported(query, &index))) {
                 return reply;
@@ -160,8 +161,9 @@ impl Interleaver<'_> {
         Ok(Some(report).filter(|it| it.matched + it.deleted > 0))
     }
 
-    /// The ids from the cursor on, up to a match that is not the last; none if there is no such
-    /// match. Leaves in `passed` the ids that are still behind the cursor.
+    /// Picks the next piece of the scan: the ids from the cursor up to a random match other than
+    /// the last. It is empty if fewer than two matches are left. It also removes deleted documents
+    /// from `passed`.
     async fn next_piece(self, query: &Query, passed: &mut Vec<Id>) -> Result<Vec<Id>> {
         let mut all = self.ids(&Query::default(), None).await?;
         let behind = set(passed);

@@ -14,7 +14,8 @@ use super::harness::ask;
 /// A collection's full name, its indexes and settings, and its documents in their order.
 type Collection = (String, Option<Description>, Vec<RawDocumentBuf>);
 
-/// Fails, and leaves the file for a look, unless it reopened with all that the test left in it.
+/// Checks that the file reopened with everything that the test left in it, and removes it. If the
+/// check fails, the file is left for you to look at.
 pub(super) async fn check_and_remove(closed: &Database, again: &Database, url: &str) -> Result<()> {
     again.close().await;
     let path = Memory::path_of(url)?;
@@ -25,7 +26,8 @@ pub(super) async fn check_and_remove(closed: &Database, again: &Database, url: &
     std::fs::remove_file(&path).map_err(|error| failure(error.to_string()))
 }
 
-/// Through a fork, which answers after its original has closed, and expires nothing at first.
+/// Reads everything through a fork. A fork still answers after its original has closed, and has not
+/// yet deleted expired documents.
 async fn contents(db: &Database) -> Result<Vec<Collection>> {
     let memory = db.backend().native().downcast_ref::<Memory>();
     let fork = memory.ok_or_else(|| Error::unsupported("fork"))?.fork(Arc::new(System));

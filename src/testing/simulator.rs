@@ -35,7 +35,7 @@ impl Simulator {
         Self { memory: data.fork(world.clone()), world, faults, recorder }
     }
 
-    /// The way to the server, and the work there.
+    /// Simulates the request's way to the server, and then runs it there.
     async fn serve(&self, request: Request<'_>, caller: Caller) -> Result<Reply> {
         let events = self.strike(&request);
         self.world.lag().await;
@@ -54,7 +54,7 @@ impl Simulator {
         }
     }
 
-    /// Any number of delays, and then at most one failure.
+    /// The faults that strike the request: any number of delays, and then at most one failure.
     fn strike(&self, request: &Request<'_>) -> Vec<Event> {
         let mut events = Vec::new();
         for event in self.faults.lock().iter_mut().filter_map(|it| it.strike(request, &self.world))
@@ -81,7 +81,8 @@ impl Simulator {
             Some(Event::Unreachable | Event::LostRequest) => (None, error),
             Some(Event::Conflict) => {
                 _ = self.memory.execute(Request { operation: &Operation::Abort, ..request }).await;
-                // A transaction that did commit can only say so again.
+                // If an earlier commit went through and only its reply was lost, a repeat must
+                // succeed too.
                 let is_commit = *request.operation == Operation::Commit;
                 match is_commit && engine.run().await.is_ok() {
                     true => (Some(Ok(Reply::Done)), None),

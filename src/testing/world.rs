@@ -16,7 +16,7 @@ const START_MILLIS: i64 = 1_735_689_600_000;
 
 pub(super) struct World {
     random: Mutex<Rng>,
-    /// The time, less what has [`elapsed`](Self::elapsed).
+    /// The current time is this plus [`elapsed`](Self::elapsed).
     base_millis: AtomicI64,
     ids: AtomicU64,
     /// When the run began, on the paused clock of an exploring runtime.

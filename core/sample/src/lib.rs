@@ -4,6 +4,10 @@
 #[path = "../../src/sample.rs"]
 mod sample;
 
+#[cfg(doctest)]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/derives.md"))]
+mod derives {}
+
 use std::{error::Error, pin::Pin};
 
 use atomdoc::Database;

@@ -11,9 +11,9 @@ pub trait Environment: Send + Sync + 'static {
     /// A random number, for jitter.
     fn random(&self) -> u64;
 
-    /// A seed, if a backend should take the liberties that a server may take: to evaluate a
-    /// filter's expressions before its other conditions, and to give unsorted documents in any
-    /// order. The seed decides that order.
+    /// A seed, if a test wants the backend to vary what a server is free to vary. The backend then
+    /// evaluates a filter's expressions before its other conditions, and gives unsorted documents
+    /// in an order that the seed decides.
     fn liberties(&self) -> Option<u64> {
         None
     }

@@ -5,6 +5,7 @@ use crate::{
 };
 
 /// The size of an update or a delete, or the server's error if its parts together are too large.
+#[doc(hidden)]
 pub fn check_write_size(query: &Query, change: Option<&Change>) -> Result<usize> {
     // Each part also has a type and a name.
     match query.parts_with(change).map(|part| part.as_bytes().len() + size_of::<u64>()).sum() {

@@ -1,7 +1,8 @@
-//! The seam between typed code and a database.
+//! The interface between the typed API and a database.
 //!
-//! A [`Backend`] receives MongoDB's own query language as raw BSON and answers in raw BSON. It
-//! knows no user type. Versions, timestamps, scopes, ids and retries are applied above it.
+//! A [`Backend`] receives MongoDB's own query language as raw BSON, and answers in raw BSON. It
+//! knows none of the application's types. Versions, timestamps, tenants, ids and retries are
+//! handled before a request reaches it.
 
 mod environment;
 mod limits;
@@ -95,9 +96,11 @@ pub enum Intent {
     /// A find, or one update, whose filter is `_id` or the whole of a unique key, and no more. An
     /// upsert may list several spellings of the key in an `$in`.
     Keyed,
-    /// One update by key that has an `$inc` by whole numbers, and else at most a `$set` of dates and a
-    /// `$setOnInsert`. Beside the key, its filter may have what keeps the numbers in their range.
-    /// The filter reads none of the dates, and nothing tells several of one sign from their sum.
+    /// One update by key that adds whole numbers with `$inc`. A backend may merge several of these
+    /// whose amounts have the same sign, because nothing can tell them apart from their sum.
+    ///
+    /// The update may also have a `$set` of dates and a `$setOnInsert`. Its filter may also test
+    /// that the numbers stay in range, but it does not read those dates.
     Increment,
     /// A find-and-modify that upserts one counter with `{$inc: {field: n}}`, where `n` is a
     /// positive long, and returns the document afterwards. Only that field of it is read.
@@ -105,8 +108,8 @@ pub enum Intent {
     /// A write to a capped collection. After two that overlap, MongoDB 8.3 can keep old documents
     /// and delete new ones, so a backend sends them one at a time.
     CappedWrite,
-    /// A find-and-modify whose caller wants to know what it created. A backend that can tell
-    /// answers an upsert that inserts with [`Reply::Upserted`].
+    /// A find-and-modify whose caller wants to know whether it inserted. If it did, a backend that
+    /// can tell answers with [`Reply::Upserted`].
     Detailed,
 }
 

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-/// Durability, consistency and backoff, for a database handle or for one call.
+/// The options of a database handle, or of one call.
 ///
-/// What is `None` is left to the URL, and then to the server.
+/// An option that is `None` is taken from the URL, or else from the server's defaults.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Options {
     /// Who must have a write before it is acknowledged.
@@ -28,7 +28,7 @@ pub enum Combining {
     /// Gets, inserts, counter draws, and updates and upserts by key.
     #[default]
     Standard,
-    /// The same as `Standard`.
+    /// The same as `Standard`. It remains for programs that name it.
     WithUpdates,
 }
 

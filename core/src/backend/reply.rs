@@ -102,7 +102,7 @@ impl fmt::Debug for Cursor {
     }
 }
 
-/// How a query would run.
+/// How a query ran. `explain` gives it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Plan {

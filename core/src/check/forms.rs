@@ -9,9 +9,10 @@ use crate::shape::{
 };
 
 pub trait Form {
-    /// That of its elements or entries.
+    /// The form of its elements or entries.
     type Inner: Form;
-    /// What it counts as when its value is set whole. A flattened enum can be.
+    /// The form that counts when its whole value is set. A flattened enum can be set whole, but a
+    /// flattened struct cannot.
     type Whole<IsEnum: Bool>;
 }
 
@@ -82,8 +83,8 @@ impl<V, F> Orders<V, F> for Date {}
 #[diagnostic::do_not_recommend]
 impl<V: Single<MODULE>, F, const MODULE: u64> Orders<V, F> for Custom<MODULE> {}
 
-/// Holds if the order `O` does. Each implementor has its own error for when it does not, and the
-/// derive picks one by the name of the field's type.
+/// Holds if values with the order `O` can be sorted. Each implementor has its own error message,
+/// and the derive picks the most helpful one by the name of the field's type.
 pub trait Advises<O, V, F> {}
 
 pub struct General;

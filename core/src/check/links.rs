@@ -22,12 +22,13 @@ pub enum Link {
     Matched,
 }
 
-/// A step that owns a value. Its type belongs to a later layer.
+/// A step that owns a map's key or a filter. It holds a `Step`, which is in a later layer and so
+/// cannot be named here.
 #[derive(Clone)]
 pub struct Owned(pub(crate) Option<Arc<dyn Any + Send + Sync>>);
 
 pub trait Links: Clone {
-    /// What takes their place when a `const fn` moves them out.
+    /// The placeholder that is left behind when a `const fn` moves the links out of a field.
     const MOVED: Self;
 
     fn visit(&self, visitor: &mut dyn Visit);

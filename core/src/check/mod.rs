@@ -1,5 +1,9 @@
-//! The compile-time checks: what is known about a path, what an update has written so far, and
-//! the rules that join the two. There are only types here; applications never name them.
+//! The compile-time checks. There are only types here, and applications never name them.
+//!
+//! - `path` says what is known about a field: its *role* (which updates it allows), its *form* (how
+//!   it is stored), and whether it may be absent.
+//! - `state` records which paths an update has written so far.
+//! - `rules` has a trait for each mistake, which uses those two.
 
 mod forms;
 mod kinds;

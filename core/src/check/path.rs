@@ -12,7 +12,8 @@ pub trait Path {
     type Number: Digits;
     type Role: Role;
     type Form: Form;
-    /// [`ByType`](super::ByType), what an attribute declares, or the form of a `with` module.
+    /// What decides whether its values can be sorted: [`ByType`](super::ByType), an attribute, or a
+    /// `with` module.
     type Order;
     type Presence: Presence;
     /// Whether its value holds a write-once or `inc` field.
@@ -95,7 +96,7 @@ path!([P: Path] Inside<P> {
     NeedsParent = Yes; MayLack = Yes;
 });
 
-/// The variant that an enum has.
+/// The fields of an enum's stored variant.
 pub struct InEnum<P>(PhantomData<P>);
 
 path!([P: Path] InEnum<P> {
@@ -148,8 +149,8 @@ path!([P: Path] Entry<P> {
     Presence = Keyed; IsEnum = No; MayLack = Yes; Last = Self;
 });
 
-/// The array element that a filter is about. It counts as protected, so that `.dot(element())` is
-/// as protected as what comes before it.
+/// The marker of [`element()`](crate::element). It counts as protected because [`Dot`] is protected
+/// only if both its parts are, so that `.dot(element())` leaves the answer to its parent.
 pub struct Itself;
 
 impl Declared for Itself {
@@ -173,7 +174,7 @@ pub trait OfVariant: Declared {}
 pub trait Role {
     /// The role of a child that is itself declared `R`.
     type Over<R: Role>: Role;
-    /// What becomes of it in a [`Snapshot`].
+    /// What this role becomes inside a [`Snapshot`].
     type InSnapshot: Role;
 }
 
@@ -197,13 +198,14 @@ roles! {
     Kept: Self, NoRoles;
     /// The name of an enum's variant.
     Tag: Self, Self;
-    /// As `Set`, and so is everything beneath it.
+    /// As `Set`, but it also overrides the roles of the fields inside it.
     NoRoles: R::InSnapshot, Self;
 }
 
 pub trait Presence {
     type IsOption: Bool;
-    /// Whether a write beneath it would make half a value where it is absent.
+    /// Whether it must exist before a field inside it is written. Otherwise the write would create
+    /// a struct with only that field.
     type MustExist: Bool;
 }
 

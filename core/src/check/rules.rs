@@ -198,7 +198,7 @@ where
     const CODEC: Codec<V> = M::Form::CODEC;
 }
 
-/// A path that an update can change by other means than `inc`.
+/// A path that operators other than `inc` may change.
 pub trait Changeable: Path {}
 impl<M: Path> Changeable for M where
     M::Role: NotKept<M> + NotTag<M> + NotWriteOnce<M> + NotCounter<M>
@@ -234,7 +234,7 @@ where
 {
 }
 
-/// An update that is whole, and that never inserts.
+/// An update that has an operator and no `set_on_insert`, as a write that is not an upsert needs.
 pub trait Updates: State {}
 impl<S: State> Updates for S
 where
@@ -254,7 +254,8 @@ impl<W: Written, M: Path, Rest: Unwritten<W>> Unwritten<W> for (M, Rest) where
 
 type ProvidedBy<M, W> = <<<M as Path>::Number as Digits>::Below<W> as Written>::Provided;
 
-/// Holds for a balanced tree of fields, as nested pairs, if the key or the update gives each.
+/// Holds if the key or the update gives each field of `Self`, which is a balanced tree of nested
+/// pairs.
 pub trait AllProvided<Key, W> {}
 impl<Key, W> AllProvided<Key, W> for () {}
 impl<Key, W, A: AllProvided<Key, W>, B: AllProvided<Key, W>> AllProvided<Key, W> for (A, B) {}
@@ -263,7 +264,8 @@ impl<Key: Written, W: Written, M: Path> AllProvided<Key, W> for (M,) where
 {
 }
 
-/// The required `Fields` of a variant, which count once a path beneath its `Number` is written.
+/// The required `Fields` of a variant. They are required only if the key or the update names a
+/// field of that variant.
 pub struct InVariant<Number, Fields>(PhantomData<(Number, Fields)>);
 
 type IsUntouched<N, W> = <<N as Digits>::Below<W> as Written>::IsEmpty;
@@ -273,7 +275,8 @@ impl<Key: Written, W: Written, N: Digits, Fields> AllProvided<Key, W> for InVari
 {
 }
 
-/// Holds for such a tree if a replacement may overwrite each of its fields.
+/// Holds if a replacement may overwrite each field of `Self`, which is a tree as in
+/// [`AllProvided`].
 pub trait AllReplaceable {}
 impl AllReplaceable for () {}
 impl<A: AllReplaceable, B: AllReplaceable> AllReplaceable for (A, B) {}

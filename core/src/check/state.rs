@@ -66,7 +66,8 @@ pub trait Written {
 
 pub struct Empty;
 pub struct Fork<L, R>(PhantomData<(L, R)>);
-/// Written whole. `set` provides a value; `unset` and `pull` only touch.
+/// A path whose whole value is written. `Provided` is `Yes` for `set`, which gives a new document a
+/// value there, and `No` for `unset` and `pull`.
 pub struct Whole<Provided>(PhantomData<Provided>);
 /// Beneath something that is written whole.
 pub struct Covered;

@@ -25,20 +25,19 @@ pub(super) type Unsent = BoxFuture<'static, Result<Reply>>;
 
 type Queued = (Unsent, oneshot::Sender<Result<Reply>>);
 
-/// A transaction as the calls in its body join it.
+/// The part of a running transaction that the calls in its body share.
 pub(crate) struct Joinable {
     /// `None` once the body has ended.
     open: Mutex<Option<(Transaction, mpsc::UnboundedSender<Queued>)>>,
-    /// The first error that the server gave. It ends the transaction, whatever the body makes of
-    /// it.
+    /// The first error that the server gave. It ends the transaction, even if the body ignores it.
     failure: Mutex<Option<Error>>,
     /// The transaction around this one, which is of another client.
     outer: Option<Arc<Joinable>>,
     pub(super) claims: Arc<Claims>,
 }
 
-/// Ends the transaction for its calls when dropped, so that a stream which escapes holds no
-/// documents locked.
+/// Runs the body once. Dropping it ends the transaction, so a stream that outlives the body keeps
+/// no documents locked.
 pub(super) struct Attempt {
     joined: Arc<Joinable>,
     queue: mpsc::UnboundedReceiver<Queued>,
@@ -136,8 +135,8 @@ impl Joinable {
         reply.map_err(|_| ended())?
     }
 
-    /// Runs work whose requests no other call in the transaction may come between. It is one step of
-    /// the queue, so it goes on even if its caller is no longer polled.
+    /// Runs several requests with no other call of the transaction between them. They are one entry
+    /// in the queue, so they finish even if their caller is no longer polled.
     pub(crate) async fn alone<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
@@ -155,8 +154,8 @@ impl Joinable {
         }
     }
 
-    /// Runs work whose writes cannot be undone apart from the others. So if it does not succeed,
-    /// nothing may commit, and `what` says why.
+    /// Runs work inside this transaction. Its writes cannot be undone alone, so if it fails or is
+    /// dropped, the whole transaction fails. `what` is the reason that the error gives.
     pub(crate) async fn join<T, E>(
         &self,
         what: &'static str,
@@ -182,7 +181,7 @@ fn ended() -> Error {
     Error::new(ErrorKind::Transaction, "the transaction of this call has ended")
 }
 
-/// Fails the transaction if it is dropped while it still names one.
+/// Fails the transaction when dropped, unless `joined` has been set to `None`.
 struct Unfinished<'a> {
     joined: Option<&'a Joinable>,
     what: &'static str,

@@ -1,7 +1,7 @@
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bson::{RawDocumentBuf, rawdoc};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::{Database, Joinable, attempt::Unsent, trace};
@@ -187,7 +187,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Puts the refusals of a write in the type's own words.
+    /// Adds the declared names of indexes, fields and invariants to the errors of a write.
     async fn explain(&self, mut reply: Result<Reply>) -> Result<Reply> {
         let errors = match &mut reply {
             Ok(Reply::Written(report)) => {
@@ -208,8 +208,8 @@ impl<'a> Call<'a> {
         reply
     }
 
-    /// The server names a clause by its position, which another process may have changed since
-    /// opening.
+    /// Reads the validator as it is now. The server reports a failed clause by its position, and
+    /// another process may have changed the clauses since this one opened the collection.
     async fn settings(&self) -> Option<Settings> {
         let (collection, options) = (self.collection, &self.for_writing().options);
         let request = Request {
@@ -235,37 +235,5 @@ impl<'a> Call<'a> {
         }
         let kind = if in_doubt { ErrorKind::OutcomeUnknown } else { ErrorKind::Timeout };
         Box::pin(timeout_at(deadline, work)).await.unwrap_or_else(|_| Err(late(kind)))
-    }
-
-    /// Starts a loop that tries again after conflicts.
-    pub(crate) fn backoff(&self) -> Backoff<'a> {
-        let until = self.deadline.unwrap_or_else(|| Instant::now() + Backoff::LIMIT);
-        Backoff { environment: self.database.environment(), until, attempts: 0 }
-    }
-}
-
-/// Waits between attempts, longer each time, within a bounded time.
-pub(crate) struct Backoff<'a> {
-    environment: &'a dyn Environment,
-    until: Instant,
-    attempts: u32,
-}
-
-impl Backoff<'_> {
-    const LIMIT: Duration = Duration::from_secs(120);
-    const FIRST_WAIT_MICROS: u64 = 1_000;
-    const LONGEST_WAIT_MICROS: u64 = 500_000;
-
-    /// Waits before the next attempt, or gives the error back if the time is up.
-    pub(crate) async fn retry(&mut self, error: Error) -> Result<()> {
-        let ceiling =
-            (Self::FIRST_WAIT_MICROS << self.attempts.min(16)).min(Self::LONGEST_WAIT_MICROS);
-        let wait = Duration::from_micros(self.environment.random() % ceiling);
-        if Instant::now() + wait >= self.until {
-            return Err(error);
-        }
-        self.attempts += 1;
-        sleep(wait).await;
-        Ok(())
     }
 }

@@ -219,12 +219,14 @@ impl Counter {
                 FindAndModify { query, change, upsert: true, return_after: true, projection: None };
             own.send(&Operation::FindAndModify(write), intent).await?.into_document()
         };
-        // A document that keeps its number elsewhere collides with this, instead of starting again at 1.
+        // If the stored counter keeps its number in another field, this filter misses it and the
+        // upsert fails with a duplicate key. Otherwise the counter would start again at 1.
         raw::put(&mut counting.filter, field, &rawdoc! { "$exists": true })?;
         let stored = match send(counting).await {
             Err(error) if error.kind() != ErrorKind::DuplicateKey => return Err(error),
             Err(_) if own.joined.is_some() => return Err(self.kept_elsewhere("…")),
-            // So does a first draw that loses a race, which reading tells apart.
+            // Two first draws that race also give a duplicate key. `read` fails only if the number
+            // is in another field, so after it the draw can be sent again.
             Err(_) => {
                 Box::pin(async {
                     self.read(call).await?;

@@ -1,6 +1,7 @@
 //! A handle on one database, and the path that every request takes to its backend.
 
 mod attempt;
+mod backoff;
 mod call;
 mod context;
 mod counter;
@@ -14,8 +15,9 @@ mod turns;
 use std::{any::Any, fmt, sync::Arc};
 
 pub(crate) use attempt::Joinable;
+pub(crate) use backoff::Backoff;
 use bson::{DateTime, oid::ObjectId};
-pub(crate) use call::{Backoff, Call};
+pub(crate) use call::Call;
 pub use counter::{Counter, CounterCall};
 pub use hook::{Hook, Images};
 use parking_lot::Mutex;
@@ -49,7 +51,7 @@ pub struct Database {
     pub(crate) options: Options,
     counters: counter::Layout,
     context: Option<Arc<context::Attached>>,
-    /// What the clones and the siblings of this handle have opened.
+    /// The collections that this handle, its clones and its siblings have opened.
     opened: Arc<sibling::Opened>,
     turns: Arc<turns::Turns>,
     is_sibling: bool,
@@ -96,8 +98,8 @@ impl Database {
         &self.backend
     }
 
-    /// A value that is made once, and lives as long as this handle and its clones. The facade
-    /// keeps there the driver's client of a database in memory.
+    /// A value that is made once, and lives as long as this handle and its clones.
+    /// `atomdoc::Driver` uses it to keep the driver's client for a database in memory.
     #[doc(hidden)]
     pub fn attachment<T: Any + Clone + Send>(&self, make: impl FnOnce() -> Option<T>) -> Option<T> {
         let mut attachment = self.attachment.lock();

@@ -43,7 +43,7 @@ struct Outline<'a> {
     watches: bool,
 }
 
-/// What follows a path.
+/// What kind of value follows a field's path.
 #[derive(Clone, Copy, PartialEq)]
 enum Names {
     /// Operators, or a value that does not start with one.

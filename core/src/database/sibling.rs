@@ -28,7 +28,7 @@ struct Remembered {
     alterations: u64,
 }
 
-/// A database, a collection, its type, and where its counters are.
+/// The database's name, the collection's name, the document type, and the layout of the counters.
 type Place = (String, Arc<str>, TypeId, Layout);
 
 impl Database {
@@ -57,8 +57,8 @@ impl Database {
             || Arc::ptr_eq(&self.opened, &other.opened) && self.name() == other.name()
     }
 
-    /// Opens a collection, unless that has been done and this is a place where it is asked for again
-    /// and again: a sibling, a transaction or a hook.
+    /// Opens a collection. Programs open the same one again and again in a sibling, a transaction
+    /// or a hook, so there the remembered schema is used and no request is sent.
     pub(crate) async fn open_once(
         &self,
         collection: &Arc<str>,
@@ -110,7 +110,7 @@ fn check_name(name: &str) -> Result<()> {
     Err(Error::invalid(format!("the name of a database {problem}")))
 }
 
-/// Stands for a sibling that cannot be, so that its calls say why.
+/// The backend of a sibling that could not be made. Every call fails with the reason.
 struct Refused {
     error: Error,
     client: Arc<dyn Backend>,

@@ -93,8 +93,8 @@ impl Database {
     }
 }
 
-/// Frees the documents before the caller goes on. If it fails, dropping the handle tries again and
-/// the server's expiry is the last resort, so the caller's own error matters more.
+/// Unlocks the documents before the caller goes on. A failure is ignored, so that the caller gets
+/// its own error: dropping the transaction tries again, and the server expires it in the end.
 async fn abort(call: &Call<'_>, transaction: &Transaction) {
     let _ = call.request(&Operation::Abort, Intent::Other, Some(transaction)).await;
 }
@@ -112,7 +112,8 @@ async fn commit(
                 doubt = Some(error.clone());
                 backoff.retry(error).await?;
             }
-            // Only the server's word that it did not commit settles an earlier doubt.
+            // After an unknown outcome, only a transient error proves that nothing was committed.
+            // After any other, the outcome is still unknown.
             Err(error) => return Err(doubt.filter(|_| !error.is_transient()).unwrap_or(error)),
         }
     }

@@ -1,7 +1,9 @@
-//! Calls that have collided on a document queue for it here, instead of colliding on the server again.
+//! Queues for documents that several calls of this client compete for. After a conflict, a call
+//! waits here for its *turn*, instead of colliding on the server again.
 //!
-//! A turn guards nothing: versions and transactions keep the data right without it. So a call goes on
-//! without its turn when the queue stands still, as it does behind a future that is no longer polled.
+//! The queues only save retries: versions and transactions keep the data right without them. So if
+//! a queue stops moving, as it does behind a future that is no longer polled, a call goes on
+//! without its turn.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -24,8 +26,8 @@ use crate::error::{Error, Result};
 /// A queue that has not moved for this long is given up.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-/// How many attempts of a transaction end at a queue that they meet. Later ones ask the server, since a
-/// body may want other documents each time.
+/// How many documents one transaction queues for at most. After that it takes its chance on the
+/// server, because a body may write other documents on each attempt.
 const YIELDING_ATTEMPTS: usize = 8;
 
 /// The hash of a document's collection and key.
@@ -42,7 +44,7 @@ struct Queue {
     moves: AtomicU64,
 }
 
-/// A document as one call has stored it, which spares the next a read.
+/// The document as the previous call stored it. The next call starts from it, and saves a read.
 struct Left {
     filter: RawDocumentBuf,
     document: RawDocumentBuf,
@@ -109,7 +111,8 @@ pub(super) struct Claims(Mutex<Claimed>);
 
 #[derive(Default)]
 struct Claimed {
-    /// In order, so that no two transactions wait for each other's turn.
+    /// The documents to queue for. They are sorted, so that no two transactions wait for each
+    /// other.
     contested: BTreeSet<Target>,
     /// What the current attempt wrote last.
     last: Option<Target>,
@@ -126,7 +129,8 @@ impl Claims {
         Ok(turns)
     }
 
-    /// Notes that an attempt has collided, and tells whether that was with a queue.
+    /// Notes that the last document that the attempt wrote is contested. It returns whether the
+    /// attempt gave way to a queue here, as opposed to colliding on the server.
     pub(super) fn collided(&self) -> bool {
         let claimed = &mut *self.0.lock();
         claimed.contested.extend(claimed.last.take());
@@ -135,7 +139,8 @@ impl Claims {
 }
 
 impl<'a> Call<'a> {
-    /// `key` has bytes that are the same whenever a call names the document in the same way.
+    /// Identifies a document. `key` must be the same bytes whenever calls name the document in the
+    /// same way.
     pub(crate) fn target(&self, key: &[u8]) -> Target {
         let place = (self.database.name(), self.collection, key);
         Target(BuildHasherDefault::<DefaultHasher>::default().hash_one(place))
@@ -150,8 +155,8 @@ impl<'a> Call<'a> {
         self.in_time(false, async { Ok(turns.take(target).await) }).await
     }
 
-    /// Says that a transaction is about to write the document. If others queue for it, the attempt
-    /// ends as the server would end it, and the next one queues too.
+    /// Notes that a transaction is about to write the document. If other calls are queuing for it,
+    /// this attempt fails with a write conflict, and the next attempt joins the queue.
     pub(crate) fn claim(&self, target: impl FnOnce() -> Option<Target>) -> Result<()> {
         let Some(joined) = &self.joined else { return Ok(()) };
         let (target, mut claimed) = (target(), joined.claims.0.lock());

@@ -1,4 +1,4 @@
-//! Truth values that are types, so that the compiler can reckon with them.
+//! Booleans as types, so that the compiler can compute with them.
 
 pub struct Is<const VALUE: bool>;
 pub type Yes = Is<true>;
@@ -32,7 +32,8 @@ pub type Not<A> = <A as Bool>::Not;
 pub type Or<A, B> = <A as Bool>::Or<B>;
 pub type And<A, B> = Not<Or<Not<A>, Not<B>>>;
 
-/// A path or [`Nothing`]: a flag that remembers which field raised it, for the error message.
+/// Either a path or [`Nothing`]. It works as a flag that remembers which field set it, so that an
+/// error message can name that field.
 pub trait Mention {
     type Or<M: Mention>: Mention;
 }

@@ -1,5 +1,6 @@
 //! The traits that the derives implement, and what they tell the library about a type.
 
+mod coding;
 mod id;
 mod index;
 mod judged;
@@ -7,9 +8,12 @@ mod reference;
 mod refusals;
 mod schema;
 
-use std::{collections::HashSet, sync::Arc};
+use std::sync::Arc;
 
-use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
+use bson::RawDocument;
+pub(crate) use coding::{
+    Reader, decode_as_stored, decode_id, decode_model, encode_model, hidden_fields, projection,
+};
 pub use id::{IdField, ImplicitId, key_by_id};
 pub(crate) use index::{DeclaredIndex, can_be_declared};
 pub use index::{IndexDeclaration, IndexPart};
@@ -24,10 +28,9 @@ use crate::{
         AllProvided, AllReplaceable, And, Bool, Dot, EnforcedKey, HasOperator, KeyFields, No,
         NothingOnStored, Start, State, Unwritten, Written,
     },
-    error::{Error, Result},
-    query::{Dotted, Edits, Key, Route, UNINDEXED_FIELD, Update},
-    shape::{ONCE_FIELD, Shaped},
-    value::{Notes, decode_at_once, decode_document, encode_document, raw},
+    error::Result,
+    query::{Edits, Key, Route, Update},
+    shape::Shaped,
 };
 
 /// A type that has a collection. `#[derive(Document)]` implements it.
@@ -81,7 +84,8 @@ pub trait Model: Shaped + Serialize + DeserializeOwned + Send + 'static {
     #[doc(hidden)]
     type Protected;
 
-    /// Whether decoding would trip over a field that the struct does not declare.
+    /// Whether a field that the struct does not declare affects decoding, as it does under
+    /// `deny_unknown_fields` or `flatten`.
     #[doc(hidden)]
     const SEES_UNKNOWN_FIELDS: bool;
 
@@ -92,7 +96,8 @@ pub trait Model: Shaped + Serialize + DeserializeOwned + Send + 'static {
     type IdField: IdField<Id = Self::Id>;
 }
 
-/// An open collection on its way into a [`Model::Handle`], whose type this folder cannot name.
+/// An opened collection, from which a [`Model::Handle`] is made. It holds a `Table`, which is in a
+/// later layer and so cannot be named here.
 pub struct Opened(pub(crate) Arc<dyn std::any::Any + Send + Sync>);
 
 /// A type that can be the argument of a generic document or embedded type, as `P` is in `Job<P>`.
@@ -120,7 +125,7 @@ pub trait Unprotected: Embedded<Protects = No> {}
 #[diagnostic::do_not_recommend]
 impl<T: Embedded<Protects = No>> Unprotected for T {}
 
-/// A document type with nothing protected. Generic code needs this bound for
+/// A document type whose fields can all be overwritten. Generic code needs this bound for
 /// [`replace_one`](crate::Repository::replace_one).
 pub trait Replaceable: Model<Protected: AllReplaceable> {}
 
@@ -142,7 +147,7 @@ pub trait EmbeddedStruct {
 )]
 #[doc(hidden)]
 pub trait Row {
-    /// Those that have no default.
+    /// The fields that a stage must fill, because they have no default.
     type Fields;
 }
 
@@ -184,7 +189,7 @@ pub trait Tenanted: Model {
     fn encode_tenant(tenant: &Self::Tenant) -> Result<bson::RawBson>;
 }
 
-/// A document type with a `#[document(deleted_at)]` field, whose deletes only mark.
+/// A document type with a `#[document(deleted_at)]` field. A delete only sets that field.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no `deleted_at` field, so its deletes erase and nothing is hidden",
     note = "add a field such as `#[document(deleted_at)] deleted_at: Option<DateTime>`"
@@ -233,106 +238,8 @@ pub trait New<D> {
     fn complete(self, stamps: &RawDocument) -> Result<D>;
 }
 
-/// How to fetch and decode a `T`.
-pub(crate) struct Reader<T> {
-    pub(crate) projection: Option<RawDocumentBuf>,
-    pub(crate) decode: fn(&RawDocument) -> Result<T>,
-}
-
-impl<T> Reader<T> {
-    pub(crate) fn whole() -> Self
-    where
-        T: Model,
-    {
-        Self { projection: None, decode: decode_model }
-    }
-
-    pub(crate) fn projected<D>() -> Self
-    where
-        T: Projection<D>,
-    {
-        let routes = T::routes();
-        let unindexed =
-            routes.iter().any(|it| it.way().default().is_some()).then_some(UNINDEXED_FIELD);
-        let paths = routes.iter().flat_map(|route| route.way().paths_read()).map(Dotted::from);
-        let mut paths = Vec::from_iter(paths.chain(unindexed.map(Dotted::from)));
-        let mut seen = HashSet::new();
-        paths.retain(|path| seen.insert(path.clone()));
-        Self { projection: projection(&paths), decode: T::read }
-    }
-}
-
-/// Asks for these paths, and leaves `_id` out unless it is one of them. An empty path, that of a
-/// flattened field, needs the whole document.
-pub(crate) fn projection(paths: &[Dotted]) -> Option<RawDocumentBuf> {
-    let mut projection = RawDocumentBuf::new();
-    for path in paths {
-        raw::put(&mut projection, Some(path).filter(|path| !path.is_empty())?, 1).ok()?;
-    }
-    if paths.iter().all(|path| path != "_id") {
-        raw::put(&mut projection, "_id", 0).ok()?;
-    }
-    Some(projection)
-}
-
-/// Refuses a document that would not read back.
-pub(crate) fn encode_model<D: Model>(document: &D) -> Result<RawDocumentBuf> {
-    let notes = Notes::default();
-    let encoded = encode_document(document, &notes)?;
-    let shape = D::shape();
-    for name in hidden_fields::<D>() {
-        raw::get(&encoded, name)?.map_or(Ok(()), |_| Err(raw::not_a_key(name)))?;
-    }
-    if shape.reads_as_other((&encoded).into()) {
-        return Err(Error::invalid(
-            "the `#[serde(other)]` variant stands for a document that this program does not know, so \
-             it cannot be stored",
-        ));
-    }
-    let read = |stored: RawBsonRef<'_>, again: Option<&Notes>| {
-        let Some(stored) = stored.as_document() else { return Ok(()) };
-        let document = decode_document::<D>(stored)?;
-        again.map_or(Ok(()), |notes| encode_document(&document, notes).map(drop))
-    };
-    match shape.care().apply(&shape, (encoded.into(), &notes), read)? {
-        RawBson::Document(document) => Ok(document),
-        _ => Err(Error::invalid("a document must be stored as a BSON document")),
-    }
-}
-
-/// The stored fields that the type does not declare, and would trip over.
-pub(crate) fn hidden_fields<D: Model>() -> &'static [&'static str] {
-    match D::SEES_UNKNOWN_FIELDS {
-        false => &[],
-        true if D::shape().field("_id").is_some() => &[ONCE_FIELD],
-        true => &[ONCE_FIELD, "_id"],
-    }
-}
-
-pub(crate) fn decode_model<D: Model>(document: &RawDocument) -> Result<D> {
-    let first_try = hidden_fields::<D>().is_empty().then(|| decode_at_once(document)).flatten();
-    match first_try {
-        Some((decoded, false)) => Ok(decoded),
-        Some((decoded, true)) => D::shape().read(document, |_| Ok(decoded)),
-        None => D::shape().read(document, decode_as_stored),
-    }
-}
-
-/// Decodes whatever forms the document's values have.
-pub(crate) fn decode_as_stored<D: Model>(document: &RawDocument) -> Result<D> {
-    let hidden = hidden_fields::<D>();
-    if hidden.iter().all(|name| raw::field_of(document.into(), name).is_none()) {
-        return decode_document(document);
-    }
-    let shown = raw::fields_of(document.into()).filter(|(name, _)| !hidden.contains(name));
-    decode_document(&raw::document(shown)?)
-}
-
-pub(crate) fn decode_id<D: Model>(stored: &RawBson) -> Result<D::Id> {
-    D::IdField::decode(stored.as_raw_bson_ref())
-}
-
-/// The required fields, unless the key or the update is checked only before sending.
+/// The fields that the compiler requires of an upsert. There are none if the key or the update is
+/// dynamic, because those are checked at run time.
 type ToProvide<K, S, Required> = <And<
     <<S as State>::Paths as Written>::IsTracked,
     <<K as KeyFields>::Paths as Written>::IsTracked,

@@ -1,4 +1,4 @@
-//! Puts the server's refusal of a write in the type's own words.
+//! Adds the declared names of indexes, fields and invariants to the error of a refused write.
 
 use super::{Schema, clauses};
 use crate::{

@@ -28,7 +28,7 @@ pub struct Declaration {
     pub counter: Option<&'static str>,
     pub counts_per_tenant: bool,
     pub is_gapless: bool,
-    /// The `Hook` of `on_change`, whose type this folder cannot name.
+    /// The `Hook` of `on_change`. That type is in a later layer, so it cannot be named here.
     pub hook: Option<Box<dyn Any + Send + Sync>>,
     pub watch: bool,
     pub kind: CollectionKind,
@@ -57,7 +57,7 @@ impl Declaration {
 pub(crate) struct Invariant {
     pub(crate) name: &'static str,
     pub(crate) clause: RawDocumentBuf,
-    /// The clause as format 1 rendered it.
+    /// The clause as the first release rendered it.
     earlier: RawDocumentBuf,
 }
 
@@ -95,7 +95,7 @@ pub(crate) fn clauses(settings: &Settings) -> Vec<RawDocumentBuf> {
 /// Fields of the document itself that no two documents share.
 #[derive(Clone)]
 pub(crate) struct UniqueKey {
-    /// The variants for which that holds, unless it is all of them.
+    /// The variants among which the key is unique, or `None` for all of them.
     pub(crate) variants: Option<Variants>,
     pub(crate) fields: Vec<&'static FieldInfo>,
 }
@@ -118,7 +118,8 @@ impl UniqueKey {
     }
 }
 
-/// A declaration, rendered. An untyped collection has the empty one.
+/// What the library knows about an opened collection: its rendered [`Declaration`], and what was
+/// found on the server. An untyped collection has the default one.
 #[derive(Default)]
 pub(crate) struct Schema {
     pub(crate) shape: Option<Shape>,
@@ -137,7 +138,8 @@ pub(crate) struct Schema {
     pub(crate) has_once_index: OnceLock<()>,
     /// The indexes that were stored when the collection was opened, declared or not.
     pub(crate) stored_indexes: Vec<Index>,
-    /// The unique indexes by their stored names, each as it is declared if it is.
+    /// The unique indexes by their stored names. For one that the type declares, this has the
+    /// declaration.
     pub(crate) unique_indexes: Vec<(String, Index)>,
     pub(crate) judged: Judged,
     /// Whether the server itself takes `undefined` for null.
@@ -157,7 +159,8 @@ pub(crate) struct Schema {
 impl Schema {
     pub(crate) fn of<D: Model>() -> Result<Self> {
         let (shape, declared) = (D::shape(), D::declaration());
-        // This describes each nested struct now, so that a default which varies is seen to.
+        // This also builds the description of each nested struct, which is when a default that
+        // varies between calls is noticed.
         shape.all_fields().into_iter().try_for_each(check_field)?;
         check_id::<D>(&shape)?;
         shape.field("_id").map_or(Ok(()), |id| check_has_no_alias(&id.shape, "`_id`"))?;
@@ -220,7 +223,8 @@ impl Schema {
 /// The rules that the derive cannot check, because they depend on a value or on an alias.
 fn check_field(field: &FieldInfo) -> Result<()> {
     let problem = match field.role {
-        // `$inc` takes a missing version to 1, which a stale copy must not have already.
+        // `$inc` takes a missing version to 1. If the default were 1 too, a stale copy would pass
+        // for the new version.
         FieldRole::Version if field.non_null_default().is_some_and(|it| !raw::is_zero(&it)) => {
             "must have a default of 0, or `save` could miss a document's first update; give the field \
              a bare `#[serde(default)]`"

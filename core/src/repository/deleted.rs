@@ -1,4 +1,4 @@
-//! The only ways to the documents that a `deleted_at` field hides.
+//! Reaching, restoring and erasing the documents whose `deleted_at` is set.
 
 use super::{DeleteMany, Repository, UpdateMany};
 use crate::{

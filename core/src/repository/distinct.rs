@@ -53,9 +53,10 @@ pub struct Distinct<V> {
 }
 
 impl<V> Distinct<V> {
-    /// The `distinct` command is quicker than a group. But it splits a value that is stored as an
-    /// array, and drops the documents whose missing field stands for `None` or a default. On
-    /// shards it also sees orphaned documents, and cannot run in a transaction.
+    /// Whether the `distinct` command gives the right answer. It is quicker than a `$group`, but it
+    /// splits a value that is stored as an array, and drops the documents whose missing field
+    /// stands for `None` or a default. On shards it also sees orphaned documents, and cannot run in
+    /// a transaction.
     fn suits_command(&self, call: &Call<'_>, query: &Query) -> bool {
         let way = self.field.way();
         let is_scalar = matches!(way.shape(), Shape::Scalar(scalar) if !scalar.is_decimal());
@@ -70,8 +71,8 @@ impl<V> Distinct<V> {
             && self.count.table.schema.shard_key.is_none()
     }
 
-    /// `None` if the server cannot answer by the command, or if a value needs a group to show what
-    /// is wrong.
+    /// Gives `None` if the server refuses the command, or if a value does not decode. The caller
+    /// then uses a `$group`, which can report that value's error.
     async fn by_command(&self, call: &Call<'_>, query: Query) -> Result<Option<Vec<V>>> {
         const TOO_LARGE: i32 = 17217;
         const NOT_IN_STABLE_API: i32 = 323;
@@ -102,7 +103,7 @@ impl<V> Distinct<V> {
         let (mut values, mut has_null) = (Vec::new(), false);
         for group in groups {
             let mut stored = raw::get(&group, "_id")?;
-            // The server has a group for each, and both read as `None`.
+            // The server groups null and `undefined` apart, but both read as `None`.
             if let Some(nothing @ (RawBsonRef::Null | RawBsonRef::Undefined)) = &mut stored {
                 *nothing = RawBsonRef::Null;
                 if std::mem::replace(&mut has_null, true) {

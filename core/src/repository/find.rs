@@ -129,7 +129,7 @@ pub struct Find<D, T> {
     pub(super) kind: Kind,
 }
 
-/// How the server is to go about a find.
+/// Options that change how the server runs a find, but not its answer.
 #[derive(Default)]
 pub(super) struct Access {
     /// The name of a stored index.
@@ -139,13 +139,13 @@ pub(super) struct Access {
 
 /// What a find promises beyond MongoDB's own answer.
 pub(super) enum Kind {
-    /// Nothing.
+    /// Nothing: this is a find through `raw()`.
     Raw,
-    /// Ties come in one order, and a stream gives each document once.
+    /// Documents that tie always come in the same order, and a stream gives each document once.
     Typed,
-    /// That, and without a sort the documents come in the order of these keys.
+    /// As `Typed`. Also, without a sort, the documents come in the order of these keys.
     Keys(Box<KeyOrder>),
-    /// The same, for keys that take several requests.
+    /// As `Keys`, for more keys than fit in one request. Each entry is one request.
     Runs(Vec<(Selection, KeyOrder)>),
 }
 
@@ -317,10 +317,10 @@ impl<D, T> Find<D, T> {
         call.run(&Operation::Explain(find)).await?.into_plan()
     }
 
-    /// The find, and its order if that has to be computed. `None` for a limit of zero, which to
-    /// MongoDB would mean no limit.
+    /// Gives the find to send, and its sort if a pipeline has to compute the sort keys. It gives
+    /// `None` for a limit of zero, which MongoDB would read as no limit.
     async fn render(&self, call: &Call<'_>) -> Result<Option<(backend::Find, Option<Order>)>> {
-        // The server adds the two, in a signed long.
+        // The server adds `skip` and `limit`, and the sum must fit in an `i64`.
         const MOST: u64 = i64::MAX as u64 / 2;
         let table = &self.repository.table;
         let (mut query, mut computed) = (table.query(&self.selection)?, None);
@@ -390,8 +390,9 @@ impl<D, T> Find<D, T> {
         }
     }
 
-    /// Ordering the documents here is quicker. But only the server knows which texts collate alike,
-    /// and only there do `skip` and `limit` save anything.
+    /// Fetches documents in the order of their keys. Ordering them here is quicker than a pipeline.
+    /// But the server has to do it under a collation, because only it knows which texts are equal.
+    /// It also does it for `skip` and `limit`, which then save a transfer.
     pub(super) async fn fetch_in_order(
         &self,
         call: &Call<'_>,

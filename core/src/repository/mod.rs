@@ -1,5 +1,5 @@
-//! Repositories. Each verb has a file with its entry method, its builder and its execution; what
-//! they share (`table`, `single`, `prepared`, `batch`) knows no document type.
+//! The typed reads and writes. Each verb has a file with its entry method and its builder. The work
+//! that needs no document type is in `table`.
 
 mod aggregate;
 mod bulk;

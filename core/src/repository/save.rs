@@ -1,4 +1,4 @@
-//! Read, change, write back: safe because every update raises the version.
+//! `save` and `modify`. Every update raises the version, so a save can tell that its copy is stale.
 
 use std::{marker::PhantomData, sync::Arc};
 

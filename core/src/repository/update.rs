@@ -28,7 +28,7 @@ impl<D: Model> Repository<D> {
     /// of them.
     /// - `PreconditionFailed` if the document fails [`only_if`](UpdateOne::only_if), holds too
     ///   little for a `dec`, lacks a parent that the update writes into, or cannot hold the result
-    ///   of an `inc` or a `mul`.
+    ///   of an [`inc`](Update::inc) or a `mul`.
     /// - `NotFound` if no document matches a call that has `only_if`, a `dec` or a write into such
     ///   a parent. For other calls, see [`Updated::require_match`].
     /// - `DuplicateKey` or `Invariant` if the result would break a unique index or a declared rule.
@@ -67,7 +67,7 @@ impl<D: Model> Repository<D> {
     /// # Errors
     /// Besides [those of any call](crate::Repository#errors):
     /// - `PreconditionFailed` if a match lacks a parent that the update writes into, or cannot hold
-    ///   the result of an `inc` or a `mul`. Nothing is written.
+    ///   the result of an [`inc`](Update::inc) or a `mul`. Nothing is written.
     /// - `DuplicateKey` or `Invariant` if a result would break a unique index or a declared rule.
     ///   The call stops at that document, and earlier ones stay changed: see
     ///   [`Error::is_partial`](crate::Error::is_partial).
@@ -104,7 +104,7 @@ impl<D: Model> Repository<D> {
     /// of them.
     /// - `DuplicateKey` if the result collides with another document in a unique index.
     /// - `PreconditionFailed` if the stored document fails [`only_if`](Upsert::only_if), is of
-    ///   another variant, or cannot hold the result of an `inc` or a `mul`.
+    ///   another variant, or cannot hold the result of an [`inc`](Update::inc) or a `mul`.
     /// - `Invariant` if the result would break a declared rule.
     pub fn upsert<K, E, S>(&self, key: K, update: Update<E, S>) -> Upsert<D>
     where
@@ -154,8 +154,9 @@ impl<D: Model> Repository<D> {
     /// Replaces the first document that matches, and keeps its `_id`. Awaiting gives [`Updated`],
     /// whose `matched` is 0 if there was none.
     ///
-    /// It does not compile for a type with a write-once or `inc` field, which it would overwrite.
-    /// Use [`upsert_document`](Self::upsert_document) or [`save`](Self::save) for those.
+    /// It does not compile for a type with a field that it must not overwrite: a write-once or
+    /// `inc` field, `version`, `created_at` or `auto_increment`. Use
+    /// [`upsert_document`](Self::upsert_document) or [`save`](Self::save) for those.
     ///
     /// ```
     /// # atomdoc_sample::example!(users => {

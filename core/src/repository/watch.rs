@@ -110,9 +110,10 @@ impl Table {
         if selection.collation.is_some() {
             return Err(Error::invalid("`watch` cannot take a filter or a key with a collation"));
         }
-        // It is refused whatever a read would refuse.
+        // Refuses the filters that a read would refuse.
         self.query(selection)?;
-        // Without this, a negative filter would match the image that an insert or a delete lacks.
+        // An insert has no document before it, and a delete has none after it. Without this test, a
+        // filter such as `ne` would match that absent document.
         let is_there = Node::test("_id", "$exists", true);
         let (owned, wanted) = (self.ownership(false)?, Exact::UNCOLLATED.lower(&selection.node));
         let in_either = |conditions: &[&Node]| {
@@ -121,7 +122,8 @@ impl Table {
         };
         let matches = in_either(&[&is_there, &owned, &wanted])?;
         let Some(visible) = self.visibility() else { return Ok(matches) };
-        // Every purge is shown, and any other change if the document is visible on one side of it.
+        // With soft deletes, every purge is shown. Any other change is shown if the repository can
+        // see the document before it or after it.
         let shown =
             rawdoc! { "$or": [{ "operationType": "delete" }, in_either(&[&is_there, &visible])?] };
         Ok(rawdoc! { "$and": [matches, shown] })
@@ -160,7 +162,7 @@ impl ResumeToken {
     }
 }
 
-/// Whether the backend only says how far the stream has come.
+/// Whether the event has only a token. The backend sends those to say how far the stream has come.
 fn is_mark(event: &RawDocument) -> bool {
     event.iter_elements().nth(1).is_none()
 }
@@ -188,11 +190,12 @@ impl<D> Changes<D> {
         TryStreamExt::try_next(self).await
     }
 
-    /// The token that resumes with the first event that has not been read, whether or not the
-    /// last one decoded.
+    /// The token to resume from, so that the next stream starts with the first unread event. An
+    /// event that failed to decode counts as read.
     ///
-    /// A stream has one from the moment that it opens. While [`try_next`](Self::try_next) waits,
-    /// the token moves past the changes that the filter leaves out, so it does not grow old.
+    /// A stream has a token from the moment that it opens. While [`try_next`](Self::try_next)
+    /// waits, the token also moves past changes that do not match the filter. So it stays within
+    /// the server's history even if nothing matches for days.
     pub fn resume_token(&self) -> Option<&ResumeToken> {
         self.token.as_ref()
     }
@@ -201,7 +204,8 @@ impl<D> Changes<D> {
         let token = self.token.insert(ResumeToken::of(event, &self.table)?).clone();
         let [before, after] = IMAGES.map(|name| {
             let image = raw::field_of(event.into(), name).and_then(|image| image.as_document());
-            // To a tenant, a document that a raw write gave to another is deleted, and vice versa.
+            // If a raw write moves a document to another tenant, the old tenant sees a delete and
+            // the new one an insert.
             image.filter(|image| self.table.owns(image))
         });
         let change = (self.decode)(before, after)?;
@@ -210,7 +214,8 @@ impl<D> Changes<D> {
 }
 
 impl Table {
-    /// Whether the scope matches a stored document, whose number may have another width.
+    /// Whether a stored document belongs to this table's tenant. A numeric id may be stored as an
+    /// int or as a long.
     fn owns(&self, stored: &RawDocument) -> bool {
         let Ok(Some((name, tenant))) = self.own_tenant() else { return self.tenant.is_none() };
         let owner = raw::get(stored, name).ok().flatten();

@@ -31,8 +31,9 @@ impl Ring {
         if border.is_cut_by(&border) {
             return Err("the edges of a ring may not cross");
         }
-        // A fan of triangles adds up to the side that lacks the point opposite its hub. The sum is
-        // positive if that side is the left one.
+        // Adds up the signed areas of the triangles from one point, the hub, to each edge. That
+        // gives the area of the side that does not contain the point opposite the hub. The sum is
+        // positive if that side is on the left.
         let hub = (border.points[0] + ASKEW * 1e-4).unit();
         let triangle = |Edge(a, b)| {
             2.0 * (a - hub).cross(b - hub).dot(hub).atan2(1.0 + hub.dot(a) + a.dot(b) + b.dot(hub))
@@ -120,8 +121,8 @@ impl Area {
             && !self.rings[1..].iter().any(|hole| hole.holds(point))
     }
 
-    /// Whether it holds each piece into which its borders cut the line. It holds an edge of its own
-    /// if it lies to the left of the line there.
+    /// The area's borders cut the line into pieces. This says for each piece whether it is inside.
+    /// A piece that runs along a border is inside if the area lies to its left.
     pub(super) fn holds_pieces<'a>(&'a self, line: &'a Chain) -> impl Iterator<Item = Verdict> {
         let grazes = LazyCell::new(|| self.borders().any(|border| border.grazes(line)));
         line.banks(self.borders()).map(move |banks| match banks.map(|it| self.holds(it)) {

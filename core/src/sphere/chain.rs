@@ -2,10 +2,11 @@ use std::ops::Range;
 
 use super::{Ball, TOUCH, Vector};
 
-/// Far above rounding errors, and far below [`TOUCH`].
+/// How far beside an edge a point is sampled. It is far above rounding errors, and far below
+/// [`TOUCH`].
 const ASIDE: f64 = 1e-12;
 
-/// A direction that follows no line that people draw.
+/// An arbitrary direction, which is unlikely to be parallel to any edge that people draw.
 pub(super) const ASKEW: Vector = Vector([0.37, 0.61, 0.89]);
 
 /// The shortest way between two points.
@@ -17,13 +18,14 @@ impl Edge {
         Ball { center: (self.0 + self.1) * 0.5, radius: (self.0 - self.1).length() / 2.0 }
     }
 
-    /// Whether it passes from one side of the other to its other side. `is_left` decides for a
-    /// point on either's circle.
+    /// Whether the two edges cross. `is_left` turns the result of `Vector::side` into a side, and
+    /// so decides about a point that lies exactly on an edge's great circle.
     pub fn crosses(self, other: Self, is_left: fn(f64) -> Option<bool>) -> bool {
         let sides = |ends: Self, of: Self| {
             is_left(ends.0.side(of.0, of.1)).zip(is_left(ends.1.side(of.0, of.1)))
         };
-        // Two circles meet twice, and the order of the sides tells the two meetings apart.
+        // Two great circles meet at two opposite points. The order of the sides shows whether both
+        // edges pass through the same one.
         sides(self, other).is_some_and(|(a, b)| a != b && sides(other, self) == Some((b, a)))
     }
 
@@ -50,7 +52,7 @@ impl Edge {
         }
     }
 
-    /// Where on it the other crosses, and those ends of the other that touch it.
+    /// The point where the other edge crosses this one, and the ends of the other that touch it.
     fn meetings(self, other: Self) -> impl Iterator<Item = Vector> {
         let crossing = self.cuts(other).then(|| {
             let point = self.0.normal(self.1).cross(other.0.normal(other.1)).unit();
@@ -106,7 +108,7 @@ impl Chain {
         self.points.windows(2).map(|ends| Edge(ends[0], ends[1]))
     }
 
-    /// The edges that lie only in balls which are `wanted`.
+    /// Searches the tree for edges, and enters only the balls that are `wanted`.
     pub(super) fn edges_in(&self, wanted: impl Fn(Ball) -> bool) -> impl Iterator<Item = Edge> {
         let mut pending = vec![(0, 0..self.points.len() - 1)];
         std::iter::from_fn(move || {
@@ -174,8 +176,8 @@ impl Chain {
         self.ball().meets(other.ball()) && (rests_on(self, other) || rests_on(other, self))
     }
 
-    /// Cuts it where it meets the borders, and gives a point on each side of each piece. Between
-    /// them, those show every region that lies along it.
+    /// Cuts the chain where it meets the borders, and gives a point just left and a point just
+    /// right of each piece. Every region next to the chain contains one of those points.
     pub(super) fn banks<'a>(
         &'a self,
         borders: impl Iterator<Item = &'a Self> + Clone,

@@ -11,7 +11,7 @@ pub use chain::Chain;
 pub use vector::{Ball, Vector};
 pub use verdict::Verdict;
 
-/// The radius of the Earth that MongoDB reckons with.
+/// The radius of the Earth that MongoDB uses.
 pub const EARTH_METERS: f64 = 6_378_100.0;
 
 /// Things that are this many radians apart touch. It is 3 mm on the Earth, about what a server allows.
@@ -26,7 +26,7 @@ pub enum Figure {
 }
 
 impl Figure {
-    /// Holds all of it.
+    /// A ball that contains the whole figure.
     pub fn ball(&self) -> Ball {
         match self {
             Self::Point(center) => Ball { center: *center, radius: 0.0 },

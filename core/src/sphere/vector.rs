@@ -105,7 +105,7 @@ impl Ball {
         Self { center, radius: 2.0 * (angle.min(std::f64::consts::PI) / 2.0).sin() }
     }
 
-    /// Holds both.
+    /// A ball that contains both.
     pub fn with(self, other: Self) -> Self {
         let between = other.center - self.center;
         let radius = (between.length() + self.radius + other.radius) / 2.0;

@@ -65,7 +65,8 @@ fn resolve(model: &Model, index: &mut Index) -> syn::Result<()> {
     if is_ordered && index.parts.len() == 1 && fields().any(|field| model.is_id(field)) {
         return Err(syn::Error::new(index.span, "`_id` always has a unique index"));
     }
-    // The variants that lack one of its fields would collide.
+    // Documents of the variants that lack one of its fields would all collide on null. So the index
+    // covers only the variants that have them all.
     if index.unique && index.variants.is_empty() && fields().any(|field| !model.is_common(field)) {
         let has_all =
             |at: &usize| fields().all(|it| model.is_common(it) || it.variants.contains(at));
@@ -158,7 +159,8 @@ fn imply(model: &mut Model) {
     let Some(tenant) = with_role(Role::Tenant) else { return };
     for index in model.indexes.iter_mut().filter(|index| index.unique || index.is_searched()) {
         if index.parts.iter().all(|part| part.target.field() != Some(tenant)) {
-            // Ahead of the text, it would keep the index from serving a search of all tenants.
+            // In a text or geo index the tenant goes last. If it came first, the index could not
+            // serve a search of all tenants.
             index.parts.insert(if index.unique { 0 } else { index.parts.len() }, part(tenant));
         }
     }

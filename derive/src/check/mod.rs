@@ -124,7 +124,8 @@ fn role_fits(model: &Model, field: &Field, errors: &mut Errors) {
 
 fn collection(model: &Model, errors: &mut Errors) {
     let Some(collection) = &model.collection else {
-        // The attribute may be there with a mistake before the name, which is reported already.
+        // If there is an error already, it may have stopped the parser before it reached
+        // `collection`.
         if errors.0.is_empty() {
             errors
                 .add(model.ident.span(), "name the collection: `#[document(collection = \"…\")]`");

@@ -30,7 +30,8 @@ pub fn model(model: &mut Model, errors: &mut Errors) {
             let expires =
                 |it: &mut Index| it.ttl_seconds.is_some() && it.parts[0].target.field() == Some(at);
             *ttl_seconds = model.indexes.extract_if(.., expires).find_map(|it| it.ttl_seconds);
-            // A server makes this index by itself.
+            // A server creates an index on `meta` and `time` by itself, so the model declares it
+            // too.
             let is_own = |it: &Index| {
                 it.parts.iter().map(|it| it.target.field()).eq(fields.iter().copied().map(Some))
             };

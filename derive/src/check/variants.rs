@@ -29,14 +29,14 @@ pub fn model(model: &mut Model, errors: &mut Errors) {
     }
 }
 
-/// All that a constant says about its field.
+/// Everything that a constant says about its field. Variants share a constant if this is equal.
 fn signature(field: &Field) -> String {
     let Field { ident, ty, stored, serde, generate, counter, .. } = field;
     let default = serde.default.as_ref().map(|default| match default {
         Default::Function(function) => quote!(#function),
         _ => quote!(Default),
     });
-    // A `None` reads back whether it is left out or not.
+    // `skip_serializing_if` makes no difference to a plain `Option`: it reads back either way.
     let omit =
         serde.skip_serializing_if.as_ref().filter(|_| !field.is_option() || default.is_some());
     let (with, writer, reader) = (&serde.with, &serde.serialize_with, &serde.deserialize_with);
@@ -81,12 +81,13 @@ fn share_fields(model: &mut Model) {
     }
 }
 
-/// The library treats `_id` and the fields that it keeps alike in every document.
+/// Checks that every variant has `_id` and the fields that the library fills, declared alike.
 fn common_fields(model: &Model, errors: &mut Errors) {
     for field in model.fields.iter().filter(|it| model.is_id(it) || it.role.kept_name().is_some()) {
         let lacks = |(at, variant): &(usize, &Variant)| match variant.content {
             Content::Other => false,
-            // The `_id` in it is checked when the collection is opened.
+            // The derive cannot see inside a newtype variant. Its `_id` is checked when the
+            // collection is opened.
             Content::Newtype(_) => field.role.kept_name().is_some(),
             _ => !field.variants.contains(at),
         };

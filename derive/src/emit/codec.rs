@@ -38,7 +38,8 @@ pub fn emit(model: &Model, field: &Field) -> TokenStream {
     codec
 }
 
-/// What the field's reader asks for or, if its type decides how it is stored, that type's shape.
+/// The field's shape. With a `with` or a `deserialize_with`, that is learned by watching what the
+/// function asks for. Otherwise it is the shape of the type.
 pub fn shape(model: &Model, field: &Field) -> TokenStream {
     let (ty, (_, arguments, _)) = (&field.ty, model.generics.split_for_impl());
     let expected = match reader(model, field) {

@@ -95,7 +95,8 @@ impl Draft<'_> {
         generics
     }
 
-    /// Its braces with the given fields, and the `match` arm that completes it.
+    /// The braces of the `New…` type, with the fields that the user gives. Also the `match` arm
+    /// that turns it into the whole document.
     fn body(&self, body: &Body, from: TokenStream, to: TokenStream) -> (TokenStream, TokenStream) {
         let (model, ty) = (self.model, self.model.ty());
         let fields = body.fields.iter().map(|at| &model.fields[*at]);
@@ -118,7 +119,7 @@ impl Draft<'_> {
             .iter()
             .map(|(field, default)| (field, default_value(model, field, default)));
         let (others, values): (Vec<_>, Vec<_>) = filled.chain(skipped).unzip();
-        // Bound under other names, so that none hides a `generate` function.
+        // The fields are bound under other names, so that none shadows a `generate` function.
         let (names, bound): (Vec<_>, Vec<_>) =
             given.iter().map(|it| (&it.ident, format_ident!("__{}", it.name))).unzip();
         let arm = quote!(#from { #(#names: #bound),* } => #to { #(#names: #bound,)* #(#others: #values,)* });

@@ -65,7 +65,8 @@ pub fn emit(model: &Model) -> TokenStream {
     }
 }
 
-/// The fields that an upsert must give. Those of a variant count once it writes one of them.
+/// The fields that an upsert must give. A variant's own fields are required only if the upsert
+/// writes one of them.
 fn required(model: &Model) -> TokenStream {
     let required = || model.fields.iter().filter(|field| model.requires(field));
     let common = field_tree(model, required().filter(|field| model.is_common(field)));
@@ -205,8 +206,8 @@ fn index_part(field: TokenStream, kind: PartKind) -> TokenStream {
     quote_spanned!(field.span()=> __private::IndexPart::#constructor::<Self, _, _>(#field, #argument))
 }
 
-/// What lets `search` and `near` compile. A nested path has no type that could be named here, so an
-/// index on one admits them all.
+/// The impls that let `search` and `near` compile. The type of a nested path cannot be named here,
+/// so a geo index on one nested path allows `near` on all of them.
 fn searchable(model: &Model) -> TokenStream {
     let ty = model.ty();
     let text = model
@@ -269,7 +270,7 @@ fn tenanted(model: &Model) -> Option<TokenStream> {
     })
 }
 
-/// If every value of the type has an id.
+/// The impl of `Identified`, if every value of the type has an id.
 fn identified(model: &Model) -> Option<TokenStream> {
     let has_it = |id: &&Field| {
         !id.is_option() && id.variants.len() == model.variants().len() && !model.skips_variants

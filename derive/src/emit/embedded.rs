@@ -42,12 +42,13 @@ fn has_roles(model: &Model) -> bool {
     model.fields.iter().any(|field| !field.role.is_settable())
 }
 
-/// The items of `Shaped` that tell whether the type holds protected fields, and what they need.
+/// The items of `Shaped` that tell whether the type holds protected fields, which are the
+/// write-once and `inc` ones. The second part is a helper type that those items may need.
 fn protection(model: &Model) -> (TokenStream, Option<TokenStream>) {
     let suspects =
         Vec::from_iter(model.fields.iter().flat_map(|field| markers::suspects(model, field)));
     let items = |inspect, protects| quote!(type Inspect<__N: __private::Depth> = #inspect; type Protects = #protects;);
-    // A document inside another is a snapshot, which has no roles.
+    // If a document type is stored inside another, its fields are not protected there.
     if model.kind == Kind::Document || suspects.is_empty() || has_roles(model) {
         let protects = model.kind == Kind::Embedded && has_roles(model);
         return (items(quote!(__private::Is<#protects>), quote!(__private::Is<#protects>)), None);
@@ -60,7 +61,8 @@ fn protection(model: &Model) -> (TokenStream, Option<TokenStream>) {
             const PROTECTS: bool = #(<__private::Probe<#suspects, __N>>::PROTECTS)||*;
         }
     };
-    // Unlike the constant, the type has no depth at which it stops, so it must not ask itself.
+    // The constant `PROTECTS` stops at a fixed depth, but the type `Protects` does not. So in a
+    // recursive type, it must leave the type itself out.
     let own = model.ident.unraw().to_string();
     let others = suspects.iter().map(|it| {
         if model.varies(it) { types::replaced(it, &own, &parse_quote!(())) } else { it.clone() }

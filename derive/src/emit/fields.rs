@@ -59,13 +59,15 @@ pub fn emit(model: &Model) -> TokenStream {
     }
 }
 
-/// The fields and the further names that they take, as two arguments.
+/// Two arguments for the description of a struct: its fields, and the names that it reads but never
+/// writes.
 pub fn describe(model: &Model, body: &Body) -> TokenStream {
     let (infos, unwritten) = (body.fields.iter().map(|at| info(model, *at)), &body.unwritten);
     quote!(::std::vec![#(#infos),*], &[#(#unwritten),*])
 }
 
-/// Has the compiler check that the type fits the role, which also sees through aliases.
+/// Makes the compiler check that the field's type fits its attributes. Unlike the derive, the
+/// compiler sees through type aliases.
 fn check(model: &Model, field: &Field) -> TokenStream {
     let (ty, name) = (&field.ty, constant(field));
     let fits_role = match field.role {

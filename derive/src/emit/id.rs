@@ -7,8 +7,9 @@ use syn::Visibility;
 use super::{codec, constant, marker};
 use crate::model::{Content, Field, Kind, Layout, Model};
 
-/// An embedded struct can bring the `_id` of a document that has it as a newtype variant, unless
-/// the field's type may be a secret.
+/// The type's own `_id` field. An embedded struct can have one, for a document that holds it in a
+/// newtype variant. A private field of a public struct is left out, because its type may be private
+/// too.
 fn own(model: &Model) -> Option<&Field> {
     let is_shown = |it: &Field| {
         matches!(it.vis, Visibility::Public(_)) || !matches!(model.vis, Visibility::Public(_))

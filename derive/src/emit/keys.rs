@@ -20,12 +20,13 @@ pub fn emit(model: &Model) -> TokenStream {
     quote!(#implementation { #by_id #(#others)* })
 }
 
-/// The fields of the key that `_id` is, where it has no marker to stand in them.
+/// The `KeyFields` of a key by `_id`, for when there is no marker of an `_id` field to list.
 pub fn unnamed_id(model: &Model) -> TokenStream {
     if model.id_is_unique() { quote!(()) } else { quote!(__private::PerShard) }
 }
 
-/// A type with no `_id` has none, so that the name is free for a natural key.
+/// The key `by_id`. A type with no `_id` field gets none, which leaves that name free for a unique
+/// field called `id`.
 fn by_id(model: &Model) -> Option<TokenStream> {
     let unnamed = unnamed_id(model);
     let (vis, function) = match model.id() {

@@ -1,4 +1,5 @@
-//! The type that stands for each field in the compiler's checks, and in its errors.
+//! Markers. Each field gets an empty type, such as `User_email`, that stands for it in the
+//! compiler's checks and in its errors.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -22,7 +23,8 @@ fn name_of(model: &Model, field: &Field) -> Ident {
     name(model, &if is_variant { field.ident.unraw().to_string() } else { field.name.clone() })
 }
 
-/// That of `_id` also stores an id, for which it needs the whole type.
+/// Whether the marker takes the model's type parameters. That of `_id` always does, because it
+/// implements `IdField` through the model's type.
 fn is_generic(model: &Model, field: &Field) -> bool {
     model.varies(&field.ty) || !model.generics.params.is_empty() && field.stored == "_id"
 }
@@ -32,7 +34,7 @@ pub fn marker(model: &Model, field: &Field) -> TokenStream {
     if is_generic(model, field) { quote!(#name #arguments) } else { quote!(#name) }
 }
 
-/// They stand beside the model, so that a constant or a signature can name a path's type.
+/// Declares the markers beside the model, so that a constant or a signature can name a path's type.
 pub fn declarations(model: &Model) -> TokenStream {
     let parameters =
         Vec::from_iter(model.generics.params.iter().map(|parameter| match parameter {
@@ -47,7 +49,7 @@ pub fn declarations(model: &Model) -> TokenStream {
         let body = is_generic
             .then(|| quote!(<#(#parameters),*>(::core::marker::PhantomData<(#(#types,)*)>)));
         quote! {
-            // Hidden from the compiler too, it would be printed with its whole path.
+            // With a plain `doc(hidden)`, the compiler's errors would print its whole path.
             #[cfg_attr(doc, doc(hidden))]
             #[allow(dead_code, missing_debug_implementations, missing_copy_implementations, missing_docs, non_camel_case_types, unreachable_pub)]
             #vis struct #name #body;
@@ -139,8 +141,8 @@ fn presence(model: &Model, field: &Field) -> TokenStream {
     }
 }
 
-/// The types that might hold protected fields. Of those in a `with` field that depend on a
-/// parameter, only the arguments themselves have to say.
+/// The types in the field that might hold protected fields. In a field with `with`, a type that
+/// depends on a type parameter is left out, unless it is the parameter itself.
 pub fn suspects(model: &Model, field: &Field) -> Vec<Type> {
     let is_asked = |ty: &&Type| !field.is_custom() || !model.varies(ty) || model.is_argument(ty);
     field.suspects().into_iter().filter(is_asked).cloned().collect()
@@ -168,7 +170,8 @@ fn is_enum(model: &Model, field: &Field) -> Option<TokenStream> {
     })
 }
 
-/// Only the wording of an error depends on this guess.
+/// Guesses from the type's name which advice to give if the field cannot be sorted. Only the
+/// wording of an error depends on it.
 fn advice(field: &Field) -> Option<TokenStream> {
     const DATES: [&str; 9] = [
         "Date",
@@ -189,12 +192,12 @@ fn advice(field: &Field) -> Option<TokenStream> {
         .map(|(_, advice)| private(advice))
 }
 
-/// The modules of atomdoc's own, if `with` names one of them rightly.
+/// The names of atomdoc's own `with` modules.
 pub const OUR_MODULES: [&str; 4] = ["date", "decimal", "object_id", "uuid"];
 
-/// A number for the function that writes the field. The compiler cannot name a module as a type, so
-/// two paths to one module count as two modules, unless they differ only in a leading `crate`,
-/// `self` or `super`.
+/// A number that identifies the function which serializes the field. A module cannot be a type
+/// argument, so this hashes its path. Two paths to one module therefore count as two modules,
+/// unless they differ only in a leading `crate`, `self` or `super`.
 pub fn module(field: &Field) -> Option<TokenStream> {
     let path = codec::serialize_with(field)?.to_string().replace(' ', "");
     let parts =
@@ -203,7 +206,8 @@ pub fn module(field: &Field) -> Option<TokenStream> {
     parts.for_each(|part| part.hash(&mut hasher));
     let (hash, module) = (hasher.finish(), &field.serde.with);
     Some(match field.with_is_named(&OUR_MODULES) {
-        // Only our own modules have the constant that shadows this one.
+        // Our own modules export `ATOMDOC_MODULE`, which shadows this one. A user's module of the
+        // same name does not.
         true => quote!({ const ATOMDOC_MODULE: u64 = #hash; { use #module::*; ATOMDOC_MODULE } }),
         false => quote!(#hash),
     })

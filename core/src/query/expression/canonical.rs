@@ -1,4 +1,5 @@
-//! Gives values that decode alike one form, so that the database can compare and group them.
+//! Rewrites a value into its *canonical* form, which is the same for all stored values that are
+//! equal in Rust. The database can then compare and group them.
 
 use bson::rawdoc;
 

@@ -1,4 +1,4 @@
-//! Says a filter as an expression, so that there is one kind of condition.
+//! Turns a filter into an expression, for `Expr::when` and for updates that are sent as pipelines.
 
 use bson::{RawBson, RawBsonRef};
 
@@ -84,14 +84,16 @@ impl View {
     }
 }
 
-/// An operand that is an array whatever the value is. A `$cond` around the operator would not do,
-/// because MongoDB works out both its branches for a constant.
+/// The value if it is an array, and otherwise an empty array. A `$cond` around the operator that
+/// takes it would not be enough, because MongoDB evaluates both branches if their input is
+/// constant.
 fn elements(array: Term) -> Term {
     array.is_array().choose(array, Term::list([]))
 }
 
 impl Way<'_> {
-    /// Whether format 1 knew that the value can be `None`, if it can.
+    /// Whether the first release would have seen that the value can be `None`. It missed type
+    /// aliases of `Option`.
     pub(super) fn was_optional(self) -> bool {
         self.field().is_none_or(|field| field.is_spelt_option)
             || self
@@ -148,7 +150,8 @@ impl Term {
     }
 }
 
-/// In a filter a number in a path is an index or a name, and in an expression only a name.
+/// The value at a filter's path. A number in such a path can be an array index, but in an
+/// expression's path it is only a field name. So this looks at what is stored.
 fn reach(subject: &str, path: &str) -> Term {
     let is_index = |part: &str| part.parse::<u32>().is_ok();
     if !path.split('.').any(is_index) {

@@ -1,5 +1,5 @@
-//! Keeps results within the decimals of rust_decimal: 96 bits, with at most 28 places. MongoDB's
-//! own have 34 digits, and are rounded without a word.
+//! Checks that a result fits a `rust_decimal::Decimal`, which has 96 bits and at most 28 decimal
+//! places. MongoDB's decimals have 34 digits, and it rounds them silently.
 
 use std::sync::LazyLock;
 

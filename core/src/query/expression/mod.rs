@@ -56,19 +56,22 @@ type Encoder<V> = Arc<dyn Fn(&V, &Notes) -> Result<RawBson> + Send + Sync>;
 #[must_use = "an expression does nothing until a filter, an update or a pipeline is given it"]
 pub struct Expr<D, V, F = Natural, O = ByType> {
     pub(crate) value: Value,
-    /// Stores a literal that meets this expression.
+    /// Encodes a value that is compared or combined with this expression, as its field would store
+    /// it.
     encode: Encoder<V>,
     types: PhantomData<fn(D, F, O)>,
 }
 
-/// A term, and what is known about its result. That is never missing, only null.
+/// An expression without its Rust types, and what is known about its result. The result can be
+/// null, but never missing.
 #[derive(Clone)]
 pub struct Value {
     pub(crate) term: Term,
     pub(crate) nullable: bool,
-    /// Whether only an alias of `Option` makes it nullable, which format 1 did not see.
+    /// Whether it is nullable only through a type alias of `Option`. The first release did not see
+    /// those, and its stored validators must still be recognised.
     is_alias: bool,
-    /// Set if it may be a computed number, which its type may not hold.
+    /// Set if it may be a computed number, which must be checked against the range of its type.
     width: Option<Width>,
     /// The same sum or product of whole numbers, before the check that it has not overflowed.
     unchecked: Option<Term>,
@@ -100,7 +103,7 @@ impl Value {
         }
     }
 
-    /// The stored result, in the one form that all values that decode alike have.
+    /// The result as a key to group by: values that are equal in Rust get the same form.
     pub(crate) fn key(self) -> Term {
         let shape = self.shape;
         self.stored().canonical(shape)

@@ -114,7 +114,7 @@ impl Width {
         format!("a result is out of range for {}", self.name)
     }
 
-    /// Converts a step on the way to a result. Whole numbers have 64 bits there.
+    /// Converts an intermediate result. Whole numbers are kept in 64 bits until the last step.
     pub(crate) fn carry(&self, number: Term) -> Term {
         match self.scalar {
             Scalar::Whole(_) => number.apply("$toLong"),
@@ -127,15 +127,16 @@ impl Width {
         }
     }
 
-    /// Fails the operation if a sum or a product of longs has overflowed, and gone on as a double.
+    /// Fails the operation if a sum or a product of longs has overflowed. MongoDB turns such a
+    /// result into a double.
     pub(crate) fn without_overflow(&self, number: Term) -> Term {
         number.bind(UNCHECKED, |it| {
             it.clone().checked(it.has_type("double"), &self.complaint(), "$toLong")
         })
     }
 
-    /// Fails the operation if a whole sum is a double that may have lost digits, as it is after an
-    /// overflow or beside a stored double.
+    /// Fails the operation if a sum of whole numbers may have lost digits. It is a double after an
+    /// overflow, or if one of the numbers was stored as a double.
     pub(crate) fn unless_rounded(&self, sum: Term) -> Term {
         if !self.is_whole() {
             return sum;
@@ -219,7 +220,8 @@ impl<D, N: Number> Expr<D, N> {
     fn calculate(operator: &str, left: impl Expression, right: impl Expression) -> Self {
         let (left, right) = (left.expr().value, right.expr().value);
         Self::with_width(|width| {
-            // A double has too few digits for a long; a decimal's quotient truncates exactly.
+            // Whole numbers are divided as decimals, because a double has too few digits for a
+            // long.
             let divides = operator == "$divide" && width.is_whole();
             let first =
                 if divides { left.term.clone().apply("$toDecimal") } else { left.term.clone() };

@@ -14,7 +14,8 @@ use crate::{
     value::Notes,
 };
 
-/// Turns a field's type into that of its expression: an `Option`, if it may be absent and is none.
+/// The type of a field's expression. It is `Option<V>` if the field may be absent and `V` is not an
+/// `Option` already.
 pub trait Lift<V> {
     type Value: 'static;
     fn encoder(own: Encoder<V>) -> Encoder<Self::Value>;

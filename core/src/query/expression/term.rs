@@ -14,7 +14,8 @@ const MAX_DEPTH: usize = 150;
 #[derive(Clone)]
 pub struct Term {
     pub(crate) bson: Result<RawBson>,
-    /// What format 1 sent instead, if that differs. Stored validators have that form.
+    /// What the first release sent instead, if that differs. It is used to recognise the validators
+    /// that such a program stored.
     earlier: Option<RawBson>,
 }
 
@@ -39,7 +40,7 @@ impl Term {
         Self::word(if path.is_empty() { "$$ROOT".to_owned() } else { format!("${path}") })
     }
 
-    /// The same term, in whose place format 1 had another.
+    /// The same term, with a note of what the first release sent in its place.
     pub(crate) fn replacing(self, earlier: Self) -> Self {
         let earlier = earlier.in_format_1().bson.ok();
         Self { earlier: earlier.filter(|it| self.bson.as_ref().ok() != Some(it)), ..self }
@@ -49,7 +50,7 @@ impl Term {
         Self::new(self.earlier.map_or(self.bson, Ok))
     }
 
-    /// Puts terms together, in both of their forms.
+    /// Combines terms, and also their `earlier` forms.
     fn assemble(parts: Vec<Self>, join: impl Fn(Vec<RawBson>) -> Result<RawBson>) -> Self {
         let join = |parts: Vec<Self>| {
             parts.into_iter().map(|it| it.bson).collect::<Result<_>>().and_then(&join)
@@ -143,8 +144,9 @@ impl Term {
         Self::object([("input", self), ("sortBy", Self::word(by))]).apply("$sortArray")
     }
 
-    /// This number after a conversion, which fails the operation if `fails` holds. No operator
-    /// raises an error, but converting text does, and the error quotes it.
+    /// Converts this number, but fails the operation with `complaint` if `fails` holds. MongoDB has
+    /// no operator that raises an error. So this converts the complaint to a number, which fails
+    /// with an error that quotes it.
     pub(crate) fn checked(self, fails: Self, complaint: &str, conversion: &str) -> Self {
         fails.choose(Self::word(complaint), self).apply(conversion)
     }

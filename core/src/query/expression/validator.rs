@@ -41,8 +41,9 @@ fn expression(value: RawBsonRef<'_>) -> Term {
     let times = |number, one| Term::call("$multiply", [expression(number), one]);
     match fields[..] {
         [("$literal", _)] => Term::word(value),
-        // Without `$toLong` on its operands, the check would take a stored double for an overflow.
-        // An id is compared as it is stored.
+        // Drops two wrappers. The overflow check relies on `$toLong`, and without it would mistake
+        // a stored double for an overflow. The conversion of an id goes too, so an id is compared
+        // as it is stored.
         [("$let", body)]
             if let Some(vars) = raw::field_of(body, "vars")
                 && let Some(value) =

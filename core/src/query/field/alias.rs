@@ -1,4 +1,4 @@
-//! Ways through a field that has a `#[serde(alias)]`, and so can be stored under any of its names.
+//! Paths through a field that has a `#[serde(alias)]`, and so can be stored under several names.
 
 use super::{Route, Step, Way};
 use crate::query::filter::Node;
@@ -8,8 +8,9 @@ impl Way<'_> {
         self.steps.iter().filter_map(Step::field).any(|field| !field.aliases.is_empty())
     }
 
-    /// A route for each name of its first such field, with a condition that holds for just one of them.
-    /// The field's own name comes first, and is also the one for a missing value.
+    /// Finds the first field on the way that has aliases. For each of its names, this gives the
+    /// route under that name, and a filter for the documents that use it. The field's own name
+    /// comes first, and its filter also matches documents that lack the field.
     pub(crate) fn under_each_name(self) -> Option<Vec<(Node, Route)>> {
         let mut fields =
             self.steps.iter().enumerate().filter_map(|(at, it)| Some((at, it.field()?)));

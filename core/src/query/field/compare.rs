@@ -16,8 +16,8 @@ impl<V, M> Slot<V, M> {
         predicate.map(|predicate| Node::field(self.route.clone(), predicate)).into()
     }
 
-    /// Encodes operands. One that holds a date finer than a millisecond equals nothing that is
-    /// stored.
+    /// Encodes the values to compare with. BSON stores whole milliseconds, so a value with a finer
+    /// date equals nothing that is stored. Those are kept apart, as `rounded`.
     pub(super) fn operands(
         &self,
         operands: impl IntoIterator<Item = impl Fits<V, M>>,
@@ -34,7 +34,8 @@ impl<V, M> Slot<V, M> {
         Ok(all)
     }
 
-    /// Text that is no `ObjectId` equals no stored id, and nor does the value that stands for it.
+    /// Text that is not a valid `ObjectId` cannot be encoded for an id field. It becomes [`NO_ID`],
+    /// so that the filter matches nothing instead of failing.
     fn or_no_id(&self, encoded: Result<RawBson>) -> Result<RawBson> {
         match encoded {
             Err(_) if self.way().shape().scalar() == Some(Scalar::ObjectId) => Ok(NO_ID),
@@ -54,7 +55,7 @@ impl<V, M> Slot<V, M> {
     }
 }
 
-/// What a filter or a key has in the place of an id that could not be stored.
+/// Stands for an id that could not be encoded. It equals no stored id.
 pub(crate) const NO_ID: RawBson = RawBson::MinKey;
 
 impl<D, V, M: Path> Field<D, V, M> {
@@ -131,7 +132,8 @@ impl<D, V, M: Path> Field<D, V, M> {
     where
         M: Filterable,
     {
-        // Through `.any()`, this asks for one element that differs, not for none that is equal.
+        // Through `.any()`, this means that some element differs. MongoDB's `$nin` would mean that
+        // all do.
         let (array, inside) = self.route().split_at_any();
         let equal = Slot::new(inside, self.codec).one_of(values, true);
         Filter::new(equal.negated().of_an_element(array))

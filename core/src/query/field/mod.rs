@@ -82,7 +82,8 @@ impl<D, V, M: Declared> Field<D, V, M> {
         field
     }
 
-    /// The shape of a field that is stored through `with`, from what its reader asks for.
+    /// Finds the shape of a field that has `#[serde(with)]`, by watching what its deserializer asks
+    /// for.
     #[doc(hidden)]
     pub fn learn(self, expected: Shape) -> Shape {
         expected.of_codec(self.codec)
@@ -104,8 +105,8 @@ impl<D, V, M: Declared> Field<D, V, M> {
     }
 }
 
-// A method's result is named by parameters, not by `V::Value` and the like. With those in its type,
-// the compiler would hide the error messages of `V`'s traits.
+// These methods name their result with type parameters, not with `V::Value` and the like. With such
+// a type in the signature, the compiler would hide the error messages of `V`'s traits.
 impl<D, V, M: Path> Field<D, V, M> {
     /// A `const fn` cannot take one field out of a generic struct, only swap it.
     const fn into_links(mut self) -> M::Links {

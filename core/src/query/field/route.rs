@@ -1,4 +1,5 @@
-//! The way from a document to one of its values.
+//! Paths at run time. A [`Route`] owns a list of [`Step`]s from a document to one of its values. A
+//! [`Way`] borrows some of those steps, and answers questions about them.
 
 use std::{any::Any, mem};
 
@@ -56,7 +57,7 @@ impl Step {
         self.field().is_some_and(|field| field.is_flattened)
     }
 
-    /// Whether it stays in the same stored value.
+    /// Whether it adds nothing to the dotted path.
     pub(crate) fn is_silent(&self) -> bool {
         matches!(self, Self::Variant(_)) || self.is_flattened()
     }
@@ -70,7 +71,7 @@ impl Step {
         }
     }
 
-    /// Whether it stands for elements that only a condition names.
+    /// Whether it goes into an array's elements without naming a position.
     pub(crate) fn picks(&self) -> bool {
         matches!(self, Self::Any | Self::Each | Self::Filtered(_) | Self::Matched(_))
     }
@@ -273,8 +274,8 @@ impl<'a> Way<'a> {
         self.field().filter(|field| !field.is_flattened)?.non_null_default()
     }
 
-    /// Each place on the way that can be missing and stand for a default, with what the value then
-    /// is.
+    /// Each part of the path that has a default, with the value at the end of the path when that
+    /// part is missing.
     pub(crate) fn fallbacks(self) -> Vec<(Self, RawBson)> {
         let fallback = |count| {
             let (missing, rest) = (self.up_to(count), self.after(count));
@@ -283,7 +284,7 @@ impl<'a> Way<'a> {
         (1..=self.steps.len()).filter_map(fallback).collect()
     }
 
-    /// What it leads to in an encoded value.
+    /// Follows the steps into an encoded value, and uses the default of any missing field.
     pub(crate) fn within(self, value: RawBson) -> Option<RawBson> {
         if self.forks() {
             return self
@@ -337,7 +338,8 @@ impl<'a> Way<'a> {
         names
     }
 
-    /// Keeps a key of the flattened map that it leads to from posing as a field or a tag beside it.
+    /// A flattened map stores its entries among the struct's own fields. This refuses a key that is
+    /// also the name of such a field, or of an enum's tag.
     pub(crate) fn check_key(self, name: &str) -> Result<()> {
         let Some((outermost, _)) = self.flattened().last() else { return Ok(()) };
         let is_claimed = |other: &FieldInfo| {

@@ -85,8 +85,8 @@ impl<V, M> Slot<V, M> {
     }
 }
 
-/// Serde reads a flattened field and a tagged enum from a buffer, from which some types cannot be
-/// read.
+/// Refuses a value that would not read back from where it is stored. Serde reads flattened fields
+/// and tagged enums through a buffer, from which some types, such as `IpAddr`, cannot be read.
 fn check_in_buffer(way: Way<'_>, value: &RawBson) -> Result<()> {
     let is_buffered = |step: &Step| {
         step.is_flattened() || step.variants().is_some_and(|it| it.info().tag.is_some())

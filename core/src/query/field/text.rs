@@ -13,8 +13,8 @@ use crate::{
 const MAX_PATTERN_BYTES: usize = 16_000;
 
 impl<D, V, M: Path> Field<D, V, M> {
-    /// Matches the text, escaped, between two anchors. `holds` says the same of a default
-    /// value and that text.
+    /// Matches the escaped `text` between the patterns `start` and `end`. `holds` is the same test
+    /// in Rust, which decides whether a missing field's default matches.
     pub(super) fn text(
         &self,
         [start, text, end]: [&str; 3],

@@ -79,7 +79,8 @@ impl Selection {
         Self { collation: self.collation.clone(), ..Self::new(node) }
     }
 
-    /// Whether its collation is an index's, which the user did not ask for anywhere else.
+    /// Whether its collation comes from a key's unique index. The user did not ask for it, so it
+    /// must not affect other comparisons.
     pub(crate) fn is_collated_key(&self) -> bool {
         self.key.is_some() && self.collation.is_some()
     }

@@ -20,20 +20,21 @@ use crate::{
 #[derive(Clone, Default)]
 pub(crate) struct Edits {
     pub(crate) list: Vec<Edit>,
-    /// What a new document gets in the top-level fields that no edit gives it whole.
+    /// Values for the top-level fields of a document that an upsert creates. An edit overrides the
+    /// part that it writes.
     pub(crate) initial: Vec<(&'static str, RawBson)>,
     /// Fields that a new document has, although no edit names them.
     pub(crate) provided: Vec<&'static str>,
     /// Whether they are for an upsert, as they must be once `set_on_insert` has been called.
     pub(crate) needs_upsert: bool,
-    /// Whether they come from a whole document, so that they may repeat its key and count as a
-    /// change even if they are empty.
+    /// Whether the edits were made from a whole document, as by `save`. They may then write the
+    /// key's fields too, and count as a change even if there are none.
     pub(crate) is_whole: bool,
     /// Set if operators would be wrong for a reason that no single edit shows.
     pub(crate) needs_pipeline: bool,
     /// The variant that a document must have, and that a new one gets.
     pub(crate) variant: Option<Variants>,
-    /// Building an update never fails; sending it does.
+    /// The first error from building the update. It is reported when the update is sent.
     problem: Option<Error>,
 }
 
@@ -43,12 +44,13 @@ pub(crate) struct Edit {
     pub(crate) operator: Operator,
 }
 
-/// What happens to a value as it decodes. A value of `None` is one that is not stored.
+/// A change to a value, in terms of what Rust would do with it. In the first three, `None` removes
+/// the field.
 #[derive(Clone)]
 pub(crate) enum Operator {
     Set(Option<RawBson>),
     SetOnInsert(Option<RawBson>),
-    /// As `Set`, where the parent is there.
+    /// As `Set`, but it does nothing if the parent is absent. This is `unset`.
     Clear(Option<RawBson>),
     Add(RawBson),
     Withdraw {
@@ -72,7 +74,7 @@ pub(crate) enum Operator {
 }
 
 impl Operator {
-    /// Whether it only takes away, so that it has nothing to do where there is nothing.
+    /// Whether it only removes things, and so does nothing to an absent value.
     pub(super) fn removes(&self) -> bool {
         match self {
             Self::Raw(name, _) => {
@@ -160,8 +162,8 @@ impl Edits {
         self.problem.clone().map_or(Ok(()), Err)
     }
 
-    /// Lowers the conditions on elements, and gives each `matched()` its own from the write's
-    /// filters.
+    /// Turns the typed conditions on array elements into conditions on what is stored, which is
+    /// called lowering. It also gives each `matched()` its condition, from the write's `filters`.
     pub(crate) fn lower(&mut self, exact: Exact<'_>, filters: &[&Node]) -> Result<()> {
         let has_index = self.list.iter().any(|edit| edit.has_step(|it| matches!(it, Step::At(_))));
         for edit in &mut self.list {
@@ -196,8 +198,9 @@ impl Edits {
         Ok(())
     }
 
-    /// Operators if they do what the edits mean to every stored form, and otherwise a pipeline.
-    /// `refusals` are conditions under which it is to fail, which only a pipeline can do.
+    /// Renders the update as operators if those are right however the document is stored, and
+    /// otherwise as a pipeline. `refusals` are guards that must make the update itself fail, which
+    /// only a pipeline can do.
     pub(crate) fn render(&self, exact: Exact<'_>, refusals: &[Guard]) -> Result<Change> {
         self.check()?;
         let edits = self.spread();
@@ -212,8 +215,9 @@ impl Edits {
         edits.render_pipeline(refusals).map(Change::Pipeline)
     }
 
-    /// A raw operator keeps an update from being a pipeline, and [`guards`](Self::guards) then asks
-    /// for the stored forms that operators are right for.
+    /// Whether the update must be sent as a pipeline. A raw operator cannot be part of one, so an
+    /// update that has one stays with operators where it can. [`guards`](Self::guards) then refuses
+    /// the documents that they would get wrong.
     pub(crate) fn takes_pipeline(&self, exact: Exact<'_>) -> bool {
         // Operators add a map's new keys in the order of their names.
         let adds_in_order = |edit: &&Edit| {
@@ -234,8 +238,8 @@ impl Edits {
     }
 }
 
-/// The condition that the filters put on the elements of an array, and whether `$` is sure to stand
-/// for the first that meets it. MongoDB takes that position from whichever array it matched last.
+/// Finds the filters' condition on the elements of an array. It also says whether `$` is sure to be
+/// the first element that meets it: MongoDB takes `$` from whichever array it matched last.
 fn matched_in(exact: Exact<'_>, array: Way<'_>, filters: &[&Node]) -> Result<(Node, bool)> {
     let path = array.dotted()?;
     if array.steps.iter().any(Step::picks) {
@@ -255,7 +259,7 @@ fn matched_in(exact: Exact<'_>, array: Way<'_>, filters: &[&Node]) -> Result<(No
             Some((_, picked)) => {
                 let (lowered, mut parts) = (exact.lower(condition), Vec::new());
                 lowered.conjuncts(&mut parts);
-                // What stands before it tests the variants on the way.
+                // The parts before the last only test the variants of enums on the path.
                 let tags = if array.is_conditional() { parts.len().saturating_sub(1) } else { 0 };
                 is_clear &= matches!(parts[tags..], [Node::Element { .. }])
                     && parts[..tags].iter().all(|it| matches!(it, Node::Test { .. }));

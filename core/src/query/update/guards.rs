@@ -1,4 +1,5 @@
-//! The documents that an update must not be applied to.
+//! Guards: conditions that are added to an update's filter, so that it is never applied to a
+//! document where it would go wrong.
 
 use bson::{RawBson, RawDocumentBuf};
 
@@ -31,9 +32,10 @@ pub(crate) enum GuardKind {
     Parent,
     /// A number must stay within its type. It needs no stored document.
     Range,
-    /// The document itself must be of a variant. A new one is made so.
+    /// The document itself must be of a certain variant. An upsert creates that variant.
     Variant,
-    /// An enum must not have the variant that it is set to. That is no rule for a new document.
+    /// `set` must not overwrite an enum with the variant that it has, if that has protected fields.
+    /// It does not apply to a new document.
     Protected,
 }
 
@@ -43,7 +45,8 @@ impl GuardKind {
     }
 }
 
-/// What stands around the message of a guard in the error of a pipeline that it stopped.
+/// A guard in a pipeline fails by causing a server error that quotes its message. This marks the
+/// start and the end of the message there.
 const MARK: &str = "|atomdoc|";
 
 impl Guard {
@@ -76,7 +79,8 @@ impl Guard {
         Error::new(ErrorKind::PreconditionFailed, self.message.clone())
     }
 
-    /// Zero, or a failure of the operation that [`explain`](Self::explain) understands.
+    /// An expression that is zero if the guard holds. Otherwise it fails the operation, with an
+    /// error that [`explain`](Self::explain) recognises.
     pub(super) fn term(&self) -> Term {
         let complaint = [MARK, &self.message, MARK].concat();
         Term::word(0).checked(self.failing.term_about(ROOT), &complaint, "$toInt")
@@ -92,7 +96,7 @@ impl Guard {
 }
 
 impl Edits {
-    /// The guards of edits that have been lowered.
+    /// The guards of this update. Call [`lower`](Self::lower) first.
     pub(crate) fn guards(&self, exact: Exact<'_>) -> Vec<Guard> {
         let mut guards = self.variant_guards(exact);
         for edit in &self.list {
@@ -119,7 +123,7 @@ impl Edits {
                 add(GuardKind::Parent, way, edit.unstored(exact));
             }
             if let Operator::Withdraw { amount, .. } = &edit.operator {
-                // A missing entry is zero, which covers no other amount.
+                // A missing map entry counts as zero, so only zero can be subtracted from it.
                 let too_little = match raw::is_zero(amount) {
                     true => Node::test("", "$lt", amount.clone()),
                     false => Node::test("", "$gte", amount.clone()).negated(),
@@ -151,7 +155,7 @@ impl Edits {
 }
 
 impl Edit {
-    /// Matches where what the operator builds on is null or missing.
+    /// Matches the documents in which a value that the operator needs is null or missing.
     fn unstored(&self, exact: Exact<'_>) -> Node {
         let way = self.route.way();
         let builds_on = way.steps.len()
@@ -172,11 +176,13 @@ fn inexact(operator: &Operator) -> Option<Node> {
     Some(Node::equal("", false).viewed(View::IsExact { operator, operand: operand.clone() }))
 }
 
-/// Matches a number that the operator would take out of the range, while it stays in 64 bits.
+/// Matches a number that the operator would take out of the range. The ends of `i64` are left out,
+/// because MongoDB checks those itself.
 fn leaving(range: Range, operator: &Operator) -> Option<Node> {
     let whole = |it: &RawBson| raw::whole_number(it.as_raw_bson_ref()).map(i128::from);
     let (least, greatest) = (i128::from(range.least), i128::from(range.greatest));
-    // The numbers that reach each end of the range, lower first, and the one that gives zero.
+    // `from` and `to` are the least and the greatest stored number whose result is in range.
+    // `to_zero` is the one whose result is zero.
     let ([from, to], to_zero, ends) = match operator {
         Operator::Add(amount) | Operator::Withdraw { negated: amount, .. } => {
             let amount = whole(amount)?;

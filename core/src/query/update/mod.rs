@@ -337,7 +337,8 @@ impl<D, S: State> Update<D, S> {
 }
 
 impl<V, M> Slot<V, M> {
-    /// What to store for a value: nothing, if serde leaves it out and it then reads back.
+    /// Encodes a value for `set`. It gives `None`, which removes the field, if
+    /// `skip_serializing_if` leaves the value out and the missing field reads back as that value.
     fn stored(&self, value: &V) -> Result<Option<RawBson>> {
         let stored = self.store(value)?;
         let is_default = |field: &FieldInfo| {

@@ -16,7 +16,9 @@ impl<D, S: State> Update<D, S> {
     /// Adds to a field that is declared `#[document(inc)]`. The amount may be negative. In a new
     /// document, the field starts from its default or from zero.
     ///
-    /// If the field's type cannot hold the sum, the call fails and writes nothing.
+    /// If the field's type cannot hold the sum, the document stays as it is and the call fails with
+    /// `PreconditionFailed`. MongoDB checks the range of an `i64` itself, so there the kind is
+    /// `Server`.
     ///
     /// ```
     /// # atomdoc_sample::example!(accounts => {
@@ -72,7 +74,8 @@ impl<D, S: State> Update<D, S> {
 
     /// Multiplies a field that is declared `#[document(set, inc)]`.
     ///
-    /// If the field's type cannot hold the product, the call fails and writes nothing.
+    /// If the field's type cannot hold the product, the call fails as it does for
+    /// [`inc`](Self::inc).
     ///
     /// ```
     /// # atomdoc_sample::example!(orders => {

@@ -1,4 +1,4 @@
-//! An update as MongoDB's operators, and the edits that those would get wrong.
+//! Renders an update as MongoDB's operators, and finds the edits that operators would get wrong.
 
 use std::{borrow::Cow, cmp::Ordering};
 
@@ -16,7 +16,8 @@ use crate::{
 };
 
 impl Edit {
-    /// Whether an operator means what the edit does, where the value and its parents are stored.
+    /// Whether some operator does exactly this edit, given that the value and its parents are
+    /// stored.
     pub(super) fn has_operator(&self, exact: Exact<'_>) -> bool {
         let way = self.route.way();
         let shape = way.shape();
@@ -45,7 +46,8 @@ impl Edit {
 
     /// Whether the operator would go wrong on a value that another program has stored in its own form.
     pub(super) fn trips_over_drift(&self) -> bool {
-        /// A whole double stays exact while it grows by such amounts, unless it is near its end already.
+        /// Another program may have stored the whole number as a double. Adding this much keeps it
+        /// exact, unless it is already close to 2^53.
         const SMALL: u64 = 1 << 48;
         let shape = self.route.way().shape();
         let is_long = matches!(shape.scalar(), Some(Scalar::Whole(range)) if range.is_long);
@@ -146,7 +148,8 @@ impl Operator {
 impl Edits {
     /// Each edit's path as an operator names it, and the array filters that those paths name.
     pub(super) fn operator_paths(&self) -> Result<(Vec<Dotted>, Vec<RawDocumentBuf>)> {
-        // Each filter under a fixed name, so that equal ones are found, and under its own.
+        // `anonymous` has each filter rendered under one fixed name, to find equal ones. `named`
+        // has them under the names that are sent.
         let (mut anonymous, mut named) = (Vec::new(), Vec::new());
         let mut pick = |step: &Step| {
             let Step::Filtered(picked) = step else {
@@ -194,7 +197,7 @@ impl Edits {
     }
 }
 
-/// Finds the parts of the value at `path` that lie beside the written paths.
+/// Calls `found` for each part of the value at `path` that no written path covers.
 fn unwritten_parts(
     path: &str,
     value: RawBsonRef<'_>,

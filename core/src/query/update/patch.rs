@@ -60,8 +60,8 @@ impl<D, S: State> Update<D, S> {
     }
 }
 
-/// Writes one field of a patch, of type `T`. The inherent functions for a nested patch shadow that
-/// of [`PlainPart`].
+/// Writes one field of a patch, of type `T`. The derive calls `Part::<T>::write`. Rust picks the
+/// inherent function if `T` is a nested patch, and otherwise that of [`PlainPart`].
 pub struct Part<T>(PhantomData<T>);
 
 #[doc(hidden)]
@@ -127,7 +127,8 @@ impl<T, F> Clears<F> for Option<T> {
     const NONE: Self = None;
 }
 
-/// Reads a field that a body has. `W` reads its value, and null is an error unless `W` takes it.
+/// Deserializes a field that is present in a body. Null is an error that names the field, unless
+/// `W` accepts null.
 pub fn patched<'de, W: DeserializeOwned, D: Deserializer<'de>>(
     name: &str,
     deserializer: D,

@@ -1,5 +1,5 @@
-//! An update as a pipeline, which can start from a default, pass over `None` and compare as Rust
-//! does.
+//! Renders an update as a pipeline. Unlike operators, a pipeline can start from a serde default,
+//! skip a `None`, and compare values as Rust does.
 
 use std::collections::HashSet;
 
@@ -18,8 +18,9 @@ use crate::{
     value::raw,
 };
 
-/// An upsert asks for this field to be null. A stored document lacks it, which matches, and a new
-/// one gets it from the filter. Nothing else tells a pipeline which of the two it is given.
+/// Tells a pipeline whether an upsert is creating the document. The upsert's filter asks for this
+/// field to be null. A stored document matches by lacking it, while a new one gets the null from
+/// the filter.
 pub(crate) const NEW_FIELD: &str = "_atomdoc_new";
 
 /// An edit, and how many of its steps have been taken.
@@ -41,7 +42,8 @@ impl<'a> Branch<'a> {
         self.edit.route.way().up_to(self.taken)
     }
 
-    /// The other names of the field that it has come to, which a write must not leave beside its own.
+    /// The aliases of the field that it has reached. A write removes them, so that the value is
+    /// stored under only one name.
     fn aliases(self) -> &'static [&'static str] {
         self.place().field().map_or(&[], |field| field.aliases)
     }
@@ -125,7 +127,8 @@ fn by_name(branches: Vec<Branch<'_>>) -> Vec<(Dotted, Vec<Branch<'_>>)> {
     gather(branches, |step| step.name().unwrap_or_default()).into_iter().collect()
 }
 
-/// What the branches, which have all come to one place, make of the value that is stored there.
+/// The new value at the place that all the branches have reached, given the value that is stored
+/// there.
 fn updated(stored: Term, branches: Vec<Branch<'_>>) -> Term {
     let (first, place) = (branches[0], branches[0].place());
     // An empty default is no different from a missing array, which then stays missing.

@@ -37,7 +37,8 @@ impl Edits {
     }
 }
 
-/// The operator as one of ours, which a pipeline can have too.
+/// The typed operator that means the same, if there is one. Unlike a raw operator, it can be part
+/// of a pipeline.
 fn known_operator(name: &str, operand: RawBsonRef<'_>) -> Option<Operator> {
     let modifiers = Vec::from_iter(raw::fields_of(operand));
     let all = |elements: &RawArray| raw::items_of(elements.into()).map(Into::into).collect();

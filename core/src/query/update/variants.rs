@@ -15,8 +15,8 @@ use crate::{
 };
 
 impl Guard {
-    /// Whether a key already asks for a variant that it accepts. MongoDB would also refuse an upsert
-    /// that tests the tag twice.
+    /// Whether the key already tests the tag for a variant that this guard accepts. The guard is
+    /// then dropped, because MongoDB refuses an upsert that tests the tag twice.
     pub(crate) fn is_implied_by(&self, key: &Node) -> bool {
         let passes = |(path, value): (&str, &RawBson)| {
             let tagged = raw::single(path, value.as_raw_bson_ref()).unwrap_or_default();
@@ -53,7 +53,7 @@ impl Edit {
     fn protection(&self, exact: Exact<'_>) -> Option<Guard> {
         let way = self.route.way();
         let info = way.shape().as_enum()?;
-        // A snapshot on the way says that it protects nothing.
+        // If the path goes through an embedded `Document` type, nothing inside it is protected.
         let has_roles = way.steps.iter().filter_map(Step::field).all(|field| field.protects);
         let new = match &self.operator {
             Operator::Set(Some(new)) | Operator::Clear(Some(new)) => Some(new.clone()),
@@ -135,7 +135,8 @@ impl Edits {
         guards
     }
 
-    /// The same edits, of which each has one path.
+    /// The same update, with one stored path for each edit. A field of an enum can have a different
+    /// path in each variant.
     pub(super) fn spread(&self) -> Cow<'_, Self> {
         let forks = self.list.iter().any(|edit| edit.route.way().forks());
         if !forks && !self.list.iter().any(Edit::sets_flattened) {

@@ -39,7 +39,8 @@ impl<T> Aggregate<T> {
     pub async fn facets<F: Facets>(self, split: impl FnOnce(Self) -> F) -> Result<F::Rows> {
         let table = self.pipeline.table.clone();
         let call = table.call(self.pipeline.options);
-        // A limit that keeps all ends the shared stages: no later sort or filter merges into them.
+        // This limit drops nothing. It marks the end of the shared stages, so that no later sort or
+        // filter is merged into them.
         let shared = Self::new(self.pipeline.settled(&call).await?).limit(u64::MAX);
         let operation = operation(shared.pipeline.clone(), split(shared).branches())?;
         let mut results = call.documents(&operation, Intent::Other).await?.into_iter();
@@ -48,7 +49,8 @@ impl<T> Aggregate<T> {
 }
 
 fn operation(mut shared: Pipeline, Branches(branches): Branches) -> Result<Operation> {
-    // With the same guards, and the cleanup left to the branches, the shared stages render alike.
+    // Each branch must render the shared stages exactly as `shared` does. So all get the same
+    // `joins_scope`, and the cleanup is left to the branches.
     let (table, joins_scope) = (shared.table.clone(), branches.iter().any(|it| it.joins_scope));
     shared.cleanup = None;
     let (source, mut pipeline) = Pipeline { joins_scope, ..shared }.render()?;
@@ -59,7 +61,7 @@ fn operation(mut shared: Pipeline, Branches(branches): Branches) -> Result<Opera
         if !is_same_table || own.collation != source.collation || !stages.starts_with(&pipeline) {
             return Err(Error::invalid("each facet must continue the rows that `facets` gives it"));
         }
-        // The limit goes into the facets, since none may be empty.
+        // Each facet starts with the limit, because MongoDB refuses a facet with no stage.
         let stages = raw::array(stages.split_off(pipeline.len() - 1));
         raw::put(&mut facets, &name(at), stages.as_raw_bson_ref())?;
     }

@@ -21,7 +21,7 @@ use crate::{
 /// A row's place in the series, as a number or a date.
 const PLACE: &str = "place";
 const PARTITION: &str = "partition";
-/// The latest row that was there already.
+/// The latest row that was not added.
 const LATEST: &str = "latest";
 
 impl<T> Aggregate<T> {
@@ -47,9 +47,10 @@ impl<T> Aggregate<T> {
     }
 }
 
-/// Which rows [`Aggregate::fill_gaps`] adds to a series of `T`s, and what their fields hold.
+/// Says which rows [`Aggregate::fill_gaps`] adds to a series of `T`s, and what their fields hold.
 ///
-/// `W` records the fields so far, so that the compiler can refuse one given twice or left out.
+/// `W` lists the fields that are filled so far, so that the compiler can refuse one that is filled
+/// twice or left out.
 #[must_use]
 pub struct Gaps<T, W = Empty> {
     series: Series,
@@ -61,7 +62,7 @@ struct Series {
     place: Term,
     step: Vec<(&'static str, Term)>,
     partition: Fields,
-    /// Those of an added row.
+    /// The fields of an added row.
     fields: Fields,
 }
 
@@ -133,6 +134,22 @@ impl<T, W: Written> Gaps<T, W> {
 
     /// Fills a separate series for each value of this field. The added rows get that value too, and
     /// the series come one after another.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(orders => {
+    /// #[derive(Serialize, Deserialize, Embedded)]
+    /// struct Spend {
+    ///     user: Ref<User>,
+    ///     total: i64,
+    /// }
+    ///
+    /// // Ada's orders have the totals 10 and 30, and Bo's has 50.
+    /// let spend = Project::new().set(Spend::USER, Order::USER).set(Spend::TOTAL, Order::TOTAL);
+    /// let gaps = Gaps::numbers(Spend::TOTAL, 10).partition_by(Spend::USER);
+    /// let rows = orders.aggregate(Filter::all()).project(spend).fill_gaps(gaps).await?;
+    /// assert_eq!(Vec::from_iter(rows.iter().map(|row| row.total)), [10, 20, 30, 50]);
+    /// # });
+    /// ```
     pub fn partition_by<V, M: Vacant<W>>(mut self, field: Field<T, V, M>) -> Gaps<T, With<W, M>> {
         let key = read(&field, ROOT).canonical(field.route().way().shape());
         self.series.partition.push((field.to_string(), key));
@@ -177,7 +194,8 @@ impl Series {
         let values = [
             (PLACE, self.place),
             (PARTITION, record(self.partition)),
-            // MongoDB would carry a field's value past a `None`, so it carries the whole row.
+            // `$fill` would carry a field's value past a later `None`, so it is given the whole row
+            // to carry.
             (LATEST, Term::word(ROOT)),
         ];
         let partition = ("partitionByFields", Term::list([Term::word(PARTITION)]));

@@ -84,7 +84,8 @@ impl<T> Aggregate<T> {
     }
 }
 
-/// The stage that has to come first, if any, and the key and the accumulators as they read after it.
+/// `top` needs its sort keys computed in an earlier stage. This gives that stage if there is one,
+/// and the group's key and accumulators, rewritten to read its output.
 fn prepare(
     key: Term,
     accumulators: &[Accumulator],
@@ -96,7 +97,8 @@ fn prepare(
     if sort_keys.is_empty() {
         return (None, key, each(|it| it.of(it.input.clone())));
     }
-    // Added to the row itself, the sort keys would show in an input that is the whole row.
+    // The sort keys go beside the row. Inside it, they would show up when `top` collects whole
+    // rows.
     let values = [vec![("key".to_owned(), key)], each(|it| it.input.clone()), sort_keys].concat();
     (Some(beside_row(values)), Term::path("key"), each(|it| it.of(Term::path(&it.name))))
 }

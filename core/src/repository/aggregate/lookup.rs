@@ -1,7 +1,7 @@
 //! The stages that find a row's documents in another collection.
 //!
-//! `localField` and `foreignField` let an index do the search. They also match an array by one
-//! element, and know no defaults, so where that matters they only find candidates, which an
+//! `localField` and `foreignField` let an index do the search. But they match an array by any one
+//! element, and ignore serde defaults. Where that matters they only find candidates, which an
 //! expression then tests.
 
 use bson::{RawBson, RawDocumentBuf, rawdoc};

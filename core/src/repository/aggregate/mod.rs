@@ -66,7 +66,7 @@ impl<D: Model> Repository<D> {
     }
 }
 
-/// The stage that hides the library's own fields from a type that would trip over them.
+/// The stage that removes the library's own fields, if they would keep `D` from decoding.
 fn cleanup<D: Model>() -> Option<RawDocumentBuf> {
     match hidden_fields::<D>() {
         [] => None,
@@ -101,16 +101,18 @@ struct Pipeline {
     options: Options,
     source: Result<Query>,
     stages: Vec<Stage>,
-    /// Whether a stage joins a collection of which only a part is in scope.
+    /// Whether a stage joins a collection that is limited to a tenant, or that hides deleted
+    /// documents.
     joins_scope: bool,
-    /// Sent as late as it can be, so that indexes still serve the stages before it.
+    /// The stage from [`cleanup`]. It is sent as late as possible, so that indexes still serve the
+    /// stages before it.
     cleanup: Option<RawDocumentBuf>,
 }
 
 #[derive(Clone)]
 enum Stage {
     Rendered(Result<RawDocumentBuf>),
-    /// How it breaks its ties depends on the stages around it.
+    /// A sort is rendered last, because how it orders ties depends on the stages around it.
     Sort(Order),
 }
 
@@ -177,7 +179,8 @@ impl<T> Aggregate<T> {
         Self { pipeline, row: PhantomData }
     }
 
-    /// Goes on from stages that find their own documents, within the table's tenant.
+    /// Continues a `search` or a `near`. The `opening` stages have already applied the filter and
+    /// the tenant.
     pub(super) fn after(
         table: Arc<Table>,
         options: Options,

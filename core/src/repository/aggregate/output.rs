@@ -47,7 +47,8 @@ impl<T> Aggregate<T> {
 /// Terms by name.
 pub(super) type Fields = Vec<(String, Term)>;
 
-/// A value of the user's struct, whose names may be anything.
+/// Builds the user's struct. It refuses a field name that MongoDB would read as a path or an
+/// operator.
 pub(super) fn record(fields: Fields) -> Term {
     match fields.iter().try_for_each(|(name, _)| raw::check_name(name)) {
         Ok(()) => Term::object(fields),
@@ -59,9 +60,11 @@ pub(super) fn row(fields: Fields) -> Result<RawDocumentBuf> {
     record(fields).under("$replaceWith")
 }
 
-/// How [`Aggregate::project`] makes an `R`, which derives `Embedded`, from a `T`.
+/// Says how [`Aggregate::project`] makes an `R` from a `T`. `R` is a struct of yours that derives
+/// `Embedded`.
 ///
-/// `W` records the fields so far, so that the compiler can refuse one given twice or left out.
+/// `W` lists the fields that are filled so far, so that the compiler can refuse one that is filled
+/// twice or left out.
 #[must_use]
 pub struct Project<T, R, W = Empty> {
     fields: Fields,

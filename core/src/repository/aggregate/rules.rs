@@ -10,11 +10,12 @@ use crate::{
     query::{Alike, Arithmetic, Field, Number, NumberOf, OneValue, Route},
 };
 
-/// The fields `W` of a row, and `M` too.
+/// The list of filled fields `W`, with `M` added.
 pub type With<W, M> = <<M as Path>::Number as Digits>::AddTo<W, Whole<Yes>>;
 
-/// Holds if `E` is `T`, and infers `E` for a stage that names none of its fields. `Self` is the
-/// stage's record of fields, so that the compiler looks at the stage first and gives this message.
+/// Holds if the type `E` that a stage reads is the row type `T`. It also infers `E` for a stage
+/// that names no field. `Self` is the stage's list of fields, so that the compiler looks at the
+/// stage first and gives this message.
 #[diagnostic::on_unimplemented(
     message = "this stage reads the fields of `{E}`, but its rows are of type `{T}`",
     note = "after an unwind, a join or a window, reach fields with `left(..)` and `right(..)`"
@@ -28,7 +29,7 @@ pub trait GivenOnce<F> {}
 #[diagnostic::do_not_recommend]
 impl<F> GivenOnce<F> for Free {}
 
-/// A field of the row itself that is not yet among `W`.
+/// A top-level field that the list `W` does not have yet.
 pub trait Vacant<W>: Path {}
 impl<W: Written, M: Declared> Vacant<W> for M
 where
@@ -45,7 +46,7 @@ pub trait Given<F>: Bool {}
 #[diagnostic::do_not_recommend]
 impl<F> Given<F> for Yes {}
 
-/// Holds for a balanced tree of fields, as nested pairs, if each is among `W`.
+/// Holds if the list `W` has each field of `Self`, which is a balanced tree of nested pairs.
 pub trait AllGiven<W> {}
 impl<W> AllGiven<W> for () {}
 impl<W, A: AllGiven<W>, B: AllGiven<W>> AllGiven<W> for (A, B) {}

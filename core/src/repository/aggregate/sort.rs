@@ -1,4 +1,4 @@
-//! The stages of a typed sort, which leaves no tie to chance.
+//! The stages of a typed sort, which always orders ties the same way.
 
 use bson::{RawDocumentBuf, rawdoc};
 
@@ -37,8 +37,8 @@ pub(super) fn stages<'a>(
         .concat())
 }
 
-/// An order for an operator that sorts by paths alone, and so knows nothing of defaults. An earlier
-/// stage has to put the `keys` beside the row, which goes under [`LEFT`].
+/// A sort for an operator such as `$topN`, which takes only paths and so ignores serde defaults. An
+/// earlier stage must compute the `keys` and put the row under [`LEFT`]: see [`beside_row`].
 pub(super) struct SortBy {
     pub(super) keys: Fields,
     pub(super) directions: Term,

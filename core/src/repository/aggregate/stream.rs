@@ -13,7 +13,8 @@ use crate::{
     value::{decode_document, raw},
 };
 
-/// Where a row carries the id of its document, and its position in each array that was unwound.
+/// The field in which a row carries its document's id, and its position in each unwound array. Rows
+/// with the same origin are repeats.
 const ORIGIN: &str = "_atomdoc_origin";
 
 impl<T: DeserializeOwned + 'static> Aggregate<T> {
@@ -58,7 +59,8 @@ impl<T: DeserializeOwned + 'static> Aggregate<T> {
     }
 }
 
-/// The query that the server makes of the first stages, and how many stages those are.
+/// The server runs the leading `$match` and `$sort` stages as one query. This gives that query, and
+/// the number of those stages.
 fn scan(stages: &[RawDocumentBuf]) -> (Query, usize) {
     let (mut filters, mut sort, mut count) = (RawArrayBuf::new(), None, 0);
     for stage in stages {
@@ -72,8 +74,9 @@ fn scan(stages: &[RawDocumentBuf]) -> (Query, usize) {
     (Query { filter: rawdoc! { "$and": filters }, sort, collation: None }, count)
 }
 
-/// Whether the stage gives rows while the scan goes on, and can carry their origin. A sort or a
-/// group has ended the scan before the caller sees a row.
+/// Whether the stage passes rows on while the scan is still running, and can keep their origin. A
+/// sort or a group ends the scan before the caller sees a row, so the caller's writes cause no
+/// repeats.
 fn passes_rows_on(stage: &RawDocument) -> bool {
     match stage::parts(stage) {
         ("$unwind", path) => path.as_str().is_some(),
@@ -92,8 +95,9 @@ fn last_limit(stages: &[RawDocumentBuf]) -> Option<(usize, u64)> {
     Some((at, raw::whole_number(count)?.try_into().ok().filter(|count| *count > 0)?))
 }
 
-/// A `$limit` before a join, an unwind or a filter has to stay on the server, where repeats would
-/// use it up. Sorting its documents again makes the server read them all before it gives a row.
+/// A `$limit` before a join, an unwind or a filter must run on the server, where repeated documents
+/// would count towards it. This adds a sort after it, which makes the server finish the scan before
+/// it gives a row.
 fn end_scan_at_inner_limit(
     stages: &mut Vec<RawDocumentBuf>,
     sort: Option<RawDocumentBuf>,

@@ -1,4 +1,4 @@
-//! How one field is worked out from many rows, be they a group or a window.
+//! How one field is computed from the rows of a group or a window.
 
 use super::{at_least_one, output::Fields, sort::SortBy};
 use crate::{
@@ -7,7 +7,7 @@ use crate::{
     query::{AsNumber, Field, Number, Order, THIS, Term, Value, Width},
 };
 
-/// Something that the database gathers from the rows, under a name of its own.
+/// One accumulator, such as a `$sum`, and the name that its result gets.
 pub(super) struct Accumulator {
     pub(super) name: String,
     pub(super) operator: Operator,
@@ -56,7 +56,7 @@ impl Accumulator {
     }
 }
 
-/// A field of the result: what is gathered for it, and its value in terms of that.
+/// A field of the result: the accumulators that it needs, and how its value is computed from them.
 pub(super) struct Summary {
     pub(super) field: String,
     pub(super) accumulators: Vec<Accumulator>,
@@ -89,7 +89,7 @@ impl Summary {
         }
     }
 
-    /// A sum or a maximum of numbers of our own, which need no check but that of the field's range.
+    /// A count or a rank. The library makes the inputs, so only the result's range needs a check.
     pub(super) fn count<R, V: Number, M: Path>(
         field: Field<R, V, M>,
         operator: &'static str,
@@ -147,7 +147,8 @@ impl Summary {
         Self::of_numbers(field, Operator::Percentile(share), number, width).map(|it| it.or(rest))
     }
 
-    /// MongoDB's own operators leave out what is no number, and round without saying so.
+    /// A sum, an average or a percentile. MongoDB silently skips values that are not numbers, and
+    /// silently rounds. This adds checks that fail the call instead.
     fn of_numbers(field: String, operator: Operator, number: Value, width: Result<Width>) -> Self {
         let width = match width {
             Ok(width) => width.named(format!("`{field}`")),
@@ -165,7 +166,8 @@ impl Summary {
         if number.is_computed() {
             return summary;
         }
-        // Every type but null orders after the numbers.
+        // Every type but null sorts after the numbers, so `$max` finds any value that is not a
+        // number.
         let stored = if number.nullable { number.term } else { number.term.or(Term::word("")) };
         let greatest = summary.gather("max", "$max", stored);
         let has_other = Term::call("$not", [greatest.or(Term::word(0)).has_type("number")]);

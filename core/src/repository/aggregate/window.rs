@@ -70,9 +70,10 @@ pub struct Window<T, R, W = Empty> {
 struct Plan {
     order: SortBy,
     partition: Fields,
-    /// Each with how many rows it spans, or `None` for all up to the current one.
+    /// Each accumulator, and how many rows it covers. `None` means all the rows up to the current
+    /// one.
     accumulators: Vec<(Accumulator, Option<i32>)>,
-    /// What is gathered from [`POSITION`] and [`PREVIOUS`], not from the row.
+    /// The accumulators that read [`POSITION`] and [`PREVIOUS`] instead of the row.
     ranks: Vec<Accumulator>,
     fields: Fields,
 }
@@ -109,7 +110,8 @@ impl<T, R, W: Written> Window<T, R, W> {
         }
     }
 
-    /// Gathers `first` from the first row of each tie. MongoDB's own ranks take only one sort key.
+    /// Computes a rank, because MongoDB's `$rank` takes only one sort key. `operator` accumulates
+    /// `first` for each row that does not tie with the one before it, and 0 for the others.
     fn ranking<V: Number, M: Plain, Next>(
         mut self,
         field: Field<R, V, M>,
@@ -278,7 +280,9 @@ impl Plan {
         for (accumulator, rows) in &self.accumulators {
             let (name, input) = (&accumulator.name, Term::path(&accumulator.name));
             values.push((name.clone(), accumulator.input.clone()));
-            // MongoDB subtracts what leaves a window, so a large number's rounding would stay on.
+            // MongoDB updates a moving sum by subtracting the value that leaves, so the rounding
+            // error of one large number would stay in it. The window's values are collected and
+            // summed afresh instead.
             let call = if rows.is_some() {
                 totals.push((name.clone(), accumulator.of(input.clone())));
                 ("$push", input)

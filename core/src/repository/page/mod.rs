@@ -1,5 +1,5 @@
-//! Pages of a query's results. A cursor leads on from the sort values of a row; a numbered page counts
-//! the rows before it.
+//! Pages of a query's results. A cursor holds the sort values of the row that a page starts after.
+//! A numbered page skips the rows before it instead.
 
 mod calls;
 mod pager;

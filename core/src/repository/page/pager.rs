@@ -20,7 +20,8 @@ use crate::{
     value::{Token, raw},
 };
 
-/// Whether a page goes backward, and the position that it starts beyond, if not at one end.
+/// Whether a page goes backward, and the position that it starts after. Without a position it
+/// starts from the first or the last row.
 type Start = (bool, Option<Position>);
 
 pub(super) struct Pager<'a> {
@@ -31,7 +32,7 @@ pub(super) struct Pager<'a> {
     /// The sort, ending in `_id`, and the same reversed.
     orders: [Order; 2],
     projection: Option<RawDocumentBuf>,
-    /// What a cursor must have been made for.
+    /// The collection, sort and collation. A cursor that was made for others is refused.
     purpose: RawDocumentBuf,
 }
 
@@ -47,7 +48,8 @@ impl Walk {
         Self { keys: Keys::stored(order_of_keys(&order)), computed: Some(order) }
     }
 
-    /// Computed keys are sorted anew for each stretch, so there they are one.
+    /// The stretches after a position. With computed keys each stretch would need a whole sort, so
+    /// they are joined into one.
     fn beyond(&self, from: Option<&Position>) -> Vec<Stretch> {
         let Some(from) = from else { return self.keys.cut(Stretch::all(), None) };
         let stretches = self.keys.beyond(from);
@@ -95,7 +97,8 @@ impl<'a> Pager<'a> {
         })
     }
 
-    /// Forward and backward. Keys are computed only where no ranges of an index give their order.
+    /// How to read forward, and how to read backward. The sort keys are computed only if no ranges
+    /// of an index give the right order.
     async fn walks(&self, from: Option<&Position>) -> Result<[Walk; 2]> {
         let stored = |order| Walk { keys: Keys::stored(order), computed: None };
         let order = &self.orders[0];
@@ -154,7 +157,8 @@ impl<'a> Pager<'a> {
         self.page_along(&walks, backward, from, size).await
     }
 
-    /// Whether a row that has `undefined` for `None` is on the page, or belongs at one of its ends.
+    /// Whether a row that stores `undefined` for `None` is on the page, or belongs just beside it.
+    /// MongoDB does not sort `undefined` with null, so the page must then be read by computed keys.
     async fn meets_undefined(
         &self,
         walk: &Walk,
@@ -218,7 +222,8 @@ impl<'a> Pager<'a> {
             rows.extend(first);
             rest.into_iter().rev().for_each(|stretch| stretches.push_front(stretch));
         }
-        // A row that has no position could come again on a later page, so it is refused here.
+        // A sort value such as an array has no position. Its row could come again on a later page,
+        // so it is refused here.
         let mut positions =
             rows.iter().map(|row| self.position(row)).collect::<Result<Vec<_>>>()?;
         if rows.len() <= size {
@@ -239,12 +244,12 @@ impl<'a> Pager<'a> {
         Ok((rows, self.any(walk, walk.beyond(Some(&last))).await?))
     }
 
-    /// The first rows of a stretch, and the stretches that are left of it if they are fewer than
-    /// wanted.
+    /// Reads the first `wanted` rows of a stretch. If it gives fewer, it also gives the parts of
+    /// the stretch that are still to be read.
     ///
-    /// A later key that is missing misplaces a row only among its ties. So the ties that were read
-    /// to their end are sorted again by computed keys, and the last one is cut into stretches of
-    /// its own.
+    /// A row that lacks a later sort key is misplaced, but only among the rows that tie with it in
+    /// the earlier keys. So each tie that was read to its end is sorted again by computed keys. The
+    /// last tie may have been cut short, and is given back as stretches of its own.
     async fn first_of(
         &self,
         walk: &Walk,

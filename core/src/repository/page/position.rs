@@ -1,4 +1,4 @@
-//! A place in a sort, and the filters for what lies on each side of one of its values.
+//! The position of a row in a sort, and filters for the values that come before or after it.
 
 use std::cmp::Ordering;
 
@@ -42,11 +42,12 @@ impl Position {
         order.keys.iter().map(value).collect::<Result<_>>().map(Self)
     }
 
-    /// Reads what [`Position::values`] gave, after it has been in a user's hands.
+    /// Reads what [`Position::values`] gave. It comes from a cursor, so it may be forged.
     pub(super) fn parse(values: RawBsonRef<'_>, order: &Order) -> Option<Self> {
         let values = Vec::from_iter(raw::elements(values.as_array()?).map(Result::ok));
         let value = |(value, (path, _)): (&Option<RawBsonRef<'_>>, &(Dotted, bool))| {
-            // A cursor of format 1 has null where the row lacked a field that has a default.
+            // A cursor from the first release has null where the row lacked a field that has a
+            // default.
             let way = order.route_of(path).map(Route::way).filter(|way| !way.shape().is_optional());
             let default = way
                 .filter(|it| it.is_top_level() && *value == Some(RawBsonRef::Null))
@@ -68,8 +69,9 @@ impl Position {
     }
 }
 
-// `$gt` and `$lt` match only values of their operand's kind, and never NaN, while a sort goes on
-// through them all. So each range is the opposite one negated, less the kinds on the wrong side.
+// `$gt` and `$lt` match only values of their operand's type, and never NaN. But a sort orders all
+// types. So "above x" is written as "not `$lte` x, and not of a type that sorts earlier", and
+// "below x" likewise.
 impl SortValue {
     pub(super) fn new(value: RawBsonRef<'_>) -> Option<Self> {
         use RawBsonRef::*;
@@ -89,7 +91,7 @@ impl SortValue {
         Some(Self { stored: value.into(), kind })
     }
 
-    /// `None` if only the database can tell.
+    /// Gives `None` if only the database can tell which is greater.
     pub(super) fn compare(&self, other: &Self) -> Option<Ordering> {
         let rank = |value: &Self| (value.kind, !raw::is_nan(&value.stored));
         match rank(self).cmp(&rank(other)) {

@@ -1,8 +1,10 @@
-//! Cuts the rows beyond a position into stretches, each of which is one range of an index. Given
-//! their `$or`, a server often reads the whole index.
+//! Splits the rows after a position into stretches. A stretch is a run of rows that one range of an
+//! index gives in order. Each gets its own query, because a server that is given their `$or` often
+//! reads the whole index.
 //!
-//! An index holds a missing value first, where the sort wants it at its default. So a key that has
-//! a default gives three stretches: before the default, at it or missing, and after it.
+//! An index puts a missing value first, but the sort wants it where the field's default goes. So a
+//! key with a default gives three stretches: before the default, equal to it or missing, and after
+//! it.
 
 use std::cmp::Ordering;
 
@@ -18,9 +20,11 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct Stretch {
     pub(super) filter: Node,
-    /// How many of the sort's keys are the same in all of them. The next is stored in each.
+    /// How many of the sort's first keys are equal in all its rows. None of the rows lacks the next
+    /// key.
     pub(super) tied: usize,
-    /// Whether a tie is between stored and missing values, so that sorting by it would part them.
+    /// Whether one of those equal keys is stored in some rows and missing in others. The server
+    /// must then not sort by it, or it would separate them.
     pub(super) merges: bool,
 }
 
@@ -46,8 +50,8 @@ impl Keys {
         Self { defaults: order.keys.iter().map(|_| None).collect(), order }
     }
 
-    /// `None` unless null and missing both mean one default, whose place beside `from` is plain to
-    /// see.
+    /// Gives `None` unless each key that has a default is a top-level scalar, whose default can be
+    /// compared with `from` without asking the database.
     pub(super) fn with_defaults(order: &Order, from: Option<&Position>) -> Option<Self> {
         let default = |at: usize, route: &Route| {
             let way = route.way();
@@ -89,7 +93,8 @@ impl Keys {
         values.flat_map(|(at, value)| self.cut(self.tied_with(from, at), Some(value))).collect()
     }
 
-    /// The rows of a tie in their order or, with a value of its next key, those after that.
+    /// Splits rows that tie in their first keys into stretches, in the order of the next key. With
+    /// `from`, it leaves out the rows up to that value.
     pub(super) fn cut(&self, tie: Stretch, from: Option<&SortValue>) -> Vec<Stretch> {
         let (path, descending) = &self.order.keys[tie.tied];
         let after = |value: Option<&SortValue>| {

@@ -1,4 +1,4 @@
-//! Reads that an index measures and orders: a search by its score, and places by their distance.
+//! Text search, which orders by score, and `near`, which orders by distance.
 
 mod near;
 mod page;
@@ -26,7 +26,7 @@ use crate::{
 pub trait Measure: 'static {
     type Row<T>;
 
-    /// `rank` is least for the best row.
+    /// Makes a row. A lower `rank` is better: it is the distance, or the score negated.
     fn row<T>(document: T, rank: f64) -> Self::Row<T>;
 }
 

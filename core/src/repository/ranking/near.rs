@@ -14,7 +14,8 @@ use crate::{
 pub struct Near<T> {
     /// The document, or its projection.
     pub document: T,
-    /// To the nearest point of its place. That is zero inside a polygon.
+    /// The distance to the nearest part of its point, line or polygon. That is zero inside a
+    /// polygon.
     pub meters: f64,
 }
 

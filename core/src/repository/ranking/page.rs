@@ -38,7 +38,7 @@ impl<D, T, By> Ranking<D, T, By> {
     }
 }
 
-/// Where the cursor stands, and whether it leads backward.
+/// Decodes a cursor into its position, and whether it leads backward.
 fn open(cursor: &PageCursor, purpose: &[u8]) -> Result<(Position, bool)> {
     let read = |it: &RawDocument| {
         let position = Position {

@@ -1,4 +1,5 @@
-//! The pipelines of a ranking. Each row gets a rank, and they go by that and then by `_id`.
+//! The pipelines of `search` and `near`. Each row gets a rank, and the rows are sorted by that and
+//! then by `_id`.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use crate::{
     value::{encode_value, raw},
 };
 
-/// Where a row has its rank: its distance, or its score negated.
+/// The field that holds a row's rank: its distance, or its score negated.
 pub(super) const MEASURE: &str = "_atomdoc_rank";
 const MEASURE_PATH: &str = "$_atomdoc_rank";
 
@@ -29,9 +30,9 @@ pub(super) struct Plan {
 }
 
 pub(super) enum Start {
-    /// In MongoDB's own syntax.
+    /// A text search, in the syntax of `$search`.
     Text(String),
-    /// With the least and the greatest distance.
+    /// A search near a point. `meters` holds the least and the greatest distance.
     Near { route: Route, point: Point, meters: [f64; 2] },
 }
 
@@ -53,7 +54,7 @@ fn sort(direction: i32) -> RawDocumentBuf {
 }
 
 impl Position {
-    /// Keeps the rows on one side of it.
+    /// Keeps the rows on one side of this position.
     fn stage(&self, operator: &str) -> Result<RawDocumentBuf> {
         let sides =
             bson::rawbson!([[MEASURE_PATH, "$_id"], { "$literal": [self.rank, self.id.clone()] }]);
@@ -179,7 +180,7 @@ impl Plan {
         Ok(stages)
     }
 
-    /// What a page's cursor is only good for.
+    /// Identifies the search, so that a cursor from another search is refused.
     pub(super) fn purpose(&self) -> Result<Vec<u8>> {
         let start = match &self.start {
             Start::Text(search) => search.clone(),

@@ -41,7 +41,7 @@ pub struct RawWrite {
     pub(super) table: Arc<Table>,
     pub(super) options: Options,
     pub(super) writes: Vec<Statement>,
-    /// Apart from the statement, because a raw upsert can also be of many documents.
+    /// This is not the statement's `reach`, because a raw upsert can also update many documents.
     pub(super) upsert: bool,
 }
 
