@@ -22,11 +22,31 @@ use crate::{
 };
 
 impl<D: Model> Repository<D> {
-    /// Follows the committed changes to documents that match, before the change or after it.
-    /// Awaiting gives [`Changes`], which has every change from that moment on.
+    /// Follows the committed changes to the collection. Awaiting gives [`Changes`], a stream of
+    /// every change from that moment on.
     ///
-    /// So an update that takes a document out of the filter is seen too. It needs a replica set
-    /// or a sharded cluster, and stays outside any transaction.
+    /// A change is given if the document matches before it or after it. So you also see an update
+    /// that takes a document out of the filter. The type must be declared `#[document(watch)]`. The
+    /// call stays outside any transaction.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(notes => {
+    /// use atomdoc::Change;
+    ///
+    /// let mut changes = notes.watch(Filter::all()).await?;
+    /// notes.create(NewNote { text: "Feed the cat".into() }).await?;
+    ///
+    /// let event = changes.try_next().await?.unwrap();
+    /// assert!(matches!(event.change, Change::Inserted(note) if note.text == "Feed the cat"));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Besides [those of any call](crate::Repository#errors):
+    /// - `InvalidInput` if the filter has a collation, or the resume token is of another
+    ///   collection.
+    /// - `Server` on a standalone server, which has no change streams, and if the resume token is
+    ///   older than the server's history.
     #[doc(alias = "$changeStream")]
     pub fn watch(&self, filter: impl IntoFilter<D>) -> Watch<D>
     where
@@ -51,7 +71,19 @@ pub struct Watch<D> {
 }
 
 impl<D> Watch<D> {
-    /// Starts with the change after this token's, instead of now. `None` changes nothing.
+    /// Starts with the first change after this token, instead of now. With `None` it starts now.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(notes => {
+    /// use atomdoc::Change;
+    ///
+    /// let token = notes.watch(Filter::all()).await?.resume_token().cloned();
+    /// notes.delete_one(Note::by_id(1)).await?; // Nothing is watching now.
+    ///
+    /// let mut changes = notes.watch(Filter::all()).resume_after(token).await?;
+    /// assert!(matches!(changes.try_next().await?.unwrap().change, Change::Deleted(_)));
+    /// # });
+    /// ```
     pub fn resume_after(self, token: impl Into<Option<ResumeToken>>) -> Self {
         Self { after: token.into(), ..self }
     }
@@ -78,9 +110,10 @@ impl Table {
         if selection.collation.is_some() {
             return Err(Error::invalid("`watch` cannot take a filter or a key with a collation"));
         }
-        // It is refused whatever a read would refuse.
+        // Refuses the filters that a read would refuse.
         self.query(selection)?;
-        // Without this, a negative filter would match the image that an insert or a delete lacks.
+        // An insert has no document before it, and a delete has none after it. Without this test, a
+        // filter such as `ne` would match that absent document.
         let is_there = Node::test("_id", "$exists", true);
         let (owned, wanted) = (self.ownership(false)?, Exact::UNCOLLATED.lower(&selection.node));
         let in_either = |conditions: &[&Node]| {
@@ -89,7 +122,8 @@ impl Table {
         };
         let matches = in_either(&[&is_there, &owned, &wanted])?;
         let Some(visible) = self.visibility() else { return Ok(matches) };
-        // Every purge is shown, and any other change if the document is visible on one side of it.
+        // With soft deletes, every purge is shown. Any other change is shown if the repository can
+        // see the document before it or after it.
         let shown =
             rawdoc! { "$or": [{ "operationType": "delete" }, in_either(&[&is_there, &visible])?] };
         Ok(rawdoc! { "$and": [matches, shown] })
@@ -128,7 +162,7 @@ impl ResumeToken {
     }
 }
 
-/// Whether the backend only says how far the stream has come.
+/// Whether the event has only a token. The backend sends those to say how far the stream has come.
 fn is_mark(event: &RawDocument) -> bool {
     event.iter_elements().nth(1).is_none()
 }
@@ -156,11 +190,12 @@ impl<D> Changes<D> {
         TryStreamExt::try_next(self).await
     }
 
-    /// The token that resumes with the first event that has not been read, whether or not the
-    /// last one decoded.
+    /// The token to resume from, so that the next stream starts with the first unread event. An
+    /// event that failed to decode counts as read.
     ///
-    /// A stream has one from the moment that it opens. While [`try_next`](Self::try_next) waits,
-    /// the token moves past the changes that the filter leaves out, so it does not grow old.
+    /// A stream has a token from the moment that it opens. While [`try_next`](Self::try_next)
+    /// waits, the token also moves past changes that do not match the filter. So it stays within
+    /// the server's history even if nothing matches for days.
     pub fn resume_token(&self) -> Option<&ResumeToken> {
         self.token.as_ref()
     }
@@ -169,7 +204,8 @@ impl<D> Changes<D> {
         let token = self.token.insert(ResumeToken::of(event, &self.table)?).clone();
         let [before, after] = IMAGES.map(|name| {
             let image = raw::field_of(event.into(), name).and_then(|image| image.as_document());
-            // To a tenant, a document that a raw write gave to another is deleted, and vice versa.
+            // If a raw write moves a document to another tenant, the old tenant sees a delete and
+            // the new one an insert.
             image.filter(|image| self.table.owns(image))
         });
         let change = (self.decode)(before, after)?;
@@ -178,7 +214,8 @@ impl<D> Changes<D> {
 }
 
 impl Table {
-    /// Whether the scope matches a stored document, whose number may have another width.
+    /// Whether a stored document belongs to this table's tenant. A numeric id may be stored as an
+    /// int or as a long.
     fn owns(&self, stored: &RawDocument) -> bool {
         let Ok(Some((name, tenant))) = self.own_tenant() else { return self.tenant.is_none() };
         let owner = raw::get(stored, name).ok().flatten();

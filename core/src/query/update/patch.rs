@@ -34,17 +34,34 @@ pub struct Patching<'a> {
 }
 
 impl<D, S: State> Update<D, S> {
-    /// Sets each field that the patch has a value for. A patch with none changes nothing.
+    /// Sets each field that a request's body has a value for. The body's type derives `Patch`. An
+    /// empty body changes nothing.
     ///
-    /// Only the body tells which fields those are. So they do not count towards a whole document
-    /// in an upsert, and another operator on one of them is refused when the update is sent.
+    /// ```
+    /// # atomdoc_sample::example!(users => {
+    /// #[derive(Patch)]
+    /// #[patch(of = User)]
+    /// struct UserPatch {
+    ///     name: Option<String>,
+    ///     nickname: Option<Option<String>>,
+    /// }
+    ///
+    /// let body: UserPatch = serde_json::from_str(r#"{"nickname": null}"#)?;
+    /// let update = User::update().patch(&body);
+    /// let ada = users.find_one_and_update(User::by_id(1), update).required().await?;
+    /// assert_eq!((&*ada.name, ada.nickname), ("Ada", None));
+    /// # });
+    /// ```
+    ///
+    /// The compiler cannot know which fields a body has. So they do not count towards the required
+    /// fields of an upsert, and a second operator on one of them fails with `InvalidInput`.
     pub fn patch<P: Patch<Of: SameDocument<D>>>(self, patch: &P) -> Update<D, S::Begun> {
         self.then(|edits| patch.write(&mut Patching { edits, parent: Route::ELEMENT }))
     }
 }
 
-/// Writes one field of a patch, of type `T`. The inherent functions for a nested patch shadow that
-/// of [`PlainPart`].
+/// Writes one field of a patch, of type `T`. The derive calls `Part::<T>::write`. Rust picks the
+/// inherent function if `T` is a nested patch, and otherwise that of [`PlainPart`].
 pub struct Part<T>(PhantomData<T>);
 
 #[doc(hidden)]
@@ -110,7 +127,8 @@ impl<T, F> Clears<F> for Option<T> {
     const NONE: Self = None;
 }
 
-/// Reads a field that a body has. `W` reads its value, and null is an error unless `W` takes it.
+/// Deserializes a field that is present in a body. Null is an error that names the field, unless
+/// `W` accepts null.
 pub fn patched<'de, W: DeserializeOwned, D: Deserializer<'de>>(
     name: &str,
     deserializer: D,
