@@ -6,6 +6,7 @@
 // The crate in `core/sample` runs the examples below. Its `build.rs` says why.
 #![cfg(not(doctest))]
 
+mod case;
 mod check;
 mod emit;
 mod model;

@@ -1,10 +1,11 @@
 //! A type as its serde and atomdoc attributes describe it.
 
-use heck::ToSnakeCase;
 use proc_macro2::{Span, TokenStream};
 use syn::{
     Attribute, Expr, ExprPath, Generics, Ident, LitStr, Path, Type, Visibility, ext::IdentExt,
 };
+
+use crate::case::snake_case;
 
 use crate::types;
 
@@ -276,7 +277,7 @@ impl Model {
 
     /// What the tag's constant is named after, unless that name is taken.
     pub fn tag_name(&self) -> Option<String> {
-        let name = self.tag()?.to_snake_case();
+        let name = snake_case(self.tag()?);
         let variants = self.variants().iter().map(Variant::name);
         let mut taken = self.fields.iter().map(|field| field.name.to_lowercase()).chain(variants);
         (name.starts_with(char::is_alphabetic) && !taken.any(|it| it == name)).then_some(name)
@@ -356,7 +357,7 @@ impl Model {
 impl Variant {
     /// What goes in front of its fields' and keys' names.
     pub fn name(&self) -> String {
-        self.ident.unraw().to_string().to_snake_case()
+        snake_case(&self.ident.unraw().to_string())
     }
 
     /// What its constant is named after. A variant such as `V1` would hide a constant of that name.

@@ -33,6 +33,6 @@ impl Environment for System {
     }
 
     fn random(&self) -> u64 {
-        fastrand::u64(..)
+        rand::random()
     }
 }

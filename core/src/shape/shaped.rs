@@ -110,7 +110,9 @@ leaf!(
     u64,
     usize
 );
-leaf!(ObjectId, DateTime, Decimal128, bson::Uuid, bson::Binary, Bson, serde_json::Value);
+leaf!(ObjectId, DateTime, Decimal128, bson::Uuid, bson::Binary, Bson);
+#[cfg(feature = "serde_json")]
+leaf!(serde_json::Value);
 #[cfg(feature = "uuid")]
 leaf!(uuid::Uuid);
 

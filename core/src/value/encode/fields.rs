@@ -2,6 +2,7 @@
 
 use bson::spec::ElementType as Kind;
 use serde::{Serialize, ser};
+use std::io::{Cursor, Write};
 
 use super::{Encoder, MAX_COMMAND_DEPTH, Name, Refusal, Result, extended, refuse, too_deep};
 use crate::value::{framing, keys, raw};
@@ -110,7 +111,11 @@ impl<'a, 'n> Fields<'a, 'n> {
     fn element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
         match self.elements {
             digit @ ..10 => self.start_field(&[b'0' + digit as u8]),
-            number => self.start_field(itoa::Buffer::new().format(number).as_bytes()),
+            number => {
+                let mut digits = Cursor::new([0; 20]);
+                _ = write!(digits, "{number}");
+                self.start_field(&digits.get_ref()[..digits.position() as usize])
+            }
         }
         self.elements += 1;
         self.value(value)
