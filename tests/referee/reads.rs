@@ -6,6 +6,7 @@ use std::{
 };
 
 use atomdoc::{Sort, prelude::*};
+use futures_util::TryStreamExt;
 
 use crate::{Contents, Stage, Verdict, agree, dice::Dice, enums::*, filters, zoo::*};
 
@@ -71,6 +72,7 @@ pub fn order(dice: &mut Dice) -> (Sort<Zoo>, Compare) {
             by!(Zoo::QUOTA, it => it.quota),
             by!(Zoo::ROLE, it => it.role.clone()),
             by!(Zoo::CAP, it => it.cap),
+            by!(Zoo::HEX, it => it.hex.clone()),
             by!(Zoo::PRICE, it => it.price),
             by!(Zoo::EXTERNAL.dot(External::AT), it => it.external.get(State::at)),
             by!(Zoo::INTERNAL.dot(Internal::AT), it => it.internal.get(State::at)),
@@ -95,7 +97,8 @@ pub async fn sort(stage: &Stage, contents: &Contents, dice: &mut Dice) -> Verdic
     rows.sort_by(compare);
     let (expected, size) = (Vec::from_iter(rows.iter().map(|it| it.id)), dice.below(3) + 1);
     let find = || stage.zoo.find(filter.clone()).sort(sort.clone()).select::<Id>();
-    let found = match dice.below(4) {
+    let found = match dice.below(5) {
+        4 => ids(find().stream().await?.try_collect().await?),
         0 => [ids(find().limit(size as u64).await?), ids(find().skip(size as u64).await?)].concat(),
         1 => stage
             .zoo

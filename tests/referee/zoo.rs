@@ -287,6 +287,8 @@ pub struct Indexed {
     #[document(index)]
     #[serde(with = "atomdoc::decimal")]
     price: Decimal,
+    #[document(index)]
+    hex: Option<ObjectId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, Embedded)]

@@ -1,6 +1,7 @@
 //! Opening collections, schema plans, audits and migrations.
 
 mod audit;
+mod drift;
 mod migration;
 mod open;
 mod schema;

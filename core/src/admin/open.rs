@@ -1,13 +1,11 @@
 use std::{any::TypeId, marker::PhantomData, sync::Arc};
 
-use bson::rawdoc;
-
-use super::{SchemaChange, SchemaPlan, schema::keeps_promises};
+use super::{SchemaChange, SchemaPlan, drift::find_drift, schema::keeps_promises};
 use crate::{
     backend::{CollectionKind, Operation, Options},
     database::Database,
     error::{Error, ErrorKind, Result},
-    model::{Model, Opened, Schema, UniqueKey},
+    model::{Model, Opened, Schema},
     table::Table,
 };
 
@@ -97,25 +95,12 @@ async fn open(
     plan.schema.kind = plan.stored_kind();
     plan.schema.routing_key = plan.routing_key();
     plan.schema.null_matches_undefined = plan.null_matches_undefined();
-    note_ids_as_text(&mut plan).await?;
+    find_drift(&mut plan, options).await?;
     let table = Table::new(plan.database, plan.collection, plan.schema.into());
     if table.draws_numbers() && !table.schema.counts_per_tenant && !table.schema.is_gapless {
         table.catch_up(&table.call(options)).await?;
     }
     Ok(table.schema)
-}
-
-/// An insert collides only with an `_id` of its own type. Looking for the other costs a request, so that
-/// is done only where some are stored.
-async fn note_ids_as_text(plan: &mut SchemaPlan) -> Result<()> {
-    let Some(id) = plan.schema.field("_id").filter(|id| id.shape.holds_ids()) else {
-        return Ok(());
-    };
-    if plan.call().exists(rawdoc! { "_id": { "$gte": "" } }.into()).await? {
-        plan.schema.has_ids_as_text = true;
-        plan.schema.keys_of_several_forms.push(UniqueKey { variants: None, fields: vec![id] });
-    }
-    Ok(())
 }
 
 /// Beginning a transaction sends nothing, but fails on a standalone server.

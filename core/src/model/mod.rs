@@ -11,7 +11,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 pub use id::{IdField, ImplicitId, key_by_id};
-pub(crate) use index::{DeclaredIndex, can_be_declared};
+pub(crate) use index::{DeclaredIndex, UniqueRule, can_be_declared};
 pub use index::{IndexDeclaration, IndexPart};
 pub(crate) use judged::Judged;
 pub use reference::{Identified, Ref, Refers};
@@ -242,6 +242,14 @@ impl<T> Reader<T> {
         let mut seen = HashSet::new();
         paths.retain(|path| seen.insert(path.clone()));
         Self { projection: projection(&paths), decode: T::read }
+    }
+
+    /// Also reads `_id`, by which an error names its document. Gives whether that is a change.
+    pub(crate) fn read_id(&mut self) -> bool {
+        let lacks_id = |it: &&RawDocumentBuf| it.get_i32("_id").is_ok_and(|it| it == 0);
+        let lacking = self.projection.as_ref().filter(lacks_id);
+        let with_id = lacking.and_then(|it| raw::with_field(it, "_id", None).ok());
+        with_id.filter(|it| !it.is_empty()).map(|it| self.projection = Some(it)).is_some()
     }
 }
 

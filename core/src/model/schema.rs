@@ -7,12 +7,12 @@ use std::{
 use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
 use parking_lot::Mutex;
 
-use super::{DeclaredIndex, ImplicitId, IndexDeclaration, IndexPart, Judged, Model};
+use super::{DeclaredIndex, ImplicitId, IndexDeclaration, IndexPart, Judged, Model, UniqueRule};
 use crate::{
     backend::{CollectionKind, Index, Settings},
     check::{Path, StoresDate},
     error::{Error, Result},
-    query::{Exact, Field, IntoFilter, Node, format1, without_conversions},
+    query::{Drifted, Exact, Field, IntoFilter, Node, format1, without_conversions},
     shape::{FieldInfo, FieldRole, Scalar, Shape, StructInfo, Variants},
     value::raw,
 };
@@ -101,14 +101,6 @@ pub(crate) struct UniqueKey {
 }
 
 impl UniqueKey {
-    fn has_several_forms(&self) -> bool {
-        let has_several = |field: &&FieldInfo| {
-            !field.shape.has_one_form() || field.name != "_id" && field.non_null_default().is_some()
-        };
-        // An index holds the elements of an array, whatever their order.
-        self.fields.iter().all(|it| !it.shape.may_be_array()) && self.fields.iter().any(has_several)
-    }
-
     fn never_changes(&self) -> bool {
         let is_fixed = |field: &&FieldInfo| {
             use FieldRole::{AutoIncrement, Tenant, WriteOnce};
@@ -142,12 +134,13 @@ pub(crate) struct Schema {
     pub(crate) judged: Judged,
     /// Whether the server itself takes `undefined` for null.
     pub(crate) null_matches_undefined: bool,
-    /// Whether some `ObjectId` `_id` was stored as text when the collection was opened.
-    pub(crate) has_ids_as_text: bool,
+    pub(crate) drifted: Drifted,
+    /// The fields that opening searched for drift, each with its path.
+    pub(crate) watched: Vec<(&'static FieldInfo, String)>,
     /// The shard key, if a write to one document must have it in its filter.
     pub(crate) routing_key: Option<RawDocumentBuf>,
-    /// The unique keys of which one value can be stored in several ways.
-    pub(crate) keys_of_several_forms: Vec<UniqueKey>,
+    /// The unique keys, `_id` among them.
+    pub(crate) rules: Vec<UniqueRule>,
     /// If the type has no `_id`: a unique key that never changes, and so names a whole document.
     pub(crate) natural_key: Option<UniqueKey>,
     /// The few fields that the library keeps, which every write looks for.
@@ -172,12 +165,15 @@ impl Schema {
         let shard_key = Some(declared.shard_key).filter(|parts| !parts.is_empty());
         let split = declared.indexes.into_iter().map(|index| index.of_live(mark).split());
         let declarations = split.collect::<Result<Vec<_>>>()?.concat();
-        let indexes = declarations.iter().map(IndexDeclaration::render).collect::<Result<_>>()?;
-        let id = shape.field("_id").map(|id| UniqueKey { variants: None, fields: vec![id] });
-        let keys = || declarations.iter().filter_map(IndexDeclaration::unique_key);
+        let indexes =
+            declarations.iter().map(IndexDeclaration::render).collect::<Result<Vec<_>>>()?;
+        let id = shape.field("_id");
+        let mut keys = declarations.iter().filter_map(IndexDeclaration::unique_key);
+        let rules =
+            declarations.iter().zip(&indexes).filter_map(|(it, own)| it.rule(&own.index.name));
         Ok(Self {
-            natural_key: keys().find(UniqueKey::never_changes).filter(|_| id.is_none()),
-            keys_of_several_forms: keys().chain(id).filter(UniqueKey::has_several_forms).collect(),
+            natural_key: keys.find(UniqueKey::never_changes).filter(|_| id.is_none()),
+            rules: rules.chain(id.and_then(UniqueRule::of_id)).collect(),
             kept,
             shape: Some(shape),
             indexes,
@@ -199,6 +195,15 @@ impl Schema {
 
     pub(crate) fn field(&self, name: &str) -> Option<&'static FieldInfo> {
         self.shape.as_ref()?.field(name)
+    }
+
+    /// Remembers where a document that did not come from the type has drifted.
+    pub(crate) fn notice_drift(&self, document: &RawDocument) {
+        for (field, path) in &self.watched {
+            if raw::get_path(document, path).is_ok_and(|stored| field.has_drifted(stored)) {
+                self.drifted.note(path);
+            }
+        }
     }
 
     /// The struct that a document is stored as. For an enum that is its variant's.

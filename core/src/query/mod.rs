@@ -18,7 +18,8 @@ pub use filter::{
     Collation, Filter, IntoFilter, IntoKey, IntoSort, Key, Node, Operands, Predicate, Sort,
 };
 pub(crate) use filter::{
-    Dotted, Exact, KeyKind, Order, Selection, arrangements, format1, guard, render_all,
+    Dotted, Drifted, DriftingKey, Exact, Form, KeyKind, Order, Selection, arrangements, format1,
+    guard, other_forms, paths_compared, render_all,
 };
 pub(crate) use stage::LARGEST_COUNT;
 pub(crate) use update::{Edits, Guard, GuardKind, NEW_FIELD, Operator};

@@ -4,10 +4,10 @@ use super::{Repository, Stream, many_keys::runs};
 use crate::{
     backend::{self, Intent, Operation, Options, Plan},
     database::Call,
-    error::{Error, Result},
+    error::{Error, ErrorKind, Result},
     model::{Model, Projection, Reader},
     query::{IntoFilter, IntoKey, IntoSort, Node, Order, Selection, UNINDEXED_FIELD},
-    table::{KeyOrder, Repeats},
+    table::{KeyOrder, Repeats, Seen},
     value::raw,
 };
 
@@ -139,17 +139,12 @@ impl<D, T> Find<D, T> {
     #[doc(alias = "$project")]
     pub fn select<P: Projection<D>>(self) -> Find<D, P> {
         let Self { repository, options, selection, order, skip, limit, access, kind, .. } = self;
-        Find {
-            repository,
-            options,
-            selection,
-            order,
-            skip,
-            limit,
-            access,
-            reader: Reader::projected(),
-            kind,
+        let mut reader = Reader::projected();
+        // An error names the document by its `_id`. That is not worth losing an answer from an index alone.
+        if !repository.table.is_in_one_index(reader.projection.as_deref()) {
+            reader.read_id();
         }
+        Find { repository, options, selection, order, skip, limit, access, reader, kind }
     }
 
     /// Gives the documents one at a time, holding one batch in memory. A timeout covers the first
@@ -163,58 +158,80 @@ impl<D, T> Find<D, T> {
             let all = self.fetch_runs(&call, runs).await?;
             return Ok(Stream::new(all.into(), self.reader.decode, call.joined));
         }
-        let Some((mut find, order)) = self.render(&call).await? else {
-            return Ok(Stream::new(backend::Cursor::default(), self.reader.decode, call.joined));
-        };
-        let mut repeats = match (&self.kind, self.key_order()) {
-            (Kind::Raw, _) | (_, Some(_)) => None,
-            _ if order.is_some() => None,
-            _ => Repeats::of(&self.repository.table, &call, self.options, &find.query),
-        };
-        if let Some(repeats) = &mut repeats {
-            find.limit = find.limit.filter(|limit| !repeats.takes_limit(*limit));
-            include(&mut find.projection, repeats.identity.iter().map(String::as_str))?;
+        let table = &self.repository.table;
+        let seen = if self.seen() == Seen::All { Seen::All } else { Seen::Nothing };
+        loop {
+            let Some((mut find, order)) = self.render(&call, seen).await? else {
+                return Ok(Stream::new(
+                    backend::Cursor::default(),
+                    self.reader.decode,
+                    call.joined,
+                ));
+            };
+            let is_computed = !order.defaulted.is_empty();
+            let mut repeats = match (&self.kind, self.key_order()) {
+                (Kind::Raw, _) | (_, Some(_)) => None,
+                _ if is_computed => None,
+                _ => Repeats::of(table, &call, self.options, &find.query),
+            };
+            if let Some(repeats) = &mut repeats {
+                find.limit = find.limit.filter(|limit| !repeats.takes_limit(*limit));
+                include(&mut find.projection, repeats.identity.iter().map(String::as_str))?;
+            }
+            let operation = match self.key_order() {
+                Some(keys) => keys.pipeline(find)?,
+                None if is_computed => table.sorted_read(find, &order)?,
+                None => Operation::Find(find),
+            };
+            let cursor =
+                Repeats::remove(repeats, call.run(&operation).await?.into_documents()?).await?;
+            if table.notice_drift(&order, &cursor.first).is_none() {
+                return Ok(Stream::new(
+                    table.checking_order(order, cursor),
+                    self.reader.decode,
+                    call.joined,
+                ));
+            }
         }
-        let operation = match (self.key_order(), order) {
-            (Some(keys), _) => keys.pipeline(find)?,
-            (None, Some(order)) => self.repository.table.sorted_read(find, &order)?,
-            (None, None) => Operation::Find(find),
-        };
-        let cursor =
-            Repeats::remove(repeats, call.run(&operation).await?.into_documents()?).await?;
-        Ok(Stream::new(cursor, self.reader.decode, call.joined))
     }
 
     /// Runs the query, and says which indexes served it and how much it read.
     pub async fn explain(mut self) -> Result<Plan> {
         self.limit = self.limit.filter(|limit| *limit > 0);
         let call = self.repository.table.call(self.options).outside();
-        let (find, _) = self.render(&call).await?.unwrap_or_default();
+        let (find, _) = self.render(&call, self.seen()).await?.unwrap_or_default();
         call.run(&Operation::Explain(find)).await?.into_plan()
     }
 
-    /// The find, and its order if that has to be computed. `None` for a limit of zero, which to
-    /// MongoDB would mean no limit.
-    async fn render(&self, call: &Call<'_>) -> Result<Option<(backend::Find, Option<Order>)>> {
+    fn seen(&self) -> Seen {
+        match (self.skip, self.limit) {
+            (0, None) => Seen::All,
+            (0, Some(_)) => Seen::First,
+            _ => Seen::Nothing,
+        }
+    }
+
+    /// The find and its settled order. `None` for a limit of zero, which to MongoDB would mean no limit.
+    async fn render(&self, call: &Call<'_>, seen: Seen) -> Result<Option<(backend::Find, Order)>> {
         // The server adds the two, in a signed long.
         const MOST: u64 = i64::MAX as u64 / 2;
         let table = &self.repository.table;
-        let (mut query, mut computed) = (table.query(&self.selection)?, None);
-        if !self.order.defaulted.is_empty() {
-            let order = Box::pin(table.settle(call, self.order.clone(), &query)).await?;
-            computed = Some(order).filter(|order| !order.defaulted.is_empty());
+        let (mut query, mut order) = (table.query(&self.selection)?, self.order.clone());
+        if table.needs_settling(&order, &query, seen) {
+            order = Box::pin(table.settle(call, order, &query, seen)).await?;
         }
         query.sort = match self.kind {
             Kind::Raw => self.order.render()?,
-            _ if computed.is_some() => None,
+            _ if !order.defaulted.is_empty() => None,
             _ if self.access.hint.is_some() => self.order.render_with_id()?,
             _ => table.sort(&self.order, &query)?,
         };
         let (skip, limit) = (self.skip.min(MOST), self.limit.map(|limit| limit.min(MOST)));
         let (hint, batch_size) = (self.access.hint.clone().transpose()?, self.access.batch_size);
-        let projection = self.reader.projection.clone();
+        let mut projection = self.reader.projection.clone();
+        include(&mut projection, order.misplaceable().map(|key| &*key.path))?;
         let find = backend::Find { query, projection, skip, limit, hint, batch_size };
-        Ok(Some((find, computed)).filter(|_| limit != Some(0)))
+        Ok(Some((find, order)).filter(|_| limit != Some(0)))
     }
 
     pub(super) fn call(&self) -> Call<'_> {
@@ -238,24 +255,36 @@ impl<D, T> Find<D, T> {
             }
             _ => {}
         }
-        let Some((find, computed)) = self.render(call).await? else { return Ok(Vec::new()) };
-        if let Some(keys) = self.key_order() {
-            return Box::pin(self.fetch_in_order(call, keys, find)).await;
-        }
-        if let Some(order) = computed {
-            return call
-                .documents(&table.sorted_read(find, &order.with_undefined())?, Intent::Other)
-                .await;
-        }
-        let intent = if self.skip == 0 { table.intent(&self.selection) } else { Intent::Other };
-        let operation = Operation::Find(find);
-        let rows = call.documents(&operation, intent).await?;
-        match operation {
-            Operation::Find(find) if rows.iter().any(|row| self.order.has_undefined_key(row)) => {
-                let again = table.sorted_read(find, &self.order.clone().with_undefined())?;
-                Box::pin(call.documents(&again, Intent::Other)).await
+        let mut seen = self.seen();
+        loop {
+            let Some((find, order)) = self.render(call, seen).await? else { return Ok(Vec::new()) };
+            if let Some(keys) = self.key_order() {
+                return Box::pin(self.fetch_in_order(call, keys, find)).await;
             }
-            _ => Ok(rows),
+            if !order.defaulted.is_empty() {
+                return call.documents(&table.sorted_read(find, &order)?, Intent::Other).await;
+            }
+            let intent = if self.skip == 0 { table.intent(&self.selection) } else { Intent::Other };
+            let operation = Operation::Find(find);
+            let rows = call.documents(&operation, intent).await?;
+            let last = rows.last().filter(|_| self.limit == Some(rows.len() as u64));
+            let is_cut_short = matches!((&operation, last), (Operation::Find(find), Some(last)) if table.ends_among_nones(&order, &find.query, last));
+            if table.notice_drift(&order, &rows).is_none() && !is_cut_short {
+                return Ok(rows);
+            }
+            seen = Seen::Nothing;
+        }
+    }
+
+    /// Fetches and decodes. If a row without its `_id` does not decode, the rows are read again with
+    /// it, so that the error names the document.
+    async fn run(mut self) -> Result<Vec<T>> {
+        loop {
+            let rows = self.fetch(&self.call()).await?;
+            match self.decode(rows) {
+                Err(error) if error.kind() == ErrorKind::Decode && self.reader.read_id() => {}
+                decoded => return decoded,
+            }
         }
     }
 
@@ -310,7 +339,7 @@ impl Find<bson::Document, bson::Document> {
 }
 
 action!([D: 'static, T: 'static] Find<D, T> => Vec<T>, |find| {
-    find.decode(find.fetch(&find.call()).await?)
+    find.run().await
 });
 
 /// A call of [`Repository::get`] or [`Repository::find_one`], which reads a `T`.
@@ -347,12 +376,7 @@ impl<D, T> FindOne<D, T> {
     }
 
     async fn run(self) -> Result<Option<T>> {
-        let find = self.find.limit(1);
-        find.fetch(&find.call())
-            .await?
-            .first()
-            .map(|document| (find.reader.decode)(document))
-            .transpose()
+        Ok(self.find.limit(1).run().await?.pop())
     }
 }
 

@@ -111,7 +111,9 @@ impl<D, T, M> FindOneAnd<D, T, M> {
 
     /// Gives only the fields of a projection.
     pub fn select<P: Projection<D>>(self) -> FindOneAnd<D, P, M> {
-        self.recast(|_| Reader::projected())
+        let mut reader = Reader::projected();
+        reader.read_id();
+        self.recast(|_| reader)
     }
 
     /// Gives the document as it was before the change, which is `None` if an upsert inserts.

@@ -12,7 +12,7 @@ use crate::{
     error::Result,
     model::projection,
     query::{Dotted, Node, Selection},
-    table::KeyOrder,
+    table::{KeyOrder, Seen},
 };
 
 /// How much of a request's 16 MiB its keys may take. Some requests have each key twice.
@@ -84,8 +84,9 @@ impl<D, T> Find<D, T> {
         let table = &self.repository.table;
         let all: Query = table.query(&self.selection.with_node(Node::Everything))?;
         let paths = Vec::from_iter(names.iter().cloned().map(Dotted::from));
+        let order = table.settle(call, self.order.clone(), &all, Seen::Nothing).await?;
         let find = backend::Find { projection: projection(&paths), ..all.into() };
-        let cursor = call.run(&table.sorted_read(find, &self.order)?).await?.into_documents()?;
+        let cursor = call.run(&table.sorted_read(find, &order)?).await?.into_documents()?;
         let mut batches =
             stream::iter([Ok(cursor.first)]).chain(stream::iter(cursor.rest).flatten());
         let mut sorted = Vec::with_capacity(found.len());

@@ -348,6 +348,12 @@ impl FieldInfo {
         (self.is_in_unique_index && self.none().is_some())
             .then(|| self.type_alias.map_or_else(any_but_null, Into::into))
     }
+
+    /// Whether a declared unique index could have this `$type` for the field.
+    pub(crate) fn is_type_test(&self, stored: RawBsonRef<'_>) -> bool {
+        self.type_alias.is_some_and(|own| stored.as_str() == Some(own))
+            || stored == any_but_null().as_raw_bson_ref()
+    }
 }
 
 /// Stored indexes have these aliases, so a type cannot move between the two lists.

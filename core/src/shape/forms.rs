@@ -6,7 +6,7 @@ use bson::{
     spec::BinarySubtype,
 };
 
-use super::{Fate, Scalar, Shape};
+use super::{Fate, FieldInfo, Scalar, Shape};
 use crate::value::raw;
 
 impl Shape {
@@ -22,6 +22,11 @@ impl Shape {
         self.has_one_form() && self.any(&|shape| matches!(shape, Self::Scalar(Scalar::ObjectId)))
     }
 
+    /// A scalar as atomdoc stores it, if it is stored in another form.
+    pub(crate) fn own_form(&self, value: RawBsonRef<'_>) -> Option<RawBson> {
+        self.scalar()?.own_form(value, None).map(|(own, _)| own)
+    }
+
     /// The texts that stand for this value too.
     pub(crate) fn spellings(&self, value: &RawBson) -> Vec<RawBson> {
         match (self.scalar(), value) {
@@ -30,6 +35,22 @@ impl Shape {
                 utc_spellings(own).into_iter().filter(|it| it != own).map(Into::into).collect()
             }
             _ => Vec::new(),
+        }
+    }
+}
+
+impl FieldInfo {
+    /// Whether an index would take what is stored for another value than the one that it reads as.
+    pub(crate) fn has_drifted(&self, stored: Option<RawBsonRef<'_>>) -> bool {
+        match stored {
+            None => self.non_null_default().is_some(),
+            Some(RawBsonRef::Undefined) => true,
+            Some(stored) => {
+                self.shape.may_drift()
+                    && self
+                        .coerce(stored)
+                        .is_ok_and(|own| !raw::same(own.as_raw_bson_ref(), stored))
+            }
         }
     }
 }

@@ -217,6 +217,14 @@ impl Shape {
         self.structs().find_map(|info| info.field(name))
     }
 
+    /// The field at a stored path, which may lead through lists.
+    pub(crate) fn field_at(&self, path: &str) -> Option<&'static FieldInfo> {
+        let (name, rest) = path.split_once('.').map_or((path, None), |it| (it.0, Some(it.1)));
+        let field =
+            self.field(name).or_else(|| self.item().field(name).filter(|_| !self.is_map()))?;
+        rest.map_or(Some(field), |rest| field.shape.field_at(rest))
+    }
+
     /// The shape of each element of a list or a set, or of each value of a map.
     pub(crate) fn item(&self) -> &Self {
         match self.present() {

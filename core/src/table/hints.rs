@@ -9,6 +9,15 @@ use crate::{
 };
 
 impl Table {
+    /// Whether one index has every field of a projection, so that it may answer without the documents.
+    pub(crate) fn is_in_one_index(&self, projection: Option<&RawDocument>) -> bool {
+        let Some(projection) = projection else { return false };
+        let wanted = || raw::fields_of(projection.into()).filter(|(path, _)| *path != "_id");
+        self.schema.stored_indexes.iter().any(|index| {
+            wanted().all(|(path, _)| raw::field_of((&index.key).into(), path).is_some())
+        })
+    }
+
     /// The name of the stored index that has these fields and every document. The tenant, which the
     /// library may have put in it, need not be named.
     pub(crate) fn index_with(&self, fields: &Order) -> Result<String> {

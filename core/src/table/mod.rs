@@ -26,7 +26,7 @@ pub(crate) use deleted::{Visible, is_marked};
 use hooked::Hooked;
 pub use once::{ONCE_RETENTION, ONCE_WINDOW};
 pub(crate) use order::{
-    KeyOrder, Repeats, Test, by_computed_keys, is_same, order_of_keys, same_collation,
+    KeyOrder, Repeats, Seen, Test, by_computed_keys, is_same, order_of_keys, same_collation,
     sorting_stages, tests,
 };
 pub(crate) use running::Done;
@@ -80,7 +80,8 @@ impl Table {
     pub(crate) fn exact(&self, is_collated: bool) -> Exact<'_> {
         let (indexes, null_matches_undefined) =
             (&self.schema.stored_indexes, self.schema.null_matches_undefined);
-        Exact { is_collated, indexes, null_matches_undefined, finds_drift: true }
+        let drifted = Some(&self.schema.drifted);
+        Exact { is_collated, indexes, null_matches_undefined, drifted, finds_drift: true }
     }
 
     pub(crate) fn query(&self, selection: &Selection) -> Result<Query> {

@@ -5,6 +5,7 @@ use futures_util::future::BoxFuture;
 
 use super::{
     Hooked, Reach, Returning, Statement, Table, numbering::GivenNumber, statement::Planned,
+    twins::Assignment,
 };
 use crate::{
     backend::{Change, FindAndModify, Intent, Operation, Options, Query, Write},
@@ -43,6 +44,10 @@ pub(crate) struct Guarded {
     pub(crate) pins: bool,
     /// Whether the shard key has to be read first.
     pub(crate) routes: bool,
+    /// Whether its document has to be found first, because the sort may need computed keys.
+    pub(crate) ranks: bool,
+    /// What it stores, if it has to look for a twin of a unique key first.
+    pub(crate) assignments: Vec<Assignment>,
     pub(crate) is_raw: bool,
     /// Whether it counts as a delete.
     pub(crate) marks: bool,
@@ -73,7 +78,7 @@ impl Table {
             _ => None,
         })?;
         if let Planned::Insert(document) | Planned::Create(document) = &mut plan
-            && !self.schema.keys_of_several_forms.is_empty()
+            && self.rules_with_twins().next().is_some()
         {
             Box::pin(self.take_stored_keys(call, vec![document])).await?;
         }
@@ -140,6 +145,8 @@ impl Guarded {
             marks_new: false,
             pins: false,
             routes: false,
+            ranks: false,
+            assignments: Vec::new(),
             is_raw: false,
             marks: false,
             merges: false,
@@ -148,13 +155,12 @@ impl Guarded {
 
     /// Whether it needs no read beforehand.
     pub(crate) fn is_direct(&self) -> bool {
-        let sorts_by_default =
-            self.returning.as_ref().is_some_and(|it| !it.order.defaulted.is_empty());
         self.once.is_none()
             && self.unnumbered.is_none()
             && !self.pins
             && !self.routes
-            && !sorts_by_default
+            && !self.ranks
+            && self.assignments.is_empty()
     }
 
     /// Whether it is an upsert that would pass by a deleted document whose `_id` is stored in another
@@ -164,7 +170,7 @@ impl Guarded {
             && table.mark().is_some()
             && self.target.key == Some(KeyKind::Id)
             && !self.target.node.is_lowered()
-            && (!self.target.is_plain_key() || table.schema.has_ids_as_text)
+            && (!self.target.is_plain_key() || table.schema.drifted.has("_id"))
     }
 
     /// Whether one request does it all, so that it can be part of a batch.
@@ -254,6 +260,10 @@ impl Guarded {
     }
 
     async fn run(&mut self, table: &Table, call: &Call<'_>) -> Result<Done> {
+        if !self.assignments.is_empty() {
+            Box::pin(table.check_has_no_twin(call, self)).await?;
+            self.assignments.clear();
+        }
         if self.reach == Reach::Many {
             return Box::pin(self.run_on_many(table, call)).await;
         }

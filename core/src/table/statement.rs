@@ -3,7 +3,7 @@
 use bson::{DateTime, RawBson, RawDocument, RawDocumentBuf};
 use serde::Serialize;
 
-use super::{ONCE_WINDOW, Table, running::Guarded, whole::Stored};
+use super::{ONCE_WINDOW, Seen, Table, running::Guarded, whole::Stored};
 use crate::{
     backend::{Change, Write},
     error::{Error, Result},
@@ -128,12 +128,18 @@ impl Table {
             ..
         } = write;
         let mut plan = match action {
-            Action::Insert(document) => return Ok(Planned::Insert(document)),
+            Action::Insert(document) => {
+                if is_raw {
+                    self.schema.notice_drift(&document);
+                }
+                return Ok(Planned::Insert(document));
+            }
             Action::Create(document) => return Ok(Planned::Create(document)),
             Action::Invalid(error) => return Err(error),
             _ => Box::new(Guarded::new(target, reach, only_if, once, returning)),
         };
         (plan.is_raw, plan.marks) = (is_raw, marks);
+        plan.assignments = self.assignments(&action, &plan)?;
         let mut compares_text = plan.only_if.is_some();
         match action {
             Action::Raw(change) => plan.change = Some(change),
@@ -154,6 +160,11 @@ impl Table {
         plan.routes = !is_raw
             && reach != Reach::Many
             && self.needs_routing(&plan.target, plan.returning.is_some());
+        if let Some(Returning { order, .. }) =
+            plan.returning.as_ref().filter(|it| !it.order.keys.is_empty())
+        {
+            plan.ranks = self.needs_settling(order, &self.query(&plan.target)?, Seen::Nothing);
+        }
         Ok(Planned::Change(plan))
     }
 

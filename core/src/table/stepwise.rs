@@ -6,7 +6,7 @@ use std::slice;
 use bson::RawBson;
 
 use super::{
-    Reach, Table,
+    Reach, Seen, Table,
     once::{Recalled, unapplied},
     running::{Done, Guarded, UNMET, UPSERT_ATTEMPTS, may_be_lost_race},
 };
@@ -127,7 +127,7 @@ impl Guarded {
             table.send(call, &operation, intent).await
         };
         let order = self.returning.as_ref().map(|it| it.order.clone()).unwrap_or_default();
-        let order = table.settle(&call.for_writing(), order, &query).await?;
+        let order = table.settle(&call.for_writing(), order, &query, Seen::Nothing).await?;
         if !self.routes && order.defaulted.is_empty() {
             return change(query).await;
         }

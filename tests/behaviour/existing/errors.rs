@@ -128,3 +128,47 @@ async fn a_value_of_another_type_names_both_types_and_the_cure(db: Database) -> 
     assert!(error.contains("a string") && !error.contains("hunter2"), "{error}");
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_projection_names_the_document_too(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "things", index(text(title)))]
+    struct Listed {
+        #[serde(rename = "_id")]
+        id: i32,
+        title: String,
+        #[document(index)]
+        rank: i32,
+        size: i32,
+    }
+    #[derive(Debug, Projection)]
+    #[projection(of = Listed)]
+    struct Size {
+        #[expect(dead_code, reason = "it is only read")]
+        size: i32,
+    }
+    #[derive(Debug, Projection)]
+    #[projection(of = Listed)]
+    struct Rank {
+        #[expect(dead_code, reason = "it is only read")]
+        rank: i32,
+    }
+    let stored = doc! { "_id": 4711, "title": "lamp", "rank": 0.5, "size": "L" };
+    let things = seeded::<Listed>(&db, [stored]).await?;
+    let (ranked, rename) = (|| Listed::RANK.gt(0), Listed::update().set(Listed::TITLE, "lamp"));
+    let sizes = || things.find(ranked()).select::<Size>();
+    for result in [
+        sizes().await.map(drop),
+        sizes().stream().await?.try_next().await.map(drop),
+        sizes().page(1, None).await.map(drop),
+        things.get(Listed::by_id(4711)).select::<Size>().await.map(drop),
+        things.search("lamp").select::<Size>().await.map(drop),
+        things.find_one_and_update(ranked(), rename).select::<Size>().await.map(drop),
+        things.find(ranked()).select::<Rank>().await.map(drop),
+        things.find_one(ranked()).select::<Rank>().await.map(drop),
+    ] {
+        let error = fails(result, ErrorKind::Decode).to_string();
+        assert!(error.contains("`_id` 4711"), "{error}");
+    }
+    Ok(())
+}

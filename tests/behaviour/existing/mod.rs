@@ -4,9 +4,23 @@ mod aliases;
 mod audit;
 mod errors;
 mod forms;
+mod keys;
 mod neighbours;
+mod order;
 
-use atomdoc::bson::{Binary, Bson, oid::ObjectId, spec::BinarySubtype};
+use atomdoc::{
+    Database, Model, Repository, Result,
+    bson::{Binary, Bson, Document, oid::ObjectId, spec::BinarySubtype},
+};
+
+/// Opens a collection in which another program has stored these documents.
+async fn opened_over<D: Model<Handle = Repository<D>>>(
+    db: &Database,
+    documents: impl IntoIterator<Item = Document>,
+) -> Result<Repository<D>> {
+    db.raw(D::COLLECTION).insert_many(documents).await?;
+    db.repository::<D>().await
+}
 
 fn id(byte: u8) -> ObjectId {
     ObjectId::from_bytes([byte; 12])

@@ -129,7 +129,10 @@ impl Declaration<'_> {
             list.push(format!("name = {:?}", index.name));
         }
         let is_key = |test: &Test<'_>| attributes.unique_paths.contains(test.path);
-        let tests = self.tests.iter().map(|it| options::filter(model, variant, it, is_key(it)));
+        let tests = self.tests.iter().map(|it| {
+            options::typed_filter(model, variant, it, is_key(it))
+                .map_or_else(|| options::raw_filter(it), Ok)
+        });
         let filter = tests.collect::<Result<Vec<_>, _>>()?.join(" & ");
         if index.partial.is_some() && index::tests(index).is_empty() {
             return Err(NO_FILTER);

@@ -36,15 +36,51 @@ pub fn leaves_out_none(test: &Test<'_>, path: &Path<'_>) -> bool {
     test.operator == "$type" && stored.into_iter().eq(alias.iter().map(|it| RawBsonRef::from(*it)))
 }
 
+/// The test in MongoDB's own words, for where no typed filter is sent as just that.
+pub fn raw_filter(test: &Test<'_>) -> Result<String, Reason> {
+    let Test { path, operator, operand } = *test;
+    let operand = raw_literal(operand).ok_or(NO_FILTER)?;
+    let condition =
+        if path.starts_with('$') { operand } else { format!("{{ {operator:?}: {operand} }}") };
+    Ok(format!("Filter::raw(atomdoc::bson::doc! {{ {path:?}: {condition} }})"))
+}
+
+/// A value as `doc!` takes it.
+fn raw_literal(value: RawBsonRef<'_>) -> Option<String> {
+    Some(match value {
+        RawBsonRef::Null => "null".into(),
+        RawBsonRef::Boolean(it) => it.to_string(),
+        RawBsonRef::String(it) => format!("{it:?}"),
+        RawBsonRef::Int32(it) => it.to_string(),
+        RawBsonRef::Int64(it) => format!("{it}_i64"),
+        RawBsonRef::Double(it) => format!("{:?}", Some(it).filter(|it| it.is_finite())?),
+        RawBsonRef::DateTime(it) => format!("DateTime::from_millis({})", it.timestamp_millis()),
+        RawBsonRef::ObjectId(it) => format!("ObjectId::from_bytes({:?})", it.bytes()),
+        RawBsonRef::Decimal128(it) => {
+            format!("atomdoc::bson::Decimal128::from_bytes({:?})", it.bytes())
+        }
+        RawBsonRef::Array(items) => {
+            let items = items.into_iter().flatten().map(raw_literal);
+            format!("[{}]", items.collect::<Option<Vec<_>>>()?.join(", "))
+        }
+        RawBsonRef::Document(fields) => {
+            let fields =
+                entries(fields).map(|(name, it)| Some(format!("{name:?}: {}", raw_literal(it)?)));
+            format!("{{ {} }}", fields.collect::<Option<Vec<_>>>()?.join(", "))
+        }
+        _ => return None,
+    })
+}
+
 /// `is_key` says whether a unique index has the test's field.
-pub fn filter(
+pub fn typed_filter(
     model: &Record,
     variant: Option<usize>,
     test: &Test<'_>,
     is_key: bool,
-) -> Result<String, Reason> {
-    let path = Path::find(model, variant, test.path).map_err(|_| NO_FILTER)?;
-    let leaf = path.leaf().filter(|_| path.is_always_there && !path.is_in_list).ok_or(NO_FILTER)?;
+) -> Option<String> {
+    let path = Path::find(model, variant, test.path).ok()?;
+    let leaf = path.leaf().filter(|_| path.is_always_there && !path.is_in_list)?;
     let call = match (test.operator, test.operand) {
         ("$eq", RawBsonRef::Null) => path.ty.filter(|ty| ty.is_option).map(|_| "is_none()".into()),
         // The typed filter would also test its `$type`, so that it can use that index.
@@ -59,7 +95,7 @@ pub fn filter(
         }
         _ => None,
     };
-    Ok(format!("{}.{}", path.code, call.ok_or(NO_FILTER)?))
+    Some(format!("{}.{}", path.code, call?))
 }
 
 fn literal(value: RawBsonRef<'_>, ty: &str) -> Option<String> {

@@ -72,6 +72,7 @@ async fn the_models_read_everything_and_need_no_change(db: Database) -> Result<(
         check::<Payment>(&db).await?,
         check::<Reading>(&db).await?,
         check::<Session>(&db).await?,
+        check::<Shop>(&db).await?,
         check::<Total>(&db).await?,
         check::<Tree>(&db).await?,
         check::<User>(&db).await?,
@@ -130,7 +131,7 @@ async fn says_what_it_cannot_declare(db: Database) -> Result<()> {
         index(doc! { "$**": 1 }, doc! {}),
         index(doc! { "a.at": 1 }, doc! { "seconds": 60 }),
         index(doc! { "b": 1, "c": 1 }, doc! { "unique": true, "sparse": true }),
-        index(doc! { "d": 1 }, doc! { "partial": { "$or": [{ "b": 1 }, { "c": 1 }] } }),
+        index(doc! { "d": 1 }, doc! { "unique": true, "partial": { "d": { "$gt": "" } } }),
         index(doc! { "e": 1 }, doc! { "unique": true }),
         index(doc! { "e": -1 }, doc! { "unique": true }),
     ];

@@ -384,6 +384,48 @@ pub struct SessionDevice {
 }
 
 // From all 2 documents.
+// Not declared: the index "pair_2dsphere" on { "pair": "2dsphere" }, because its field is not
+// always just one of the shapes of `atomdoc::geo`. Opening leaves it, but check the schema plan
+// before `apply_and_drop`.
+// Not declared: the index "any_2dsphere" on { "any": "2dsphere" }, because its field is not always
+// just one of the shapes of `atomdoc::geo`. Opening leaves it, but check the schema plan before
+// `apply_and_drop`.
+// Not declared: the index "at_2dsphere" on { "at": "2dsphere" }, because a model's text or geo
+// index has no filter and no collation, and is not hidden. Opening leaves it, but check the schema
+// plan before `apply_and_drop`.
+// Not declared: the index "mail_1" on { "mail": 1 }, because it does not leave out `None` as a
+// model's would. Opening leaves it, but check the schema plan before `apply_and_drop`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Document)]
+#[document(collection = "shops")]
+#[document(index(-rank, partial = Filter::raw(atomdoc::bson::doc! { "since": { "$gte": DateTime::from_millis(1700000000000) } }) & Filter::raw(atomdoc::bson::doc! { "owner": { "$eq": ObjectId::from_bytes([7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7]) } })))]
+pub struct Shop {
+    #[serde(rename = "_id")]
+    pub id: ObjectId,
+    pub pair: Vec<f64>,
+    pub any: ShopAny,
+    pub at: geo::Point,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mail: Option<String>,
+    #[document(index(partial = Filter::raw(atomdoc::bson::doc! { "mail": { "$exists": true } }) & Self::RANK.eq(1)))]
+    pub open: bool,
+    #[document(index(partial = Filter::raw(atomdoc::bson::doc! { "$or": [{ "open": true }, { "rank": { "$gt": -1.5 } }] })))]
+    pub rank: i32,
+    // Guess: No value was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<bson::Bson>,
+    // Guess: No value was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<bson::Bson>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Embedded)]
+pub struct ShopAny {
+    pub r#type: String,
+    // Guess: No narrower type reads what is stored: double, array.
+    pub coordinates: Vec<bson::Bson>,
+}
+
+// From all 2 documents.
 // Guess: A map takes the keys that are numbers, dates or ids, or that no field can have.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Document)]
 #[document(collection = "totals")]

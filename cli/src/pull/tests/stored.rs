@@ -58,6 +58,7 @@ fn binary(subtype: BinarySubtype) -> Binary {
 pub async fn fill(db: &Database) -> Result<()> {
     mongoose(db).await?;
     discriminators(db).await?;
+    hand_made_indexes(db).await?;
     pymongo(db).await?;
     shell(db).await?;
     imported(db).await?;
@@ -145,6 +146,28 @@ async fn discriminators(db: &Database) -> Result<()> {
         _ => doc! { "_id": n, "method": "bank transfer", "iban": "NL", "status": "open" },
     });
     store(db, "payments", payments, []).await
+}
+
+/// Some are declared with a raw filter, and a plan has to leave the others alone.
+async fn hand_made_indexes(db: &Database) -> Result<()> {
+    let point = doc! { "type": "Point", "coordinates": [4.9, 52.4] };
+    let line = doc! { "type": "LineString", "coordinates": [[0, 0], [1, 1]] };
+    let shops = [
+        doc! { "pair": [4.9, 52.4], "any": &point, "at": &point, "mail": "a", "open": true, "rank": 1 },
+        doc! { "pair": [5.1, 52.1], "any": line, "at": &point, "open": false, "rank": 2 },
+    ];
+    let either = doc! { "$or": [{ "open": true }, { "rank": { "$gt": -1.5 } }] };
+    let recent = doc! { "since": { "$gte": at() }, "owner": ObjectId::from_bytes([7; 12]) };
+    let indexes = [
+        index(doc! { "pair": "2dsphere" }, doc! {}),
+        index(doc! { "any": "2dsphere" }, doc! {}),
+        index(doc! { "at": "2dsphere" }, doc! { "partial": { "open": true } }),
+        index(doc! { "mail": 1 }, doc! { "unique": true, "partial": { "mail": { "$gt": "" } } }),
+        index(doc! { "rank": 1 }, doc! { "partial": either }),
+        index(doc! { "rank": -1 }, doc! { "partial": recent }),
+        index(doc! { "open": 1 }, doc! { "partial": { "mail": { "$exists": true }, "rank": 1 } }),
+    ];
+    store(db, "shops", shops, indexes).await
 }
 
 async fn pymongo(db: &Database) -> Result<()> {

@@ -5,6 +5,7 @@ use crate::{
     backend::{CollectionKind, Description, Index},
     error::{Error, ErrorKind, Result},
     model::{DeclaredIndex, Schema, can_be_declared, clauses},
+    shape::UNKNOWN,
     table::{Test, is_same, same_collation, tests},
     value::raw,
 };
@@ -90,7 +91,9 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
     changes.extend(
         unclaimed
             .into_iter()
-            .filter(|index| !shards(index) && can_be_declared(index))
+            .filter(|index| {
+                !shards(index) && can_be_declared(index, schema.shape.as_ref().unwrap_or(&UNKNOWN))
+            })
             .filter(|index| index.collation.as_deref().is_none_or(is_plain_collation))
             .cloned()
             .map(SchemaChange::DropIndex),

@@ -4,7 +4,6 @@ use bson::{RawBson, RawDocumentBuf};
 
 use super::{IndexDeclaration, IndexPart};
 use crate::{
-    backend::Index,
     check::{HasWords, Path},
     error::{Error, Result},
     geo::filters::IsPlace,
@@ -14,7 +13,7 @@ use crate::{
 
 /// A text index lets each document name its own language in some field. By default that is
 /// `language`, where a value such as `en-US` would make the write fail.
-const LANGUAGE_FIELD: &str = "_atomdoc_language";
+pub(super) const LANGUAGE_FIELD: &str = "_atomdoc_language";
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
@@ -122,22 +121,4 @@ impl IndexDeclaration {
         }
         Ok(options)
     }
-}
-
-/// Whether some model could ask for this stored index.
-pub(crate) fn can_be_declared(index: &Index) -> bool {
-    let key = || raw::fields_of((&index.key).into());
-    let is_plain = |(name, value): (&str, bson::RawBsonRef<'_>)| match name {
-        "language_override" => value.as_str() == Some(LANGUAGE_FIELD),
-        _ => matches!(name, "weights" | "default_language" | "hidden"),
-    };
-    raw::fields_of((&index.options).into()).all(is_plain)
-        && !(index.sparse && index.unique)
-        && index
-            .expire_after
-            .is_none_or(|_| index.partial.is_none() && key().all(|it| !it.0.contains('.')))
-        && key().all(|(path, kind)| {
-            path != "$**"
-                && kind.as_str().is_none_or(|it| matches!(it, "hashed" | "text" | "2dsphere"))
-        })
 }

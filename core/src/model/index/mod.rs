@@ -1,11 +1,13 @@
+mod declarable;
 mod kinds;
+mod rule;
 
 use std::time::Duration;
 
 use bson::{RawBson, RawDocumentBuf};
 
 use self::kinds::Kind;
-pub(crate) use self::kinds::can_be_declared;
+pub(crate) use self::{declarable::can_be_declared, rule::UniqueRule};
 use super::{
     UniqueKey,
     schema::{check_has_no_alias, no_alias},
@@ -263,6 +265,11 @@ impl IndexDeclaration {
     }
 
     fn filter(&self, in_format_1: bool) -> Result<Option<RawDocumentBuf>> {
+        self.condition(in_format_1).map(|node| node.render()).transpose()
+    }
+
+    /// What a document must meet to be in the index, unless all are.
+    fn condition(&self, in_format_1: bool) -> Option<Node> {
         let exact = Exact {
             is_collated: self.collation.is_some(),
             finds_drift: false,
@@ -294,7 +301,7 @@ impl IndexDeclaration {
         let variants = self.variants.map(Node::variant_in).into_iter().chain(implied);
         let live = self.mark.map(|name| Node::equal(name, RawBson::Null));
         let all = declared.into_iter().chain(variants).chain(present).chain(live);
-        all.reduce(Node::and).map(|node| node.render()).transpose()
+        all.reduce(Node::and)
     }
 
     fn check_can_leave_out_variants(&self) -> Result<()> {

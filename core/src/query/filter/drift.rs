@@ -1,17 +1,27 @@
 //! Tests that also match the forms in which other programs store a value: an id as text, an `f32` with
 //! a double's digits, and `undefined` for `None`.
 
-use bson::{RawBson, RawBsonRef};
+use bson::{RawBson, RawDocument};
 
 use super::{Exact, Node};
 use crate::{query::field::Way, shape::Scalar, value::raw};
 
 impl Exact<'_> {
-    /// A query can use a partial index only if it repeats that index's own test.
+    /// Whether an equality at this place also matches the other forms.
     pub(super) fn finds_drift_at(self, way: Way<'_>) -> bool {
+        self.finds_drift && !self.keeps_partial_index(way, false)
+    }
+
+    /// A query can use a partial index only if it repeats that index's own test, which passes over the
+    /// other forms. So it does that unless some are known to be stored.
+    fn keeps_partial_index(self, way: Way<'_>, is_range: bool) -> bool {
         let mut filters = self.indexes.iter().filter_map(|index| index.partial.as_deref());
-        self.finds_drift
-            && !filters.any(|filter| way.dotted().is_ok_and(|path| compares(filter.into(), &path)))
+        filters.any(|filter| {
+            way.dotted().is_ok_and(|path| {
+                paths_compared(filter, is_range).contains(&&*path)
+                    && !self.drifted.is_some_and(|drifted| drifted.has(&path))
+            })
+        })
     }
 
     /// The values, and then their other spellings.
@@ -42,7 +52,8 @@ impl Exact<'_> {
     /// A test about the value that the way leads to.
     pub(super) fn range(self, way: Way<'_>, operator: &'static str, bound: &RawBson) -> Node {
         let is_upward = operator.starts_with("$g");
-        match (way.shape().scalar().filter(|_| self.finds_drift_at(way)), bound) {
+        let finds_drift = self.finds_drift && !self.keeps_partial_index(way, true);
+        match (way.shape().scalar().filter(|_| finds_drift), bound) {
             (Some(Scalar::Single), RawBson::Double(bound)) => Node::test(
                 "",
                 operator,
@@ -69,12 +80,22 @@ impl Exact<'_> {
     }
 }
 
-/// Whether a stored filter tests more than the type of the value at this path.
-fn compares(filter: RawBsonRef<'_>, path: &str) -> bool {
-    raw::fields_of(filter).any(|(name, test)| match name {
-        "$and" | "$or" => raw::items_of(test).any(|clause| compares(clause, path)),
-        _ => name == path && raw::field_of(test, "$type").is_none(),
-    })
+/// The paths of which a stored filter tests more than the type. A test that one exists counts only
+/// `with_existence`, since a list of spellings implies it.
+pub(crate) fn paths_compared(filter: &RawDocument, with_existence: bool) -> Vec<&str> {
+    let mut paths = Vec::new();
+    for (name, test) in raw::fields_of(filter.into()) {
+        let compares = |(operator, _)| operator != "$exists" || with_existence;
+        if matches!(name, "$and" | "$or") {
+            let clauses = raw::items_of(test).filter_map(|clause| clause.as_document());
+            paths.extend(clauses.flat_map(|clause| paths_compared(clause, with_existence)));
+        } else if test.as_document().is_none()
+            || raw::field_of(test, "$type").is_none() && raw::fields_of(test).any(compares)
+        {
+            paths.push(name);
+        }
+    }
+    paths
 }
 
 /// Matches the doubles that read as this `f32`.

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use bson::{RawBson, RawBsonRef};
 
-use super::{Dotted, Node, Predicate, View};
+use super::{Dotted, Drifted, Node, Predicate, View};
 use crate::{
     backend::Index,
     query::field::{Route, Step, Way},
@@ -25,6 +25,8 @@ pub(crate) struct Exact<'a> {
     pub(crate) indexes: &'a [Index],
     /// Whether to match the forms in which other programs store a value. The filter of an index cannot.
     pub(crate) finds_drift: bool,
+    /// The paths at which that matters more than the use of a partial index.
+    pub(crate) drifted: Option<&'a Drifted>,
     /// Whether the server itself takes `undefined` for null, as MongoDB 7.0 does.
     pub(crate) null_matches_undefined: bool,
 }
@@ -32,8 +34,13 @@ pub(crate) struct Exact<'a> {
 impl<'a> Exact<'a> {
     /// Right under any collation.
     pub(crate) const WITHOUT_CONTEXT: Self = Self { is_collated: true, ..Self::UNCOLLATED };
-    pub(crate) const UNCOLLATED: Self =
-        Self { is_collated: false, indexes: &[], finds_drift: true, null_matches_undefined: false };
+    pub(crate) const UNCOLLATED: Self = Self {
+        is_collated: false,
+        indexes: &[],
+        finds_drift: true,
+        drifted: None,
+        null_matches_undefined: false,
+    };
 
     pub(crate) fn lower(self, node: &Node) -> Cow<'_, Node> {
         if node.is_lowered() {
@@ -77,7 +84,11 @@ impl<'a> Exact<'a> {
             );
         }
         match predicate {
-            Predicate::OneOf(values) => self.one_of(way, &values.exact, !values.is_negated),
+            // No index serves a negation, so it need not repeat the test of a partial one.
+            Predicate::OneOf(values) if values.is_negated => {
+                self.inside().one_of(way, &values.exact, false)
+            }
+            Predicate::OneOf(values) => self.one_of(way, &values.exact, true),
             Predicate::Key(values) => self.key(way, values),
             Predicate::Range { operator, bound, is_rounded } => match (*operator, bound) {
                 ("$gte" | "$lte", RawBson::Null) => self.one_of(way, &[RawBson::Null], false),

@@ -2,6 +2,8 @@
 
 mod collation;
 mod drift;
+mod drifted;
+mod drifting_key;
 mod equality;
 mod exact;
 pub(crate) mod format1;
@@ -17,6 +19,9 @@ use std::{fmt, marker::PhantomData, ops};
 
 use bson::RawDocumentBuf;
 pub use collation::Collation;
+pub(crate) use drift::paths_compared;
+pub(crate) use drifted::{Drifted, other_forms};
+pub(crate) use drifting_key::{DriftingKey, Form};
 pub(crate) use equality::arrangements;
 pub(crate) use exact::{Exact, past_rounding};
 pub(crate) use key::KeyKind;

@@ -5,7 +5,7 @@ use bson::{RawBson, RawBsonRef, RawDocumentBuf};
 use crate::{
     error::{Error, Result},
     query::{expression::Term, field::Route},
-    shape::{FieldInfo, Shape, Variants},
+    shape::{FieldInfo, Scalar, Shape, Variants},
     value::raw,
 };
 
@@ -131,6 +131,7 @@ impl Node {
             && (index_type.is_none() || value.as_str().is_some());
         if !field.shape.has_one_form()
             || has_spellings
+            || field.shape.scalar() == Some(Scalar::Single) && field.name != "_id"
             || field.non_null_default().is_some() && field.name != "_id"
         {
             return Self::field(Route::to(field), Predicate::Key(vec![value]));

@@ -1,8 +1,8 @@
 use std::{fmt, marker::PhantomData};
 
-use bson::{RawBson, RawBsonRef, RawDocument, RawDocumentBuf};
+use bson::{RawBson, RawDocumentBuf};
 
-use super::Dotted;
+use super::{Dotted, DriftingKey, Form};
 use crate::{
     error::{Error, Result},
     query::{expression::Term, field::Route},
@@ -23,8 +23,8 @@ pub(crate) struct Order {
     /// The paths at which MongoDB may misplace a row: a missing value stands for a default, only
     /// some variants have the field, or it has an alias.
     pub(crate) defaulted: Vec<(Dotted, Route)>,
-    /// The paths that can be `None`. MongoDB puts `undefined` before null there.
-    pub(crate) optional: Vec<(Dotted, Route)>,
+    /// The keys that can be stored in another form, once for each form.
+    pub(crate) drifting: Vec<DriftingKey>,
     /// The paths of a raw sort that go by a `$meta` value, such as a text score, and its name.
     metadata: Vec<(Dotted, String)>,
     problem: Option<Error>,
@@ -36,9 +36,8 @@ impl Order {
         let way = route.way();
         let has_default = way.fallbacks().iter().any(|(_, it)| *it != RawBson::Null);
         let path = order.keys.first().map(|(path, _)| path.clone());
-        if way.shape().is_optional() && !way.is_conditional() {
-            order.optional.extend(path.clone().map(|path| (path, route.clone())));
-        }
+        let drifting = |form| Some(DriftingKey { path: path.clone()?, route: route.clone(), form });
+        order.drifting.extend(Form::of(way.shape()).filter_map(drifting));
         if has_default || way.is_conditional() || way.is_aliased() {
             order.defaulted.extend(path.map(|path| (path, route)));
         }
@@ -58,9 +57,18 @@ impl Order {
         self.keys.iter_mut().for_each(|(_, descends)| *descends = !*descends);
     }
 
-    /// The same order by computed keys, in which `undefined` ties with null.
-    pub(crate) fn with_undefined(mut self) -> Self {
-        for (path, route) in std::mem::take(&mut self.optional) {
+    /// The keys whose other form would put a row in the wrong place. Only text changes the order of
+    /// values. The other forms part values that should tie, which matters only to a later key.
+    pub(crate) fn misplaceable(&self) -> impl Iterator<Item = &DriftingKey> {
+        let is_last = |path: &Dotted| self.keys.last().is_some_and(|last| last.0 == *path);
+        self.drifting.iter().filter(move |key| {
+            self.has(&key.path) && (key.form == Form::Text || !is_last(&key.path))
+        })
+    }
+
+    /// The same order, in which the [misplaceable](Self::misplaceable) keys are computed.
+    pub(crate) fn with_drift(mut self) -> Self {
+        for DriftingKey { path, route, .. } in Vec::from_iter(self.misplaceable().cloned()) {
             if self.route_of(&path).is_none() {
                 self.defaulted.push((path, route));
             }
@@ -68,10 +76,13 @@ impl Order {
         self
     }
 
-    pub(crate) fn has_undefined_key(&self, row: &RawDocument) -> bool {
-        self.optional
-            .iter()
-            .any(|(path, _)| matches!(raw::get_path(row, path), Ok(Some(RawBsonRef::Undefined))))
+    /// The key at this path, if computing it converts an id or an `f32` to atomdoc's own form.
+    pub(crate) fn converted(&self, path: &str) -> Option<&DriftingKey> {
+        self.misplaceable().find(|key| key.path == path && key.form != Form::Undefined)
+    }
+
+    pub(crate) fn descends(&self, path: &str) -> bool {
+        self.keys.iter().any(|(own, descends)| own == path && *descends)
     }
 
     pub(crate) fn route_of(&self, path: &str) -> Option<&Route> {
@@ -80,9 +91,13 @@ impl Order {
 
     /// What a row is sorted by at one of the paths. `subject` is the row, such as `$$ROOT`.
     pub(crate) fn key_term(&self, path: &str, subject: &str) -> Term {
-        match self.route_of(path) {
+        let value = match self.route_of(path) {
             Some(route) => route.way().decoded(subject, true),
             None => Term::reach(subject, path).or(Term::NULL),
+        };
+        match self.converted(path) {
+            Some(key) => value.canonical(key.route.way().shape()),
+            None => value,
         }
     }
 
@@ -97,7 +112,8 @@ impl Order {
             }
         }
         self.defaulted.extend(later.defaulted);
-        self.optional.extend(later.optional);
+        later.drifting.retain(|key| !self.has(&key.path));
+        self.drifting.extend(later.drifting);
         let metadata = later.metadata.into_iter().filter(|(path, _)| !self.has(path));
         self.metadata.extend(Vec::from_iter(metadata));
         for key in later.keys {
@@ -124,8 +140,16 @@ impl Order {
     pub(crate) fn break_ties_by(&mut self, path: &'static str) {
         const MOST_KEYS: usize = 32;
         if !self.has(path) && self.keys.len() < MOST_KEYS {
+            self.allow_any_ties();
             self.keys.push((path.into(), self.keys.last().is_some_and(|key| key.1)));
         }
+    }
+
+    /// Call it before adding a key that only makes the order of ties repeatable. Any order of them is
+    /// right, so an `f32` that is the last key so far need not be rounded.
+    pub(crate) fn allow_any_ties(&mut self) {
+        let last = self.keys.last().map(|(path, _)| path);
+        self.drifting.retain(|key| key.form != Form::Double || Some(&key.path) != last);
     }
 
     /// Leaves no tie to whichever index is read.

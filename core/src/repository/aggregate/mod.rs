@@ -31,7 +31,7 @@ use crate::{
     error::{Error, Result},
     model::{Model, hidden_fields},
     query::{IntoFilter, IntoSort, Node, Order, Term, stage},
-    table::Table,
+    table::{Seen, Table},
     value::{decode_document, raw},
 };
 
@@ -144,9 +144,19 @@ impl Pipeline {
         if let (Some(Stage::Sort(order)), Ok(source)) =
             (self.stages.iter_mut().find(|it| !is_filter(it)), &self.source)
         {
-            *order = self.table.settle(call, mem::take(order), source).await?;
+            *order = self.table.settle(call, mem::take(order), source, Seen::Nothing).await?;
         }
         Ok(self)
+    }
+
+    /// If the rows come from a sort of the stored documents that can meet drift: that sort, and the
+    /// pipeline to run again if it does.
+    fn fallback(&self) -> Option<(Order, Self)> {
+        let is_filter = |it: &&Stage| it.rendered().is_some_and(|it| stage::filter(it).is_some());
+        let mut stages = self.stages.iter().skip_while(is_filter);
+        let Stage::Sort(order) = stages.next()? else { return None };
+        let keeps_rows = stages.all(|it| it.rendered().is_some_and(|it| stage::selects(it)));
+        (keeps_rows && order.misplaceable().next().is_some()).then(|| (order.clone(), self.clone()))
     }
 
     fn operation(self) -> Result<Operation> {
@@ -276,9 +286,16 @@ impl<T: DeserializeOwned + 'static> Aggregate<T> {
 action!([T: DeserializeOwned + 'static] Aggregate<T> [pipeline.options] => Vec<T>, |action| {
     let table = action.pipeline.table.clone();
     let call = table.call(action.pipeline.options);
-    let operation = action.pipeline.settled(&call).await?.operation()?;
-    let rows = call.documents(&operation, Intent::Other).await?;
-    rows.into_iter().map(|row| decode_document(&row)).collect()
+    let mut pipeline = action.pipeline;
+    loop {
+        let settled = pipeline.settled(&call).await?;
+        let fallback = settled.fallback();
+        let rows = call.documents(&settled.operation()?, Intent::Other).await?;
+        match fallback.filter(|(order, _)| table.notice_drift(order, &rows).is_some()) {
+            Some((_, again)) => pipeline = again,
+            None => return rows.into_iter().map(|row| decode_document(&row)).collect(),
+        }
+    }
 });
 
 impl<T> Clone for Aggregate<T> {

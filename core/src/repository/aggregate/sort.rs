@@ -7,7 +7,7 @@ use crate::{
     backend::Query,
     error::Result,
     query::{Node, Order, ROOT, Term, stage},
-    table::{Table, sorting_stages},
+    table::{Seen, Table, sorting_stages},
     value::raw,
 };
 
@@ -20,17 +20,20 @@ pub(super) fn stages<'a>(
     later: impl Iterator<Item = &'a RawDocumentBuf>,
 ) -> Result<Vec<RawDocumentBuf>> {
     let sort = |order: Option<_>| rawdoc! { "$sort": order.unwrap_or_else(RawDocumentBuf::new) };
-    let is_plain = order.defaulted.is_empty();
-    if is_plain && earlier.iter().all(|stage| stage::filter(stage).is_some()) {
+    if order.defaulted.is_empty() && earlier.iter().all(|stage| stage::filter(stage).is_some()) {
         // MongoDB moves the filters after a sort ahead of it, and runs it all as one query.
         let filters = earlier.iter().chain(later).map_while(|stage| stage::filter(stage));
         let filter = rawdoc! { "$and": raw::array(filters.map(ToOwned::to_owned)) };
-        return Ok(vec![sort(table.sort(&order, &Query { filter, ..source.clone() })?)]);
+        let query = Query { filter, ..source.clone() };
+        if !table.needs_settling(&order, &query, Seen::Nothing) {
+            return Ok(vec![sort(table.sort(&order, &query)?)]);
+        }
     }
+    order = order.with_drift();
     let are_stored = earlier.iter().all(|stage| stage::selects(stage));
     // Other rows have no `_id`, so the whole row breaks ties. Rows that still tie are equal.
     order.break_ties_by(if are_stored { "_id" } else { "" });
-    if is_plain && are_stored {
+    if order.defaulted.is_empty() && are_stored {
         return Ok(vec![sort(order.render()?)]);
     }
     Ok([sorting_stages(&order, &Node::Everything)?, vec![rawdoc! { "$replaceWith": "$row" }]]

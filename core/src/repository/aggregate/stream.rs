@@ -21,8 +21,9 @@ impl<T: DeserializeOwned + 'static> Aggregate<T> {
     pub async fn stream(self) -> Result<Stream<T>> {
         let (table, options) = (self.pipeline.table.clone(), self.pipeline.options);
         let call = table.call(options);
-        let (Query { collation, .. }, mut pipeline) =
-            self.pipeline.settled(&call).await?.render()?;
+        let settled = self.pipeline.settled(&call).await?;
+        let fallback = settled.fallback();
+        let (Query { collation, .. }, mut pipeline) = settled.render()?;
         let mut decode: fn(&RawDocument) -> Result<T> = decode_document;
         let (query, scanning) = scan(&pipeline);
         let repeats = Repeats::of(&table, &call, options, &query);
@@ -45,7 +46,13 @@ impl<T: DeserializeOwned + 'static> Aggregate<T> {
             }
         }
         let cursor = call.run(&Operation::Aggregate { pipeline, collation }).await?;
-        let cursor = Repeats::remove(repeats, cursor.into_documents()?).await?;
+        let mut cursor = Repeats::remove(repeats, cursor.into_documents()?).await?;
+        if let Some((order, again)) = fallback {
+            if table.notice_drift(&order, &cursor.first).is_some() {
+                return Box::pin(Self::new(again).stream()).await;
+            }
+            cursor = table.checking_order(order, cursor);
+        }
         Ok(Stream::new(cursor, decode, call.joined))
     }
 }

@@ -14,9 +14,9 @@ use crate::{
     backend::{self, Intent, Operation, Query},
     database::Call,
     error::{Error, Result},
-    query::{Node, Order, Selection},
+    query::{Form, Node, Order, Route, Selection},
     repository::find::include,
-    table::{Table, by_computed_keys, order_of_keys},
+    table::{Seen, Table, by_computed_keys, order_of_keys},
     value::{Token, raw},
 };
 
@@ -44,23 +44,21 @@ struct Walk {
 
 impl Walk {
     fn computing(order: Order) -> Self {
+        let order = order.with_drift();
         Self { keys: Keys::stored(order_of_keys(&order)), computed: Some(order) }
     }
 
     /// Computed keys are sorted anew for each stretch, so there they are one.
     fn beyond(&self, from: Option<&Position>) -> Vec<Stretch> {
         let Some(from) = from else { return self.keys.cut(Stretch::all(), None) };
-        let stretches = self.keys.beyond(from);
-        match self.computed {
-            Some(_) => {
-                vec![Stretch::all().and(Node::any(stretches.into_iter().map(|it| it.filter)))]
-            }
-            None => stretches,
-        }
+        let Some(order) = &self.computed else { return self.keys.beyond(from) };
+        let stretches = self.keys.beyond(&from.computed(order));
+        vec![Stretch::all().and(Node::any(stretches.into_iter().map(|it| it.filter)))]
     }
 
     fn at(&self, position: &Position) -> Stretch {
-        self.keys.tied_with(position, position.0.len())
+        let computed = self.computed.as_ref().map(|order| position.computed(order));
+        self.keys.tied_with(computed.as_ref().unwrap_or(position), position.0.len())
     }
 }
 
@@ -72,9 +70,15 @@ impl<'a> Pager<'a> {
         mut order: Order,
         mut projection: Option<RawDocumentBuf>,
     ) -> Result<Self> {
+        if let Some(id) = table.schema.field("_id").filter(|_| order.keys.is_empty()) {
+            order.extend(Order::by(Route::to(id), false));
+        }
         match order.keys.iter().position(|(path, _)| path == "_id") {
             Some(at) => order.keys.truncate(at + 1),
-            None => order.keys.push(("_id".into(), order.keys.last().is_some_and(|key| key.1))),
+            None => {
+                order.allow_any_ties();
+                order.keys.push(("_id".into(), order.keys.last().is_some_and(|key| key.1)));
+            }
         }
         let mut reversed = order.clone();
         reversed.reverse();
@@ -98,21 +102,24 @@ impl<'a> Pager<'a> {
     /// Forward and backward. Keys are computed only where no ranges of an index give their order.
     async fn walks(&self, from: Option<&Position>) -> Result<[Walk; 2]> {
         let stored = |order| Walk { keys: Keys::stored(order), computed: None };
-        let order = &self.orders[0];
+        // These walks go by ranges of stored values, so they must not convert any.
+        let mut orders = self.orders.clone();
+        orders.iter_mut().for_each(|order| order.drifting.clear());
+        let order = &orders[0];
         if order.defaulted.is_empty() {
-            return Ok(self.orders.clone().map(stored));
+            return Ok(orders.map(stored));
         }
         let query = self.table.query(self.selection)?;
         let may_merge = query.collation.is_none() && self.table.may_serve(order, &query);
-        let merged = self.orders.each_ref().map(|order| Keys::with_defaults(order, from));
+        let merged = orders.each_ref().map(|order| Keys::with_defaults(order, from));
         if let (true, [Some(forward), Some(backward)]) = (may_merge, merged) {
             return Ok([forward, backward].map(|keys| Walk { keys, computed: None }));
         }
-        let settled = self.table.settle(&self.call, order.clone(), &query).await?;
-        Ok(self.orders.clone().map(|order| match settled.defaulted.is_empty() {
-            true => stored(order),
-            false => Walk::computing(order.with_undefined()),
-        }))
+        let settled = self.table.settle_defaults(&self.call, order.clone(), &query).await?;
+        Ok(match settled.defaulted.is_empty() {
+            true => orders.map(stored),
+            false => self.orders.clone().map(Walk::computing),
+        })
     }
 
     pub(super) fn open(&self, cursor: &PageCursor) -> Result<Start> {
@@ -145,13 +152,35 @@ impl<'a> Pager<'a> {
         (backward, from): Start,
         size: usize,
     ) -> Result<Page<RawDocumentBuf>> {
-        let (from, walks) = (from.as_ref(), self.walks(from.as_ref()).await?);
-        let page = self.page_along(&walks, backward, from, size).await?;
-        if !self.meets_undefined(&walks[0], from, &page.items).await? {
-            return Ok(page);
+        let (from, mut order) = (from.as_ref(), self.orders[0].clone());
+        order.drifting.retain(|key| key.form != Form::Undefined);
+        if !self.meets_drift(&mut order, from).await? {
+            let walks = self.walks(from).await?;
+            let page = self.page_along(&walks, backward, from, size).await?;
+            if walks[0].computed.is_some() {
+                return Ok(page);
+            }
+            order.defaulted.clear();
+            match self.table.notice_drift(&order, &page.items) {
+                // The earlier pages may have passed over rows.
+                Some(error) if self.meets_drift(&mut order, from).await? => {
+                    from.map_or(Ok(()), |_| Err(error))?
+                }
+                _ if self.meets_undefined(&walks[0], from, &page.items).await? => {}
+                _ => return Ok(page),
+            }
         }
-        let walks = self.orders.clone().map(|order| Walk::computing(order.with_undefined()));
-        self.page_along(&walks, backward, from, size).await
+        self.page_along(&self.orders.clone().map(Walk::computing), backward, from, size).await
+    }
+
+    /// Whether the keys have to be computed because of ids as text, or of doubles for an `f32`.
+    async fn meets_drift(&self, order: &mut Order, from: Option<&Position>) -> Result<bool> {
+        if order.drifting.is_empty() {
+            return Ok(false);
+        }
+        let from = Vec::from_iter(from.iter().flat_map(|it| &it.0).map(|it| it.stored.clone()));
+        let query = self.table.query(self.selection)?;
+        self.table.misplaces_drift(&self.call, order, &query, Seen::Nothing, &from).await
     }
 
     /// Whether a row that has `undefined` for `None` is on the page, or belongs at one of its ends.
@@ -162,10 +191,12 @@ impl<'a> Pager<'a> {
         rows: &[RawDocumentBuf],
     ) -> Result<bool> {
         let order = &self.orders[0];
-        if order.optional.is_empty() || walk.computed.is_some() {
+        let optional =
+            Vec::from_iter(order.misplaceable().filter(|key| key.form == Form::Undefined));
+        if optional.is_empty() {
             return Ok(false);
         }
-        if rows.iter().any(|row| order.has_undefined_key(row)) {
+        if optional.iter().any(|key| key.suspect(rows).is_some()) {
             return Ok(true);
         }
         let ends = rows.first().into_iter().chain(rows.last()).map(|row| self.position(row));
@@ -173,8 +204,7 @@ impl<'a> Pager<'a> {
         let mut ties = Vec::new();
         for end in ends.iter().chain(from) {
             for (at, (path, _)) in order.keys.iter().enumerate() {
-                if end.0[at].stored == RawBson::Null
-                    && order.optional.iter().any(|it| it.0 == *path)
+                if end.0[at].stored == RawBson::Null && optional.iter().any(|key| key.path == *path)
                 {
                     ties.push(walk.keys.tied_with(end, at).and(Node::undefined(path.clone())));
                 }

@@ -17,6 +17,7 @@ const KINDS: [&str; 9] =
 /// The value of each of a sort's paths. A missing one is its default, or else null.
 pub(super) struct Position(pub(super) Vec<SortValue>);
 
+#[derive(Clone)]
 pub(super) struct SortValue {
     pub(super) stored: RawBson,
     /// Its place in [`KINDS`].
@@ -55,6 +56,15 @@ impl Position {
         };
         let position = values.iter().zip(&order.keys).map(value).collect::<Option<_>>()?;
         (values.len() == order.keys.len()).then_some(Self(position))
+    }
+
+    /// The same place among the computed keys of an order.
+    pub(super) fn computed(&self, order: &Order) -> Self {
+        let value = |(value, (path, _)): (&SortValue, &(Dotted, bool))| {
+            let own = order.converted(path).map(|key| key.mended(&value.stored));
+            own.and_then(|it| SortValue::new(it.as_raw_bson_ref())).unwrap_or_else(|| value.clone())
+        };
+        Self(self.0.iter().zip(&order.keys).map(value).collect())
     }
 
     pub(super) fn values(&self) -> RawBson {

@@ -4,7 +4,7 @@
 use bson::{RawBson, RawDocumentBuf, rawdoc};
 
 use super::{
-    break_ties,
+    Seen, break_ties,
     conditions::{Conditions, tests},
     ties::paths,
 };
@@ -12,7 +12,7 @@ use crate::{
     backend::{CollectionKind, Find, Operation, Query},
     database::Call,
     error::Result,
-    query::{Node, Order, ROOT, Term},
+    query::{Dotted, Node, Order, ROOT, Term},
     table::Table,
     value::raw,
 };
@@ -41,8 +41,22 @@ impl Table {
         })
     }
 
-    /// Drops the order's defaults if an index could serve it, and shows that no match needs them.
+    /// Decides which keys have to be computed, and leaves just those in the order's `defaulted`.
     pub(crate) async fn settle(
+        &self,
+        call: &Call<'_>,
+        order: Order,
+        query: &Query,
+        seen: Seen,
+    ) -> Result<Order> {
+        let mut order = self.settle_defaults(call, order, query).await?;
+        let computes = !order.defaulted.is_empty()
+            || self.misplaces_drift(call, &mut order, query, seen, &[]).await?;
+        Ok(if computes { order.with_drift() } else { order })
+    }
+
+    /// Drops the order's defaults if an index could serve it, and shows that no match needs them.
+    pub(crate) async fn settle_defaults(
         &self,
         call: &Call<'_>,
         order: Order,
@@ -55,23 +69,32 @@ impl Table {
         }
         for (at, (path, _)) in order.keys.iter().enumerate() {
             let Some(route) = order.route_of(path) else { continue };
-            // These match everything, and let the server seek through the index of the sort.
-            let before = order.keys[..at]
-                .iter()
-                .map(|(path, _)| Node::test(path.clone(), "$gte", RawBson::MinKey));
             let missing = route.way().fallbacks().into_iter().map(|(place, _)| place.missing());
             let renamed =
                 route.way().is_aliased().then(|| Node::test(path.clone(), "$exists", false));
             let is_missing = Node::any(missing.chain(renamed));
-            let lacking =
-                Node::all(before.chain([Node::equal(path.clone(), RawBson::Null), is_missing]));
-            let filter = rawdoc! { "$and": [query.filter.clone(), lacking.render()?] };
-            if call.exists(Query { filter, ..query.clone() }).await? {
+            let lacking = Node::equal(path.clone(), RawBson::Null).and(is_missing);
+            if self.any_match(call, query, &order.keys[..at], lacking).await? {
                 return Ok(order);
             }
         }
         order.defaulted.clear();
         Ok(order)
+    }
+
+    /// Whether a match of the query passes a test of the sort key that comes after the `earlier` ones.
+    pub(super) async fn any_match(
+        &self,
+        call: &Call<'_>,
+        query: &Query,
+        earlier: &[(Dotted, bool)],
+        test: Node,
+    ) -> Result<bool> {
+        // These match everything, and let the server seek through the index of the sort.
+        let any = earlier.iter().map(|(path, _)| Node::test(path.clone(), "$gte", RawBson::MinKey));
+        let filter =
+            rawdoc! { "$and": [query.filter.clone(), Node::all(any.chain([test])).render()?] };
+        call.exists(Query { filter, ..query.clone() }).await
     }
 
     /// The find in an order that has been settled.

@@ -31,6 +31,15 @@ pub(crate) fn break_ties(order: &mut Order, query: &Query, indexes: &[Index]) {
     }
 }
 
+/// Whether an index has this path, and holds every match of the query.
+pub(super) fn is_indexed(path: &str, query: &Query, indexes: &[Index]) -> bool {
+    let holds_matches = |index: &Index| {
+        let mut partial = index.partial.iter().flat_map(|filter| tests(filter));
+        partial.all(|test| Conditions::of(&query.filter).imply(&test))
+    };
+    path == "_id" || indexes.iter().any(|it| paths(it).any(|own| own == path) && holds_matches(it))
+}
+
 /// Foresees how a server can run a query.
 struct Planner<'a> {
     conditions: Conditions<'a>,
