@@ -99,12 +99,11 @@ fn in_key(schema: &Schema, index: &Index) -> Result<Vec<Search>> {
     let mut searches = Vec::new();
     for (at, path) in paths.iter().enumerate() {
         let Some(field) = field_at(schema, path) else { continue };
-        // Only sorts and unique keys depend on the form, and neither goes by a list.
-        let is_sortable = !field.shape.may_be_array();
         let mut tests = other_forms(field, path, index.unique);
         let may_lack = index.unique && *path != "_id" && field.non_null_default().is_some();
         tests.extend(may_lack.then(|| Node::test(path.to_string(), "$exists", false)));
-        if tests.is_empty() || !is_sortable {
+        // No sort goes by a list, and no write looks for the twin of an element.
+        if tests.is_empty() || field.shape.may_be_array() {
             continue;
         }
         // These match everything, and let the server seek through the index.
@@ -113,6 +112,7 @@ fn in_key(schema: &Schema, index: &Index) -> Result<Vec<Search>> {
         let mut parts = before.map(|it| it.render()).collect::<Result<Vec<RawDocumentBuf>>>()?;
         parts.extend(index.partial.clone());
         let is_quick = parts.is_empty()
+            && (*path == "_id" || schema.stored_indexes.contains(index))
             && other_forms(field, path, false).len() == tests.len()
             && !matches!(schema.kind, CollectionKind::TimeSeries { .. });
         let mut filter = Node::any(tests).render()?;

@@ -14,11 +14,23 @@ impl Database {
     /// [`Tenants`](crate::Tenants) for a type with a tenant field.
     ///
     /// It creates the collection and the declared indexes that are missing, and never drops or
-    /// alters anything. It fails if a declared unique key, TTL or invariant is not really
-    /// enforced; [`schema_plan`](Self::schema_plan) mends that. Open once, and clone the handle.
+    /// alters anything. It also looks for values that other programs stored in another form, such
+    /// as an id as text, in the fields that have an index. Open once, and clone the handle.
     ///
     /// In a transaction, in a hook and on a [`sibling`](Self::sibling), opening a collection that this
     /// client has opened before sends no request.
+    ///
+    /// # Errors
+    ///
+    /// - [`Schema`](ErrorKind::Schema) if a declared unique key, TTL or invariant is not really
+    ///   enforced, which [`schema_plan`](Self::schema_plan) mends. Also if the collection is of
+    ///   another kind, is sharded by another key or has a default collation.
+    /// - [`DuplicateKey`](ErrorKind::DuplicateKey) if stored documents share the key of a unique
+    ///   index that has to be created.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) if the type declares something that cannot work,
+    ///   such as a unique key on a field with an `alias`.
+    /// - [`Transaction`](ErrorKind::Transaction) if the type has a hook or a gapless number, and
+    ///   the server has no transactions.
     pub fn repository<D: Model>(&self) -> Open<D> {
         let collection = D::COLLECTION.into();
         Open {
@@ -31,7 +43,8 @@ impl Database {
     }
 }
 
-/// A call of [`Database::repository`]. Its options hold for opening, not for later calls.
+/// A call of [`Database::repository`], which says what awaiting gives and how it can fail. Options
+/// such as a timeout hold for opening, not for later calls.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Open<D> {
     database: Database,
@@ -42,8 +55,8 @@ pub struct Open<D> {
 }
 
 impl<D> Open<D> {
-    /// Creates no collection and no index, and fails if anything that is declared is missing. For
-    /// deployments that build their indexes themselves.
+    /// Creates no collection and no index, and fails with [`Schema`](ErrorKind::Schema) if anything
+    /// that is declared is missing. This suits deployments that build their indexes themselves.
     pub fn verify_only(self) -> Self {
         Self { verify_only: true, ..self }
     }
@@ -115,8 +128,9 @@ async fn check_has_transactions(plan: &SchemaPlan, type_name: &str) -> Result<()
     begun.map(drop).map_err(|error| error.context(&why))
 }
 
-/// Whether the type's promises would not hold. What is stored beyond them, as by a newer version
-/// of the application, does no harm.
+/// Whether opening must fail until this change is made, because something that the type declares
+/// would not hold. An index or a rule that is stored and not declared, as by a newer version of the
+/// application, does no harm.
 fn blocks(change: &SchemaChange, schema: &Schema) -> bool {
     match change {
         SchemaChange::DropIndex(_) | SchemaChange::DropValidatorClause(_) => false,

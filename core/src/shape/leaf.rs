@@ -138,7 +138,8 @@ impl Range {
     }
 }
 
-/// Where it puts what it hears, and how many more newtypes it looks into.
+/// A deserializer that notes what it is asked for. It holds the place for that note, and how many
+/// more newtypes it may look into.
 struct Listener<'a>(&'a Cell<Shape>, u8);
 
 type Heard<'de, V> = Result<<V as Visitor<'de>>::Value, Refusal>;

@@ -93,14 +93,15 @@ impl FieldInfo {
 }
 
 impl Shape {
-    /// That of a whole document.
+    /// What a whole document of this shape needs before it can be stored.
     pub(crate) fn care(&self) -> Care {
         let known =
             self.as_struct().map(|info| &info.care).or(self.as_enum().map(|info| &info.care));
         known.map_or_else(|| Care::of(self), |known| *known.get_or_init(|| Care::of(self)))
     }
 
-    /// Whether the value has a part that only decoding can vouch for. A scalar is none.
+    /// Whether the value has a part that has to be decoded to know that it reads back. A scalar
+    /// never has.
     fn is_in_doubt(&self, value: RawBsonRef<'_>) -> bool {
         match self.present() {
             Self::Struct(describe) => {

@@ -35,7 +35,7 @@ pub struct VariantInfo {
     /// Whether every name that the enum does not know reads as this variant.
     pub(crate) is_other: bool,
     pub(crate) stored: StructInfo,
-    /// That of `stored`.
+    /// The shape of `stored`.
     pub(crate) shape: Shape,
     /// The fields of a struct variant, if they lie one level down.
     content: Option<StructInfo>,
@@ -162,7 +162,7 @@ const AS_STORED: Codec<RawBson> =
     Codec::new(|value, _| Ok(value.clone()), |stored| Ok(stored.into()), || None);
 
 impl Variants {
-    /// There is at least one position.
+    /// The variants at these positions, of which there must be at least one.
     pub const fn of<E: Enumerated>(positions: &'static [usize]) -> Self {
         Self { describe: E::info, positions }
     }

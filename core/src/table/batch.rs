@@ -18,7 +18,8 @@ use crate::{
     error::{Error, ErrorKind, Result, WriteReport},
 };
 
-/// After a lost race an ordered run sends its rest again, so its length bounds the waste.
+/// If an upsert loses a race, an ordered run sends its later writes again. This limits how many are
+/// sent twice.
 const MAX_UPSERTS_IN_RUN: usize = 1_000;
 
 /// A planned write, in the form that it is sent in.
@@ -33,7 +34,8 @@ enum Job {
 struct Shared {
     write: Write,
     given: Option<GivenNumber>,
-    /// Whether it counts as a delete. It then shares a request only with its like.
+    /// Whether it is a soft delete. Those share a request only with each other, so that the reply's
+    /// count can be reported as deleted.
     marks: bool,
     /// What to do instead if it collides, because the document has changed since it was read for
     /// it.
@@ -179,8 +181,8 @@ impl Batch<'_> {
         Ok(())
     }
 
-    /// Draws the numbers of the creates that come before the next write with a number of its own,
-    /// which the counter passes only once it is stored.
+    /// Draws numbers for the next creates in one request. It stops at a write that brings its own
+    /// number, because the counter moves past that number only once it is stored.
     async fn number_ahead(&mut self) -> Result<()> {
         let brings_none = |job: &Job| match job {
             Job::Shared(shared) => shared.given.is_none(),

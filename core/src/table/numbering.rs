@@ -176,7 +176,8 @@ impl Table {
         self.catch_up_if_taken(call, &(number..=number)).await
     }
 
-    /// It looks from inside the call's transaction, because that is where the numbers would clash.
+    /// Moves the counter on if one of the drawn numbers is stored already. It looks from inside the
+    /// call's transaction, because that is where the numbers would clash.
     async fn catch_up_if_taken(
         &self,
         call: &Call<'_>,

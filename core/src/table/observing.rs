@@ -18,7 +18,8 @@ use crate::{
     value::raw,
 };
 
-/// What one call may change. A server holds more, but ends a transaction after a minute.
+/// The most that one call may change. A server could hold more, but it ends a transaction after a
+/// minute.
 const MAX_DOCUMENTS: usize = 10_000;
 const MAX_BYTES: usize = 128 << 20;
 
@@ -75,7 +76,8 @@ impl Table {
         Ok(Done { document: None, ..self.observe_one(call, write).await? })
     }
 
-    /// The document that it gives is whole, whatever the projection.
+    /// Sends a write to one document, and notes that document before and after. It ignores the
+    /// projection, because a hook needs the whole document.
     async fn observe_one(&self, call: &Call<'_>, mut write: FindAndModify) -> Result<Done> {
         let before = call.first(write.query.clone().into(), Intent::Other).await?;
         match &before {

@@ -95,7 +95,8 @@ impl Table {
         Ok(Recalled::NotApplied { anchor: Some(anchor.into()) })
     }
 
-    /// Before the first look, because building an index waits for the transactions that have read.
+    /// Creates the TTL index of the older ids. It must come before they are first read, because
+    /// building an index waits for each transaction that has read the collection.
     async fn make_once_index(&self, older: &Call<'_>) -> Result<()> {
         if self.schema.has_once_index.get().is_some() {
             return Ok(());
@@ -119,7 +120,8 @@ impl Table {
     }
 }
 
-/// In order, so that an id is there only if all older ones are.
+/// Copies ids to the collection of older ones. It goes in order, so that an id is there only if all
+/// older ones are.
 async fn copy(older: &Call<'_>, keys: impl Iterator<Item = RawBson>, now: DateTime) -> Result<()> {
     let upsert = |key| Write::Update {
         query: rawdoc! { "_id": key }.into(),

@@ -49,9 +49,10 @@ pub(crate) struct Guarded {
     /// What it stores, if it has to look for a twin of a unique key first.
     pub(crate) assignments: Vec<Assignment>,
     pub(crate) is_raw: bool,
-    /// Whether it counts as a delete.
+    /// Whether it is a soft delete, which is sent as an update and reported as a delete.
     pub(crate) marks: bool,
-    /// Whether it only adds to numbers, in steps that nothing sees.
+    /// Whether it only adds to numbers, and nothing watches the single steps, so that a backend may
+    /// add it up with others.
     pub(crate) merges: bool,
 }
 

@@ -23,7 +23,8 @@ pub(crate) struct Statement {
     pub(crate) only_if: Option<Node>,
     pub(crate) once: Option<RawBson>,
     pub(crate) returning: Option<Returning>,
-    /// Whether it is in MongoDB's own words, so that only the scope's rules apply.
+    /// Whether it comes from `raw()`. Then only the tenant and soft deletes apply to it, and no
+    /// stamps or guards.
     pub(crate) is_raw: bool,
     /// Whether it may share a request, whose reply does not tell which of its writes missed.
     pub(crate) is_batched: bool,

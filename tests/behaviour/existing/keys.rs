@@ -4,6 +4,7 @@ use atomdoc::{
     Model, Result,
     bson::{Bson, Document, doc},
     prelude::*,
+    testing::TestDb,
 };
 use chrono::Utc;
 
@@ -178,5 +179,19 @@ async fn a_partial_index_serves_data_without_drift(db: Database) -> Result<()> {
     let late = doc! { "_id": 2, "rank": 0, "done": Bson::Undefined, "owner": id(1).to_hex() };
     db.raw(Task::COLLECTION).insert_one(late).await?;
     assert_eq!(tasks.count(Task::DONE.is_some() | Task::OWNER.ne(id(1))).await?, 0);
+    Ok(())
+}
+
+#[tokio::test]
+async fn data_without_drift_takes_one_request_for_each_call() -> Result<()> {
+    let db = TestDb::new();
+    db.repository::<Seat>().await?.insert_one(&seat(1)).await?;
+    let seats = db.repository::<Seat>().await?;
+    db.take_log();
+    seats.insert_one(&seat(2)).await?;
+    seats.upsert_document(&seat(3)).await?;
+    seats.update_one(Seat::by_id(2), Seat::update().set(Seat::GUEST, id(9))).await?;
+    seats.find(Filter::all()).sort(Seat::TICKET.desc()).skip(1).limit(1).await?;
+    assert_eq!(db.log().len(), 4, "{}", db.log());
     Ok(())
 }

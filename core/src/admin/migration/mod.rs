@@ -23,7 +23,18 @@ impl Database {
     /// Starts a list of migrations. Awaiting it runs those that have not run yet, in order, and
     /// gives their names.
     ///
-    /// Of several processes one runs them, and the others wait until it is done or has died.
+    /// If several processes do this at once, one runs the migrations, and the others wait until it
+    /// is done or has died. Those that only waited get an empty list.
+    ///
+    /// # Errors
+    ///
+    /// - The error of a migration that fails. It is not recorded, and the later ones do not run.
+    /// - [`Schema`](ErrorKind::Schema) if the migrations that have run are not the first ones of
+    ///   this list. Nothing runs.
+    /// - [`LeaseLost`](ErrorKind::LeaseLost) if this process could not renew its lock. The running
+    ///   migration is dropped.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) if two migrations have one name, the
+    ///   [`lease`](Migrations::lease) is out of range, or the call is inside a transaction.
     pub fn migrations(&self) -> Migrations {
         Migrations {
             database: self.clone(),
@@ -34,7 +45,7 @@ impl Database {
     }
 }
 
-/// A call of [`Database::migrations`].
+/// A call of [`Database::migrations`]. Awaiting gives the names of the migrations that it ran.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Migrations {
     database: Database,
@@ -81,6 +92,13 @@ impl Migrations {
     }
 
     /// The names of the migrations that have not run yet. It runs nothing and takes no lock.
+    ///
+    /// # Errors
+    ///
+    /// - [`Schema`](ErrorKind::Schema) if the migrations that have run are not the first ones of
+    ///   this list.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) if two migrations have one name, or the lease is
+    ///   out of range.
     pub async fn pending(self) -> Result<Vec<String>> {
         let (ledger, names) = (self.ledger()?, self.names());
         Ok(names[count_done(&names, &ledger.applied().await?)?..].to_vec())
@@ -128,7 +146,8 @@ impl Migrations {
                 let steps = self.steps.into_iter().skip(count_done(&names, &applied)?);
                 run_steps(&ledger, steps).await
             };
-            // The keeper comes first, so that a runner which wakes up too late does nothing more.
+            // `keep` is polled first, so that a runner which wakes up after its lease has ended
+            // stops before it does any more work.
             let outcome = match select(pin!(keep(&ledger, self.lease, asked)), pin!(work)).await {
                 Either::Left((lost, _)) => return Err(lost),
                 Either::Right((outcome, _)) => outcome,

@@ -30,7 +30,8 @@ pub enum SchemaChange {
         /// The index to create in its place.
         declared: Index,
     },
-    /// A stored index is not declared.
+    /// A stored index is not declared. One that the type could not have declared, such as a geo
+    /// index on a pair of numbers, is left out of the plan.
     DropIndex(Index),
     /// The validator lacks the invariant of this name.
     AddInvariant(&'static str),
@@ -100,7 +101,13 @@ impl fmt::Display for SchemaChange {
 
 impl Database {
     /// Compares the stored indexes and validator of `D` with the declared ones, and changes
-    /// nothing. Awaiting gives a [`SchemaPlan`].
+    /// nothing. Awaiting gives a [`SchemaPlan`], which is empty if they agree.
+    ///
+    /// # Errors
+    ///
+    /// - [`Schema`](ErrorKind::Schema) if no change could make the collection fit: it is of another
+    ///   kind, is sharded by another key or has a default collation.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) if the type declares something that cannot work.
     pub fn schema_plan<D: Model>(&self) -> PlanSchema<D> {
         PlanSchema {
             database: self.clone(),
@@ -111,7 +118,7 @@ impl Database {
     }
 }
 
-/// A call of [`Database::schema_plan`].
+/// A call of [`Database::schema_plan`]. Awaiting gives a [`SchemaPlan`].
 #[must_use = "a call does nothing until it is awaited"]
 pub struct PlanSchema<D> {
     database: Database,
@@ -160,15 +167,28 @@ impl SchemaPlan {
 
     /// Makes the changes that drop nothing, and gives the plan of what is left.
     ///
-    /// An invariant is added only if every stored document meets it. On a sharded cluster, a
-    /// collection that is not yet sharded by its declared key becomes so.
+    /// On a sharded cluster, a collection that is not yet sharded by its declared key becomes so.
+    ///
+    /// # Errors
+    ///
+    /// The changes before the one that failed stay made.
+    ///
+    /// - [`Schema`](ErrorKind::Schema) if a stored document breaks an invariant that is to be
+    ///   added, or if the change would remove a validator that is not strictly enforced.
+    /// - [`DuplicateKey`](ErrorKind::DuplicateKey) if stored documents share the key of a new
+    ///   unique index.
     pub async fn apply(mut self) -> Result<Self> {
         self.make(|change| !change.drops(), true).await.map(|()| self)
     }
 
-    /// Makes every change, dropping the indexes and validator clauses that are not declared.
+    /// Makes every change, dropping the indexes and validator clauses that are not declared. It
+    /// gives the plan of what is left, which is empty unless the collection was altered meanwhile.
     ///
-    /// A unique index that is replaced has a stand-in meanwhile, so its key stays enforced.
+    /// While a unique index is replaced, a temporary one keeps its key enforced.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`apply`](Self::apply), except that it may remove a validator.
     pub async fn apply_and_drop(mut self) -> Result<Self> {
         self.make(|_| true, true).await.map(|()| self)
     }
@@ -191,7 +211,7 @@ impl SchemaPlan {
         self.stored.as_ref().filter(|_| !is_seen).map(Judged::of).unwrap_or_default()
     }
 
-    /// Those that a query can use.
+    /// The stored indexes that a query can use, which are all but the hidden ones.
     pub(crate) fn stored_indexes(&self) -> Vec<Index> {
         let all = self.stored.iter().flat_map(|stored| &stored.indexes);
         all.filter(|it| raw::field_of((&it.options).into(), "hidden").is_none()).cloned().collect()
@@ -230,8 +250,8 @@ impl SchemaPlan {
         self.stored.as_ref().map_or_else(Vec::new, |stored| clauses(&stored.settings))
     }
 
-    /// Makes the changes that are `wanted`. Only if it `alters` does it touch the settings of a
-    /// collection that exists.
+    /// Makes the changes that are `wanted`. The validator and other settings of a collection that
+    /// exists are changed only if `alters` is set.
     pub(crate) async fn make(
         &mut self,
         wanted: impl Fn(&SchemaChange) -> bool,

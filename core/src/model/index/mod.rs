@@ -61,8 +61,8 @@ impl IndexPart {
         Self { route: field.route(), kind: Kind::Ordered(direction) }
     }
 
-    /// If the value may be `None`: the `$type` of every other value. Format 1 knew an `Option` only
-    /// by its spelling.
+    /// The `$type` test that leaves `None` out of a unique index, if the value can be `None`.
+    /// Format 1 recognised an `Option` only where the field's type was written as one.
     fn present(&self, in_format_1: bool) -> Option<RawBson> {
         let way = self.route.way();
         let own =

@@ -48,7 +48,8 @@ pub(crate) fn other_forms(field: &FieldInfo, path: &str, scans: bool) -> Vec<Nod
         }),
         _ => None,
     };
-    value.into_iter().chain(shape.is_optional().then(|| Node::undefined(own_path()))).collect()
+    let may_be_none = shape.is_optional() && path != "_id";
+    value.into_iter().chain(may_be_none.then(|| Node::undefined(own_path()))).collect()
 }
 
 /// A pattern for the times that this field writes as text. It is asked how it ends one with each number

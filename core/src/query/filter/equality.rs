@@ -15,7 +15,8 @@ use crate::{
 
 /// How many bytes of `_id`s one filter may spend on listing their other stored forms.
 const MOST_BYTES_OF_FORMS: usize = 8 << 20;
-/// As many as a struct of five fields has orders.
+/// The most stored forms that are listed for one `_id`. A struct of five fields has this many
+/// orders.
 const MOST_FORMS: usize = 120;
 
 impl Exact<'_> {

@@ -25,14 +25,15 @@ pub(crate) struct Exact<'a> {
     pub(crate) indexes: &'a [Index],
     /// Whether to match the forms in which other programs store a value. The filter of an index cannot.
     pub(crate) finds_drift: bool,
-    /// The paths at which that matters more than the use of a partial index.
+    /// The paths that are known to have such forms. There they are matched even if that means doing
+    /// without a partial index.
     pub(crate) drifted: Option<&'a Drifted>,
     /// Whether the server itself takes `undefined` for null, as MongoDB 7.0 does.
     pub(crate) null_matches_undefined: bool,
 }
 
 impl<'a> Exact<'a> {
-    /// Right under any collation.
+    /// For a filter whose operation is not known. What it gives is right under any collation.
     pub(crate) const WITHOUT_CONTEXT: Self = Self { is_collated: true, ..Self::UNCOLLATED };
     pub(crate) const UNCOLLATED: Self = Self {
         is_collated: false,
@@ -60,7 +61,7 @@ impl<'a> Exact<'a> {
         self.inside().one_of(Way::new(array.item(), &[]), values, false)
     }
 
-    /// The paths of indexes mean nothing inside a value.
+    /// The same without the indexes, for a test inside a value, where their paths do not apply.
     pub(super) fn inside(self) -> Self {
         Self { indexes: &[], ..self }
     }
@@ -197,7 +198,8 @@ impl<'a> Exact<'a> {
         }
     }
 
-    /// `in_rust` may know what the test says of a default.
+    /// Places a test, and makes it match a missing value just where that value's default passes it.
+    /// `in_rust` gives the test's answer for a default, if it knows it.
     fn with_defaults(
         self,
         way: Way<'_>,

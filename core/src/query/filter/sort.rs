@@ -152,7 +152,8 @@ impl Order {
         self.drifting.retain(|key| key.form != Form::Double || Some(&key.path) != last);
     }
 
-    /// Leaves no tie to whichever index is read.
+    /// Renders it with `_id` as the last key, so that the order of ties does not depend on which
+    /// index is read.
     pub(crate) fn render_with_id(&self) -> Result<Option<RawDocumentBuf>> {
         let mut order = self.clone();
         if !order.keys.is_empty() {

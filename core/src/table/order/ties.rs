@@ -55,7 +55,7 @@ struct Scan<'a> {
     rest: Vec<(Dotted, bool)>,
     /// Whether `rest` leaves no tie.
     is_total: bool,
-    /// Whether it is known in which order the scan gives its ties.
+    /// Whether the order in which the scan gives its ties can be predicted.
     is_foreseeable: bool,
 }
 

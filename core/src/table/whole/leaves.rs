@@ -14,7 +14,7 @@ pub(super) fn needs_stored(field: &FieldInfo, value: Option<RawBsonRef<'_>>) -> 
     value_needs_stored(field, value, true)
 }
 
-/// Beneath a snapshot, no field `has_roles`.
+/// `has_roles` is false inside a snapshot, where the roles of fields do not count.
 fn value_needs_stored(field: &FieldInfo, value: Option<RawBsonRef<'_>>, has_roles: bool) -> bool {
     let protects = has_roles && field.protects;
     match (field.shape.as_struct(), value) {

@@ -20,7 +20,7 @@ use crate::{
 pub(super) enum Protected {
     Refuse,
     KeepStored,
-    /// Inside a snapshot no field is.
+    /// Take the program's value. This is for a snapshot, inside which no field is protected.
     Ignore,
 }
 
@@ -265,7 +265,7 @@ impl Merge<'_> {
                 },
             );
         }
-        // In this order an operator would add them.
+        // New keys go in the order of their names, as `$set` would add them.
         for (name, new) in BTreeMap::from_iter(raw::fields_of(new)) {
             merged.entry(name).or_insert_with(|| new.into());
         }

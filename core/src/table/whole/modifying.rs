@@ -13,12 +13,14 @@ pub(crate) struct Modifying<'a> {
     table: &'a Table,
     call: &'a Call<'a>,
     key: &'a Selection,
-    /// `None` if the save is in a transaction, the caller's or a hook's, which has its own turns.
+    /// What to queue for after a conflict. It is `None` in a transaction, the caller's or a hook's,
+    /// because transactions queue by themselves.
     target: Option<Target>,
     turn: Option<Turn<'a>>,
     backoff: Backoff<'a>,
     has_collided: bool,
-    /// What another call left is tried only once.
+    /// Whether it may still start from the document that the previous call in the queue saved. It
+    /// tries that only once, and then reads.
     may_inherit: bool,
 }
 

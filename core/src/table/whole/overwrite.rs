@@ -36,7 +36,8 @@ impl Statement {
 }
 
 impl Table {
-    /// `None` if the stored document has to be read or, where it has been, held by a transaction.
+    /// The edits that store the document. `None` means that they cannot be made yet: the stored
+    /// document has to be read first or, if it has been, read again in a transaction.
     pub(super) fn overwrite_edits(
         &self,
         info: &'static StructInfo,
@@ -134,8 +135,8 @@ impl Table {
         Ok(self.schema.kept(FieldRole::Version).map(|version| same("_id").and(same(version.name))))
     }
 
-    /// The first of the writes, each with its stored document. It stops before a second write to
-    /// one document.
+    /// Reads the stored documents of the leading writes in one request, and gives those writes with
+    /// them. It stops before a second write to one document.
     pub(crate) async fn read_for(
         &self,
         call: &Call<'_>,

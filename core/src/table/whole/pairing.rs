@@ -42,7 +42,8 @@ pub(super) fn origins<'a>(
         }
     };
     let has_structs = item.structs().next().is_some() && !item.is_marked(Mark::Protected);
-    // An import's counts are stale, so there they say nothing about which element is which.
+    // `upsert_document` may bring stale values of `inc` fields, so those cannot tell which element
+    // is which.
     if has_structs && protected == Some(Protected::KeepStored) {
         pairing.by(by_fields(|field| field.role != FieldRole::Inc && !field.protects));
     } else {

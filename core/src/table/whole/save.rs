@@ -80,7 +80,8 @@ impl Table {
         Ok(stamps)
     }
 
-    /// It also makes the write's target the document in the version that was read.
+    /// The edits that save the document. It also narrows the write's target to the version that was
+    /// read.
     pub(super) fn save_edits(
         &self,
         info: &'static StructInfo,
