@@ -11,7 +11,7 @@ use super::{id, opened_over};
 use crate::support::fails;
 
 #[derive(Debug, Serialize, Deserialize, Document)]
-#[document(collection = "rows", index(nick, place), index(place, owner))]
+#[document(collection = "rows", index(nick, place))]
 struct Row {
     #[serde(rename = "_id")]
     id: ObjectId,
