@@ -5,9 +5,7 @@ use syn::{
     Attribute, Expr, ExprPath, Generics, Ident, LitStr, Path, Type, Visibility, ext::IdentExt,
 };
 
-use crate::case::snake_case;
-
-use crate::types;
+use crate::{case::snake_case, types};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {

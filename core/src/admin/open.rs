@@ -1,13 +1,11 @@
 use std::{any::TypeId, marker::PhantomData, sync::Arc};
 
-use bson::rawdoc;
-
-use super::{SchemaChange, SchemaPlan, schema::keeps_promises};
+use super::{SchemaChange, SchemaPlan, drift::find_drift, schema::keeps_promises};
 use crate::{
     backend::{CollectionKind, Operation, Options},
     database::Database,
     error::{Error, ErrorKind, Result},
-    model::{Model, Opened, Schema, UniqueKey},
+    model::{Model, Opened, Schema},
     table::Table,
 };
 
@@ -16,11 +14,31 @@ impl Database {
     /// [`Tenants`](crate::Tenants) for a type with a tenant field.
     ///
     /// It creates the collection and the declared indexes that are missing, and never drops or
-    /// alters anything. It fails if a declared unique key, TTL or invariant is not really
-    /// enforced; [`schema_plan`](Self::schema_plan) mends that. Open once, and clone the handle.
+    /// alters anything. It also looks for values that other programs stored in another form, such
+    /// as an id as text, in the fields that have an index. Open once, and clone the handle.
     ///
     /// In a transaction, in a hook and on a [`sibling`](Self::sibling), opening a collection that this
     /// client has opened before sends no request.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db => {
+    /// let users = db.repository::<User>().await?;
+    /// users.insert_one(&User::new(1, "Ada", 36)).await?;
+    /// assert_eq!(users.count(Filter::all()).await?, 1);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Schema`](ErrorKind::Schema) if a declared unique key, TTL or invariant is not really
+    ///   enforced, which [`schema_plan`](Self::schema_plan) mends. Also if the collection is of
+    ///   another kind, is sharded by another key or has a default collation.
+    /// - [`DuplicateKey`](ErrorKind::DuplicateKey) if stored documents share the key of a unique
+    ///   index that has to be created.
+    /// - [`InvalidInput`](ErrorKind::InvalidInput) if the type declares something that cannot work,
+    ///   such as a unique key on a field with an `alias`.
+    /// - [`Transaction`](ErrorKind::Transaction) if the type has a hook or a gapless number, and
+    ///   the server has no transactions.
     pub fn repository<D: Model>(&self) -> Open<D> {
         let collection = D::COLLECTION.into();
         Open {
@@ -33,7 +51,8 @@ impl Database {
     }
 }
 
-/// A call of [`Database::repository`]. Its options hold for opening, not for later calls.
+/// A call of [`Database::repository`], which says what awaiting gives and how it can fail. Options
+/// such as a timeout hold for opening, not for later calls.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Open<D> {
     database: Database,
@@ -44,8 +63,8 @@ pub struct Open<D> {
 }
 
 impl<D> Open<D> {
-    /// Creates no collection and no index, and fails if anything that is declared is missing. For
-    /// deployments that build their indexes themselves.
+    /// Creates no collection and no index, and fails with [`Schema`](ErrorKind::Schema) if anything
+    /// that is declared is missing. This suits deployments that build their indexes themselves.
     pub fn verify_only(self) -> Self {
         Self { verify_only: true, ..self }
     }
@@ -97,25 +116,12 @@ async fn open(
     plan.schema.kind = plan.stored_kind();
     plan.schema.routing_key = plan.routing_key();
     plan.schema.null_matches_undefined = plan.null_matches_undefined();
-    note_ids_as_text(&mut plan).await?;
+    find_drift(&mut plan, options).await?;
     let table = Table::new(plan.database, plan.collection, plan.schema.into());
     if table.draws_numbers() && !table.schema.counts_per_tenant && !table.schema.is_gapless {
         table.catch_up(&table.call(options)).await?;
     }
     Ok(table.schema)
-}
-
-/// An insert collides only with an `_id` of its own type. Looking for the other costs a request, so that
-/// is done only where some are stored.
-async fn note_ids_as_text(plan: &mut SchemaPlan) -> Result<()> {
-    let Some(id) = plan.schema.field("_id").filter(|id| id.shape.holds_ids()) else {
-        return Ok(());
-    };
-    if plan.call().exists(rawdoc! { "_id": { "$gte": "" } }.into()).await? {
-        plan.schema.has_ids_as_text = true;
-        plan.schema.keys_of_several_forms.push(UniqueKey { variants: None, fields: vec![id] });
-    }
-    Ok(())
 }
 
 /// Beginning a transaction sends nothing, but fails on a standalone server.
@@ -130,8 +136,9 @@ async fn check_has_transactions(plan: &SchemaPlan, type_name: &str) -> Result<()
     begun.map(drop).map_err(|error| error.context(&why))
 }
 
-/// Whether the type's promises would not hold. What is stored beyond them, as by a newer version
-/// of the application, does no harm.
+/// Whether opening must fail until this change is made, because something that the type declares
+/// would not hold. An index or a rule that is stored and not declared, as by a newer version of the
+/// application, does no harm.
 fn blocks(change: &SchemaChange, schema: &Schema) -> bool {
     match change {
         SchemaChange::DropIndex(_) | SchemaChange::DropValidatorClause(_) => false,

@@ -111,6 +111,8 @@ pub enum Intent {
     /// A find-and-modify whose caller wants to know whether it inserted. If it did, a backend that
     /// can tell answers with [`Reply::Upserted`].
     Detailed,
+    /// A find by which opening looks for drifted values. It may scan, but only once and for a short time.
+    DriftSearch,
 }
 
 /// A backend's state for one transaction. Dropping the last clone before a commit rolls back.

@@ -39,6 +39,14 @@ impl<T> Reader<T> {
         paths.retain(|path| seen.insert(path.clone()));
         Self { projection: projection(&paths), decode: T::read }
     }
+
+    /// Also reads `_id`, by which an error names its document. Gives whether that is a change.
+    pub(crate) fn read_id(&mut self) -> bool {
+        let lacks_id = |it: &&RawDocumentBuf| it.get_i32("_id").is_ok_and(|it| it == 0);
+        let lacking = self.projection.as_ref().filter(lacks_id);
+        let with_id = lacking.and_then(|it| raw::with_field(it, "_id", None).ok());
+        with_id.filter(|it| !it.is_empty()).map(|it| self.projection = Some(it)).is_some()
+    }
 }
 
 /// Asks for these paths, and leaves `_id` out unless it is one of them. An empty path, that of a

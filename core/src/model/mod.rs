@@ -15,7 +15,7 @@ pub(crate) use coding::{
     Reader, decode_as_stored, decode_id, decode_model, encode_model, hidden_fields, projection,
 };
 pub use id::{IdField, ImplicitId, key_by_id};
-pub(crate) use index::{DeclaredIndex, can_be_declared};
+pub(crate) use index::{DeclaredIndex, UniqueRule, can_be_declared};
 pub use index::{IndexDeclaration, IndexPart};
 pub(crate) use judged::Judged;
 pub use reference::{Identified, Ref, Refers};

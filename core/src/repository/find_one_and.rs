@@ -167,7 +167,9 @@ impl<D, T, M> FindOneAnd<D, T, M> {
     /// Gives only some fields, in a struct that derives `Projection`. See
     /// [`Find::select`](super::Find::select).
     pub fn select<P: Projection<D>>(self) -> FindOneAnd<D, P, M> {
-        self.recast(|_| Reader::projected())
+        let mut reader = Reader::projected();
+        reader.read_id();
+        self.recast(|_| reader)
     }
 
     /// Gives the document as it was before the change. That is `None` if an upsert inserts.

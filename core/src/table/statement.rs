@@ -3,7 +3,7 @@
 use bson::{DateTime, RawBson, RawDocument, RawDocumentBuf};
 use serde::Serialize;
 
-use super::{ONCE_WINDOW, Table, running::Guarded, whole::Stored};
+use super::{ONCE_WINDOW, Seen, Table, running::Guarded, whole::Stored};
 use crate::{
     backend::{Change, Write},
     error::{Error, Result},
@@ -23,7 +23,8 @@ pub(crate) struct Statement {
     pub(crate) only_if: Option<Node>,
     pub(crate) once: Option<RawBson>,
     pub(crate) returning: Option<Returning>,
-    /// Whether it is in MongoDB's own words, so that only the scope's rules apply.
+    /// Whether it comes from `raw()`. Then only the tenant and soft deletes apply to it, and no
+    /// stamps or guards.
     pub(crate) is_raw: bool,
     /// Whether it may share a request, whose reply does not tell which of its writes missed.
     pub(crate) is_batched: bool,
@@ -128,12 +129,18 @@ impl Table {
             ..
         } = write;
         let mut plan = match action {
-            Action::Insert(document) => return Ok(Planned::Insert(document)),
+            Action::Insert(document) => {
+                if is_raw {
+                    self.schema.notice_drift(&document);
+                }
+                return Ok(Planned::Insert(document));
+            }
             Action::Create(document) => return Ok(Planned::Create(document)),
             Action::Invalid(error) => return Err(error),
             _ => Box::new(Guarded::new(target, reach, only_if, once, returning)),
         };
         (plan.is_raw, plan.marks) = (is_raw, marks);
+        plan.assignments = self.assignments(&action, &plan)?;
         let mut compares_text = plan.only_if.is_some();
         match action {
             Action::Raw(change) => plan.change = Some(change),
@@ -154,6 +161,11 @@ impl Table {
         plan.routes = !is_raw
             && reach != Reach::Many
             && self.needs_routing(&plan.target, plan.returning.is_some());
+        if let Some(Returning { order, .. }) =
+            plan.returning.as_ref().filter(|it| !it.order.keys.is_empty())
+        {
+            plan.ranks = self.needs_settling(order, &self.query(&plan.target)?, Seen::Nothing);
+        }
         Ok(Planned::Change(plan))
     }
 

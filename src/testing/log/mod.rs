@@ -130,7 +130,7 @@ impl Entry {
             caller,
             faults: events.iter().map(|event| event.name()).collect(),
             indexes,
-            scanned,
+            scanned: scanned && request.intent != crate::backend::Intent::DriftSearch,
             started: Duration::ZERO,
             finished: None,
         }

@@ -89,6 +89,23 @@ views             drifted              nothing                                  
 }
 
 #[atomdoc::test]
+async fn unknown_fields_and_another_order_hide_no_drift_among_many(db: Database) -> Result<()> {
+    let mongoose = |number: i32| {
+        let quantity = if number % 100 == 7 { Bson::Double(1.0) } else { Bson::Int32(1) };
+        let lines = vec![doc! { "quantity": 2 }, doc! { "_id": id(2), "quantity": quantity }];
+        let mut order = doc! { "_id": number, "lines": lines, "__v": 0, "buyer": id(1) };
+        order.extend((number % 100 != 8).then(|| ("views".to_owned(), Bson::Int64(0))));
+        order.extend((number % 100 == 9).then(|| ("at".to_owned(), Bson::Undefined)));
+        order
+    };
+    seeded::<Order>(&db, (0..1500).map(mongoose)).await?;
+    assert_eq!(counts(&db.audit::<Order>().await?), [1500, 0, 45, 0]);
+    assert_eq!(counts(&db.repair::<Order>().await?), [1500, 0, 45, 45]);
+    assert_eq!(counts(&db.audit::<Order>().await?), [1500, 0, 0, 0]);
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn a_repair_rewrites_only_what_has_drifted(db: Database) -> Result<()> {
     let orders = seeded::<Order>(&db, mixed()).await?;
     assert_eq!(counts(&db.repair::<Order>().await?), [7, 2, 4, 4]);

@@ -51,12 +51,14 @@ async fn writes_that_wait_for_a_transaction_hold_up_nothing_else() -> Result<()>
             notes.update_many(Note::ID.lt(MANY), view()).await?;
             // Half are for one document, and half for one each.
             let write = |at| notes.update_one(Note::by_id(at * (at % 2)), view()).into_future();
-            let writers = Vec::from_iter((0..MANY).map(write).map(tokio::spawn));
+            let mut writers = Vec::from_iter((0..MANY).map(write).map(tokio::spawn));
             sleep(Duration::from_millis(300)).await;
             let outside = notes.clone();
             tokio::spawn(async move { unrelated_calls(&outside, MANY).await }).await.unwrap()?;
             notes.update_one(Note::by_id(2), view()).await?;
-            assert!(writers.iter().all(|writer| !writer.is_finished()));
+            let ended =
+                writers.iter_mut().filter(|it| it.is_finished()).find_map(FutureExt::now_or_never);
+            assert!(ended.is_none(), "{ended:?}");
             Ok::<_, Error>(writers)
         };
         for writer in unblocked(db.transaction(body)).await? {

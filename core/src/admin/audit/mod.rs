@@ -25,6 +25,21 @@ const STEP: usize = 1_000;
 impl Database {
     /// Reads every document of `D`, of every tenant and deleted or not, and changes nothing. Awaiting
     /// gives an [`AuditReport`]. The collection need not be open, and a timeout covers only its start.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db, users => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// // JavaScript stores a whole number as a double.
+    /// users.raw().update_one(doc! { "_id": 1 }, doc! { "$set": { "age": 36.0 } }).await?;
+    /// let report = db.audit::<User>().await?;
+    /// assert_eq!((report.checked, report.drifted, report.undecodable), (3, 1, 0));
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::Repository#errors). A document that does not decode is no error,
+    /// and is counted in the report.
     pub fn audit<D: Model>(&self) -> Audit<D> {
         let scan = Scan {
             database: self.clone(),

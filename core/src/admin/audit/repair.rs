@@ -22,6 +22,21 @@ impl Database {
     /// It keeps unknown fields, and leaves undecodable documents alone. The values stay what they were, so
     /// no version rises and no hook runs. It can run beside the application, and again after it was
     /// interrupted.
+    ///
+    /// ```
+    /// # atomdoc_sample::example!(db, users => {
+    /// use atomdoc::bson::doc;
+    ///
+    /// // JavaScript stores a whole number as a double.
+    /// users.raw().update_one(doc! { "_id": 1 }, doc! { "$set": { "age": 36.0 } }).await?;
+    /// assert_eq!(db.repair::<User>().await?.repaired, 1);
+    /// assert_eq!(db.audit::<User>().await?.drifted, 0);
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Only [those of any call](crate::Repository#errors). What was repaired until then stays repaired.
+    /// A document that the database refuses to change is no error, and is listed in the report.
     pub fn repair<D: Model>(&self) -> Repair<D> {
         Repair { audit: self.audit(), changes_ids: false }
     }

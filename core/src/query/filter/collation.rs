@@ -3,6 +3,13 @@ use std::borrow::Cow;
 use bson::{RawDocumentBuf, rawdoc};
 
 /// A language's rules for comparing text, for an index or a [`Filter`](crate::Filter::collate).
+///
+/// ```
+/// # atomdoc_sample::example!(users => {
+/// let filter = User::NAME.eq("ADA").collate(Collation::new("en").ignore_case());
+/// assert_eq!(names(&users.find(filter).await?), ["Ada"]);
+/// # });
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct Collation {

@@ -12,6 +12,12 @@ use crate::{
 ///
 /// The derive gives each type `by_id`, and a constructor such as `by_email` for each unique index.
 /// A key serves wherever a [`Filter`] does, and only a key serves in an upsert.
+///
+/// ```
+/// # atomdoc_sample::example!(users => {
+/// assert_eq!(users.get(User::by_email("bo@example.com")).required().await?.id, 2);
+/// # });
+/// ```
 #[must_use = "a key does nothing until a repository is given it"]
 pub struct Key<D, Fields = Dynamic> {
     filter: Filter<D>,
