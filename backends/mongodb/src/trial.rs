@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How long a trial may keep its connection before the commit.
-const LIMIT: Duration = Duration::from_secs(2);
+pub const LIMIT: Duration = Duration::from_secs(2);
 
 /// How a trial ended. Unless it committed, nothing was written.
 pub enum Trial<T> {
