@@ -73,3 +73,13 @@ fn links_work_in_rustdoc() {
     let wrong = Vec::from_iter(needed.symmetric_difference(&defined));
     assert!(wrong.is_empty(), "missing or unused in src/manual/links.md: {wrong:#?}");
 }
+
+#[test]
+fn no_link_names_a_file_inline() {
+    for file in files() {
+        for link in between(&prose(&file), "](", ')') {
+            let works_in_rustdoc = link.starts_with('#') || link.starts_with("https://");
+            assert!(works_in_rustdoc, "{file}: write the link to {link} as a reference");
+        }
+    }
+}
