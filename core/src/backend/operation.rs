@@ -320,7 +320,7 @@ pub struct Settings {
     /// It is fixed when the collection is created.
     pub kind: CollectionKind,
     #[doc(hidden)]
-    pub extras: Extras,
+    pub extras: Box<Extras>,
 }
 
 /// The options of a collection that no model can declare. Only `serve` sets them, on the memory engine.

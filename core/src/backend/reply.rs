@@ -149,7 +149,7 @@ pub struct Description {
     pub null_matches_undefined: bool,
     /// They are kept out of `settings`, which a schema plan compares and sends back.
     #[doc(hidden)]
-    pub extras: Extras,
+    pub extras: Box<Extras>,
 }
 
 impl Description {

@@ -80,7 +80,7 @@ fn decode_settings(stored: &RawDocument) -> bson::error::Result<Settings> {
     let extras =
         Extras { level: extra("level"), action: extra("action"), index_name: extra("indexName") };
     let change_images = stored.get_bool("changeImages")?;
-    Ok(Settings { validator, change_images, shard_key, kind, extras })
+    Ok(Settings { validator, change_images, shard_key, kind, extras: extras.into() })
 }
 
 fn encode_index(index: Index) -> RawDocumentBuf {

@@ -25,7 +25,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn parse(settings: &Settings, now: DateTime) -> Result<Self> {
-        let Extras { level, action, .. } = &settings.extras;
+        let Extras { level, action, .. } = &*settings.extras;
         if !matches!(level.as_deref(), None | Some("strict" | "moderate" | "off"))
             || !matches!(action.as_deref(), None | Some("error" | "errorAndLog" | "warn"))
         {
@@ -50,7 +50,7 @@ impl Rules {
     }
 
     pub(super) fn refuses_nothing(&self) -> bool {
-        let Extras { level, action, .. } = &self.settings.extras;
+        let Extras { level, action, .. } = &*self.settings.extras;
         level.as_deref() == Some("off") || action.as_deref() == Some("warn")
     }
 

@@ -79,7 +79,7 @@ async fn every_setting_and_index_is_kept() {
 #[tokio::test]
 async fn the_options_that_serve_sets_are_kept() {
     let [level, action, index_name] = ["moderate", "warn", "theirs"].map(|it| Some(it.into()));
-    let (place, extras) = (Place::new(), Extras { level, action, index_name });
+    let (place, extras) = (Place::new(), Box::new(Extras { level, action, index_name }));
     let validator = Some(rawdoc! { "a": 1 });
     let settings = Settings {
         validator: validator.clone(),
