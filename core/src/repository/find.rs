@@ -379,7 +379,12 @@ impl<D, T> Find<D, T> {
             }
             _ => {}
         }
-        let mut seen = self.seen();
+        Box::pin(self.fetch_sorted(call)).await
+    }
+
+    /// Reads again, with computed sort keys, if the rows show that drifted values upset the order.
+    async fn fetch_sorted(&self, call: &Call<'_>) -> Result<Vec<RawDocumentBuf>> {
+        let (table, mut seen) = (&self.repository.table, self.seen());
         loop {
             let Some((find, order)) = self.render(call, seen).await? else { return Ok(Vec::new()) };
             if let Some(keys) = self.key_order() {

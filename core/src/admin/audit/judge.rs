@@ -45,16 +45,11 @@ impl Judge {
         }
     }
 
-    /// Judges the documents, and adds them to the report.
-    pub(super) fn count(
-        &self,
-        documents: &[RawDocumentBuf],
-        report: &mut AuditReport,
-    ) -> Vec<Verdict> {
+    pub(super) fn judge_all(&self, documents: &[RawDocumentBuf]) -> Vec<(Verdict, Vec<Finding>)> {
         let judge =
             |share: &[RawDocumentBuf]| Vec::from_iter(share.iter().map(|it| self.judge(it)));
         let mut shares = documents.chunks(documents.len().div_ceil(self.threads).max(LEAST_SHARE));
-        let judged = thread::scope(|scope| {
+        thread::scope(|scope| {
             let own = shares.next().unwrap_or_default();
             let others = Vec::from_iter(shares.map(|share| scope.spawn(move || judge(share))));
             let mut judged = judge(own);
@@ -62,12 +57,7 @@ impl Judge {
                 judged.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic)));
             }
             judged
-        });
-        let add = |(document, (verdict, findings)): (&RawDocumentBuf, _)| {
-            add_to(report, document, &verdict, findings);
-            verdict
-        };
-        documents.iter().zip(judged).map(add).collect()
+        })
     }
 
     pub(super) fn judge(&self, document: &RawDocument) -> (Verdict, Vec<Finding>) {
@@ -124,23 +114,25 @@ fn agrees(shape: &Shape, kind: Kind, stored: &[u8], own: &[u8]) -> bool {
     all_agree && unmatched.is_empty()
 }
 
-fn add_to(
-    report: &mut AuditReport,
-    document: &RawDocument,
-    verdict: &Verdict,
-    findings: Vec<Finding>,
-) {
-    report.checked += 1;
-    match verdict {
-        Verdict::Sound => return,
-        Verdict::Drifted(_) => report.drifted += 1,
-        Verdict::Undecodable => report.undecodable += 1,
+impl AuditReport {
+    pub(super) fn count(
+        &mut self,
+        document: &RawDocument,
+        verdict: &Verdict,
+        findings: Vec<Finding>,
+    ) {
+        self.checked += 1;
+        match verdict {
+            Verdict::Sound => return,
+            Verdict::Drifted(_) => self.drifted += 1,
+            Verdict::Undecodable => self.undecodable += 1,
+        }
+        let problem = |fate| match fate {
+            Fate::Found => Problem::Drifted,
+            Fate::Refused => Problem::Unreadable,
+            Fate::Undecodable => Problem::Undecodable,
+        };
+        let findings = findings.into_iter().map(|it| (it.label, problem(it.fate), it.stored));
+        self.add(document, findings.collect());
     }
-    let problem = |fate| match fate {
-        Fate::Found => Problem::Drifted,
-        Fate::Refused => Problem::Unreadable,
-        Fate::Undecodable => Problem::Undecodable,
-    };
-    let findings = findings.into_iter().map(|it| (it.label, problem(it.fate), it.stored));
-    report.add(document, findings.collect());
 }

@@ -22,6 +22,9 @@ use crate::{
 /// After this many documents, progress is reported and a repair writes.
 const STEP: usize = 1_000;
 
+/// An audit gathers this much before it judges, so that its threads are worth starting.
+const BYTES_AT_ONCE: usize = 2 << 20;
+
 impl Database {
     /// Reads every document of `D`, of every tenant and deleted or not, and changes nothing. Awaiting
     /// gives an [`AuditReport`]. The collection need not be open, and a timeout covers only its start.
@@ -91,12 +94,25 @@ scan_options!(Audit []);
 
 action!([D: Model] Audit<D> [scan.options] => AuditReport, |Audit { scan, mut progress, .. }| {
     let (mut report, mut batches) = (AuditReport::default(), scan.open(None).await?.into_batches());
-    while let Some(batch) = batches.try_next().await? {
-        for step in batch.chunks(STEP) {
-            scan.judge.count(step, &mut report);
-            progress(&report);
+    let (mut documents, mut bytes, mut has_more) = (Vec::new(), 0, true);
+    while has_more {
+        let batch = batches.try_next().await?;
+        has_more = batch.is_some();
+        bytes += batch.iter().flatten().map(|it| it.as_bytes().len()).sum::<usize>();
+        documents.extend(batch.into_iter().flatten());
+        if has_more && bytes < BYTES_AT_ONCE {
+            continue;
         }
+        let judged = scan.judge.judge_all(&documents);
+        for (document, (verdict, findings)) in documents.drain(..).zip(judged) {
+            report.count(&document, &verdict, findings);
+            if report.checked.is_multiple_of(STEP as u64) {
+                progress(&report);
+            }
+        }
+        bytes = 0;
     }
+    progress(&report);
     Ok(report)
 });
 

@@ -86,8 +86,10 @@ type Outcome = std::result::Result<(), (String, String)>;
 impl Repairer<'_> {
     async fn repair(&mut self, documents: &[RawDocumentBuf]) -> Result<()> {
         let (mut together, mut writes, mut alone) = (Vec::new(), Vec::new(), Vec::new());
-        let verdicts = self.scan.judge.count(documents, &mut self.report);
-        for (stored, verdict) in documents.iter().zip(verdicts) {
+        for (stored, (verdict, findings)) in
+            documents.iter().zip(self.scan.judge.judge_all(documents))
+        {
+            self.report.count(stored, &verdict, findings);
             let Verdict::Drifted(mended) = verdict else { continue };
             match rewrite(stored, &mended, true)? {
                 Some(write) if keeps_id(stored, &mended) && fits(&write) => {
