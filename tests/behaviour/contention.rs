@@ -235,7 +235,7 @@ async fn a_modification_that_is_no_longer_polled_holds_up_no_other(db: Database)
 }
 
 #[atomdoc::test]
-async fn transfers_among_few_accounts_each_commit_once(db: Database) -> Result<()> {
+async fn replica_set_transfers_among_few_accounts_each_commit_once(db: Database) -> Result<()> {
     let stocks = stocks(&db, (0..4).map(|id| Stock { count: 100, ..stock(id) })).await?;
     let transfers = in_parallel(24, |task| {
         let (db, stocks) = (db.clone(), stocks.clone());

@@ -38,8 +38,10 @@ fn add(units: i64) -> Update<Reading> {
 
 /// Behind a `mongos`, checks that both shards have some of the collection's documents.
 async fn assert_spread(db: &Database, collection: &str) {
+    // Not `db.driver()`, which gives a handle in memory too.
     #[cfg(feature = "mongodb")]
-    if let Some(driver) = atomdoc::Driver::driver(db) {
+    if let Some(driver) = db.backend().native().downcast_ref::<atomdoc::mongodb::driver::Database>()
+    {
         use atomdoc::bson::doc;
 
         let is_sharded =

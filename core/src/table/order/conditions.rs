@@ -17,6 +17,13 @@ pub(crate) fn tests(filter: &RawDocument) -> Vec<Test<'_>> {
         let mut operators = operators.filter(|(name, _)| name.starts_with('$')).peekable();
         match path {
             "$or" if let Some(path) = none_at(value) => found.push((path.into(), "$in", nones())),
+            // Part of an `is_some()` since MongoDB 8.0. The server plans it as a test of that path.
+            "$nor"
+                if let Some(path) =
+                    undefined_at(&Vec::from_iter(clauses(value).flat_map(tests))) =>
+            {
+                found.push((path.into(), "$ne", RawBsonRef::Undefined))
+            }
             "$and" => found.extend(clauses(value).flat_map(tests)),
             _ if path.starts_with('$') || operators.peek().is_none() => {
                 found.push((path.into(), "$eq", value));
@@ -35,13 +42,16 @@ pub(crate) fn tests(filter: &RawDocument) -> Vec<Test<'_>> {
 /// The path, if these are the alternatives of an `is_none()`. An index serves them as two values.
 fn none_at(alternatives: RawBsonRef<'_>) -> Option<&str> {
     match &Vec::from_iter(clauses(alternatives).map(tests))[..] {
-        [null, undefined] => match (&null[..], &undefined[..]) {
-            (
-                [(Cow::Borrowed(path), "$eq", RawBsonRef::Null)],
-                [(other, "$type", RawBsonRef::String("undefined"))],
-            ) => (path == other).then_some(path),
-            _ => None,
-        },
+        [null, undefined] => undefined_at(undefined)
+            .filter(|path| matches!(&null[..], [(own, "$eq", RawBsonRef::Null)] if own == path)),
+        _ => None,
+    }
+}
+
+/// The path, if all that these tests ask is that it holds `undefined`.
+fn undefined_at<'a>(tests: &[Test<'a>]) -> Option<&'a str> {
+    match tests {
+        [(Cow::Borrowed(path), "$type", RawBsonRef::String("undefined"))] => Some(path),
         _ => None,
     }
 }
