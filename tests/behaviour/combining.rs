@@ -198,6 +198,8 @@ async fn typed_calls_share_requests_unless_it_is_switched_off() -> Result<()> {
         let (db, ids) = (db.clone().combining(combining), first..first + 60);
         let notes = notes(&db, 0).await?;
         let own = |id| notes.for_tenant(note(id).org);
+        // Draws that race to create the counter may each go alone.
+        db.counter("n").next().await?;
         requests.store(0, Relaxed);
         try_join_all(ids.clone().map(|id| own(id).insert_one(&note(id)).into_future())).await?;
         counts.push(requests.swap(0, Relaxed));

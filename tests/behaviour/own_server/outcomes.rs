@@ -39,13 +39,24 @@ async fn a_write_whose_resend_is_refused_is_never_said_to_be_unwritten() -> Resu
             if has_bulk_write(&cluster) {
                 lose_then_refuse("commitTransaction", "commitTransaction", code);
             }
-            let ids = id + 1..id + 41;
-            let all = ids.clone().map(|id| notes.update_one(Note::by_id(id), view()).into_future());
-            for (id, outcome) in ids.zip(join_all(all).await) {
-                let stored = views(&notes, id).await?;
-                match outcome {
-                    Ok(_) => assert_eq!(stored, 1),
-                    Err(error) => assert!(error.kind() == ErrorKind::OutcomeUnknown && stored <= 1),
+            // On a busy machine every call of a round may go alone, and then nothing commits.
+            let mut counts = Vec::from_iter((id + 1..id + 41).map(|id| (id, 0)));
+            for _ in 0..20 {
+                let update =
+                    |(id, _): &(i32, _)| notes.update_one(Note::by_id(*id), view()).into_future();
+                let outcomes = join_all(counts.iter().map(update)).await;
+                for ((id, count), outcome) in counts.iter_mut().zip(outcomes) {
+                    let added = views(&notes, *id).await? - *count;
+                    match outcome {
+                        Ok(_) => assert_eq!(added, 1),
+                        Err(error) => {
+                            assert!(error.kind() == ErrorKind::OutcomeUnknown && added <= 1)
+                        }
+                    }
+                    *count += added;
+                }
+                if proxy.has_lost_all() {
+                    break;
                 }
             }
             assert!(proxy.has_lost_all());
