@@ -19,8 +19,8 @@ use crate::{MongoDb, attempts::Sent, call::Call, errors::Effect, task::runtime_e
 /// A shared request is overdue after this long, or after four times as long as the last one took.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-/// The longest that a sender lets other tasks run between two requests. Otherwise callers on another
-/// thread would just miss each request, and wait for two.
+/// The longest that a sender waits for the callers that it has answered to run. Otherwise those that
+/// call again would just miss each request, and wait for two.
 const GATHERING: Duration = Duration::from_micros(200);
 
 /// Fewer queued calls than this wait for the shared request in flight, and start no second one.
@@ -34,7 +34,9 @@ const FAR_SENDERS: usize = 64;
 /// Beyond this many waiting calls a call goes alone, and waits for one of the driver's connections.
 const MAX_QUEUE: usize = 16 * MAX_BATCH;
 
-type Caller = oneshot::Sender<Answer>;
+/// Comes with each answer of a request. The count tells how many have not been picked up.
+type Unread = Arc<()>;
+type Caller = oneshot::Sender<(Answer, Unread)>;
 type Key<K> = Arc<(String, Options, <K as Kind>::Shape)>;
 
 pub(super) struct Lanes<K: Kind> {
@@ -67,7 +69,7 @@ pub enum Place {
         _counted: Box<dyn Send>,
     },
     Queued {
-        answer: oneshot::Receiver<Answer>,
+        answer: oneshot::Receiver<(Answer, Unread)>,
         writes: bool,
     },
 }
@@ -76,7 +78,7 @@ pub enum Place {
 pub(super) async fn answer_at(place: &mut Option<Place>) -> Answer {
     let Some(Place::Queued { answer, writes }) = place else { return None };
     let ended = |_| writes.then(|| Err(runtime_ended(Effect::Write(Sent::Once))));
-    answer.await.unwrap_or_else(ended)
+    answer.await.map_or_else(ended, |(answer, _)| answer)
 }
 
 /// Finds the call a place, unless it cannot share a request.
@@ -148,10 +150,26 @@ async fn send<K: Kind>(backend: MongoDb, key: Key<K>, parts: Vec<K::Part>) -> Re
     answers
 }
 
-fn answer(callers: Vec<Caller>, answers: Result<Vec<Answer>>) {
-    match answers {
-        Ok(answers) => callers.into_iter().zip(answers).for_each(|(to, one)| _ = to.send(one)),
-        Err(error) => callers.into_iter().for_each(|to| _ = to.send(share_failure(&error))),
+fn answer(callers: Vec<Caller>, answers: Result<Vec<Answer>>) -> Unread {
+    let answers = answers.unwrap_or_else(|it| callers.iter().map(|_| share_failure(&it)).collect());
+    let unread = Unread::default();
+    callers.into_iter().zip(answers).for_each(|(to, one)| _ = to.send((one, unread.clone())));
+    unread
+}
+
+fn send_alone(caller: Caller) {
+    _ = caller.send((None, Unread::default()));
+}
+
+/// Lets the callers that were just answered queue their next calls.
+async fn gather(unread: Unread, longest: Duration) {
+    let until = Instant::now() + longest;
+    loop {
+        let have_run = Arc::strong_count(&unread) == 1;
+        yield_now().await;
+        if have_run || Instant::now() >= until {
+            return;
+        }
     }
 }
 
@@ -162,35 +180,18 @@ impl<K: Kind> InFlight<K> {
             let last = Duration::from_micros(last_micros.load(Relaxed));
             let patience = PATIENCE.max(last * 4);
             let mut request = Box::pin(send::<K>(self.backend.clone(), self.key.clone(), parts));
-            let (tasks, mut expected) = (&self.backend.client().tasks, 0);
+            let tasks = &self.backend.client().tasks;
             // An overdue request may be lost in the network, and must not hold up the queue.
             match timeout(patience, &mut request).await {
-                Ok(answers) => {
-                    expected = self.queued() + callers.len();
-                    answer(callers, answers);
-                }
+                Ok(answers) => gather(answer(callers, answers), GATHERING.min(last / 8)).await,
                 Err(_) if K::WRITES => tasks.detach(async { answer(callers, request.await) }),
                 Err(_) => {
-                    callers.into_iter().for_each(|caller| _ = caller.send(None));
+                    callers.into_iter().for_each(send_alone);
                     // If it was only slow, its time tells the next one how long to wait.
                     tasks.detach(async move { timeout(patience * 20, request).await });
                 }
             }
-            // Lets the callers that were just answered queue their next calls.
-            let until = Instant::now() + (last / 8).min(GATHERING);
-            yield_now().await;
-            while self.calls > 1
-                && self.queued() < expected.min(MAX_BATCH)
-                && Instant::now() < until
-            {
-                yield_now().await;
-            }
         }
-    }
-
-    fn queued(&self) -> usize {
-        let lanes = K::lanes(&self.backend.0.combiners).open.lock();
-        lanes.get(&self.key).map_or(0, |lane| lane.queue.len())
     }
 
     /// The next calls whose callers still wait. If there are none, the sender retires.
@@ -215,7 +216,7 @@ impl<K: Kind> InFlight<K> {
         lane.sent -= self.calls;
         if lane.senders == 0 {
             // Calls are left only if the sender's runtime shut down under it.
-            lane.queue.drain(..).for_each(|(_, caller)| _ = caller.send(None));
+            lane.queue.drain(..).for_each(|(_, caller)| send_alone(caller));
             if lane.alone == 0 {
                 lanes.remove(&self.key);
             }
