@@ -16,6 +16,7 @@ use mongodb::{
 use crate::{
     MongoDb,
     attempts::Sent,
+    boxed,
     client::Client,
     errors::{Effect, malformed_reply, too_large},
     transaction::{Lease, Session},
@@ -205,7 +206,7 @@ impl<'a> Call<'a> {
         if let Some(lease) = &mut lease {
             action = action.session(&mut *lease.driver);
         }
-        let reply = action.as_raw().await;
+        let reply = boxed::reply(action).await;
         lease.into_iter().for_each(Lease::settle);
         Ok(reply)
     }

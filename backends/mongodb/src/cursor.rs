@@ -9,6 +9,7 @@ use mongodb::{
 };
 
 use crate::{
+    boxed,
     call::{Call, OwnedCall},
     command::{documents, number},
     errors::{Effect, describe_driver_error},
@@ -58,8 +59,10 @@ pub async fn open(
         action = action.selection_criteria(member);
     }
     let batches = match &mut lease {
-        Some(lease) => action.session(&mut *lease.driver).batch().await.map(Batches::InTransaction),
-        None => action.batch().await.map(Batches::Plain),
+        Some(lease) => {
+            boxed::batches_in(&mut lease.driver, action).await.map(Batches::InTransaction)
+        }
+        None => boxed::batches(action).await.map(Batches::Plain),
     };
     Ok(match batches {
         Ok(mut batches) => batches.next(lease).await.map(|first| Opened(batches, first)),

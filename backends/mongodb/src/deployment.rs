@@ -4,7 +4,7 @@ use atomdoc_core::Result;
 use bson::rawdoc;
 use mongodb::options::ReadPreference;
 
-use crate::{call::Call, errors::Effect};
+use crate::{boxed, call::Call, errors::Effect};
 
 #[derive(Clone, Copy)]
 pub struct Deployment {
@@ -53,7 +53,7 @@ impl Call<'_> {
     pub async fn ask_deployment(self) -> Result<Deployment> {
         let any = ReadPreference::PrimaryPreferred { options: None };
         let hello = self.backend.database().run_raw_command(rawdoc! { "hello": 1 });
-        let hello = hello.selection_criteria(any.into()).as_raw().await;
+        let hello = boxed::reply(hello.selection_criteria(any.into())).await;
         let hello = hello.map_err(|error| self.outside().failed(error, Effect::Read))?;
         // A member of a set that is not yet initiated has no name for it.
         let is_member = matches!(hello.get_bool("isreplicaset"), Ok(true));

@@ -4,6 +4,7 @@
 //! safely: that takes the driver's own method, because a raw command has no transaction number.
 
 mod attempts;
+mod boxed;
 mod call;
 mod client;
 mod combine;

@@ -4,6 +4,7 @@ use atomdoc_core::{
     Error, ErrorKind, Result,
     backend::{Cursor, Intent, Operation, Reply},
 };
+use futures_util::future::BoxFuture;
 
 use crate::{
     attempts::Sent, call::Call, errors::Effect, gate, read, schema, starvation::starved,
@@ -55,9 +56,14 @@ async fn run(call: Call<'_>, operation: &Operation, caller: &Caller) -> Result<R
     }
 }
 
-/// Sends an operation's commands, in the current task. The large futures are boxed, so that the
-/// common requests need not move them.
-pub async fn dispatch(call: Call<'_>, operation: &Operation) -> Result<Reply> {
+/// Sends an operation's commands, in the current task. It is [boxed](crate::boxed), so that it is
+/// compiled once.
+pub fn dispatch<'a>(call: Call<'a>, operation: &'a Operation) -> BoxFuture<'a, Result<Reply>> {
+    Box::pin(send_commands(call, operation))
+}
+
+/// The large futures are boxed, so that the common requests need not move them.
+async fn send_commands(call: Call<'_>, operation: &Operation) -> Result<Reply> {
     let done = |()| Reply::Done;
     match operation {
         Operation::Find(find) => read::find(call, find).await.map(Reply::Documents),

@@ -19,7 +19,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use crate::{call::Call, trial};
+use crate::{boxed, call::Call, trial};
 
 pub const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -85,6 +85,6 @@ async fn is_pool_empty(call: Call<'_>) -> bool {
     }));
     let ping = call.backend.database().run_raw_command(rawdoc! { "ping": 1 });
     // A slow trial may have the last connection, and the ping must outlast it.
-    timeout(trial::LIMIT * 2, ping.selection_criteria(primary)).await.is_err()
+    timeout(trial::LIMIT * 2, boxed::reply(ping.selection_criteria(primary))).await.is_err()
         && has_server.load(Relaxed)
 }

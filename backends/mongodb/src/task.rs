@@ -18,7 +18,7 @@ use std::{
 };
 
 use atomdoc_core::{Error, ErrorKind, Result};
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{
     runtime::{Handle, RuntimeFlavor},
@@ -119,8 +119,7 @@ impl Tasks {
         let no_runtime = || Error::new(ErrorKind::Connection, "the call needs a tokio runtime");
         let (runtime, token) = (self.runtime().ok_or_else(no_runtime)?, CancellationToken::new());
         let (caller, running) = (Caller(token.clone()), self.begin());
-        let work = Box::pin(work(caller).in_current_span());
-        let work = Box::pin(async move { (work.await, running).0 });
+        let work = Box::pin(work(caller).in_current_span().inspect(|_| drop(running)));
         let state = Mutex::new(State::Polled(work, Waker::noop().clone()));
         let request = Arc::new(Request { state, runtime, must_move: false.into() });
         let _waiting = Waiting { request: &*request, token };

@@ -24,6 +24,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use crate::{
     MongoDb,
     attempts::Sent,
+    boxed,
     call::Call,
     client::Client,
     command::number,
@@ -167,7 +168,8 @@ impl Session {
     /// Interrupts the session's command and rolls back what is not committed. Any user may do this
     /// to their own session. If it fails, the server expires the transaction in time.
     async fn kill(&self) {
-        _ = self.driver.database("admin").run_command(doc! { "killSessions": [&self.id] }).await;
+        let admin = self.driver.database("admin");
+        _ = boxed::reply(admin.run_command(doc! { "killSessions": [&self.id] })).await;
     }
 
     /// The server calls the error of a transaction that it ended for its age transient.
@@ -184,7 +186,8 @@ impl Session {
     async fn lifetime(&self) -> Duration {
         let name = bson::raw::cstr!("transactionLifetimeLimitSeconds");
         let admin = self.driver.database("admin");
-        let reply = admin.run_raw_command(rawdoc! { "getParameter": 1, name: 1 }).as_raw().await;
+        let reply =
+            boxed::reply(admin.run_raw_command(rawdoc! { "getParameter": 1, name: 1 })).await;
         let seconds = reply.ok().and_then(|reply| number(&reply, name.as_str()));
         seconds.map_or(LIFETIME, Duration::from_secs)
     }
@@ -201,7 +204,7 @@ impl Session {
         let command =
             rawdoc! { "commitTransaction": 1, "writeConcern": concern.map_err(malformed_reply)? };
         let admin = self.driver.database("admin");
-        let reply = admin.run_raw_command(call.seal(command)?).session(driver).as_raw().await;
+        let reply = boxed::reply(admin.run_raw_command(call.seal(command)?).session(driver)).await;
         let reply = reply.map_err(|error| call.failed(error, Effect::Commit(Sent::Again)))?;
         call.outside().check_write_concern(&reply).map_err(Error::lasting)
     }
@@ -241,7 +244,8 @@ pub async fn begin(call: Call<'_>) -> Result<Transaction> {
 /// otherwise be of an earlier moment.
 async fn catch_up(call: Call<'_>, session: &mut ClientSession) -> mongodb::error::Result<()> {
     let mut ordinary = call.client().driver().start_session().await?;
-    call.backend.database().run_raw_command(rawdoc! { "ping": 1 }).session(&mut ordinary).await?;
+    let ping = call.backend.database().run_raw_command(rawdoc! { "ping": 1 });
+    boxed::reply(ping.session(&mut ordinary)).await?;
     if let Some(time) = ordinary.cluster_time() {
         session.advance_cluster_time(time);
     }

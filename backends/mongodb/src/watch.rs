@@ -19,6 +19,7 @@ use mongodb::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
+    boxed,
     call::{Call, OwnedCall},
     command::{append_some, array, documents, field, number},
     errors::{Effect, NOT_IN_STABLE_API, describe_driver_error, malformed_reply},
@@ -105,7 +106,7 @@ impl Watcher {
         let options = options.max_time(self.connection.is_none().then_some(POLL)).build();
         let send = |command| async {
             let opening = database.run_raw_cursor_command(command).with_options(options.clone());
-            Ok(opening.batch().await)
+            Ok(boxed::batches(opening).await)
         };
         let turn = call.client().watchers.turns.acquire().await;
         let mut cursor = match retrying(call, self.command(true), send).await {

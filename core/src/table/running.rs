@@ -70,7 +70,17 @@ impl Done {
 }
 
 impl Table {
-    pub(crate) async fn run(&self, call: &Call<'_>, mut plan: Planned) -> Result<Done> {
+    /// An `async fn` would be compiled again, with all that it awaits, in each module of an
+    /// application that writes.
+    pub(crate) fn run<'a>(
+        &'a self,
+        call: &'a Call<'_>,
+        plan: Planned,
+    ) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(self.run_plan(call, plan))
+    }
+
+    async fn run_plan(&self, call: &Call<'_>, mut plan: Planned) -> Result<Done> {
         if let Hooked::Yes(hook) = self.hooked {
             return self.with_hook(hook, call, move |table| table.run_owned(plan)).await;
         }

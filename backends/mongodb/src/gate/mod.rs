@@ -88,7 +88,7 @@ pub async fn write(call: Call<'_>, operation: &Operation, caller: &Caller) -> Re
             permit = gate.aside.acquire() => permit,
             () = caller.gone() => return Err(given_up()),
         };
-        return Box::pin(send_aside(call, operation)).await;
+        return send_aside(call, operation).await;
     }
     if gate.stood_still_for(starvation::PATIENCE) {
         Box::pin(starvation::check(call)).await?;
