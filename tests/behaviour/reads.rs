@@ -68,6 +68,38 @@ async fn sort_skip_and_limit(db: Database) -> Result<()> {
     Ok(())
 }
 
+/// The memory engine counts some of these from an index alone.
+#[atomdoc::test]
+async fn a_count_is_the_number_of_documents_that_a_find_gives(db: Database) -> Result<()> {
+    let books = books(&db, 6).await?;
+    let odd_ones = [
+        doc! { "_id": 6, "shelf": 1.0, "slot": 9, "published": null },
+        doc! { "_id": 7, "shelf": 1_i64, "slot": 10 },
+        doc! { "_id": 8, "shelf": [1, 0, 1], "slot": 11, "published": 2001 },
+    ];
+    let filters = [
+        doc! { "shelf": 1 },
+        doc! { "shelf": 1, "published": 2001 },
+        doc! { "shelf": 1, "published": null },
+        doc! { "shelf": 1, "published": { "$exists": false } },
+        doc! { "shelf": 1, "_id": { "$gt": 2 } },
+        doc! { "shelf": { "$eq": 1, "$type": "int" } },
+        doc! { "shelf": [1, 0, 1] },
+        doc! { "$and": [{ "shelf": 1 }, { "shelf": 0 }] },
+    ];
+    for book in odd_ones {
+        books.raw().insert_one(book).await?;
+        for filter in &filters {
+            let found = books.raw().find(filter.clone()).await?.len();
+            assert_eq!(books.raw().count(filter.clone()).await?, found as u64, "{filter}");
+            let stages = [doc! { "$match": filter }, doc! { "$skip": 1 }, doc! { "$count": "n" }];
+            let after_one = (found > 1).then(|| doc! { "n": found as i32 - 1 });
+            assert_eq!(books.raw().aggregate(stages).await?.pop(), after_one, "{filter}");
+        }
+    }
+    Ok(())
+}
+
 #[atomdoc::test]
 async fn keys_counts_and_existence(db: Database) -> Result<()> {
     let books = books(&db, 6).await?;

@@ -54,6 +54,13 @@ pub(crate) trait Source {
         limit: Option<usize>,
     ) -> Result<Vec<Stored>>;
 
+    fn count(
+        &self,
+        collection: &str,
+        filter: Option<&Filter>,
+        limit: Option<usize>,
+    ) -> Result<usize>;
+
     /// Enough of the matches to show each value of the sort's one field.
     fn one_of_each(
         &self,

@@ -1,4 +1,5 @@
-//! Which fields the rest of a pipeline reads, so that `$unwind` need not copy the others.
+//! Which fields the rest of a pipeline reads, so that `$unwind` need not copy the others and a count
+//! needs no documents.
 
 use std::collections::BTreeMap;
 
@@ -45,6 +46,11 @@ impl Needs {
             last.is_whole = true;
         }
         Some(all)
+    }
+
+    /// Whether only the number of documents matters.
+    pub fn is_nothing(&self) -> bool {
+        self.fields.is_empty()
     }
 
     /// A copy without the fields that are not read. An array is kept whole.

@@ -2,7 +2,9 @@
 
 use atomdoc_core::{Error, ErrorKind, Result};
 
-use super::{Barrier, Pipeline, Row, Source, Stage, Step, join::Joins, reshape::within_limits};
+use super::{
+    Barrier, Pipeline, Row, Source, Stage, Step, join::Joins, needs::Needs, reshape::within_limits,
+};
 use crate::{
     current::{count_step, random},
     expression::{ArrayBuilder, Evaluated, Expression, Merged, summary::Best},
@@ -39,6 +41,9 @@ impl<'a> Run<'a> {
         };
         let found = match distinct {
             Some(order) => self.source.one_of_each(collection, filter, &order)?,
+            None if sort.is_none() && Needs::of(stages).is_some_and(|it| it.is_nothing()) => {
+                vec![Doc::EMPTY.into(); self.source.count(collection, filter, most_needed(stages))?]
+            }
             None => self.source.find(collection, filter, sort, most_needed(stages))?,
         };
         self.stages(stages, found.into_iter().map(Row::Stored).collect())

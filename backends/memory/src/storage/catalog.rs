@@ -117,6 +117,17 @@ impl Source for Database {
         Selection { filter: filter.unwrap_or(&all), sort, limit }.documents(collection)
     }
 
+    fn count(
+        &self,
+        collection: &str,
+        filter: Option<&Filter>,
+        limit: Option<usize>,
+    ) -> Result<usize> {
+        let Some(collection) = self.get(collection) else { return Ok(0) };
+        let (all, limit) = (Filter::all(&Collation::SIMPLE), limit.unwrap_or(usize::MAX));
+        Selection { filter: filter.unwrap_or(&all), sort: None, limit }.count(collection)
+    }
+
     fn one_of_each(
         &self,
         collection: &str,

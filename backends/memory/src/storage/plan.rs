@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     geo::{Cell, Space},
-    query::{Condition, Sort, Test},
+    query::{Condition, Filter, Sort, Test},
     values::{Key, path},
 };
 
@@ -214,6 +214,23 @@ impl<'a> Scan<'a> {
     /// Whether it finds at most one record.
     pub fn is_lookup(&self) -> bool {
         self.index.definition.is_unique && self.has_whole_keys() && self.prefixes.len() == 1
+    }
+
+    /// The span that has one entry for each match and no other, if the filter is just the equalities
+    /// that this scan looks up.
+    pub fn exact_span(&self, filter: &Filter) -> Option<Span> {
+        let definition = &self.index.definition;
+        let [prefix] = &self.prefixes[..] else { return None };
+        let has_plain_value = |path: &[u8]| {
+            filter.equalities().any(|(own, value)| {
+                own == path && value.as_container().is_none() && !value.is_nullish()
+            })
+        };
+        let is_exact = matches!(definition.kind, Kind::Ordinary)
+            && self.index.arrays == 0
+            && filter.clause_count() == self.fixed
+            && definition.pattern.fields[..self.fixed].iter().all(|it| has_plain_value(&it.path));
+        is_exact.then(|| Span::starting_with(prefix.clone()))
     }
 
     /// There are no statistics, so a scan is judged by its shape.

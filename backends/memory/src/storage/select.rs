@@ -12,7 +12,7 @@ use super::{
     walk::Walk,
 };
 use crate::{
-    current::terms,
+    current::{count_step, terms},
     query::{Filter, Lead, Sort, any},
     values::{Key, Stored},
 };
@@ -45,6 +45,12 @@ impl Selection<'_> {
     pub fn count(self, collection: &Collection) -> Result<usize> {
         if self.filter.is_empty() {
             return Ok(collection.len().min(self.limit));
+        }
+        if let [scan] = &plan(collection, self.filter.condition(), None)[..]
+            && let Some(span) = scan.exact_span(self.filter)
+        {
+            let mut entries = scan.index.within(&span).take(self.limit);
+            return entries.try_fold(0, |count, _| count_step().map(|()| count + 1));
         }
         let mut count = 0;
         Self { sort: None, ..self }.each(collection, |_, _| count += 1)?;

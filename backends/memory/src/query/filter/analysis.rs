@@ -25,7 +25,12 @@ impl Filter {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.root.clauses().is_empty()
+        self.clause_count() == 0
+    }
+
+    /// How many clauses must all hold.
+    pub fn clause_count(&self) -> usize {
+        self.root.clauses().len()
     }
 
     /// Whether it plainly matches nothing, as an empty `$in` does.
