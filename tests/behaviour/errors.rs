@@ -115,6 +115,11 @@ async fn the_largest_and_deepest_documents_work_and_larger_are_refused(db: Datab
     jobs.insert_one(&job(1, nested(180))).await?;
     assert_eq!(jobs.get(Job::by_id(1)).required().await?.payload, nested(180));
     fails(jobs.insert_one(&job(2, nested(181))).await, ErrorKind::Limit);
+    let deepen = |levels| {
+        jobs.raw().update_one(doc! { "_id": 1 }, doc! { "$set": { "payload.b": nested(levels) } })
+    };
+    deepen(179).await?;
+    fails(deepen(180).await, ErrorKind::Limit);
     jobs.insert_one(&job(3, doc! { "text": "x".repeat(16_777_000) })).await?;
     fails(
         jobs.insert_one(&job(4, doc! { "text": "x".repeat(16_777_216) })).await,

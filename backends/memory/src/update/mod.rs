@@ -82,19 +82,18 @@ impl<'a> Update<'a> {
         matched: Option<&Filter>,
         collation: &Collation,
     ) -> Result<Option<RawDocumentBuf>> {
-        match &self.form {
-            Form::Operators(tree) => {
-                let new = Rewrite::new(tree, old, matched, collation, self.now).run()?;
-                if let Some(new) = &new {
-                    storable::check_updated(new.into())?;
-                }
-                Ok(new)
-            }
+        let is_insert = matched.is_none();
+        let new = match &self.form {
+            Form::Operators(tree) => Rewrite::new(tree, old, matched, collation, self.now).run()?,
             Form::Pipeline(pipeline) => {
-                self.replace(old, (&pipeline.apply(old)?).into(), matched.is_none())
+                self.replace(old, (&pipeline.apply(old)?).into(), is_insert)?
             }
-            Form::Replacement(new) => self.replace(old, *new, matched.is_none()),
+            Form::Replacement(new) => self.replace(old, *new, is_insert)?,
+        };
+        if let Some(new) = &new {
+            storable::check_updated(new.into(), if is_insert { Doc::EMPTY } else { old })?;
         }
+        Ok(new)
     }
 
     fn replace(
@@ -129,8 +128,6 @@ impl<'a> Update<'a> {
                 return Err(storable::immutable_id());
             }
         }
-        let output = output.finish();
-        storable::check_updated((&output).into())?;
-        Ok(Some(output))
+        Ok(Some(output.finish()))
     }
 }

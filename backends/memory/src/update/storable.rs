@@ -93,11 +93,15 @@ pub fn check_size(bytes: usize) -> Result<()> {
     }
 }
 
-pub fn check_updated(document: Doc<'_>) -> Result<()> {
+/// `checked` is a stored document. The fields that the new one has in common with it are not read.
+pub fn check_updated(document: Doc<'_>, checked: Doc<'_>) -> Result<()> {
     check_size(document.bytes().len())?;
-    // Each level takes at least seven bytes, so a small document cannot be too deep.
-    match RawDocument::from_bytes(document.bytes()) {
-        Ok(raw) if raw.as_bytes().len() > 7 * MAX_STORED_DEPTH => check_bson(raw, MAX_STORED_DEPTH),
-        _ => Ok(()),
+    // Each level takes at least seven bytes, so a small value cannot be too deep.
+    let is_small = |bytes: &[u8]| bytes.len() <= 7 * (MAX_STORED_DEPTH - 1);
+    let mut known = checked.values();
+    let is_safe = |value: Value<'_>| known.next() == Some(value) || is_small(value.bytes);
+    if is_small(document.bytes()) || document.values().all(is_safe) {
+        return Ok(());
     }
+    RawDocument::from_bytes(document.bytes()).map_or(Ok(()), |it| check_bson(it, MAX_STORED_DEPTH))
 }
