@@ -56,7 +56,7 @@ async fn exchange(
             }
         },
     };
-    match message.frame(&reply) {
+    match message.frame(reply) {
         Some(frame) => stream.write_all(&frame).await.ok(),
         None => Some(()),
     }

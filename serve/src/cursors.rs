@@ -11,9 +11,9 @@ use atomdoc_core::{
     backend::{Cursor, MAX_DOCUMENT_BYTES},
 };
 use bson::{
-    RawArrayBuf, RawDocument, RawDocumentBuf, Timestamp,
-    raw::{CStr, cstr},
-    rawdoc,
+    RawDocument, RawDocumentBuf, Timestamp,
+    raw::{CStr, CString, cstr},
+    spec::ElementType,
 };
 use futures_util::{TryStreamExt, stream::BoxStream};
 use parking_lot::Mutex;
@@ -96,7 +96,7 @@ impl Cursors {
             };
             self.0.lock().insert(id, open);
         }
-        Ok(rawdoc! { "cursor": cursor })
+        Ok(nest(cstr!("cursor"), ElementType::EmbeddedDocument, cursor))
     }
 
     /// The reply with the next batch. A cursor that fails is closed.
@@ -116,7 +116,7 @@ impl Cursors {
         } else if let Some(open) = self.0.lock().get_mut(&id) {
             (open.source, open.last_use) = (Some(source), LastUse::now(call.peer));
         }
-        has_more.map(|_| rawdoc! { "cursor": cursor })
+        has_more.map(|_| nest(cstr!("cursor"), ElementType::EmbeddedDocument, cursor))
     }
 
     fn borrow(&self, call: Call<'_>, id: i64, namespace: &str) -> Result<(Source, Arc<Notify>)> {
@@ -177,12 +177,25 @@ impl Source {
     }
 
     fn describe(&self, name: &CStr, batch: Batch, id: i64, namespace: &str) -> RawDocumentBuf {
-        let mut cursor = rawdoc! { name: batch.documents, "id": id, "ns": namespace };
+        let mut cursor = nest(name, ElementType::Array, batch.documents);
+        cursor.append(cstr!("id"), id);
+        cursor.append(cstr!("ns"), namespace);
         if let Self::Changes(changes) = self {
             cursor.append(cstr!("postBatchResumeToken"), changes.token());
         }
         cursor
     }
+}
+
+/// The document `{name: inner}`, in the buffer of `inner`. Mapping a new buffer for 16 MiB takes longer
+/// than moving the bytes.
+fn nest(name: &CStr, kind: ElementType, inner: RawDocumentBuf) -> RawDocumentBuf {
+    let (mut bytes, field) =
+        (inner.into_bytes(), [&[kind as u8], name.as_str().as_bytes(), &[0]].concat());
+    let length = 4 + field.len() + bytes.len() + 1;
+    bytes.splice(..0, (length as i32).to_le_bytes().into_iter().chain(field));
+    bytes.push(0);
+    RawDocumentBuf::from_bytes(bytes).expect("the length and the terminator are set")
 }
 
 impl From<Cursor> for Source {
@@ -222,26 +235,29 @@ impl Unread {
 
 /// The documents of one reply.
 pub struct Batch {
-    documents: RawArrayBuf,
-    room: u64,
+    /// An array. `RawArrayBuf` does not give up its buffer.
+    documents: RawDocumentBuf,
+    count: u64,
+    most: u64,
 }
 
 impl Batch {
-    fn new(room: u64) -> Self {
-        Self { documents: RawArrayBuf::new(), room }
+    fn new(most: u64) -> Self {
+        Self { documents: RawDocumentBuf::new(), count: 0, most }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.documents.is_empty()
+        self.count == 0
     }
 
     /// Says whether it had room. The first document may be of any size.
     pub fn add(&mut self, document: &RawDocument) -> bool {
         let bytes = self.documents.as_bytes().len() + document.as_bytes().len();
-        let fits = self.room > 0 && (self.is_empty() || bytes <= MAX_DOCUMENT_BYTES);
+        let fits = self.count < self.most && (self.is_empty() || bytes <= MAX_DOCUMENT_BYTES);
         if fits {
-            self.documents.push(document);
-            self.room -= 1;
+            let position = CString::try_from(self.count.to_string()).expect("digits hold no NUL");
+            self.documents.append(position, document);
+            self.count += 1;
         }
         fits
     }

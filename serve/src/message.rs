@@ -6,7 +6,7 @@ use atomdoc_core::{
     Error,
     backend::{MAX_COMMAND_BYTES, MAX_COMMAND_DEPTH, check_bson},
 };
-use bson::RawDocument;
+use bson::{RawDocument, RawDocumentBuf};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub const MAX_MESSAGE_BYTES: usize = 48_000_000;
@@ -129,7 +129,7 @@ impl<'a> Message<'a> {
     }
 
     /// The message that carries this reply, unless the client wants none.
-    pub fn frame(&self, reply: &RawDocument) -> Option<Vec<u8>> {
+    pub fn frame(&self, reply: RawDocumentBuf) -> Option<Vec<u8>> {
         let (opcode, start): (_, &[u8]) = match self.form {
             Form::Current { wants_reply: false } => return None,
             // No flags, and a section that is a body.
@@ -138,9 +138,11 @@ impl<'a> Message<'a> {
             Form::Legacy { .. } => (OP_REPLY, &1_u32.to_le_bytes()),
         };
         let zeros: &[u8] = if opcode == OP_REPLY { &[0; 16] } else { &[] };
-        let length = HEADER_BYTES + zeros.len() + start.len() + reply.as_bytes().len();
+        let mut bytes = reply.into_bytes();
+        let length = HEADER_BYTES + zeros.len() + start.len() + bytes.len();
         let header = [length as u32, self.id, self.id, opcode].map(u32::to_le_bytes);
-        Some([header.as_flattened(), zeros, start, reply.as_bytes()].concat())
+        bytes.splice(..0, [header.as_flattened(), zeros, start].concat());
+        Some(bytes)
     }
 }
 
