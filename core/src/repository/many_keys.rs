@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use bson::{RawBson, RawDocumentBuf};
 use futures_util::TryStreamExt;
 
-use super::{Find, find::include};
+use super::{Find, fetch::include};
 use crate::{
     backend::{self, Query},
     database::Call,

@@ -15,7 +15,7 @@ use crate::{
     database::Call,
     error::{Error, Result},
     query::{Form, Node, Order, Route, Selection},
-    repository::find::include,
+    repository::fetch::include,
     table::{Seen, Table, by_computed_keys, order_of_keys},
     value::{Token, raw},
 };
