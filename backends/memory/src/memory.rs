@@ -80,11 +80,8 @@ impl Memory {
             None => self.dispatch(request, None, documents, now).await,
             Some(transaction) => {
                 let session = Session::of(transaction, &self.engine)?;
-                session
-                    .run(request.operation, now, |id| {
-                        self.dispatch(request, Some(id), documents, now)
-                    })
-                    .await
+                let execute = |id| self.dispatch(request, Some(id), documents, now);
+                Box::pin(session.run(request.operation, now, execute)).await
             }
         }
     }
@@ -120,9 +117,12 @@ impl Memory {
                 Export::new(&catalog, name, (pipeline, collation.as_ref()), environment, now)
             })?;
             drop(catalog);
-            return engine
-                .write(&target, None, now, |it| engine.run(terms(None), || export.run(it)))
-                .await;
+            let write = async move {
+                engine
+                    .write(&target, None, now, |it| engine.run(terms(None), || export.run(it)))
+                    .await
+            };
+            return Box::pin(write).await;
         }
         let mut attempt = Attempt::new(request, allowance, environment);
         engine.write(name, transaction, now, |it| engine.run(terms(None), || attempt.run(it))).await

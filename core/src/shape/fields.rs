@@ -160,6 +160,13 @@ impl StructInfo {
         self.open().map(|field| &field.shape).filter(|shape| shape.as_enum().is_some())
     }
 
+    /// Its named fields, and those of the variant that the value has for each flattened enum.
+    pub(super) fn fields_in(&'static self, value: RawBsonRef<'_>) -> Vec<&'static FieldInfo> {
+        let mut fields = Vec::from_iter(self.named());
+        self.open_enums().for_each(|shape| fields.extend(shape.fields_in(value)));
+        fields
+    }
+
     /// The flattened field that takes the names which no field and no enum's variant has.
     pub(crate) fn open_rest(&self) -> Option<&FieldInfo> {
         let others = || self.open().filter(|field| field.shape.as_enum().is_none());

@@ -208,8 +208,7 @@ impl Shape {
 
     /// The named fields of a struct or a variant, with those of the enums that are flattened into it.
     pub(crate) fn fields_in(&self, value: RawBsonRef<'_>) -> Vec<&'static FieldInfo> {
-        let Some(info) = self.struct_of(value) else { return Vec::new() };
-        info.named().chain(info.open_enums().flat_map(|shape| shape.fields_in(value))).collect()
+        self.struct_of(value).map_or_else(Vec::new, |info| info.fields_in(value))
     }
 
     /// The field of this name, in the first variant that has one.

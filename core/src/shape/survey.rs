@@ -5,7 +5,9 @@ use std::{collections::VecDeque, fmt::Write as _};
 
 use bson::{RawBson, RawBsonRef, RawDocumentBuf, UuidRepresentation};
 
-use super::{FieldInfo, FieldRole, Outside, Scalar, Shape, blame::noun, forms::utc_spellings};
+use super::{
+    FieldInfo, FieldRole, Outside, Scalar, Shape, StructInfo, blame::noun, forms::utc_spellings,
+};
 use crate::value::raw;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,10 +121,10 @@ impl<'a> Survey<'a> {
     }
 
     fn fields(&mut self, shape: &Shape, value: RawBsonRef<'a>) -> Option<RawDocumentBuf> {
-        let known = shape.fields_in(value);
-        let rest = shape.struct_of(value)?.open_rest().filter(|it| it.shape.is_map());
+        let info = shape.struct_of(value)?;
+        let rest = info.open_rest().filter(|it| it.shape.is_map());
         // They mostly come in their declared order, so the next one is at the front.
-        let mut unseen = VecDeque::from(known);
+        let mut unseen = VecDeque::from(info.fields_in(value));
         // Each stored name that changes, with the name and the value that take its place.
         let mut changes = Vec::new();
         for (name, stored) in raw::fields_of(value) {
@@ -131,7 +133,7 @@ impl<'a> Survey<'a> {
                 let new =
                     self.within(Part::Field(field), |survey| survey.field(field, name, stored));
                 changes.extend(new.map(|new| (name, new.map(|new| (field.name, new)))));
-            } else if let Some(field) = aliased(shape, value, name) {
+            } else if let Some(field) = aliased(info, name) {
                 let is_same =
                     field.names().filter_map(|it| raw::field_of(value, it)).all(|it| it == stored);
                 let fate = if is_same { Fate::Found } else { Fate::Undecodable };
@@ -270,8 +272,8 @@ impl<'a> Survey<'a> {
 }
 
 /// The field that has several names, of which this is one.
-fn aliased(shape: &Shape, value: RawBsonRef<'_>, name: &str) -> Option<&'static FieldInfo> {
+fn aliased(info: &'static StructInfo, name: &str) -> Option<&'static FieldInfo> {
     let has_it =
         |field: &&FieldInfo| !field.aliases.is_empty() && field.names().any(|own| own == name);
-    shape.struct_of(value)?.named().find(has_it)
+    info.named().find(has_it)
 }

@@ -120,16 +120,13 @@ impl Table {
         if self.may_share(target) {
             return Box::pin(self.first_of_sharing(call, target, projection)).await;
         }
-        let read = |target: &Selection| {
+        for target in target.in_own_form().iter().chain([target]) {
             let find = Find { projection: projection.cloned(), ..self.query(target)?.into() };
-            Ok::<_, Error>(call.first(find, self.intent(target)))
-        };
-        if let Some(own) = target.in_own_form()
-            && let found @ Some(_) = read(&own)?.await?
-        {
-            return Ok(found);
+            if let found @ Some(_) = call.first(find, self.intent(target)).await? {
+                return Ok(found);
+            }
         }
-        read(target)?.await
+        Ok(None)
     }
 
     pub(crate) async fn exists(

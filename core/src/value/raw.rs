@@ -1,6 +1,6 @@
 //! Small tools for raw BSON.
 
-use std::{cmp::Ordering, fmt};
+use std::{cmp::Ordering, fmt, iter};
 
 use bson::{
     Bson, Decimal128, Document, RawArray, RawArrayBuf, RawBson, RawBsonRef, RawDocument,
@@ -155,12 +155,16 @@ pub(crate) fn decimal(text: &str) -> RawBson {
 
 /// The fields of a document. Any other value has none.
 pub(crate) fn fields_of(value: RawBsonRef<'_>) -> impl Iterator<Item = (&str, RawBsonRef<'_>)> {
-    value.as_document().into_iter().flat_map(entries).flatten()
+    let mut fields = value.as_document().map(RawDocument::iter);
+    iter::from_fn(move || {
+        fields.as_mut()?.find_map(|it| it.ok()).map(|(name, it)| (name.as_str(), it))
+    })
 }
 
 /// The elements of an array. Any other value has none.
 pub(crate) fn items_of(value: RawBsonRef<'_>) -> impl Iterator<Item = RawBsonRef<'_>> {
-    value.as_array().into_iter().flat_map(elements).flatten()
+    let mut items = value.as_array().map(IntoIterator::into_iter);
+    iter::from_fn(move || items.as_mut()?.find_map(|it| it.ok()))
 }
 
 /// One field of a value that may be a document.

@@ -10,8 +10,27 @@ use super::{Collation, Doc, Number, Value, order::code_and_scope, rank};
 /// A sequence of values, encoded so that comparing or hashing the bytes agrees with
 /// [`compare`](super::compare). No value's encoding is a prefix of another's, and none starts with
 /// 0 or 255, in either direction.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Key(SmallVec<[u8; 32]>);
+
+/// The order of the bytes. Most keys differ in their first eight, which takes no call to `memcmp`.
+impl Ord for Key {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let head = |key: &Self| key.0.first_chunk().map(|bytes| u64::from_be_bytes(*bytes));
+        match (head(self), head(other)) {
+            (Some(own), Some(others)) if own != others => own.cmp(&others),
+            _ => self.0.cmp(&other.0),
+        }
+    }
+}
+
+impl PartialOrd for Key {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl Key {
     pub fn of(value: Value<'_>, collation: &Collation) -> Self {
