@@ -83,8 +83,7 @@ fn add(args: Args<'_>) -> Outcome<'_> {
             let sum = milliseconds(total).zip(milliseconds(term));
             Number::Long(sum.and_then(|(a, b)| a.checked_add(b)).ok_or_else(date_overflow)?)
         } else {
-            let inexact = || Number::Double(total.to_f64() + term.to_f64());
-            total.checked_add(term).unwrap_or_else(inexact)
+            total.plus(term)
         };
     }
     Ok(if is_date { Evaluated::date(total.saturated()) } else { narrowed(total, only_ints).into() })
@@ -102,7 +101,7 @@ fn subtract(args: Args<'_>) -> Outcome<'_> {
         }
         _ => {
             let (a, b) = (args.number(&left, TYPE_MISMATCH)?, args.number(&right, TYPE_MISMATCH)?);
-            Ok(a.checked_sub(b).unwrap_or_else(|| Number::Double(a.to_f64() - b.to_f64())).into())
+            Ok(a.minus(b).into())
         }
     }
 }
@@ -126,11 +125,10 @@ fn multiply(args: Args<'_>) -> Outcome<'_> {
 
 fn divide(args: Args<'_>) -> Outcome<'_> {
     let (dividend, divisor) = or_null!(both(args, (TYPE_MISMATCH, TYPE_MISMATCH))?);
-    match dividend.widen(divisor) {
-        _ if divisor.is_zero() => Err(args.needs(2, "a divisor other than zero")),
-        Pair::Decimals(a, b) => Ok(Number::Decimal(a.div(b)).into()),
-        _ => Ok((dividend.to_f64() / divisor.to_f64()).into()),
+    if divisor.is_zero() {
+        return Err(args.needs(2, "a divisor other than zero"));
     }
+    Ok(dividend.over(divisor).into())
 }
 
 fn remainder(args: Args<'_>) -> Outcome<'_> {

@@ -70,7 +70,7 @@ impl Collation {
 
     /// Bytes that order as the text does.
     #[inline]
-    pub fn sort_key<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+    pub(super) fn sort_key<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
         let Some(localized) = &self.0 else { return Cow::Borrowed(text) };
         let (text, mut key) = (localized.old_icu.rewrite(text), Vec::new());
         let Ok(()) = localized.collator.write_sort_key_utf8_to(&text, &mut key);
@@ -195,9 +195,9 @@ fn locale(name: &str) -> Result<Locale> {
     let invalid = || Error::server(2, format!("`{name}` is not a collation locale"));
     let (base, variant) = name.split_once("@collation=").unzip();
     let base = base.unwrap_or(name);
-    let entries = LOCALES.split_ascii_whitespace().map(|entry| entry.split(':'));
-    let mut variants = entries
-        .into_iter()
+    let mut variants = LOCALES
+        .split_ascii_whitespace()
+        .map(|entry| entry.split(':'))
         .find_map(|mut entry| (entry.next() == Some(base)).then_some(entry))
         .ok_or_else(invalid)?;
     let tag = base.replace('_', "-");

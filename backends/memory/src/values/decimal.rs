@@ -10,11 +10,11 @@ type Digits = dec::Decimal<12>;
 type Context = dec::Context<Digits>;
 
 const PRECISION: usize = 34;
-const EXPONENT_BIAS: i32 = 6176;
+pub(super) const EXPONENT_BIAS: i32 = 6176;
 const COEFFICIENT_BITS: u32 = 113;
 
 /// A decimal as BSON stores it. `==` compares the bits, so 1.0 is not 1.00.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Decimal(pub Decimal128);
 
 fn context() -> Context {
@@ -162,7 +162,7 @@ impl Decimal {
     }
 
     /// The coefficient and exponent of a finite value. A coefficient past 34 digits counts as zero.
-    fn parts(self) -> Option<(u128, i32)> {
+    pub(super) fn parts(self) -> Option<(u128, i32)> {
         let bits = self.bits();
         let (coefficient, exponent) = match bits >> 123 & 0xf {
             0xf => return None,

@@ -5,7 +5,12 @@ use std::cmp::Ordering;
 use bson::spec::ElementType as Kind;
 use smallvec::SmallVec;
 
-use super::{Collation, Doc, Number, Value, order::code_and_scope, rank};
+use super::{
+    Collation, Doc, Number, Value,
+    decimal::{Decimal, EXPONENT_BIAS},
+    order::code_and_scope,
+    rank,
+};
 
 /// A sequence of values, encoded so that comparing or hashing the bytes agrees with
 /// [`compare`](super::compare). No value's encoding is a prefix of another's, and none starts with
@@ -149,25 +154,18 @@ impl Key {
         self.push_bytes(&bits.to_be_bytes());
         self.0.push((side as i8 + 1) as u8);
         if side.is_ne() {
-            self.push_digits(value);
+            self.push_digits(number.to_decimal());
         }
     }
 
     /// A long, or a finite decimal, that is not zero.
-    fn push_digits(&mut self, value: Value<'_>) {
-        const BIAS: u32 = 6176;
-        let (is_negative, exponent, coefficient) = match value.as_i64() {
-            Some(long) => (long < 0, BIAS, u128::from(long.unsigned_abs())),
-            None => {
-                let bits = u128::from_le_bytes(value.fixed());
-                (bits >> 127 == 1, (bits >> 113) as u32 & 0x3fff, bits & ((1 << 113) - 1))
-            }
-        };
+    fn push_digits(&mut self, number: Decimal) {
+        let Some((coefficient, exponent)) = number.parts() else { return };
         let magnitude = coefficient.checked_ilog10().unwrap_or(0);
         let start = self.0.len();
-        self.push_bytes(&(exponent + magnitude).to_be_bytes());
+        self.push_bytes(&((exponent + EXPONENT_BIAS) as u32 + magnitude).to_be_bytes());
         self.push_bytes(&(coefficient * 10u128.pow(34 - magnitude)).to_be_bytes());
-        if is_negative {
+        if number.is_negative() {
             self.invert_from(start);
         }
     }

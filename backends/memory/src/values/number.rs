@@ -1,9 +1,6 @@
 //! The four numeric types as one, with the server's order and widening rules.
 
-use std::{
-    cmp::Ordering,
-    hash::{Hash, Hasher},
-};
+use std::cmp::Ordering;
 
 use super::decimal::{Decimal, Rounding};
 
@@ -241,13 +238,3 @@ impl PartialEq for Number {
 }
 
 impl Eq for Number {}
-
-impl Hash for Number {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        match self.canonical() {
-            Self::Double(value) => value.to_bits().hash(state),
-            Self::Decimal(value) => value.hash(state),
-            whole => whole.saturated().hash(state),
-        }
-    }
-}

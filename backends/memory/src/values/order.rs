@@ -72,7 +72,7 @@ pub fn equal(left: Value<'_>, right: Value<'_>, collation: &Collation) -> bool {
 }
 
 /// Field by field: the type's rank, then the name, then the value.
-pub fn compare_documents(left: Doc<'_>, right: Doc<'_>, collation: &Collation) -> Ordering {
+fn compare_documents(left: Doc<'_>, right: Doc<'_>, collation: &Collation) -> Ordering {
     let mut right = right.iter();
     for (name, value) in left.iter() {
         let Some((other_name, other)) = right.next() else { return Ordering::Greater };

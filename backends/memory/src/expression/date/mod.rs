@@ -10,11 +10,8 @@ use atomdoc_core::{Error, Result};
 use bson::spec::ElementType as Kind;
 
 use self::calendar::{Local, Zone};
+pub(super) use self::format::{READ, WRITTEN, check_format, from_string, to_iso_string};
 pub(crate) use self::span::Unit;
-pub(super) use self::{
-    format::{READ, WRITTEN, check_format, from_string, to_iso_string},
-    span::is_unit,
-};
 use super::{
     Evaluated, Node,
     call::{Args, Named, Operator, Outcome, Prepared, Signature::*, or_null},

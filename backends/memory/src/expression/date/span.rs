@@ -56,10 +56,6 @@ fn unit(args: Args<'_>, name: &Evaluated<'_>) -> Result<Unit> {
     unit.ok_or_else(|| args.needs(9, "a unit from `millisecond` to `year`"))
 }
 
-pub(crate) fn is_unit(name: &str) -> bool {
-    Unit::named(name).is_some()
-}
-
 impl Unit {
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {

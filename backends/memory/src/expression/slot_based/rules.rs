@@ -135,7 +135,7 @@ const ARRAY: Need = ("an array", |value| value.as_array().is_some());
 const PRESENT: Need = ("a value", |value| !value.is_nullish());
 const DATE: Need = ("a date", |value| date::instant(value).is_some());
 const ZONE: Need = ("a known time zone", |value| value.as_str().is_some_and(date::is_zone));
-const UNIT: Need = ("a unit of time", |value| value.as_str().is_some_and(date::is_unit));
+const UNIT: Need = ("a unit of time", |value| value.as_str().and_then(date::Unit::named).is_some());
 
 fn int(value: Value<'_>) -> Option<i32> {
     value.as_number()?.exact_i32()
