@@ -170,8 +170,7 @@ fn at_place(value: Decimal, place: i32, rounding: Rounding) -> Decimal {
 }
 
 fn round(args: Args<'_>, rounding: Rounding) -> Outcome<'_> {
-    let value = args.get(0)?;
-    or_null!(value.present());
+    let value = or_null!(args.present(0)?);
     let number = args.number(&value, 51081)?;
     let place = args.optional(1)?.unwrap_or(0.into());
     or_null!(place.present());

@@ -123,8 +123,7 @@ fn concat(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn reverse(args: Args<'_>) -> Outcome<'_> {
-    let array = args.get(0)?;
-    or_null!(array.present());
+    let array = or_null!(args.present(0)?);
     let elements: Vec<_> = args.array(&array, 34435)?.values().collect();
     Ok(Evaluated::array(elements.into_iter().rev()))
 }
@@ -162,8 +161,7 @@ fn index_of(args: Args<'_>) -> Outcome<'_> {
         let found = positions.get(&Key::of(args.get(1)?.comparable(), args.collation()));
         return Ok(found.map_or(-1, |position| *position as i32).into());
     }
-    let array = args.get(0)?;
-    or_null!(array.present());
+    let array = or_null!(args.present(0)?);
     let elements = args.array(&array, 40090)?.values().enumerate();
     let range = search_range(args, (9711600, 9711601))?;
     let wanted = args.get(1)?;
@@ -219,8 +217,7 @@ fn zip(args: Args<'_>) -> Outcome<'_> {
     let width = args.count() / 2;
     let mut inputs = Vec::new();
     for at in 1..=width {
-        let input = args.get(at)?;
-        or_null!(input.present());
+        let input = or_null!(args.present(at)?);
         args.array(&input, 34468)?;
         inputs.push(input);
     }
@@ -262,8 +259,7 @@ fn parse_sort(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
 }
 
 fn sort(args: Args<'_>) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     let mut elements: Vec<_> = args.array(&input, 2942504)?.values().collect();
     let order = match &args.call.prepared {
         Prepared::Order(order) => order,

@@ -185,6 +185,13 @@ impl<'a> Args<'a> {
         self.has(at).then(|| self.get(at)).transpose()
     }
 
+    /// An operand, unless it is null or missing.
+    #[inline(always)]
+    pub fn present(self, at: usize) -> Result<Option<Evaluated<'a>>> {
+        let value = self.get(at)?;
+        Ok(value.present().is_some().then_some(value))
+    }
+
     pub fn has(self, at: usize) -> bool {
         !matches!(self.call.operands.get(at), None | Some(Node::Absent))
     }

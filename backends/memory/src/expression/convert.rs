@@ -216,7 +216,6 @@ fn to_uuid(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn timestamp_part(args: Args<'_>, code: i32, part: fn((u32, u32)) -> u32) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     Ok(i64::from(part(args.typed(&input, text::timestamp, code, "a timestamp")?)).into())
 }

@@ -87,8 +87,7 @@ fn parse_map(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
 }
 
 fn map(args: Args<'_>) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     let (body, mut mapped) = (Loop::new(args), ArrayBuilder::new());
     for element in args.array(&input, 16883)?.values().enumerate() {
         body.step(element, None, |result| mapped.push(result.or_null()))??;
@@ -106,8 +105,7 @@ fn parse_filter(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
 }
 
 fn filter(args: Args<'_>) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     let elements = args.array(&input, 28651)?;
     if elements.is_empty() {
         return Ok(input);
@@ -140,8 +138,7 @@ fn parse_reduce(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
 }
 
 fn reduce(args: Args<'_>) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     let elements = args.array(&input, 40080)?;
     let (body, mut so_far) = (Loop::new(args), args.get(2)?);
     for element in elements.values().enumerate() {

@@ -131,11 +131,9 @@ fn log(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn atan2(args: Args<'_>) -> Outcome<'_> {
-    let y = args.get(0)?;
-    or_null!(y.present());
+    let y = or_null!(args.present(0)?);
     let y = args.number(&y, 51044)?;
-    let x = args.get(1)?;
-    or_null!(x.present());
+    let x = or_null!(args.present(1)?);
     let x = args.number(&x, 51045)?;
     Ok(double(args, y, ALL)?.atan2(double(args, x, ALL)?).into())
 }

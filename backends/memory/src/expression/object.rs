@@ -22,8 +22,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     Operator::new("$unsetField", Custom(|parser, spec| parse_set(parser, spec, UNSET)), set)
         .folding(Folding::Nothing),
     Operator::new("$bsonSize", Exactly(1), |args| {
-        let value = args.get(0)?;
-        or_null!(value.present());
+        let value = or_null!(args.present(0)?);
         Ok((args.object(&value, 31393)?.bytes().len() as i32).into())
     }),
 ];
@@ -81,8 +80,7 @@ fn merge(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn to_array(args: Args<'_>) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     let mut pairs = ArrayBuilder::new();
     for (name, value) in args.object(&input, 40390)?.fields() {
         let mut pair = Builder::new();
@@ -94,8 +92,7 @@ fn to_array(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn from_array(args: Args<'_>) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     let pairs = args.array(&input, 40386)?;
     let invalid = |code| args.needs(code, "only [name, value] arrays or only {k, v} objects");
     let first = pairs.values().next();

@@ -90,8 +90,7 @@ fn compare_caseless(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn binary_size(args: Args<'_>) -> Outcome<'_> {
-    let value = args.get(0)?;
-    or_null!(value.present());
+    let value = or_null!(args.present(0)?);
     let size = |value: Value<'_>| {
         value.as_str().map(str::len).or(value.as_binary().map(|(_, bytes)| bytes.len()))
     };
@@ -130,8 +129,7 @@ fn substring_by_characters(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn index_by_bytes(args: Args<'_>) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     let text = args.string(&input, 40091)?;
     let wanted = args.get(1)?;
     let wanted = args.string(&wanted, 40092)?;
@@ -142,8 +140,7 @@ fn index_by_bytes(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn index_by_characters(args: Args<'_>) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     let text = args.string(&input, 40093)?;
     let wanted = args.get(1)?;
     let wanted = args.string(&wanted, 40094)?;
@@ -179,8 +176,7 @@ fn split(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn trim(args: Args<'_>, start: bool, end: bool) -> Outcome<'_> {
-    let input = args.get(0)?;
-    or_null!(input.present());
+    let input = or_null!(args.present(0)?);
     let mut text = args.string(&input, 50699)?;
     let characters = args.optional(1)?.unwrap_or_else(|| WHITESPACE.into());
     or_null!(characters.present());

@@ -108,9 +108,8 @@ fn parse_part(parser: &mut Parser<'_>, spec: Value<'_>) -> Result<Vec<Node>> {
 }
 
 fn local(args: Args<'_>) -> Result<Option<Local>> {
-    let date = args.get(0)?;
-    let date = date.present().map(|_| date_of(args, &date, 16006)).transpose()?;
-    let Some(date) = date else { return Ok(None) };
+    let Some(date) = args.present(0)? else { return Ok(None) };
+    let date = date_of(args, &date, 16006)?;
     Ok(zone(args, 1)?.map(|zone| zone.local(date)))
 }
 

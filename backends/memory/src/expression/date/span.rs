@@ -158,13 +158,10 @@ fn check_bin(args: Args<'_>) -> Result<Prepared> {
 }
 
 fn add(args: Args<'_>, sign: i128) -> Outcome<'_> {
-    let start = args.get(0)?;
-    or_null!(start.present());
-    let name = args.get(1)?;
-    or_null!(name.present());
+    let start = or_null!(args.present(0)?);
+    let name = or_null!(args.present(1)?);
     let unit = unit(args, &name)?;
-    let amount = args.get(2)?;
-    or_null!(amount.present());
+    let amount = or_null!(args.present(2)?);
     let zone = or_null!(zone(args, ZONE)?);
     let start = date_of(args, &start, 5166403)?;
     let amount = sign * args.typed(&amount, whole, 5166405, "a whole number for `amount`")?;
@@ -202,12 +199,9 @@ fn months_since_2000(local: Local) -> i128 {
 
 /// Counts the boundaries of the unit that lie between the dates.
 fn difference(args: Args<'_>) -> Outcome<'_> {
-    let start = args.get(0)?;
-    or_null!(start.present());
-    let end = args.get(1)?;
-    or_null!(end.present());
-    let name = args.get(2)?;
-    or_null!(name.present());
+    let start = or_null!(args.present(0)?);
+    let end = or_null!(args.present(1)?);
+    let name = or_null!(args.present(2)?);
     let unit = unit(args, &name)?;
     let first_day = or_null!(first_day(args, unit)?);
     let zone = or_null!(zone(args, ZONE)?);
@@ -227,13 +221,11 @@ fn difference(args: Args<'_>) -> Outcome<'_> {
 
 /// Bins are counted from the start of 2000 in the zone.
 fn truncate(args: Args<'_>) -> Outcome<'_> {
-    let date = args.get(0)?;
-    or_null!(date.present());
+    let date = or_null!(args.present(0)?);
     let size = args.optional(2)?.unwrap_or(1.into());
     or_null!(size.present());
     let size = bin_size(args, &size)?;
-    let name = args.get(1)?;
-    or_null!(name.present());
+    let name = or_null!(args.present(1)?);
     let unit = unit(args, &name)?;
     let first_day = or_null!(first_day(args, unit)?);
     let zone = or_null!(zone(args, ZONE)?);
