@@ -4,6 +4,7 @@ mod calendar;
 mod format;
 mod offset;
 mod parts;
+mod reading;
 mod span;
 
 use atomdoc_core::{Error, Result};
