@@ -15,13 +15,13 @@ use super::{
 use crate::values::{Doc, Value};
 
 pub struct Near {
-    /// Where a stage names none, it is that of the collection's one geo index.
+    /// If a `$geoNear` stage has no `key`, this is set later from the collection's only geo index.
     pub path: OnceLock<Box<[u8]>>,
     pub space: Space,
-    /// Whether it is in meters. Otherwise it is in radians, or in the plane's own units.
+    /// A GeoJSON query measures in meters. Others use radians, or the plane's own units.
     pub is_geojson: bool,
     center: Vector,
-    /// On the sphere it is in meters, whatever the query's units.
+    /// The allowed distances. On the sphere they are in meters, whatever the query's units.
     range: RangeInclusive<f64>,
 }
 
@@ -30,14 +30,16 @@ impl Near {
         matches!(name, "$near" | "$nearSphere" | "$geoNear")
     }
 
-    /// `operators` is all that follows the path in a filter, and starts with the search.
+    /// `operators` is the filter's document for the path. Its first field is the search operator.
     pub fn parse(path: &[u8], operators: Doc<'_>) -> Result<Self> {
         let (name, operand) = operators.first().unwrap_or(("", Value::NULL));
         let inner = operand.as_container().unwrap_or(Doc::EMPTY);
         let (mut center, mut limits) = (Place::center(operand).ok(), [None, None]);
-        if let (None, [_, _, farthest]) = (&center, &Vec::from_iter(inner.values())[..]) {
-            (center, limits[1]) = (pair(operand, true).ok().map(Place::of_pair), Some(*farthest));
-            limits[1].take_if(|_| center.is_none());
+        // The legacy form `[x, y, maxDistance]`.
+        if let (None, [_, _, farthest]) = (&center, &Vec::from_iter(inner.values())[..])
+            && let Ok(point) = pair(operand, true)
+        {
+            (center, limits[1]) = (Some(Place::of_pair(point)), Some(*farthest));
         }
         if operators.fields().any(|(it, _)| it.starts_with("$geo") && !Self::is_operator(it)) {
             return Err(bad_place("a path has one filter on places"));
@@ -55,6 +57,8 @@ impl Near {
                 }
             }
         }
+        let is_infinite =
+            |it: &Value<'_>| it.as_number().is_some_and(|it| it.to_f64().is_infinite());
         match center {
             Some(_) if is_nested && operators.iter().count() > 1 => {
                 Err(bad_place("the limits of `$near` go beside its `$geometry`"))
@@ -62,11 +66,7 @@ impl Near {
             Some(center) if is_nested && !center.is_geojson => {
                 Err(Error::server(16681, "the `$geometry` of `$near` is GeoJSON"))
             }
-            _ if limits
-                .iter()
-                .flatten()
-                .any(|it| it.as_number().is_some_and(|it| it.to_f64().is_infinite())) =>
-            {
+            _ if limits.iter().flatten().any(is_infinite) => {
                 Err(bad_place("the limits of `$near` are finite"))
             }
             Some(center) => Self::new(Some(path), &center, name == "$nearSphere", limits),
@@ -87,10 +87,8 @@ impl Near {
             (_, [Figure::Point(point)]) => (Space::Sphere, *point),
             _ => return Err(Error::server(17444, "the point is not on the sphere")),
         };
-        let (path, is_geojson) = (
-            path.map(|it| OnceLock::from(Box::<[u8]>::from(it))).unwrap_or_default(),
-            center.is_geojson,
-        );
+        let path = path.map(|it| OnceLock::from(Box::<[u8]>::from(it))).unwrap_or_default();
+        let is_geojson = center.is_geojson;
         let near = Self { path, space, is_geojson, center: point, range: 0.0..=f64::MAX };
         let limit = |limit: Option<Value<'_>>, otherwise| {
             let number = limit.map_or(Some(otherwise), |it| Some(it.as_number()?.to_f64()));
@@ -100,7 +98,7 @@ impl Near {
         Ok(Self { range: limit(least, 0.0)?..=limit(most, f64::MAX)?, ..near })
     }
 
-    /// How much of a [`Near::distance`] makes one of the units that the query is in.
+    /// Divide a [`Near::distance`] by this to get it in the query's units.
     pub fn unit(&self) -> f64 {
         if self.space == Space::Sphere && !self.is_geojson { EARTH_METERS } else { 1.0 }
     }
