@@ -107,7 +107,7 @@ fn subtract(args: Args<'_>) -> Outcome<'_> {
 }
 
 fn multiply(args: Args<'_>) -> Outcome<'_> {
-    // The server keeps the product as a double all along, and turns to it when it must.
+    // The server also keeps a running double, and uses it after an overflow or a double factor.
     let (mut product, mut inexact, mut only_ints) = (Number::Int(1), 1.0, true);
     for operand in args.each() {
         let operand = operand?;

@@ -93,7 +93,7 @@ impl Named {
     }
 }
 
-/// What the server computes before it reads a document. It shows in which errors arise, and when.
+/// What the server folds before it reads a document. This decides which errors arise, and when.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Folding {
     /// Nothing, not even within the operands.
@@ -110,7 +110,7 @@ pub(super) enum Folding {
     Gathered,
     /// As `Gathered`, and a constant of this truth decides the result.
     DecidedBy(bool),
-    /// The operands are variables, then a body. Those that are constant or unused go.
+    /// The operands are variables, then a body. Constant and unused variables are removed.
     Bindings,
     /// The operands are tests and results in turn, then a default. A constant test is resolved.
     Branches,
@@ -236,7 +236,7 @@ impl<'a> Args<'a> {
         self.typed(value, Value::as_array, code, "an array")
     }
 
-    /// The positions that serve an array which is the value of the first operand.
+    /// The cache of positions for `value`, the first operand. A computed array has none.
     pub fn positions(self, value: &Evaluated<'_>) -> Option<&'a Positions> {
         let is_borrowed = matches!(value, Evaluated::Borrowed(_));
         self.scope.positions(self.call.operands.first().filter(|_| is_borrowed)?)

@@ -104,7 +104,7 @@ fn target(args: Args<'_>, to: Value<'_>) -> Result<Kind> {
 
 fn failure(value: Value<'_>, to: Kind) -> Error {
     let (from, to) = (type_name(value.kind), type_name(to));
-    // The server quotes the text too, which is how an expression can say why it fails.
+    // The server quotes the text too, so an expression can fail on purpose with its own message.
     let text = value.as_str().map(|text| format!(": '{text:.100}'")).unwrap_or_default();
     Error::server(CONVERSION_FAILURE, format!("this {from} does not convert to {to}{text}"))
 }

@@ -138,7 +138,7 @@ impl Call {
         Ok(())
     }
 
-    /// Gives the body if it needs no variable.
+    /// Inlines constant variables and drops unused ones. Gives the body if no variable is left.
     fn fold_bindings(&mut self, collation: &Collation) -> Result<Option<Node>> {
         let mut body = self.operands.pop().unwrap_or(Node::Absent);
         fold_all(self.operands.iter_mut(), collation)?;
@@ -175,8 +175,8 @@ impl Call {
     fn fold_branches(&mut self, collation: &Collation) -> Result<Option<Node>> {
         let mut default = self.operands.pop().unwrap_or(Node::Absent);
         let mut branches = mem::take(&mut self.operands).into_iter();
-        // `$cond` folds both its results whatever the test; `$switch` its default, and the results
-        // that it may take.
+        // `$cond` folds both results whatever its test is. `$switch` folds only its default and the
+        // results that it can reach.
         let folds_all = self.operator.name == "$cond";
         if !folds_all {
             default.fold(collation)?;

@@ -65,7 +65,7 @@ fn apply(args: Args<'_>, function: fn(f64) -> f64, domain: Domain) -> Outcome<'_
     Ok(function(double(args, or_null!(single(args)?), domain)?).into())
 }
 
-// Rust computes the inverse hyperbolic functions by looser formulas than C's, which these follow.
+// The inverse hyperbolic functions follow C's formulas, because Rust's are less precise.
 
 /// Past this, adding one to the square changes nothing.
 const HUGE: f64 = (1 << 28) as f64;

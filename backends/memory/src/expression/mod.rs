@@ -65,12 +65,12 @@ impl Expression {
         Self::new(parse::Parser::new(context).operand(spec)?, context)
     }
 
-    /// One that reads a path, which is not checked.
+    /// An expression that reads a path. The path is not validated.
     pub fn field(path: &str, context: &Context) -> Result<Self> {
         Self::new(parse::Parser::new(context).current(path)?, context)
     }
 
-    /// One for [`Expression::evaluate_for_part`].
+    /// Parses with `$$CURRENT` as a variable, for [`Expression::evaluate_for_part`] to bind.
     pub fn parse_for_parts(spec: Value<'_>, context: &Context) -> Result<Self> {
         Self::new(parse::Parser::new(context).scoped(&["CURRENT"], Some(spec))?, context)
     }
@@ -81,7 +81,7 @@ impl Expression {
     }
 
     pub fn evaluate<'a>(&'a self, document: Doc<'a>) -> Result<Evaluated<'a>> {
-        // A path or a constant takes less time than the clock would.
+        // Reading the clock would cost more than evaluating a path or a constant.
         if !matches!(self.root, Node::Path(..) | Node::Constant(_)) {
             check_time()?;
         }
@@ -187,9 +187,9 @@ struct Frame<'a> {
     depth: usize,
     values: &'a [Option<Value<'a>>],
     outer: Option<&'a Frame<'a>>,
-    /// For the arrays among the values.
+    /// Caches the element positions of arrays within `values`.
     own: Positions,
-    /// For arrays from outside all frames. It lasts for all the rounds of a loop.
+    /// The same for arrays in the document or in constants. All rounds of a loop share it.
     lasting: &'a Positions,
 }
 
@@ -201,7 +201,8 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The positions that last as long as what the node borrows.
+    /// The cache for an array that the node borrows. It is keyed by address, so it must not outlive
+    /// the array.
     fn positions(self, node: &Node) -> Option<&'a Positions> {
         match node {
             Node::Path(Variable::Local { depth, .. }, _) => Some(&self.frame(*depth)?.own),

@@ -1,7 +1,9 @@
 //! From BSON to a tree of nodes.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
 use atomdoc_core::{Error, Result};
 
@@ -104,7 +106,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The path `name` in the current document.
+    /// A path into `$$CURRENT`.
     pub fn current(&self, path: &str) -> Result<Node> {
         self.variable("CURRENT", path)
     }

@@ -1,4 +1,4 @@
-//! `$median` and `$percentile`. They are exact, which a server's are up to a thousand values.
+//! `$median` and `$percentile`. These are always exact; a server's are up to 1,000 values.
 
 use atomdoc_core::{Error, Result};
 
@@ -70,7 +70,7 @@ fn evaluate(args: Args<'_>) -> Outcome<'_> {
     Ok(percentiles.finish())
 }
 
-/// The input, and what is wanted of it.
+/// The input, and the fractions to pick from it.
 fn split<'a>(
     parser: &mut Parser<'_>,
     spec: Value<'a>,

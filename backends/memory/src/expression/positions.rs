@@ -1,4 +1,5 @@
-//! BSON finds an element only by walking to it, which a loop over positions must not do each time.
+//! A cache of where array elements lie. BSON reaches an element only by walking to it, so without
+//! this a loop that calls `$arrayElemAt` would take quadratic time.
 
 use std::{cell::RefCell, collections::HashMap, ops::Range};
 
@@ -6,7 +7,7 @@ use bson::spec::ElementType as Kind;
 
 use crate::values::{Doc, Value};
 
-/// Where the elements lie in some arrays, which must stay where they are while this lives.
+/// Keyed by each array's address, so the arrays must not move or be freed while this lives.
 #[derive(Default)]
 pub(super) struct Positions(RefCell<Option<HashMap<usize, Vec<Element>>>>);
 

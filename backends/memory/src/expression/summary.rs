@@ -35,12 +35,12 @@ fn summarize(args: Args<'_>, mut summary: Summary) -> Outcome<'_> {
     Ok(summary.finish())
 }
 
-/// One value that stands for many. It passes over those that it cannot use.
+/// The running state of a sum, average, extreme or deviation. It skips values that it cannot use.
 #[derive(Debug, Clone)]
 pub(crate) enum Summary {
     Sum(Sum),
     Average(Sum),
-    /// Whole numbers lose no digit before the division.
+    /// The slot-based engine's average, which divides the exact sum of ints and longs.
     ExactAverage(Sum),
     /// How a better value compares with the best so far, and that best.
     Extreme(Ordering, Option<OwnedValue>),

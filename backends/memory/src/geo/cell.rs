@@ -1,5 +1,5 @@
-//! The cube around the sphere is halved along each axis again and again. An index files a place
-//! under the few cells that hold it, in an order in which each cell's parts follow it.
+//! An octree over the cube around the unit sphere. An index files a place under the few cells that
+//! hold it. A cell's key comes just before those of its parts, so one range scan reads them all.
 
 use atomdoc_core::backend::sphere::{Ball, TOUCH, Vector};
 
@@ -11,7 +11,7 @@ const LEVELS: u32 = 21;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Space {
     Sphere,
-    /// That of a `2d` index. It is scaled to fit the same cube.
+    /// The plane of a `2d` index, scaled to fit the same cube.
     Plane,
 }
 
@@ -72,7 +72,7 @@ impl Cell {
             .map(|edge| Vector((point - center).0.map(|it| (it.abs() + edge).max(0.0))).length())
     }
 
-    /// What an index files under this very cell starts with this.
+    /// The prefix of the index entries of this cell, not counting those of its parts.
     pub fn key(self) -> Key {
         self.key_of(self.first(), self.level as u8)
     }
@@ -82,7 +82,7 @@ impl Cell {
         self.key_of(self.first() + (1 << (3 * (LEVELS - self.level))), 0)
     }
 
-    /// The number of the first of the smallest cells in it.
+    /// The Z-order number of the first of the smallest cells in it.
     fn first(self) -> u64 {
         let bit = |level: u32, axis: usize| u64::from(self.at[axis] >> level & 1) << axis;
         let digits = (0..self.level).rev().map(|it| bit(it, 0) | bit(it, 1) | bit(it, 2));

@@ -7,14 +7,14 @@ use atomdoc_core::{
 
 use crate::values::{Doc, Value, path};
 
-/// Why a value is no place.
+/// Why a value is not a valid place.
 pub type Reason = &'static str;
 
 const LEFT_SIDE: &str = "urn:x-mongodb:crs:strictwinding:EPSG:4326";
 
 #[derive(Clone)]
 pub struct Place {
-    /// Its numbers as a point of the plane, if it is one point.
+    /// Its coordinates, if it is a single point.
     pub pair: Option<[f64; 2]>,
     /// Its parts on the sphere. A pair that is out of range has none.
     pub figures: Vec<Figure>,
@@ -38,7 +38,7 @@ impl Place {
         }
     }
 
-    /// What distances are measured from. A server does not look at its `type`.
+    /// The point that distances are measured from. The server ignores its `type`.
     pub fn center(value: Value<'_>) -> Result<Self, Reason> {
         match value.as_doc().filter(|_| !is_pair(value)) {
             Some(fields) if takes_left(fields)? => Err("only a polygon has a winding"),

@@ -1,4 +1,4 @@
-//! Places: what documents and filters say of them, and the cells that an index files them under.
+//! Geospatial values, the filters on them, and the cells of a geo index.
 
 mod cell;
 mod geometry;

@@ -16,7 +16,7 @@ pub enum Region {
     Intersecting(Vec<Figure>),
     /// A center, and a radius in radians.
     Cap(Vector, f64),
-    /// These three are in the plane, and hold only points.
+    /// `Circle`, `Box` and `Polygon` lie in the plane, and match only points.
     Circle([f64; 2], f64),
     Box([[f64; 2]; 2]),
     Polygon(Vec<[f64; 2]>),
@@ -90,7 +90,7 @@ impl Region {
         matches!(self, Self::Cap(..))
     }
 
-    /// Where every match has a point.
+    /// Balls that limit an index scan: every match has a point in one of them.
     pub fn bounds(&self) -> (Space, Vec<Ball>) {
         let around = |corners: &[[f64; 2]]| {
             let corner = |pick: fn(f64, f64) -> f64| {

@@ -57,7 +57,7 @@ impl TextFields {
         })
     }
 
-    /// As a server describes them.
+    /// The index's options, as `listIndexes` reports them.
     pub fn options(&self) -> RawDocumentBuf {
         let mut weights = Builder::new();
         self.weights
@@ -70,7 +70,7 @@ impl TextFields {
         }
     }
 
-    /// Whether two versions of a document plainly have the same terms.
+    /// Whether an update left every field that the index reads unchanged. It may err towards no.
     pub fn sees_no_change(&self, old: Doc<'_>, new: Doc<'_>) -> bool {
         let mut names = self
             .weights
@@ -87,7 +87,8 @@ impl TextFields {
             let mut terms = Vec::from_iter(language.terms(text, Sensitivity::default()));
             terms.sort_unstable();
             for repeats in terms.chunk_by(|a, b| a == b) {
-                // Each repeat adds half as much as the one before. A term that is all of its text gains.
+                // Each repeat adds half as much as the one before. A term that is the whole text
+                // scores a tenth more.
                 let frequency = 2.0 - 0.5f64.powi(repeats.len() as i32 - 1);
                 let share = 0.5 * repeats.len() as f64 / terms.len() as f64 + 0.5;
                 let gain = if text.eq_ignore_ascii_case(&repeats[0]) { 1.1 } else { 1.0 };

@@ -18,22 +18,22 @@ pub struct TextSearch {
     unwanted: Wording,
     language: Option<&'static Language>,
     sensitivity: Sensitivity,
-    /// Known once the search has met its collection's index.
+    /// Set by [`TextSearch::terms_in`], because the default language comes from the index.
     terms: OnceLock<Terms>,
 }
 
 #[derive(Default)]
 struct Wording {
-    /// A phrase that is wanted has its words here too.
+    /// Includes the words of wanted phrases, but not those of negated ones.
     words: String,
     phrases: Vec<String>,
 }
 
 struct Terms {
     fields: Arc<TextFields>,
-    /// As the index has them.
+    /// The wanted terms without case or diacritics, as the index stores them.
     indexed: BTreeSet<String>,
-    /// These two keep the differences that count.
+    /// `wanted` and `unwanted` keep case and diacritics if the search is sensitive to them.
     wanted: BTreeSet<String>,
     unwanted: BTreeSet<String>,
 }

@@ -105,7 +105,7 @@ impl Language {
         }
     }
 
-    /// The text as phrases are compared. In Turkish their case never counts.
+    /// The form in which phrases are compared. Turkish phrases always ignore case.
     pub fn plain(&self, text: &str, sensitivity: Sensitivity) -> String {
         let text = if sensitivity.case && self.names[0] != "turkish" {
             text.into()

@@ -18,7 +18,7 @@ use super::{
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Key(SmallVec<[u8; 32]>);
 
-/// The order of the bytes. Most keys differ in their first eight, which takes no call to `memcmp`.
+/// Byte order. Most keys differ in their first eight bytes, and comparing those avoids `memcmp`.
 impl Ord for Key {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
@@ -71,7 +71,7 @@ impl Key {
         self.0.extend_from_slice(bytes);
     }
 
-    /// These bytes and then those.
+    /// This key followed by `other`.
     pub fn then(&self, other: &Self) -> Self {
         let mut both = Self::from_bytes(&self.0);
         both.push_bytes(&other.0);
@@ -139,7 +139,8 @@ impl Key {
         self.0.push(0);
     }
 
-    /// The nearest double, the side of it that the number is on, and its digits if it is beside it.
+    /// Writes the nearest double, then whether the number is below, at or above it. Several longs
+    /// or decimals can round to one double, so an inexact number also gets its digits.
     fn push_number(&mut self, value: Value<'_>) {
         let Some(number) = value.as_number() else { return };
         let nearest = number.to_f64();
@@ -158,7 +159,7 @@ impl Key {
         }
     }
 
-    /// A long, or a finite decimal, that is not zero.
+    /// Writes the exponent and digits, scaled so that equal numbers get equal bytes. Not for zero.
     fn push_digits(&mut self, number: Decimal) {
         let Some((coefficient, exponent)) = number.parts() else { return };
         let magnitude = coefficient.checked_ilog10().unwrap_or(0);

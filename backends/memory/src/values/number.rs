@@ -83,8 +83,8 @@ impl Number {
         }
     }
 
-    /// The long that the server takes a number for: a double is truncated, and a decimal is
-    /// rounded, or is the lowest long if it does not fit.
+    /// The server's coercion to a long. A double is truncated, and is `None` if it does not fit. A
+    /// decimal is rounded, and is `i64::MIN` if it does not fit.
     pub fn rounded(self) -> Option<i64> {
         match self {
             Self::Decimal(value) => value.to_i64(Rounding::HalfEven).or(Some(i64::MIN)),

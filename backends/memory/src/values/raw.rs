@@ -268,7 +268,7 @@ static LAYOUTS: [Option<(Kind, u8, bool)>; 256] = {
 
 #[inline(always)]
 fn until_nul(bytes: &[u8]) -> usize {
-    // Most names are shorter than a word, in which this sets the top bit of the first zero byte.
+    // Most names are short, so test eight bytes at once. The lowest bit set marks the first NUL.
     if let Some(word) = bytes.first_chunk().map(|word| u64::from_le_bytes(*word)) {
         let zeros = word.wrapping_sub(0x0101_0101_0101_0101) & !word & 0x8080_8080_8080_8080;
         if zeros != 0 {

@@ -1,4 +1,4 @@
-//! The checks that come before an operator's work. Each passes an operand that was left out.
+//! The checks that run before an operator. An operand that was left out passes them all.
 
 use std::ops::RangeBounds;
 
@@ -10,7 +10,7 @@ use crate::{
     values::Value,
 };
 
-/// An `Err` holds the operator's result, which may be a value.
+/// `Err` ends the operator early, with either a value or an error.
 pub(super) type Check = Result<(), Outcome<'static>>;
 
 /// What an operand must be, in words and as a test. A missing one is tested as undefined.
@@ -34,7 +34,7 @@ impl<'a> Operands<'a> {
         gives(self.at(positions).any(|operand| operand.present().is_none()), Evaluated::NULL)
     }
 
-    /// Gives nothing if the operand is missing.
+    /// Makes the result missing if the operand is.
     pub fn missing(self, at: usize) -> Check {
         gives(self.at(at..=at).any(|operand| operand.get().is_none()), Evaluated::Missing)
     }
