@@ -1,4 +1,7 @@
-use std::sync::{Arc, LazyLock};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use atomdoc_core::{
     Error, ErrorKind, Result,
@@ -219,18 +222,20 @@ impl Collection {
 
     /// The records that have outlived a TTL index, oldest first.
     pub fn expired(&self, now: DateTime) -> Vec<Record> {
+        let cutoff = |ttl: Duration| {
+            now.timestamp_millis().saturating_sub(ttl.as_millis().try_into().unwrap_or(i64::MAX))
+        };
         let mut ids = Vec::new();
         for index in self.indexes.iter().filter(|it| matches!(it.definition.kind, Kind::Ordinary)) {
             let Some(ttl) = index.definition.spec.expire_after else { continue };
-            let cutoff = now.timestamp_millis().saturating_sub(ttl.as_millis() as i64);
             let descending = index.definition.pattern.fields[0].descending;
-            let span = super::bounds::dates_until(DateTime::from_millis(cutoff), descending);
+            let span = super::bounds::dates_until(DateTime::from_millis(cutoff(ttl)), descending);
             ids.extend(index.within(&span));
         }
         if let CollectionKind::TimeSeries { time, expire_after: Some(ttl), .. } =
             &self.rules.settings.kind
         {
-            let cutoff = now.timestamp_millis().saturating_sub(ttl.as_millis() as i64);
+            let cutoff = cutoff(*ttl);
             let is_old = |it: &Stored| it.doc().get(time).and_then(Value::as_date) <= Some(cutoff);
             ids.extend(self.records.iter_from(&0).filter(|(_, it)| is_old(it)).map(|(id, _)| *id));
         }
