@@ -26,7 +26,7 @@ impl Collection {
         let paths_in = |wanted| {
             self.indexes.iter().filter_map(move |index| match &index.definition.kind {
                 Kind::Places(space, paths) if *space == wanted && !index.definition.is_hidden => {
-                    Some(&*paths[0])
+                    paths.first().map(|path| &**path)
                 }
                 _ => None,
             })
