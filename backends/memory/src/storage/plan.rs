@@ -221,15 +221,18 @@ impl<'a> Scan<'a> {
     pub fn exact_span(&self, filter: &Filter) -> Option<Span> {
         let definition = &self.index.definition;
         let [prefix] = &self.prefixes[..] else { return None };
+        let fixed = &definition.pattern.fields[..self.fixed];
         let has_plain_value = |path: &[u8]| {
             filter.equalities().any(|(own, value)| {
                 own == path && value.as_container().is_none() && !value.is_nullish()
             })
         };
+        // A path that the key names twice accounts for only one clause.
+        let is_repeat = |at: usize| fixed[..at].iter().any(|it| it.path == fixed[at].path);
         let is_exact = matches!(definition.kind, Kind::Ordinary)
             && self.index.arrays == 0
-            && filter.clause_count() == self.fixed
-            && definition.pattern.fields[..self.fixed].iter().all(|it| has_plain_value(&it.path));
+            && filter.clause_count() == fixed.len()
+            && (0..fixed.len()).all(|at| has_plain_value(&fixed[at].path) && !is_repeat(at));
         is_exact.then(|| Span::starting_with(prefix.clone()))
     }
 
