@@ -55,7 +55,11 @@ impl<'a> Update<'a> {
 
     /// The document after the update, if that changes it. It must have matched the filter.
     pub fn apply(&self, document: Doc<'_>, filter: &Filter) -> Result<Option<RawDocumentBuf>> {
-        self.run(document, Some(filter), filter.collation())
+        let new = self.run(document, Some(filter), filter.collation())?;
+        if let Some(new) = &new {
+            storable::check_updated(new.into(), document)?;
+        }
+        Ok(new)
     }
 
     /// The document that an upsert inserts, which may still lack an `_id`.
@@ -72,7 +76,8 @@ impl<'a> Update<'a> {
         let seeds = Tree::of_values(known())?;
         let seeded = Rewrite::new(&seeds, Doc::EMPTY, None, filter.collation(), self.now).run()?;
         let seeded = seeded.unwrap_or_default();
-        Ok(self.run((&seeded).into(), None, filter.collation())?.unwrap_or(seeded))
+        let new = self.run((&seeded).into(), None, filter.collation())?.unwrap_or(seeded);
+        storable::check_updated((&new).into(), Doc::EMPTY).map(|()| new)
     }
 
     /// Without a filter that matched, the document is being inserted.
@@ -83,17 +88,13 @@ impl<'a> Update<'a> {
         collation: &Collation,
     ) -> Result<Option<RawDocumentBuf>> {
         let is_insert = matched.is_none();
-        let new = match &self.form {
-            Form::Operators(tree) => Rewrite::new(tree, old, matched, collation, self.now).run()?,
+        match &self.form {
+            Form::Operators(tree) => Rewrite::new(tree, old, matched, collation, self.now).run(),
             Form::Pipeline(pipeline) => {
-                self.replace(old, (&pipeline.apply(old)?).into(), is_insert)?
+                self.replace(old, (&pipeline.apply(old)?).into(), is_insert)
             }
-            Form::Replacement(new) => self.replace(old, *new, is_insert)?,
-        };
-        if let Some(new) = &new {
-            storable::check_updated(new.into(), if is_insert { Doc::EMPTY } else { old })?;
+            Form::Replacement(new) => self.replace(old, *new, is_insert),
         }
-        Ok(new)
     }
 
     fn replace(
