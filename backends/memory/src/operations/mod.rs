@@ -98,12 +98,8 @@ struct Parsed {
 }
 
 impl Parsed {
-    fn new(query: &Query, now: DateTime) -> Result<Self> {
-        Self::in_context(query, 1, context(query.collation.as_ref(), now)?)
-    }
-
-    fn in_statement(query: &Query, now: DateTime) -> Result<Self> {
-        Self::in_context(query, IN_STATEMENT, context(query.collation.as_ref(), now)?)
+    fn new(query: &Query, level: usize, now: DateTime) -> Result<Self> {
+        Self::in_context(query, level, context(query.collation.as_ref(), now)?)
     }
 
     fn in_context(query: &Query, level: usize, context: Context) -> Result<Self> {

@@ -88,7 +88,7 @@ pub fn explain(collection: Option<&Collection>, find: &Find, now: DateTime) -> R
 }
 
 fn hinted(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<Parsed> {
-    let mut query = Parsed::new(&find.query, now)?;
+    let mut query = Parsed::new(&find.query, 1, now)?;
     if let Some((collection, name)) = collection.zip(find.hint.as_ref()) {
         collection.check_hint(name)?;
         query.filter.orders = Some(Orders { hint: Some(name.clone()), ..Orders::default() }.into());

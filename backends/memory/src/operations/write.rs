@@ -99,7 +99,7 @@ impl<'a> Batch<'a> {
             }
             Write::Delete { query, many } => {
                 check_write_size(query, None)?;
-                let query = Parsed::in_statement(query, writer.now)?;
+                let query = Parsed::new(query, IN_STATEMENT, writer.now)?;
                 self.each_match(&query, *many, writer, |it, writer| {
                     writer.delete(it).map(|()| true)
                 })?;

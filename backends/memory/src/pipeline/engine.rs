@@ -25,10 +25,10 @@ pub(super) fn slot_based_stages(stages: &[(&str, Value<'_>)]) -> usize {
         "$lookup" => is_plain_join(*spec) && !unwinds(*spec, rest.get(at + 1)),
         _ => false,
     };
-    let mut pushed = rest.iter().enumerate().take_while(is_pushed).map(|(_, (name, _))| *name);
+    let pushed = rest.iter().enumerate().take_while(is_pushed).map(|(_, (name, _))| *name);
     // The other groupings end with a stage of the classic engine.
     let last = pushed.clone().position(|name| !matches!(name, "$group" | "$lookup"));
-    let pushed = last.map_or_else(|| pushed.by_ref().count(), |last| last + 1);
+    let pushed = last.map_or_else(|| pushed.count(), |last| last + 1);
     let suits = head.iter().all(|(name, spec)| suits_stage(name, *spec));
     if suits && pushed > 0 { head.len() + pushed } else { 0 }
 }
@@ -43,7 +43,6 @@ fn fields(spec: Value<'_>) -> Doc<'_> {
 }
 
 fn suits_stage(name: &str, spec: Value<'_>) -> bool {
-    let mut operands = fields(spec).values();
     match name {
         "$match" => !is_id_lookup(fields(spec)) && suits_filter(spec),
         "$sort" => !fields(spec).iter().any(|(path, _)| has_position(path)),
@@ -56,7 +55,7 @@ fn suits_stage(name: &str, spec: Value<'_>) -> bool {
             suits_expression(get("groupBy"))
                 && fields(get("output")).values().all(suits_accumulator)
         }
-        "$project" => operands.all(suits_expression),
+        "$project" => fields(spec).values().all(suits_expression),
         _ => suits_expression(spec),
     }
 }

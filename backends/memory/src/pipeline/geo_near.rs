@@ -6,11 +6,11 @@ use atomdoc_core::{Error, Result};
 use bson::RawDocumentBuf;
 
 use super::{
-    operands::string,
+    operands::{constant, string},
     reshape::{with_value, within_limits},
 };
 use crate::{
-    expression::{Context, Expression, Named},
+    expression::{Context, Named},
     geo::{Near, Place, bad_place},
     query::{Filter, Lead},
     values::{Doc, OwnedValue, Value, path},
@@ -47,12 +47,8 @@ impl GeoNear {
             return Err(Error::server(40227, "`$geoNear` takes the collation of its pipeline"));
         }
         let constant = |spec: Option<Value<'_>>, code| {
-            let Some(spec) = spec else { return Ok(None) };
-            let value = Expression::parse(spec, context)?
-                .folded()?
-                .as_constant()
-                .map(|it| OwnedValue::from(it.unwrap_or(Value::NULL)));
-            value.map(Some).ok_or_else(|| Error::server(code, "`$geoNear` needs a constant here"))
+            let varies = || Error::server(code, "`$geoNear` needs a constant here");
+            spec.map(|spec| constant(spec, context)?.ok_or_else(varies)).transpose()
         };
         let center = constant(specs[0], 5860402)?.filter(|it| it.view().as_container().is_some());
         let center = center.ok_or_else(|| Error::server(5860401, "`near` is a point"))?;

@@ -74,7 +74,6 @@ impl GraphLookup {
                 break;
             }
             let values: Vec<_> = frontier.iter().map(OwnedValue::view).collect();
-
             let reached = self.reach(&values, run)?;
             frontier.clear();
             for row in reached {

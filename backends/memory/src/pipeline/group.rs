@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{
     Row,
     accumulator::{Accumulator, State},
-    operands::object,
+    operands::{constant, object},
     reshape::within_limits,
 };
 use crate::{
@@ -77,11 +77,8 @@ impl Group {
         let required = &[("groupBy", 40198), ("boundaries", 40198)];
         let specs = Named::new((40201, 40197), required, &["default", "output"]).split(spec)?;
         let invalid = |code, what: &str| Error::server(code, format!("`$bucket` needs {what}"));
-        let constant = |spec, code| match Expression::parse(spec, context)?.folded()?.as_constant()
-        {
-            Some(value) => Ok(OwnedValue::from(value.unwrap_or(Value::NULL))),
-            None => Err(invalid(code, "constant boundaries and a constant default")),
-        };
+        let varies = |code| invalid(code, "constant boundaries and a constant default");
+        let constant = |spec, code| constant(spec, context)?.ok_or_else(|| varies(code));
         let value = specs[0].filter(|spec| is_computed(*spec));
         let value =
             value.ok_or_else(|| invalid(40202, "a field path or an operator to group by"))?;

@@ -75,11 +75,11 @@ impl Run<'_> {
         let table = match tables.entry((collection.to_owned(), path.to_owned())) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(_) if self.source.has_index(collection, path, collation) => {
-                let found = self.source.find(collection, Some(&filter), None, None)?;
+                let found = self.source.find(collection, Some(&filter), None, usize::MAX)?;
                 return Ok(found.into_iter().map(Row::Stored).collect());
             }
             Entry::Vacant(entry) => {
-                let documents = self.source.find(collection, None, None, None)?;
+                let documents = self.source.find(collection, None, None, usize::MAX)?;
                 entry.insert(Table::new(documents, path, collation)?)
             }
         };

@@ -51,15 +51,10 @@ pub(crate) trait Source {
         collection: &str,
         filter: Option<&Filter>,
         sort: Option<&Sort>,
-        limit: Option<usize>,
+        limit: usize,
     ) -> Result<Vec<Stored>>;
 
-    fn count(
-        &self,
-        collection: &str,
-        filter: Option<&Filter>,
-        limit: Option<usize>,
-    ) -> Result<usize>;
+    fn count(&self, collection: &str, filter: Option<&Filter>, limit: usize) -> Result<usize>;
 
     /// Enough of the matches to show each value of the sort's one field.
     fn one_of_each(

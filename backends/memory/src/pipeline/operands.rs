@@ -2,7 +2,10 @@
 
 use atomdoc_core::{Error, Result};
 
-use crate::values::{Doc, Value, path};
+use crate::{
+    expression::{Context, Expression},
+    values::{Doc, OwnedValue, Value, path},
+};
 
 /// An option that is null counts as left out.
 pub(super) fn given(spec: Option<Value<'_>>) -> Option<Value<'_>> {
@@ -15,6 +18,12 @@ pub(super) fn object(spec: Value<'_>, code: i32) -> Result<Doc<'_>> {
 
 pub(super) fn string(spec: Value<'_>, code: i32) -> Result<&str> {
     spec.as_str().ok_or_else(|| Error::server(code, "a stage needs a string here"))
+}
+
+/// The value of an expression, or `None` if it is not constant. A missing value is null.
+pub(super) fn constant(spec: Value<'_>, context: &Context) -> Result<Option<OwnedValue>> {
+    let expression = Expression::parse(spec, context)?.folded()?;
+    Ok(expression.as_constant().map(|value| value.unwrap_or(Value::NULL).into()))
 }
 
 pub(super) fn paths(spec: Value<'_>) -> Result<Vec<&str>> {

@@ -66,17 +66,11 @@ pub(super) fn update(specs: &[Doc<'_>], context: &Context) -> Result<Vec<Reshape
     for (name, spec) in named_stages(specs)? {
         let Some(reshape) = Reshape::parse(name, spec, context)? else {
             let mut ignored = Pipeline { stages: Vec::new() };
-            return Err(
-                match ignored.parse_stage(
-                    name,
-                    spec,
-                    context,
-                    Place { no_writing: 72, ..Place::TOP },
-                ) {
-                    Err(error) if error.operator().is_none() => error,
-                    _ => Error::server(72, format!("`{name}` is not allowed in an update")),
-                },
-            );
+            let place = Place { no_writing: 72, ..Place::TOP };
+            return Err(match ignored.parse_stage(name, spec, context, place) {
+                Err(error) if error.operator().is_none() => error,
+                _ => Error::server(72, format!("`{name}` is not allowed in an update")),
+            });
         };
         let left_over = match reshapes.last_mut() {
             Some(last) => last.absorb(reshape),

@@ -69,17 +69,10 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn barrier(
-        &self,
-        barrier: &Barrier,
-        rows: Stream<'_>,
-        most: Option<usize>,
-    ) -> Result<Vec<Row>> {
+    fn barrier(&self, barrier: &Barrier, rows: Stream<'_>, most: usize) -> Result<Vec<Row>> {
         match barrier {
-            Barrier::Sort(sort) => match most {
-                Some(most) => lowest(rows, most, |document| sort.key(document)),
-                None => lowest(held(rows), usize::MAX, |document| sort.key(document)),
-            },
+            Barrier::Sort(sort) if most < usize::MAX => lowest(rows, most, |it| sort.key(it)),
+            Barrier::Sort(sort) => lowest(held(rows), most, |it| sort.key(it)),
             Barrier::Sample(size) => {
                 lowest(held(rows), *size, |_| Ok(Key::from_bytes(&random().to_be_bytes())))
             }
@@ -91,7 +84,6 @@ impl<'a> Run<'a> {
             Barrier::Count(name) => counted(name, rows),
             Barrier::Facet(facets) => self.facets(facets, held(rows).collect::<Result<_>>()?),
             Barrier::Union(collection, pipeline) => {
-                let most = most.unwrap_or(usize::MAX);
                 let mut rows = held(rows).take(most).collect::<Result<Vec<_>>>()?;
                 if rows.len() < most {
                     rows.extend(self.collection(pipeline, collection)?);
@@ -138,17 +130,17 @@ pub(super) fn array_of(rows: &[Row]) -> Result<Evaluated<'static>> {
     Ok(array.finish())
 }
 
-/// How many documents the stages read at most, if they start with skips and a limit.
-fn most_needed(stages: &[Stage]) -> Option<usize> {
+/// How many documents the stages read at most, which is `usize::MAX` without a leading limit.
+fn most_needed(stages: &[Stage]) -> usize {
     let mut skipped = 0usize;
     for stage in stages {
         match stage {
-            Stage::Step(Step::Skip(count)) => skipped = skipped.checked_add(*count)?,
-            Stage::Step(Step::Limit(count)) => return skipped.checked_add(*count),
+            Stage::Step(Step::Skip(count)) => skipped = skipped.saturating_add(*count),
+            Stage::Step(Step::Limit(count)) => return skipped.saturating_add(*count),
             _ => break,
         }
     }
-    None
+    usize::MAX
 }
 
 /// The rows with the lowest keys, in ascending order.

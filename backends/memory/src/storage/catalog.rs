@@ -109,22 +109,16 @@ impl Source for Database {
         collection: &str,
         filter: Option<&Filter>,
         sort: Option<&Sort>,
-        limit: Option<usize>,
+        limit: usize,
     ) -> Result<Vec<Stored>> {
         let Some(collection) = self.get(collection) else { return Ok(Vec::new()) };
         let all = Filter::all(sort.map_or(&Collation::SIMPLE, |sort| &sort.pattern().collation));
-        let limit = limit.unwrap_or(usize::MAX);
         Selection { filter: filter.unwrap_or(&all), sort, limit }.documents(collection)
     }
 
-    fn count(
-        &self,
-        collection: &str,
-        filter: Option<&Filter>,
-        limit: Option<usize>,
-    ) -> Result<usize> {
+    fn count(&self, collection: &str, filter: Option<&Filter>, limit: usize) -> Result<usize> {
         let Some(collection) = self.get(collection) else { return Ok(0) };
-        let (all, limit) = (Filter::all(&Collation::SIMPLE), limit.unwrap_or(usize::MAX));
+        let all = Filter::all(&Collation::SIMPLE);
         Selection { filter: filter.unwrap_or(&all), sort: None, limit }.count(collection)
     }
 

@@ -80,14 +80,14 @@ impl<'c> Cells<'c> {
         let mut queue = BinaryHeap::from([entry(0.0, Candidate::Cell(Cell::whole(near.space)))]);
         let (records, mut seen) = (&collection.records, HashSet::new());
         while let Some(Reverse((_, candidate))) = queue.pop() {
-            let (span, cell) = match candidate {
+            let ((span, has_more), cell) = match candidate {
                 Candidate::Cell(cell) => (self.open(cell), cell),
                 Candidate::Record(id) => match records.get_numbered(id) {
                     Some(document) if visit(id, document)? => break,
                     _ => continue,
                 },
             };
-            for id in self.index.within(&span.0).filter(|id| seen.insert(*id)) {
+            for id in self.index.within(&span).filter(|id| seen.insert(*id)) {
                 if let Some(document) = records.get_numbered(id)
                     && filter.matches(document.doc())?
                     && let Some((distance, place)) = near.distance(document.doc())
@@ -101,7 +101,7 @@ impl<'c> Cells<'c> {
                     queue.push(entry(distance, Candidate::Record(id)));
                 }
             }
-            for part in cell.parts().filter(|_| span.1) {
+            for part in cell.parts().filter(|_| has_more) {
                 queue.extend(near.reach(part).map(|least| entry(least, Candidate::Cell(part))));
             }
         }

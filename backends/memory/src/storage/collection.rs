@@ -79,13 +79,7 @@ impl Collection {
     /// The same settings and indexes, with no documents.
     pub fn emptied(&self) -> Self {
         let indexes = self.indexes.iter().map(|it| Index::new(it.definition.clone())).collect();
-        Self {
-            epoch: self.epoch,
-            rules: self.rules.clone(),
-            bytes: 0,
-            records: Tree::new(),
-            indexes,
-        }
+        Self { rules: self.rules.clone(), indexes, ..Self::new(self.epoch) }
     }
 
     /// Works out what the edit does to each index, or refuses it.
@@ -185,12 +179,8 @@ impl Collection {
 
     /// Refuses a hint that names no index, and one whose index would change the answer.
     pub fn check_hint(&self, name: &str) -> Result<()> {
-        match self
-            .indexes
-            .iter()
-            .map(|it| &it.definition)
-            .find(|it| it.spec.name == name && !it.is_hidden)
-        {
+        let mut definitions = self.indexes.iter().map(|it| &it.definition);
+        match definitions.find(|it| it.spec.name == name && !it.is_hidden) {
             None => Err(Error::server(2, "the hint names no index")),
             Some(it) if it.spec.sparse || it.partial.is_some() || !it.kind.follows_pattern() => {
                 Err(Error::unsupported("a hint of an index that leaves documents out"))

@@ -139,13 +139,8 @@ impl Kind {
         match self {
             Self::Ordinary | Self::Hashed => return pattern.keys(document, sparse),
             Self::Wildcard(parent) => {
-                wild_keys(
-                    Value::document(document),
-                    &mut Vec::new(),
-                    parent,
-                    &pattern.collation,
-                    &mut keys,
-                );
+                let root = Value::document(document);
+                wild_keys(root, &mut Vec::new(), parent, &pattern.collation, &mut keys);
             }
             Self::Text(fields, _) => {
                 keys.keys.extend(fields.scores(document)?.keys().map(|it| name_key(it.as_bytes())))

@@ -73,10 +73,11 @@ impl<'a> Update<'a> {
         if is_replacement && known().any(|(path, _)| path != b"_id") {
             return Err(Error::server(111, "an upsert that replaces must give `_id` whole"));
         }
-        let seeds = Tree::of_values(known())?;
-        let seeded = Rewrite::new(&seeds, Doc::EMPTY, None, filter.collation(), self.now).run()?;
-        let seeded = seeded.unwrap_or_default();
-        let new = self.run((&seeded).into(), None, filter.collation())?.unwrap_or(seeded);
+        let (tree, collation) = (&Tree::of_values(known())?, filter.collation());
+        let seeding =
+            Rewrite { tree, document: Doc::EMPTY, matched: None, collation, now: self.now };
+        let seeded = seeding.run()?.unwrap_or_default();
+        let new = self.run((&seeded).into(), None, collation)?.unwrap_or(seeded);
         storable::check_updated((&new).into(), Doc::EMPTY).map(|()| new)
     }
 
@@ -87,9 +88,9 @@ impl<'a> Update<'a> {
         matched: Option<&Filter>,
         collation: &Collation,
     ) -> Result<Option<RawDocumentBuf>> {
-        let is_insert = matched.is_none();
+        let (is_insert, now) = (matched.is_none(), self.now);
         match &self.form {
-            Form::Operators(tree) => Rewrite::new(tree, old, matched, collation, self.now).run(),
+            Form::Operators(tree) => Rewrite { tree, document: old, matched, collation, now }.run(),
             Form::Pipeline(pipeline) => {
                 self.replace(old, (&pipeline.apply(old)?).into(), is_insert)
             }

@@ -21,7 +21,7 @@ const MAX_PADDING: usize = 1_500_000;
 
 /// One application of update operators to one document.
 pub struct Rewrite<'a> {
-    tree: &'a Tree<'a>,
+    pub tree: &'a Tree<'a>,
     pub document: Doc<'a>,
     /// The filter that the document matched. There is none while an upsert inserts.
     pub matched: Option<&'a Filter>,
@@ -61,16 +61,6 @@ struct Target<'a> {
 }
 
 impl<'a> Rewrite<'a> {
-    pub fn new(
-        tree: &'a Tree<'a>,
-        document: Doc<'a>,
-        matched: Option<&'a Filter>,
-        collation: &'a Collation,
-        now: DateTime,
-    ) -> Self {
-        Self { tree, document, matched, collation, now }
-    }
-
     /// The new document, unless nothing changes.
     pub fn run(&self) -> Result<Option<RawDocumentBuf>> {
         let pending = self.tree.leaves.iter().map(|leaf| Pending { leaf, rest: Some(leaf.path) });

@@ -11,7 +11,7 @@ use atomdoc_core::{Error, Result};
 use self::function::Function;
 use super::{
     Row,
-    operands::{given, object},
+    operands::{self, given, object},
     reshape::within_limits,
     run::{check_held, held},
 };
@@ -147,10 +147,8 @@ fn sort_field(order: Option<&Sort>, context: &Context) -> Result<Option<Expressi
 }
 
 fn constant(spec: Value<'_>, context: &Context) -> Result<OwnedValue> {
-    match Expression::parse(spec, context)?.folded()?.as_constant() {
-        Some(value) => Ok(value.unwrap_or(Value::NULL).into()),
-        None => Err(malformed("a window function needs a constant here")),
-    }
+    let value = operands::constant(spec, context)?;
+    value.ok_or_else(|| malformed("a window function needs a constant here"))
 }
 
 /// What `read` makes of the expression's value for each member. A missing value is null.

@@ -76,27 +76,25 @@ impl Filter {
     pub fn parse(filter: Doc<'_>, context: &Context) -> Result<Self> {
         let root =
             parse::filter(filter, &context.without_near(), parse::Place::Top)?.without_lead()?;
-        Ok(Self::new(root.simplified(&context.collation), context))
+        Ok(Self::new(root.simplified(&context.collation), &context.collation))
     }
 
     /// Parses a filter that is put to a collection, and so may have a [`Lead`].
     pub fn parse_query(filter: Doc<'_>, context: &Context) -> Result<Self> {
         let root =
             parse::filter(filter, context, parse::Place::Top)?.simplified(&context.collation);
-        root.check_lead().map(|()| Self::new(root, context))
+        root.check_lead().map(|()| Self::new(root, &context.collation))
     }
 
     /// Parses a filter on array elements, where `$expr` has no meaning.
     pub fn parse_for_elements(filter: Doc<'_>, context: &Context) -> Result<Self> {
-        Ok(Self::new(
-            parse::filter(filter, &context.without_near(), parse::Place::Update)?.without_lead()?,
-            context,
-        ))
+        let root = parse::filter(filter, &context.without_near(), parse::Place::Update)?;
+        Ok(Self::new(root.without_lead()?, &context.collation))
     }
 
     /// Parses what may follow a path in a filter, for [`Filter::matches_named`].
     pub fn parse_condition(condition: Value<'_>, context: &Context) -> Result<Self> {
-        Ok(Self::new(parse::field(b"", condition, &context.without_near())?, context))
+        Ok(Self::new(parse::field(b"", condition, &context.without_near())?, &context.collation))
     }
 
     /// Matches where the path equals one of the values. A regular expression is only a value.
@@ -106,16 +104,12 @@ impl Filter {
         collation: &Collation,
     ) -> Self {
         let test = Members::new(values, Vec::new(), collation).into_test();
-        Self {
-            root: Node::Field(path.as_bytes().into(), test),
-            collation: collation.clone(),
-            orders: None,
-        }
+        Self::new(Node::Field(path.as_bytes().into(), test), collation)
     }
 
     /// Matches every document.
     pub fn all(collation: &Collation) -> Self {
-        Self { root: Node::And(Vec::new()), collation: collation.clone(), orders: None }
+        Self::new(Node::TRUE, collation)
     }
 
     pub fn and(self, other: Self) -> Self {
@@ -154,8 +148,8 @@ impl Filter {
         Ok(None)
     }
 
-    fn new(root: Node, context: &Context) -> Self {
-        Self { root, collation: context.collation.clone(), orders: None }
+    fn new(root: Node, collation: &Collation) -> Self {
+        Self { root, collation: collation.clone(), orders: None }
     }
 }
 

@@ -29,12 +29,8 @@ impl Sieve {
         for (at, own) in equalities.iter().enumerate() {
             match own.iter().min_by_key(|equality| counts[equality]) {
                 Some((path, key)) => {
-                    filed
-                        .entry(Path::from(*path))
-                        .or_default()
-                        .entry(key.clone())
-                        .or_default()
-                        .push(at);
+                    let by_key = filed.entry(Path::from(*path)).or_default();
+                    by_key.entry(key.clone()).or_default().push(at);
                 }
                 None => others.push(at),
             }
