@@ -14,8 +14,6 @@ use std::{
 use atomdoc_core::{Error, Result, backend::Environment};
 use tokio::time::Instant;
 
-use crate::storage::shuffled_rank;
-
 /// How many quick steps pass between two looks at the clock.
 const STEPS: u32 = 256;
 
@@ -100,6 +98,14 @@ pub fn random() -> u64 {
     let seed = shuffled_rank(1, terms().seed());
     TERMS.set(Terms { seed: Some(seed), ..terms() });
     seed
+}
+
+/// A number's rank in the shuffle that a seed gives. It is SplitMix64's finalizer, so no two tie.
+pub fn shuffled_rank(seed: u64, number: u64) -> u64 {
+    let mut bits = number.wrapping_add(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
 }
 
 /// Fails with 50 once the deadline has passed. Call it before a step that can be slow.

@@ -6,7 +6,7 @@ use atomdoc_core::{Error, Result, backend::Cursor};
 use bson::{RawDocumentBuf, spec::ElementType as Kind};
 use futures_util::{StreamExt, stream};
 
-use super::watch::{Place, namespace, parse_token};
+use super::events::{Place, namespace, parse_token};
 use crate::{
     storage::Namespace,
     transactions::{End, Entry, Feed, Notice},

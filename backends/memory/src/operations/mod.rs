@@ -1,6 +1,7 @@
 //! Each operation of the backend trait: from its request, through the layers below, to its reply.
 
 mod attempt;
+mod events;
 mod export;
 pub mod history;
 pub mod read;

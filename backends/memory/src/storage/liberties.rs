@@ -3,7 +3,7 @@
 use atomdoc_core::Result;
 
 use super::{
-    Collection, RecordId,
+    Collection,
     plan::{Scan, plan},
 };
 use crate::query::{Filter, Sort};
@@ -28,12 +28,4 @@ pub fn provoke(collection: &Collection, filter: &Filter, sort: Option<&Sort>) ->
     }
     let mut documents = ids.into_iter().filter_map(|id| collection.records.get_numbered(id));
     documents.try_for_each(|document| filter.evaluate_expressions(document.doc()))
-}
-
-/// A record's rank among unsorted matches. It is the finalizer of SplitMix64, so no two tie.
-pub fn shuffled_rank(seed: u64, id: RecordId) -> u64 {
-    let mut bits = id.wrapping_add(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    bits ^ bits >> 31
 }

@@ -29,7 +29,6 @@ mod walk;
 pub use catalog::{Catalog, Database, Namespace};
 pub use collection::{Collection, Edit, Record};
 pub use definition::Definition;
-pub use liberties::shuffled_rank;
 pub use rules::Rules;
 pub use select::Selection;
 pub use walk::one_of_each;

@@ -6,13 +6,13 @@ use atomdoc_core::{Error, Result};
 use super::{
     Collection, Record, RecordId,
     bounds::Span,
-    liberties::{provoke, shuffled_rank},
+    liberties::provoke,
     ordered::Ordered,
     plan::{Scan, plan},
     walk::Walk,
 };
 use crate::{
-    current::{count_step, terms},
+    current::{count_step, shuffled_rank, terms},
     query::{Filter, Lead, Sort, any},
     values::{Key, Stored},
 };
