@@ -25,7 +25,7 @@ pub struct Terms {
     pub is_unfavourable: bool,
     /// The seed of the order of unsorted matches, if that is not the order of insertion.
     pub shuffle: Option<u64>,
-    /// What the next random number is made from. Each one changes it, and the first draws it.
+    /// The seed of the next random number. It is `None` until the operation first needs one.
     pub seed: Option<u64>,
 }
 
@@ -64,7 +64,7 @@ thread_local! {
 impl Terms {
     const NONE: Self = Self { deadline: None, is_unfavourable: false, shuffle: None, seed: None };
 
-    /// The terms for work that goes on without the dice.
+    /// Draws the seed now, for work that continues later, when the dice are no longer lent.
     pub fn seeded(self) -> Self {
         Self { seed: Some(self.seed()), ..self }
     }
@@ -74,7 +74,7 @@ impl Terms {
     }
 
     pub fn apply<T>(self, work: impl FnOnce() -> T) -> T {
-        /// Also after a panic.
+        /// Puts the earlier terms back, even after a panic.
         struct Restore(Terms);
 
         impl Drop for Restore {

@@ -1,4 +1,4 @@
-//! What siblings share: one lock around the state of all their databases.
+//! The state that sibling databases share, behind one lock.
 
 use std::{
     sync::{

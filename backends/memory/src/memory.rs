@@ -100,7 +100,7 @@ impl Memory {
         check_request(collection, operation, transaction.is_some())?;
         let (engine, name) = (&self.engine, &Namespace::new(&*self.database, collection));
         let liberties = engine.environment.liberties();
-        // The time that a write waits for a transaction is its caller's to limit.
+        // Each attempt gets a new deadline. The caller limits the wait for a transaction.
         let terms = |shuffle| Terms {
             deadline: options.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             is_unfavourable: liberties.is_some(),

@@ -15,7 +15,7 @@ use tokio::{
 /// After this many calls in a row, a task pauses only once a millisecond.
 const STREAK: u32 = 128;
 
-/// And once in this many calls, since a test's clock may stand still.
+/// A task also pauses once in this many calls, because a test's clock may stand still.
 const MOST_WITHOUT_PAUSE: u32 = 1024;
 
 /// The last calls on a thread.

@@ -16,7 +16,7 @@ pub struct Session {
     engine: Arc<Engine>,
     /// Taken by the first operation.
     snapshot: OnceLock<Snapshot>,
-    /// Set by the commit. One that is sent again gets the same answer from the file.
+    /// Set by the commit, so that a repeated commit gets the same answer.
     committed: OnceLock<Option<Receipt>>,
 }
 
@@ -48,7 +48,7 @@ impl Session {
             let mut state = self.engine.lock(now);
             Snapshot { id: state.begin(now), began: now, stored: state.receipt() }
         });
-        // A failure has aborted the transaction, as the operation will find.
+        // If storing failed, the transaction is aborted, and the operation below reports that.
         _ = until_stored(stored).await;
         let reply = match (operation, self.committed.get()) {
             (Operation::Commit, Some(receipt)) => until_stored(receipt).await.map(|()| Reply::Done),

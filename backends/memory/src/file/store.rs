@@ -15,7 +15,6 @@ use crate::storage::Catalog;
 /// The engine has every document, so redb needs to remember only the way to them.
 const CACHE_BYTES: usize = 16 << 20;
 
-/// The server's code for it.
 const OUT_OF_DISK_SPACE: i32 = 14031;
 
 pub struct Store {

@@ -59,7 +59,7 @@ impl<T: Clone> Place<T> {
         rawdoc! { "_id": self.token() }
     }
 
-    /// Starts the event that it has just passed.
+    /// The first fields of an event. Advance first, so that its token resumes after the event.
     pub fn header(&self, name: &Namespace<'_>, operation: &str) -> Builder {
         let (token, namespace) = (self.token(), namespace(name));
         let mut event = Builder::new();

@@ -47,7 +47,7 @@ pub fn find(collection: Option<Arc<Collection>>, find: &Find, now: DateTime) -> 
     // A sort reads everything anyway. Otherwise the rest is not looked for until it is asked for.
     let limit = if query.sort.is_some() { end } else { end.min(skip.saturating_add(BATCH)) };
     let (first, later, is_cut_short) = match search(limit)? {
-        // A filter that draws random numbers would find other documents then.
+        // A filter that draws random numbers would match differently later, so it finishes now.
         _ if limit < end && terms().seed.is_some() => search(end)?,
         found => found,
     };
@@ -72,7 +72,7 @@ pub fn count(collection: Option<&Collection>, find: &Find, now: DateTime) -> Res
     Ok(count.saturating_sub(skip) as u64)
 }
 
-/// An index gives each document by one key here, so the two counts are the same.
+/// Keys are not counted: the plan reports one for each document examined through an index.
 pub fn explain(collection: Option<&Collection>, find: &Find, now: DateTime) -> Result<Plan> {
     let (mut query, (skip, end)) = (hinted(collection, find, now)?, window(find));
     query.projection(find.projection.as_ref())?;

@@ -78,7 +78,7 @@ impl GeoNear {
         Ok((filter, Self { lead, distance_field, place_field, multiplier }))
     }
 
-    /// What still measures its output as it did its input.
+    /// The search that `$meta` can measure by. There is none if the distances are scaled.
     pub fn lead(&self) -> Option<&Arc<Lead>> {
         Some(&self.lead).filter(|_| self.multiplier == 1.0)
     }

@@ -19,7 +19,7 @@ pub(super) struct Joins(RefCell<HashMap<(String, String), Table>>);
 
 struct Table {
     documents: Vec<Stored>,
-    /// The documents that may match each value. The matcher has the last word.
+    /// The documents that may match each value. The filter is still tested on each.
     positions: HashMap<Key, Vec<usize>>,
 }
 

@@ -56,7 +56,7 @@ pub(crate) trait Source {
 
     fn count(&self, collection: &str, filter: Option<&Filter>, limit: usize) -> Result<usize>;
 
-    /// Enough of the matches to show each value of the sort's one field.
+    /// At least the oldest match for each value of the sort's one field.
     fn one_of_each(
         &self,
         collection: &str,

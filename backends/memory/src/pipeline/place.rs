@@ -10,7 +10,7 @@ pub(super) struct Place {
     pub in_facet: bool,
     /// Whether it may start with `$documents`.
     pub lacks_collection: bool,
-    /// The error for a stage that writes. The last of a whole pipeline is not parsed here.
+    /// The error code for `$out` and `$merge`. A valid, final one is taken off before parsing.
     pub no_writing: i32,
     /// Whether a server picks an engine for it. Otherwise it is classic.
     pub picks_engine: bool,
@@ -24,7 +24,7 @@ impl Place {
         no_writing: 40601,
         picks_engine: true,
     };
-    /// For a pipeline that has been parsed in its true place before.
+    /// For parsing a `$lookup` pipeline again for each document. Its place was checked at first.
     pub const JOINED: Self = Self { lacks_collection: true, picks_engine: false, ..Self::TOP };
 
     pub fn nested(self, collection: &str, no_writing: i32) -> Result<Self> {

@@ -59,7 +59,7 @@ impl FieldBounds {
         if !has_arrays && condition.negated_tests_of(&field.path).any(is_missing) {
             found.narrow(Bounds::Points([encoder.key(Value::NULL)].into()), false);
         }
-        // Any other negation leaves most of an index, so it only starts an ordered walk.
+        // Other negations exclude little, so they are used only where the index also gives the order.
         let mut sorted = sort.into_iter().flat_map(|sort| &sort.pattern().fields);
         if !has_arrays && sorted.any(|sorted| sorted.path == field.path) {
             let tests = condition.negated_tests_of(&field.path);
@@ -172,7 +172,7 @@ impl Encoder<'_> {
         }
     }
 
-    /// Spans in which every key passes the test, where [`Encoder::bounds`] may hold more.
+    /// Spans in which every key passes the test. [`Encoder::bounds`] may also hold keys that fail.
     fn passing(&self, test: &Test) -> Vec<Span> {
         let spans = match self.bounds(test) {
             Some(Bounds::Points(points)) => {

@@ -28,7 +28,7 @@ pub struct Cells<'c> {
     prefix: Key,
 }
 
-/// On a tie a cell is opened first, and then the older record comes.
+/// At equal distances, cells come before records, and older records before newer ones.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Candidate {
     Cell(Cell),
@@ -75,7 +75,7 @@ impl<'c> Cells<'c> {
         (near, filter): (&Near, &Filter),
         mut visit: impl FnMut(RecordId, &'c Stored) -> Result<bool>,
     ) -> Result<()> {
-        // The bits of distances are in the order of the distances.
+        // Distances are not negative, so their bits sort as they do.
         let entry = |distance: f64, candidate| Reverse((distance.to_bits(), candidate));
         let mut queue = BinaryHeap::from([entry(0.0, Candidate::Cell(Cell::whole(near.space)))]);
         let (records, mut seen) = (&collection.records, HashSet::new());

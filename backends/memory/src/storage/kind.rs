@@ -12,8 +12,7 @@ use crate::{
     values::{Builder, Collation, Doc, Key, OwnedValue, Value, path},
 };
 
-/// An index of any of the last three kinds files documents by its own paths alone. The filter
-/// tests its ordinary ones.
+/// A wildcard, text or geo index leaves its ordinary paths out of its keys. The filter tests those.
 pub enum Kind {
     Ordinary,
     /// It is kept as an ordinary one, and serves only equalities.
@@ -169,7 +168,7 @@ fn meets_array(document: Doc<'_>, path: &[u8]) -> bool {
     values.any(|value| value.as_array().is_some())
 }
 
-/// How the keys of a term or a path start. No UTF-8 text has the byte that ends it.
+/// The prefix of the keys of a term or a path. It ends with 0xFE, which UTF-8 never has.
 pub fn name_key(name: &[u8]) -> Key {
     let mut key = Key::from_bytes(name);
     key.push_bytes(&[0xFE]);

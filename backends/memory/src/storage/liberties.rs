@@ -1,4 +1,4 @@
-//! What a server may do and usually does not, done on purpose so that a test can show it.
+//! Provokes failures that a server only sometimes gives, so that a test can show them.
 
 use atomdoc_core::Result;
 

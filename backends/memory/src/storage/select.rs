@@ -235,8 +235,7 @@ impl Selection<'_> {
         }
     }
 
-    /// Visits records until `visit` has enough. It finds several at once, so that the waits for
-    /// memory overlap.
+    /// Visits records until `visit` has enough. It finds several at once, so cache misses overlap.
     fn fetch<'c>(
         self,
         collection: &'c Collection,

@@ -22,7 +22,7 @@ pub struct Walk<'a, 'c> {
     pub order: Order,
 }
 
-/// Visits enough of the matches to show each value of the sort's one field, as the oldest match has it.
+/// Visits at least the oldest match for each value of the sort's one field.
 pub fn one_of_each<'c>(
     collection: &'c Collection,
     filter: &Filter,
@@ -91,7 +91,7 @@ impl<'c> Walk<'_, 'c> {
         Ok(())
     }
 
-    /// Whether equal values of this type are the same, as `1` and `1.0` are not.
+    /// Whether equal values of this type are identical. The numbers `1` and `1.0` are not.
     fn has_one_spelling(&self, kind: Kind) -> bool {
         let is_text = kind == Kind::String && self.sort.pattern().collation.is_simple();
         is_text || matches!(kind, Kind::Boolean | Kind::DateTime | Kind::ObjectId)

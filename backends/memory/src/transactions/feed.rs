@@ -33,7 +33,7 @@ pub enum Notice {
     Changed(Change),
     Ended(End),
     Renamed(Namespace<'static>),
-    /// It comes with a name that has no collection.
+    /// Its namespace has an empty collection name.
     DatabaseDropped,
 }
 

@@ -134,7 +134,7 @@ impl State {
                 self.catalog.insert(name, collection.emptied());
             }
         }
-        // Without the snapshot, the replay finds fewer nodes shared.
+        // Dropping the snapshot first saves the replay from copying the nodes that it shares.
         drop(open.catalog);
         for (name, edits) in open.used {
             edits.into_iter().for_each(|edit| self.publish(&name, edit, now));
@@ -199,7 +199,7 @@ impl State {
     /// Applies an edit to the committed catalog.
     fn publish(&mut self, name: &Namespace<'_>, edit: Edit, now: DateTime) {
         let Some(collection) = self.catalog.get_mut(name) else { return };
-        // A first watcher may come before the edit is stored.
+        // With a file, the first watcher may arrive between this edit and its announcement.
         let is_wanted = self.staging.is_some() || self.feeds.has(name);
         let keeps_images = collection.rules.settings.change_images;
         let change = is_wanted.then(|| Change::new(&edit, keeps_images, now));

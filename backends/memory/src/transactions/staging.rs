@@ -86,7 +86,7 @@ impl State {
     }
 }
 
-/// The side of whoever stores.
+/// The methods for the thread that writes the file.
 impl State {
     /// Starts from a stored catalog. The receiver wakes when there is a batch to take.
     pub fn staged(stored: Catalog, sequence: u64, run: u64) -> (Self, Receiver<()>) {

@@ -93,7 +93,8 @@ pub fn check_size(bytes: usize) -> Result<()> {
     }
 }
 
-/// `checked` is a stored document. The fields that the new one has in common with it are not read.
+/// Checks size and depth. A value that the stored document `checked` has at the same position is
+/// known to be shallow enough.
 pub fn check_updated(document: Doc<'_>, checked: Doc<'_>) -> Result<()> {
     check_size(document.bytes().len())?;
     // Each level takes at least seven bytes, so a small value cannot be too deep.

@@ -36,7 +36,7 @@ pub(super) enum Function {
     Interpolated(Expression, Expression),
 }
 
-/// A deviation or a covariance holds the degrees of freedom that it loses.
+/// The number is the degrees of freedom lost: 0 for a population, and 1 for a sample.
 #[derive(Clone, Copy)]
 pub(super) enum Statistic {
     Sum,

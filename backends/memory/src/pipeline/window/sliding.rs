@@ -21,7 +21,7 @@ pub(super) trait Sliding: Default {
     fn change(&mut self, item: Self::Item, by: i64);
 }
 
-/// Gives the column what `read` makes of each window, which it is also told the position of.
+/// Adds one value to the column for each window. `read` gets the state and the window's position.
 pub(super) fn slide<S: Sliding>(
     column: &mut Column,
     items: &[Option<S::Item>],

@@ -10,7 +10,7 @@ pub(super) struct Total {
     count: i64,
     doubles: i64,
     decimals: i64,
-    /// How many are NaN, infinity and its negative, which could not be subtracted.
+    /// The counts of NaN, infinity and negative infinity, which cannot be subtracted from a sum.
     others: [i64; 3],
 }
 

@@ -42,7 +42,7 @@ pub struct Filter {
 pub struct Orders {
     /// The only index that may be read.
     pub hint: Option<String>,
-    /// How many documents the filter has been put to.
+    /// How many documents the filter has tested.
     pub examined: AtomicU64,
 }
 
@@ -58,11 +58,11 @@ pub enum Node {
     Field(Path, Test),
     Expression(Box<Expression>),
     Schema(Box<Schema>),
-    /// It holds for whatever its index gives.
+    /// Always true here, because its index has chosen the documents already.
     Lead(Arc<Lead>),
 }
 
-/// What a filter is put to.
+/// What a filter tests.
 #[derive(Clone, Copy)]
 enum Subject<'a> {
     Document(Doc<'a>),
@@ -79,7 +79,7 @@ impl Filter {
         Ok(Self::new(root.simplified(&context.collation), &context.collation))
     }
 
-    /// Parses a filter that is put to a collection, and so may have a [`Lead`].
+    /// Parses a filter that searches a collection, and so may have a [`Lead`].
     pub fn parse_query(filter: Doc<'_>, context: &Context) -> Result<Self> {
         let root =
             parse::filter(filter, context, parse::Place::Top)?.simplified(&context.collation);

@@ -1,5 +1,5 @@
-//! The server's rewrites of a filter. They show, because what is left of the filter seeds an upsert
-//! and sets the position of `$`.
+//! The server's rewrites of a filter. They affect results, because the rewritten filter seeds an
+//! upsert and sets the position of `$`.
 
 use bson::spec::ElementType as Kind;
 
@@ -71,7 +71,7 @@ fn either(alternatives: Vec<Node>, collation: &Collation) -> Node {
     })
 }
 
-/// So another clause can keep an expression from a document on which it would fail.
+/// An expression can fail, so the other clauses get to decide a document first.
 fn put_expressions_last(clauses: &mut [Node]) {
     clauses.sort_by_key(|clause| matches!(clause, Node::Expression(_)));
 }
@@ -82,7 +82,7 @@ fn as_members(clauses: &[Node], collation: &Collation) -> Option<Node> {
     let has_null = matches!(first, Test::Equal(value) if value.view() == Value::NULL);
     let values = clauses.iter().map(|clause| match clause {
         Node::Field(other, Test::Equal(value)) if other == path => Some(value.view()),
-        // Beside null, which it cannot be listed with, so that one index still serves both in order.
+        // `$in` refuses undefined, so callers test its type. As a member, one scan serves it too.
         Node::Field(other, Test::Type(types))
             if other == path && has_null && types.is_only(Kind::Undefined) =>
         {

@@ -163,7 +163,7 @@ impl Test {
 fn has_bits(value: Value<'_>, positions: &[u32], all: bool, set: bool) -> bool {
     let integer = value.as_number().and_then(Number::exact_i64).map(i64::to_le_bytes);
     let (bytes, beyond) = match (&integer, value.as_binary()) {
-        // A negative number has ones without end.
+        // The bits beyond 64 repeat the sign.
         (Some(bytes), _) => (&bytes[..], bytes[7] >> 7 == 1),
         (_, Some((_, bytes))) => (bytes, false),
         _ => return false,

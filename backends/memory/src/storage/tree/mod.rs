@@ -21,7 +21,7 @@ pub struct Tree<K, V> {
 #[derive(Clone)]
 enum Node<K, V> {
     Leaf(Items<(K, V)>),
-    /// Each child with a key that is above all of the child before, and not above any of its own.
+    /// Each child has a key that is above the previous child's keys, and not above any of its own.
     /// The first key is never compared.
     Branch(Items<Child<K, V>>),
 }
@@ -104,7 +104,7 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
 }
 
 impl<V> Tree<u64, V> {
-    /// As [`Tree::get`]. Where the keys are consecutive, it waits for memory once in a leaf, not twice.
+    /// As [`Tree::get`], but it guesses the place in the leaf. Consecutive keys save a cache miss.
     #[inline]
     pub fn get_numbered(&self, key: u64) -> Option<&V> {
         let (mut node, mut least) = (&*self.root, 0);
