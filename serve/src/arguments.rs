@@ -148,6 +148,7 @@ arguments! {
     &'a RawDocument, "a document", |it| it.as_document();
     RawDocumentBuf, "a document", |it| it.as_document().map(ToOwned::to_owned);
     i64, "a number", |it| it.as_i64().or_else(|| Some(number(it)? as i64));
+    f64, "a number", number;
     bool, "a boolean", |it| it.as_bool().or_else(|| Some(number(it)? != 0.0));
 }
 

@@ -59,6 +59,7 @@ async fn a_command_past_a_limit_fails_and_its_connection_goes_on() -> Result {
         (15, body(doc! { "find": "c", "filter": deep })),
         (16, [&insert[..], &sequence("documents", &vec![doc! {}; 100_001])].concat()),
         (73, body(doc! { "insert": "c".repeat(1 << 20), "documents": [{}] })),
+        (9, body(doc! { "delete": "c", "deletes": [{ "q": {}, "limit": 0.5 }] })),
         (40414, body(doc! { "delete": "c", "deletes": [{ "limit": 0 }] })),
     ] {
         socket.write(&message(2013, 0, &sections));

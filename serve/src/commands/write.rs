@@ -31,10 +31,10 @@ pub async fn batch(
             "update" => update(call, Arguments::of(statement)?, ["q", "u"]).await?,
             _ => {
                 let mut statement = Arguments::of(statement)?;
-                let limit @ (0 | 1) = statement.require::<i64>("limit")? else {
+                let limit @ (0.0 | 1.0) = statement.require::<f64>("limit")? else {
                     return Err(Error::server(9, "the `limit` of a delete is 0 or 1"));
                 };
-                delete(call, statement, "q", limit == 0).await?
+                delete(call, statement, "q", limit == 0.0).await?
             }
         });
     }
