@@ -49,8 +49,9 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { url, collections, sample, all }: Arguments) -> Result<()> {
-    // Connecting would create it.
-    if url.trim().strip_prefix("file://").is_some_and(|path| !Path::new(path).exists()) {
+    // Connecting would create a missing file.
+    let path = url.trim().strip_prefix("file://").and_then(|rest| rest.split('?').next());
+    if path.is_some_and(|path| !Path::new(path).exists()) {
         return Err("the URL names a file that does not exist".into());
     }
     let db = atomdoc::connect(&url).await?;
