@@ -9,8 +9,8 @@ use super::types::{Field, Form, Record, Tag, Type};
 
 /// The types that the file names, and those that the derive knows by their spelling.
 const TAKEN_TYPES: &str = "Arc BTreeMap BTreeSet Box Collation DateTime Deserialize Document Embedded \
-    HashMap HashSet IndexMap IndexSet Map ObjectId Option PhantomData Rc Ref Result Self Serialize \
-    String Vec VecDeque";
+    Filter HashMap HashSet IndexMap IndexSet Map ObjectId Option PhantomData Rc Ref Result Self \
+    Serialize String Vec VecDeque";
 
 const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum \
     extern false final fn for gen if impl in let loop macro match mod move mut override priv pub ref \

@@ -142,6 +142,11 @@ async fn says_what_it_cannot_declare(db: Database) -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn no_model_shadows_the_filter_of_an_index() {
+    assert_eq!(Names::of_types().model("filters"), "Filter2");
+}
+
 #[atomdoc::test]
 async fn takes_the_collections_that_are_named(db: Database) -> Result<()> {
     assert!(pulled(&db, 100).await.is_err_and(|it| it.to_string().contains("no collections")));
