@@ -135,13 +135,14 @@ impl<'a> Message<'a> {
             // No flags, and a section that is a body.
             Form::Current { .. } => (OP_MSG, &[0; 5]),
             // No flags, no cursor and no offset, and then a count of one document.
-            Form::Legacy { .. } => (OP_REPLY, &1_u32.to_le_bytes()),
+            Form::Legacy { .. } => {
+                (OP_REPLY, [[0; 4], [0; 4], [0; 4], [0; 4], [1, 0, 0, 0]].as_flattened())
+            }
         };
-        let zeros: &[u8] = if opcode == OP_REPLY { &[0; 16] } else { &[] };
         let mut bytes = reply.into_bytes();
-        let length = HEADER_BYTES + zeros.len() + start.len() + bytes.len();
+        let length = HEADER_BYTES + start.len() + bytes.len();
         let header = [length as u32, self.id, self.id, opcode].map(u32::to_le_bytes);
-        bytes.splice(..0, [header.as_flattened(), zeros, start].concat());
+        bytes.splice(..0, [header.as_flattened(), start].concat());
         Some(bytes)
     }
 }

@@ -19,22 +19,14 @@ pub(super) struct World {
     /// The current time is this plus [`elapsed`](Self::elapsed).
     base_millis: AtomicI64,
     ids: AtomicU64,
-    /// When the run began, on the paused clock of an exploring runtime.
-    origin: Option<Instant>,
-    /// The seed of the run, if it is explored.
-    explored: Option<u64>,
+    /// If the run is explored: its seed, and when it began on the runtime's paused clock.
+    explored: Option<(u64, Instant)>,
 }
 
 impl World {
     pub(super) fn new(seed: u64) -> Self {
         let random = Rng::with_seed(seed).into();
-        Self {
-            random,
-            base_millis: START_MILLIS.into(),
-            ids: 0.into(),
-            origin: None,
-            explored: None,
-        }
+        Self { random, base_millis: START_MILLIS.into(), ids: 0.into(), explored: None }
     }
 
     /// A copy whose clock stands still.
@@ -43,7 +35,6 @@ impl World {
             random: self.random().clone().into(),
             base_millis: self.now().timestamp_millis().into(),
             ids: self.ids.load(Relaxed).into(),
-            origin: None,
             explored: None,
         }
     }
@@ -52,14 +43,13 @@ impl World {
     pub(super) fn exploring(&self, seed: u64) -> Self {
         Self {
             random: Rng::with_seed(seed).into(),
-            origin: Some(Instant::now()),
-            explored: Some(seed),
+            explored: Some((seed, Instant::now())),
             ..self.fork()
         }
     }
 
     pub(super) fn is_exploring(&self) -> bool {
-        self.origin.is_some()
+        self.explored.is_some()
     }
 
     pub(super) fn random(&self) -> MutexGuard<'_, Rng> {
@@ -68,7 +58,7 @@ impl World {
 
     /// The simulated time that the run has taken.
     pub(super) fn elapsed(&self) -> Duration {
-        self.origin.map_or(Duration::ZERO, |origin| origin.elapsed())
+        self.explored.map_or(Duration::ZERO, |(_, began)| began.elapsed())
     }
 
     pub(super) fn shift(&self, millis: i64) {
@@ -107,6 +97,6 @@ impl Environment for World {
     }
 
     fn liberties(&self) -> Option<u64> {
-        self.explored
+        self.explored.map(|(seed, _)| seed)
     }
 }

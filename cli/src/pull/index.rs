@@ -37,8 +37,10 @@ pub struct Test<'a> {
 
 /// Those that a model has to declare.
 pub fn secondary(description: &Description) -> impl Iterator<Item = &Index> {
-    let is_primary = |index: &Index| matches!(parts(&index.key, &index.options).as_deref(), Ok([only]) if only.path == "_id" && only.is_ordered());
-    description.indexes.iter().filter(move |index| !is_primary(index))
+    description.indexes.iter().filter(|index| {
+        let parts = parts(&index.key, &index.options);
+        !matches!(parts.as_deref(), Ok([only]) if only.path == "_id" && only.is_ordered())
+    })
 }
 
 /// The fields of a key. A text index has its own in the `weights` of its options.

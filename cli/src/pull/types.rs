@@ -119,15 +119,13 @@ impl Record {
         });
         let Some(variant) = variant else { return false };
         let mut unmet = Vec::from_iter(self.fields_of(variant));
-        let all_fit =
-            entries(document).filter(|(key, _)| !self.is_tag(key)).all(|(key, value)| match unmet
-                .iter()
-                .position(|field| field.stored == key)
-            {
+        let fits =
+            |(key, value): (&str, _)| match unmet.iter().position(|field| field.stored == key) {
                 Some(at) => unmet.remove(at).ty.fits(value),
                 None => is_ours(key) || self.rest.as_ref().is_some_and(|it| it.ty.fits(value)),
-            });
-        all_fit && unmet.iter().all(|field| field.ty.may_be_missing())
+            };
+        entries(document).filter(|(key, _)| !self.is_tag(key)).all(fits)
+            && unmet.iter().all(|field| field.ty.may_be_missing())
     }
 
     pub fn fields_of(&self, variant: usize) -> impl Iterator<Item = &Field> {
@@ -138,7 +136,7 @@ impl Record {
         self.fields.iter().find(|field| field.stored == stored)
     }
 
-    pub fn is_tag(&self, key: &str) -> bool {
+    fn is_tag(&self, key: &str) -> bool {
         self.tag.as_ref().is_some_and(|tag| tag.stored == key)
     }
 

@@ -78,9 +78,7 @@ impl Image {
     async fn of(self, call: Call<'_>, change: &RawDocument, then: &RawDocument) -> Result<RawBson> {
         match self {
             Self::Current => Ok(current(call, change).await?.map_or(RawBson::Null, RawBson::from)),
-            _ if change.get_bool("keepsImages").is_ok_and(|keeps| keeps) => {
-                Ok(then.to_owned().into())
-            }
+            _ if matches!(change.get_bool("keepsImages"), Ok(true)) => Ok(then.to_owned().into()),
             Self::WhenAvailable => Ok(RawBson::Null),
             Self::Required => Err(Error::server(47, "the collection kept no images of the change")),
         }

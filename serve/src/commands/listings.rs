@@ -86,15 +86,16 @@ pub async fn database_stats(
 ) -> Result<RawDocumentBuf> {
     arguments.ignore(&["freeStorage"]);
     let (scale, size) = (scale(arguments)?, Size::of_database(call).await?);
+    let scaled = size.bytes as f64 / scale as f64;
     Ok(rawdoc! {
         "db": call.database.name(),
         "collections": size.collections,
         "views": 0_i64,
         "objects": size.documents,
         "avgObjSize": size.bytes as f64 / size.documents.max(1) as f64,
-        "dataSize": size.bytes as f64 / scale as f64,
-        "storageSize": size.bytes as f64 / scale as f64,
-        "totalSize": size.bytes as f64 / scale as f64,
+        "dataSize": scaled,
+        "storageSize": scaled,
+        "totalSize": scaled,
         "indexes": size.indexes,
         "indexSize": 0.0,
         "scaleFactor": scale,

@@ -96,9 +96,8 @@ pub async fn find_and_modify(
         outcome.append(cstr!("updatedExisting"), id.is_none() && document.is_some());
     }
     id.into_iter().for_each(|id| outcome.append(cstr!("upserted"), id));
-    Ok(
-        rawdoc! { "lastErrorObject": outcome, "value": document.map_or(RawBson::Null, RawBson::from) },
-    )
+    let value = document.map_or(RawBson::Null, RawBson::from);
+    Ok(rawdoc! { "lastErrorObject": outcome, "value": value })
 }
 
 pub fn statements<'a>(arguments: &mut Arguments<'a>, name: &str) -> Result<Vec<&'a RawDocument>> {
@@ -163,16 +162,13 @@ fn change(statement: &mut Arguments<'_>, name: &str) -> Result<Option<Change>> {
 
 /// The engine cannot pass over a validator, so the option is good only where there is none.
 pub async fn check_bypass(call: Call<'_>, bypasses: bool) -> Result<()> {
-    match bypasses
-        && call
-            .outside()
-            .describe()
-            .await?
-            .is_some_and(|it| it.settings.validator.or(it.lax_validator).is_some())
+    if bypasses
+        && let Some(stored) = call.outside().describe().await?
+        && (stored.settings.validator.is_some() || stored.lax_validator.is_some())
     {
-        true => Err(Error::unsupported(BYPASS)),
-        false => Ok(()),
+        return Err(Error::unsupported(BYPASS));
     }
+    Ok(())
 }
 
 /// Describes the refused writes of a batch, which must all fit one reply.

@@ -10,7 +10,7 @@ use std::{
 
 use atomdoc_core::{
     Result,
-    backend::{Backend, Find, Operation, Query, Reply, Request, Write},
+    backend::{Backend, Find, Intent, Operation, Query, Reply, Request, Write},
 };
 use atomdoc_memory::Memory;
 use bson::RawDocumentBuf;
@@ -130,7 +130,7 @@ impl Entry {
             caller,
             faults: events.iter().map(|event| event.name()).collect(),
             indexes,
-            scanned: scanned && request.intent != crate::backend::Intent::DriftSearch,
+            scanned: scanned && request.intent != Intent::DriftSearch,
             started: Duration::ZERO,
             finished: None,
         }

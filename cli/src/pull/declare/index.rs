@@ -151,10 +151,8 @@ impl Declaration<'_> {
         }
         let word = if index.unique { "unique" } else { "index" };
         // On the field of an enum, it would cover only that variant.
-        let (place, list) = match self
-            .only_field()
-            .filter(|_| model.tag.is_none() || variant.is_some())
-        {
+        let field = self.only_field().filter(|_| model.tag.is_none() || variant.is_some());
+        let (place, list) = match field {
             Some(path) => (self.place_of(path), list),
             None => (variant.map_or(Place::Model, Place::Variant), [self.listed(), list].concat()),
         };

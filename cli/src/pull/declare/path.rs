@@ -25,23 +25,21 @@ pub struct Path<'a> {
 impl<'a> Path<'a> {
     /// `variant` is the one of the model that the path starts in.
     pub fn find(model: &'a Record, variant: Option<usize>, stored: &str) -> Result<Self, Reason> {
+        let mut keys = stored.split('.');
+        let (constant, field) = member(model, keys.next().unwrap_or_default())?;
         let mut path = Self {
-            code: String::new(),
-            own: None,
+            code: format!("Self::{constant}"),
+            own: field.filter(|_| !stored.contains('.')),
             ty: None,
             may_be_none: false,
             is_in_list: false,
             is_always_there: true,
         };
-        let (first, rest) = stored.split_once('.').map_or((stored, None), |it| (it.0, Some(it.1)));
-        let (constant, field) = member(model, first)?;
-        path.code = format!("Self::{constant}");
-        path.own = field.filter(|_| rest.is_none());
         path.arrive(model, field);
         if let Some((variant, field)) = variant.zip(field) {
             path.is_always_there = field.variants.contains(&variant);
         }
-        rest.into_iter().flat_map(|rest| rest.split('.')).try_for_each(|key| path.enter(key))?;
+        keys.try_for_each(|key| path.enter(key))?;
         Ok(path)
     }
 
