@@ -32,7 +32,7 @@ async fn main() -> ExitCode {
     }
 }
 
-/// A complaint about the arguments quotes the one that is misplaced, and a URL may have a password.
+/// Hides URLs in clap's errors, which quote a misplaced argument. A URL may have a password.
 fn without_urls(mut error: clap::Error) -> clap::Error {
     let quoting = error.context().filter(|(_, value)| value.to_string().contains("://"));
     for kind in Vec::from_iter(quoting.map(|(kind, _)| kind)) {

@@ -34,7 +34,7 @@ pub async fn run(Arguments { url, port }: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Catches the signals from the call on, so that one right after the URL ends the program cleanly.
+/// Installs the handlers at once, so that a signal right after the URL is printed is caught.
 #[cfg(unix)]
 fn interruption() -> io::Result<impl Future> {
     use tokio::signal::unix::{SignalKind, signal};

@@ -65,7 +65,7 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// Insists on a field that is read later, so that a write without a filter does not take all.
+    /// Requires a field without reading it. A write that lacks its filter must not match everything.
     pub fn expect(&self, name: &str) -> Result<()> {
         let is_there = self.fields.iter().any(|it| it.0 == name && it.1 != RawBsonRef::Null);
         if is_there { Ok(()) } else { Err(missing(name)) }
@@ -76,7 +76,7 @@ impl<'a> Arguments<'a> {
         self.fields.retain(|(name, _)| !names.contains(name));
     }
 
-    /// Refuses the fields that are left, but for those that ask for nothing.
+    /// Refuses any unread field, unless it is null, false or an empty document.
     pub fn finish(self) -> Result<()> {
         let asks = |(_, value): &(_, RawBsonRef<'_>)| match value {
             RawBsonRef::Null | RawBsonRef::Boolean(false) => false,

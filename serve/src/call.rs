@@ -32,7 +32,8 @@ impl<'a> Call<'a> {
 
     pub async fn run_as(self, intent: Intent, operation: &Operation) -> Result<Reply> {
         let Self { database, collection, options, transaction, .. } = self;
-        // mongodump reads a time series from there, and would take it for empty.
+        // mongodump reads a time series from its buckets. The engine has none, so the dump would be
+        // empty.
         if collection.starts_with("system.buckets.") {
             return Err(Error::unsupported("the buckets of a time series"));
         }
@@ -48,7 +49,7 @@ impl<'a> Call<'a> {
         Self { database, collection, ..self }
     }
 
-    /// The same call, for a look at the schema, which a transaction cannot take.
+    /// The same call outside its transaction, since a transaction cannot read the schema.
     pub fn outside(self) -> Self {
         Self { transaction: None, ..self }
     }

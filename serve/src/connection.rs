@@ -18,7 +18,7 @@ use crate::{
 const QUICK_POLLS: usize = 4;
 
 pub async fn run(stream: TcpStream, service: Arc<Service>) {
-    /// Also after a panic.
+    /// Marks the peer as closed, even after a panic.
     struct Closing(Arc<Peer>);
 
     impl Drop for Closing {
@@ -41,8 +41,8 @@ async fn exchange(
     let bytes = message::read(stream).await?;
     let message = Message::parse(&bytes)?;
     let mut answer = pin!(service.answer(&message, peer));
-    // The engine yields once in each operation. With the task's own waker, that would wake another
-    // thread for nothing.
+    // The engine yields once in each operation. The first polls use no waker, because the task's
+    // own would wake another thread for nothing.
     let reply = match (0..QUICK_POLLS).find_map(|_| answer.as_mut().now_or_never()) {
         Some(reply) => reply,
         None => tokio::select! {

@@ -150,8 +150,8 @@ impl Cursors {
     }
 }
 
-/// Gives a snapshot read its time. A session that then asks for that time again is refused, where
-/// it would otherwise read a later snapshot in silence.
+/// Adds `atClusterTime` to the reply of a snapshot read. The session's next read sends it back and
+/// is refused. Without it, that read would silently see a later snapshot.
 pub fn note_snapshot(call: Call<'_>, reply: &mut RawDocumentBuf) {
     if call.options.read_concern == Some(ReadConcern::Snapshot) && call.transaction.is_none() {
         let time = (call.now().timestamp_millis() / 1000) as u32;

@@ -60,7 +60,7 @@ pub fn append(to: &mut RawDocumentBuf, error: &Error, namespace: &str) {
     }
 }
 
-/// Which clauses of a validator failed and at which fields, in the frame of MongoDB's longer account.
+/// Which clauses and fields failed validation, as a shorter form of MongoDB's `errInfo.details`.
 fn refusal(error: &Error) -> RawDocumentBuf {
     let clauses = error.failed_clauses().iter().map(|at| rawdoc! { "index": count(*at) });
     let fields = error.fields().iter().map(|path| rawdoc! { "propertyName": path.as_str() });
@@ -99,7 +99,7 @@ fn message(error: &Error, namespace: &str) -> String {
     }
 }
 
-/// `keyValue` has the whole of what this shortens.
+/// Shortens a value for the message. The reply has it in full in `keyValue`.
 fn quote(value: RawBsonRef<'_>) -> String {
     let text = match value {
         RawBsonRef::Document(_) => "{ ... }".into(),

@@ -18,7 +18,7 @@ use tokio::{net::TcpListener, runtime};
 
 use crate::{connection, service::Service};
 
-/// How often what clients have left behind is looked for.
+/// How often abandoned cursors and sessions are cleaned up.
 const TICK: Duration = Duration::from_millis(100);
 
 /// A query keeps its thread until it is done, so there are several even on one core.

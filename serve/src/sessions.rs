@@ -31,7 +31,8 @@ enum Work {
     Written(Result<RawDocumentBuf>),
     Open(Transaction),
     Committed,
-    /// It is kept because a commit whose reply was lost may have come first. The engine knows.
+    /// A commit whose reply was lost may have come before the abort. The transaction is kept so
+    /// that a repeated commit can ask the engine.
     Aborted(Transaction),
 }
 
@@ -110,7 +111,8 @@ impl Sessions {
         self.0.lock().remove(id.as_bytes());
     }
 
-    /// The session of a client that seems gone is not forgotten, in case a retry does come.
+    /// Forgets idle sessions, and rolls back for clients that seem gone. Their sessions stay, in
+    /// case a retry does come.
     pub async fn tidy(&self, backend: &dyn Backend) {
         let mut abandoned = Vec::new();
         self.0.lock().retain(|_, session| {

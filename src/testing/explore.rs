@@ -151,7 +151,7 @@ impl Explore {
         let db = TestDb::of(&start.memory, world);
         let recorder = db.simulator.recorder.clone();
         let (limit, (sender, ended)) = (self.simulated_limit, mpsc::channel());
-        // A thread, so that the caller may be in a runtime, and outlives a run that blocks.
+        // The run has its own thread, since the caller may be in a runtime and the run may block.
         let run = move || {
             let run = || runtime.block_on(async { timeout(limit, test(db)).await });
             let cause = match catch_unwind(AssertUnwindSafe(run)) {

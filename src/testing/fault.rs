@@ -147,7 +147,7 @@ pub(super) const INTERRUPTED: i32 = 11601;
 impl Event {
     fn can_befall(self, request: &Request<'_>) -> bool {
         match (self, request.operation) {
-            // The first sends nothing, and the MongoDB backend reports no failure of the others.
+            // `Begin` sends nothing, and the MongoDB backend reports no failure of the other two.
             (_, Operation::Begin | Operation::Abort | Operation::Close) => false,
             (Self::Interruption(_), Operation::Write { writes, .. }) => writes.iter().any(is_many),
             (Self::Interruption(_), _) => false,

@@ -68,7 +68,7 @@ pub fn on_server<T: Termination>(test: impl AsyncFnOnce(Database) -> T) {
     removed.expect("cannot remove the test database");
 }
 
-/// Through a new client, since the test may have closed its own.
+/// Removes the database through a new client, since the test may have closed its own.
 async fn remove(database: &Database, url: &str) -> Result<()> {
     // Its transactions would hold up the removal, and the driver's background tasks can panic if
     // the runtime ends before they do.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use atomdoc_core::backend::{Index, Query};
 use bson::{RawBsonRef, RawDocument};
 
-/// The server runs it again only if the filter is an equality on exactly the index's paths.
+/// The error is reported unless the filter is an equality on exactly the index's paths.
 pub(super) fn is_reported(query: &Query, index: &Index) -> bool {
     let keys: BTreeSet<_> = index.key.iter().flatten().map(|(path, _)| path.as_str()).collect();
     let mut paths = BTreeSet::new();

@@ -35,7 +35,7 @@ pub struct Test<'a> {
     pub operand: RawBsonRef<'a>,
 }
 
-/// Those that a model has to declare.
+/// The indexes that a model has to declare: all but the one on `_id`.
 pub fn secondary(description: &Description) -> impl Iterator<Item = &Index> {
     description.indexes.iter().filter(|index| {
         let parts = parts(&index.key, &index.options);
@@ -110,7 +110,7 @@ impl Part<'_> {
 }
 
 impl<'a> Test<'a> {
-    /// The text that it asks for.
+    /// The text that the field must equal, if that is the test.
     pub fn text(&self) -> Option<&'a str> {
         self.operand.as_str().filter(|_| self.operator == "$eq")
     }

@@ -11,7 +11,7 @@ const EXACT: u64 = 1 << 53;
 pub enum Kind {
     Int,
     Long,
-    /// One that a double would round.
+    /// A long that a double would round.
     HugeLong,
     WholeDouble,
     Double,

@@ -80,7 +80,7 @@ async fn chosen(db: &Database, asked: Vec<String>) -> Result<Vec<String>> {
     let listed = Source { db, collection: "" }.run(Operation::ListCollections).await?;
     let mut stored = listed.into_names()?;
     if let Some(unknown) = asked.iter().find(|name| !stored.contains(name)) {
-        // A second URL may have a password.
+        // The name may be a misplaced URL with a password.
         let name =
             if unknown.contains('@') { "of that name".into() } else { format!("{unknown:?}") };
         return Err(format!("the database has no collection {name}; it has {stored:?}").into());

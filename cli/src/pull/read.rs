@@ -21,7 +21,7 @@ use super::{
     types::Record,
 };
 
-/// To draw more than one document in so many, a server scans them all anyway.
+/// For a sample of more than one document in this many, a server scans the collection anyway.
 const SCANNED: u64 = 20;
 
 /// The documents that are kept whatever they hold, to tell common keys from rare ones.
@@ -156,8 +156,8 @@ struct Survey {
     read: u64,
     malformed: u64,
     has_dropped: bool,
-    /// Whether the type has changed since it was found to fit a document that was then dropped. It
-    /// may no longer, as when a struct has become an enum.
+    /// Whether the type has changed since a document was dropped. That document may no longer fit,
+    /// as when a struct has become an enum.
     is_unchecked: bool,
 }
 

@@ -38,7 +38,7 @@ pub static PLACES: [Place; 3] = [
     Place { name: "geo::Polygon", reads: is_just::<geo::Polygon> },
 ];
 
-/// A place would read past further fields, and lose them when it is written.
+/// Whether it is a `T` with no further fields. A `T` would ignore those, and lose them on a write.
 fn is_just<T: DeserializeOwned>(document: &RawDocument) -> bool {
     entries(document).count() == 2 && bson::deserialize_from_slice::<T>(document.as_bytes()).is_ok()
 }

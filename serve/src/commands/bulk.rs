@@ -23,7 +23,7 @@ pub async fn bulk_write(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<
         place.finish()?;
     }
     let calls = Vec::from_iter(places.iter().map(|(database, it)| call.on(&**database, it)));
-    // The engine gives only totals, so each write is an operation, but for a run of inserts.
+    // The engine reports only totals, so each write is sent alone. Only inserts are grouped.
     let mut runs: Vec<(usize, Vec<Write>)> = Vec::new();
     for statement in write::statements(&mut arguments, "ops")? {
         match (parse(&calls, Arguments::of(statement)?).await?, runs.last_mut()) {

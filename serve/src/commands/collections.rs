@@ -34,7 +34,7 @@ pub async fn modify(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawD
     let mut settings =
         Settings { validator: settings.validator.or(lax_validator), extras, ..settings };
     if amend(&mut settings, &mut arguments)? {
-        // From then on a server lists both.
+        // After such a `collMod`, MongoDB lists both the level and the action.
         settings.extras.level.get_or_insert("strict".into());
         settings.extras.action.get_or_insert("error".into());
     }

@@ -28,8 +28,8 @@ pub async fn apply(call: Call<'_>, arguments: &mut Arguments<'_>, find: &mut Fin
     Ok(())
 }
 
-/// For an operation that takes no hint: refuses one that names no index or would change the
-/// answer, which any other does not.
+/// For an operation that the engine runs without a hint. Refuses a hint that names no index or
+/// would change the answer. Any other is safe to ignore.
 pub async fn check(call: Call<'_>, arguments: &mut Arguments<'_>) -> Result<()> {
     let mut find = Find::from(Query::default());
     apply(call, arguments, &mut find).await?;

@@ -54,7 +54,7 @@ pub async fn create(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawD
             && !is_same_key(&index.key, &rawdoc! { "_id": 1 });
         let name = index.name.clone();
         if let Err(error) = call.run(&Operation::CreateIndex(index)).await {
-            // A transaction has been rolled back instead.
+            // In a transaction, the rollback drops them.
             for name in made.into_iter().filter(|_| call.transaction.is_none()) {
                 call.run(&Operation::DropIndex(name)).await?;
             }
@@ -111,7 +111,7 @@ pub async fn drop(call: Call<'_>, mut arguments: Arguments<'_>) -> Result<RawDoc
         },
         names => read("index", names)?,
     };
-    // Before any other is dropped.
+    // Checked first, so that a refused command drops nothing.
     if stored.first().is_some_and(|on_id| names.contains(&&*on_id.name)) {
         let code = if settings.kind == CollectionKind::Clustered { 5979800 } else { 72 };
         return Err(Error::server(code, "the index on `_id` cannot be dropped"));

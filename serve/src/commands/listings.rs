@@ -137,7 +137,7 @@ pub async fn stats_stage(call: Call<'_>, options: &RawDocument) -> Result<RawDoc
     Ok(result)
 }
 
-/// The unit of sizes, which is the last option to be read.
+/// Reads the unit of sizes, and refuses any option that is left.
 fn scale(mut arguments: Arguments<'_>) -> Result<i64> {
     let scale @ 1.. = arguments.get("scale")?.unwrap_or(1_i64) else {
         return Err(Error::server(2, "`scale` must be at least 1"));

@@ -17,7 +17,7 @@ use crate::{
 const RELEASE: (i32, i32) = (8, 3);
 const WIRE_VERSION: i32 = 28;
 
-/// It has no `topologyVersion`, which would oblige it to wait for changes.
+/// The reply has no `topologyVersion`. With one, drivers expect `hello` to wait for changes.
 pub fn hello(call: Call<'_>, name: &str, arguments: &mut Arguments<'_>) -> Result<RawDocumentBuf> {
     if let Some(description) = arguments.get("client")? {
         call.service.peers.introduce(call.peer, description);

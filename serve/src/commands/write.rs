@@ -160,7 +160,7 @@ fn change(statement: &mut Arguments<'_>, name: &str) -> Result<Option<Change>> {
     }))
 }
 
-/// The engine cannot pass over a validator, so the option is good only where there is none.
+/// The engine cannot skip a validator, so the option is accepted only where there is none.
 pub async fn check_bypass(call: Call<'_>, bypasses: bool) -> Result<()> {
     if bypasses
         && let Some(stored) = call.outside().describe().await?

@@ -143,7 +143,7 @@ fn queries(operation: &Operation) -> Vec<Find> {
         Operation::Find(find) | Operation::Count(find) => vec![find.clone()],
         Operation::Distinct { query, .. } => vec![query.clone().into()],
         Operation::FindAndModify(write) => vec![write.query.clone().into()],
-        // It cannot run without its index.
+        // `$geoNear` cannot run without its index, so it never scans.
         Operation::Aggregate { pipeline, .. }
             if pipeline.first().is_some_and(|it| it.get_document("$geoNear").is_ok()) =>
         {
@@ -178,7 +178,7 @@ fn queries(operation: &Operation) -> Vec<Find> {
 pub(super) struct Recorder {
     entries: BTreeMap<u64, Entry>,
     places: u64,
-    /// Tokio's own ids differ from run to run.
+    /// Numbers the tasks, because tokio's own ids differ from run to run.
     tasks: HashMap<task::Id, usize>,
     transactions: usize,
 }

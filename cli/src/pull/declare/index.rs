@@ -183,7 +183,7 @@ impl Declaration<'_> {
         listed
     }
 
-    /// The one that drivers and the derive give it.
+    /// The name that drivers and the derive give the index by default.
     fn usual_name(&self) -> String {
         let words = self.parts.iter().map(|(part, _)| {
             let kind = match part.kind {

@@ -31,7 +31,7 @@ pub struct Attributes {
     /// The constructors of keys that they give, each with its variant.
     keys: HashSet<(String, Option<usize>)>,
     unique_paths: HashSet<String>,
-    /// About what they cannot say.
+    /// Comments on what the attributes cannot declare.
     pub notes: Vec<String>,
 }
 
@@ -44,7 +44,7 @@ impl Attributes {
         self.all.iter().filter(move |it| it.0 == place).map(|it| &*it.1)
     }
 
-    /// Whether a field has one in any variant, or in the struct.
+    /// A field's attributes: those for all variants, and then those for this one.
     pub fn of_field(&self, stored: &str, variant: usize) -> impl Iterator<Item = &str> {
         [None, Some(variant)].into_iter().flat_map(|it| self.at(Place::Field(stored.into(), it)))
     }
@@ -68,7 +68,7 @@ pub fn attributes(collection: &str, model: &Record, stored: &Description) -> Att
     {
         attributes.not_declared(&format!("the shard key {}, which is nested", shown(key)), REFUSED);
     }
-    // Without this the derive takes it for an `_id` that lacks its `rename`.
+    // Without a role, the derive takes a field `id` for an `_id` that lacks its `rename`.
     let id = model.fields.iter().find(|it| it.name == "id" && it.ty.leaf() == Some("ObjectId"));
     if let Some(id) = id.filter(|_| model.field("_id").is_none()) {
         attributes.add(Place::Field(id.stored.clone(), None), "set".into());

@@ -72,7 +72,7 @@ impl<'a> Path<'a> {
         self.own.map_or_else(|| self.code.clone(), |field| identifier(&field.name))
     }
 
-    /// The Rust name of the type at its end, without any `Option`, unless that holds others.
+    /// The Rust name of the type at its end, without any `Option`, if that type is a leaf.
     pub fn leaf(&self) -> Option<&'static str> {
         self.ty.map_or(Some("String"), Type::leaf)
     }

@@ -21,7 +21,7 @@ pub struct Hints {
     pub is_place: bool,
     /// A unique index leaves out the documents that lack it, as one on an `Option` does.
     pub is_option: bool,
-    /// A unique index does not, so an `Option` would declare another index.
+    /// A unique index covers the documents that lack it, so an `Option` would declare another index.
     pub is_required: bool,
     pub is_in_every_variant: bool,
     /// A time series gives its measurements an `_id`, which its model cannot have.

@@ -74,7 +74,7 @@ pub fn take_map<'a>(
     let kinds = families(rare.iter().flat_map(|column| &column.values));
     let are_alike = rare.len() >= MANY && rare.len() * 3 >= columns.len() * 2 && kinds.len() <= 1;
     if are_alike || rare.len() > MAX_FIELDS {
-        // Some keys of a map are common, but the document itself has fields of its own.
+        // An embedded map also takes common keys with like values. At the top, those stay fields.
         take(columns, "the keys that vary from one document to the next", &|_, column| {
             is_rare(column) || site.depth > 0 && families(&column.values).is_subset(&kinds)
         });

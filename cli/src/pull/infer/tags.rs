@@ -32,7 +32,7 @@ pub fn find<'a>(columns: &Columns<'a>, documents: usize) -> Option<Split<'a>> {
     let features = features(columns, documents);
     let splits = columns.iter().filter_map(|(key, column)| split(key, column, documents));
     let scored = splits.filter_map(|split| Some((split.score(&features)?, split)));
-    // Of equals, this gives the first.
+    // `max_by_key` gives the last of a tie, and the first is wanted.
     scored.rev().max_by_key(|(score, _)| *score).map(|(_, split)| split)
 }
 
@@ -49,8 +49,8 @@ fn split<'a>(key: &'a str, column: &Column<'a>, documents: usize) -> Option<Spli
     })
 }
 
-/// For each thing that only some documents have, which they are. Such a thing is a value of one
-/// family under a key, or a key in the document there.
+/// The rows of each feature that only some documents have. A feature is a key with a value of one
+/// family, or a key inside an embedded document.
 fn features(columns: &Columns<'_>, documents: usize) -> Vec<Vec<usize>> {
     let mut features = HashMap::<_, Vec<usize>>::new();
     for (key, column) in columns {
@@ -82,7 +82,7 @@ impl Split<'_> {
         }));
         let words = self.key.to_snake_case();
         let is_usual = words.rsplit('_').next().is_some_and(|last| USUAL_NAMES.contains(&last));
-        // A status adds fields as it goes on, but variants each have their own.
+        // A status only gains fields as it advances. A tag has two fields that never occur together.
         let exclude = |a: &Vec<usize>, b: &Vec<usize>| a.iter().zip(b).all(|(a, b)| a * b == 0);
         let is_evident = || {
             sizes.iter().all(|size| *size >= EVIDENCE)
