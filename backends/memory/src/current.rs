@@ -14,8 +14,6 @@ use std::{
 use atomdoc_core::{Error, Result, backend::Environment};
 use tokio::time::Instant;
 
-use crate::storage::shuffled_rank;
-
 /// How many quick steps pass between two looks at the clock.
 const STEPS: u32 = 256;
 
@@ -27,7 +25,7 @@ pub struct Terms {
     pub is_unfavourable: bool,
     /// The seed of the order of unsorted matches, if that is not the order of insertion.
     pub shuffle: Option<u64>,
-    /// What the next random number is made from. Each one changes it, and the first draws it.
+    /// The seed of the next random number. It is `None` until the operation first needs one.
     pub seed: Option<u64>,
 }
 
@@ -66,7 +64,7 @@ thread_local! {
 impl Terms {
     const NONE: Self = Self { deadline: None, is_unfavourable: false, shuffle: None, seed: None };
 
-    /// The terms for work that goes on without the dice.
+    /// Draws the seed now, for work that continues later, when the dice are no longer lent.
     pub fn seeded(self) -> Self {
         Self { seed: Some(self.seed()), ..self }
     }
@@ -76,7 +74,7 @@ impl Terms {
     }
 
     pub fn apply<T>(self, work: impl FnOnce() -> T) -> T {
-        /// Also after a panic.
+        /// Puts the earlier terms back, even after a panic.
         struct Restore(Terms);
 
         impl Drop for Restore {
@@ -100,6 +98,14 @@ pub fn random() -> u64 {
     let seed = shuffled_rank(1, terms().seed());
     TERMS.set(Terms { seed: Some(seed), ..terms() });
     seed
+}
+
+/// A number's rank in the shuffle that a seed gives. It is SplitMix64's finalizer, so no two tie.
+pub fn shuffled_rank(seed: u64, number: u64) -> u64 {
+    let mut bits = number.wrapping_add(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
 }
 
 /// Fails with 50 once the deadline has passed. Call it before a step that can be slow.

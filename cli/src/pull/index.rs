@@ -35,10 +35,12 @@ pub struct Test<'a> {
     pub operand: RawBsonRef<'a>,
 }
 
-/// Those that a model has to declare.
+/// The indexes that a model has to declare: all but the one on `_id`.
 pub fn secondary(description: &Description) -> impl Iterator<Item = &Index> {
-    let is_primary = |index: &Index| matches!(parts(&index.key, &index.options).as_deref(), Ok([only]) if only.path == "_id" && only.is_ordered());
-    description.indexes.iter().filter(move |index| !is_primary(index))
+    description.indexes.iter().filter(|index| {
+        let parts = parts(&index.key, &index.options);
+        !matches!(parts.as_deref(), Ok([only]) if only.path == "_id" && only.is_ordered())
+    })
 }
 
 /// The fields of a key. A text index has its own in the `weights` of its options.
@@ -108,7 +110,7 @@ impl Part<'_> {
 }
 
 impl<'a> Test<'a> {
-    /// The text that it asks for.
+    /// The text that the field must equal, if that is the test.
     pub fn text(&self) -> Option<&'a str> {
         self.operand.as_str().filter(|_| self.operator == "$eq")
     }

@@ -49,8 +49,9 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { url, collections, sample, all }: Arguments) -> Result<()> {
-    // Connecting would create it.
-    if url.trim().strip_prefix("file://").is_some_and(|path| !Path::new(path).exists()) {
+    // Connecting would create a missing file.
+    let path = url.trim().strip_prefix("file://").and_then(|rest| rest.split('?').next());
+    if path.is_some_and(|path| !Path::new(path).exists()) {
         return Err("the URL names a file that does not exist".into());
     }
     let db = atomdoc::connect(&url).await?;
@@ -79,7 +80,7 @@ async fn chosen(db: &Database, asked: Vec<String>) -> Result<Vec<String>> {
     let listed = Source { db, collection: "" }.run(Operation::ListCollections).await?;
     let mut stored = listed.into_names()?;
     if let Some(unknown) = asked.iter().find(|name| !stored.contains(name)) {
-        // A second URL may have a password.
+        // The name may be a misplaced URL with a password.
         let name =
             if unknown.contains('@') { "of that name".into() } else { format!("{unknown:?}") };
         return Err(format!("the database has no collection {name}; it has {stored:?}").into());

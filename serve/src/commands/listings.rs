@@ -86,15 +86,16 @@ pub async fn database_stats(
 ) -> Result<RawDocumentBuf> {
     arguments.ignore(&["freeStorage"]);
     let (scale, size) = (scale(arguments)?, Size::of_database(call).await?);
+    let scaled = size.bytes as f64 / scale as f64;
     Ok(rawdoc! {
         "db": call.database.name(),
         "collections": size.collections,
         "views": 0_i64,
         "objects": size.documents,
         "avgObjSize": size.bytes as f64 / size.documents.max(1) as f64,
-        "dataSize": size.bytes as f64 / scale as f64,
-        "storageSize": size.bytes as f64 / scale as f64,
-        "totalSize": size.bytes as f64 / scale as f64,
+        "dataSize": scaled,
+        "storageSize": scaled,
+        "totalSize": scaled,
         "indexes": size.indexes,
         "indexSize": 0.0,
         "scaleFactor": scale,
@@ -136,7 +137,7 @@ pub async fn stats_stage(call: Call<'_>, options: &RawDocument) -> Result<RawDoc
     Ok(result)
 }
 
-/// The unit of sizes, which is the last option to be read.
+/// Reads the unit of sizes, and refuses any option that is left.
 fn scale(mut arguments: Arguments<'_>) -> Result<i64> {
     let scale @ 1.. = arguments.get("scale")?.unwrap_or(1_i64) else {
         return Err(Error::server(2, "`scale` must be at least 1"));

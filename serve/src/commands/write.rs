@@ -31,10 +31,10 @@ pub async fn batch(
             "update" => update(call, Arguments::of(statement)?, ["q", "u"]).await?,
             _ => {
                 let mut statement = Arguments::of(statement)?;
-                let limit @ (0 | 1) = statement.require::<i64>("limit")? else {
+                let limit @ (0.0 | 1.0) = statement.require::<f64>("limit")? else {
                     return Err(Error::server(9, "the `limit` of a delete is 0 or 1"));
                 };
-                delete(call, statement, "q", limit == 0).await?
+                delete(call, statement, "q", limit == 0.0).await?
             }
         });
     }
@@ -96,9 +96,8 @@ pub async fn find_and_modify(
         outcome.append(cstr!("updatedExisting"), id.is_none() && document.is_some());
     }
     id.into_iter().for_each(|id| outcome.append(cstr!("upserted"), id));
-    Ok(
-        rawdoc! { "lastErrorObject": outcome, "value": document.map_or(RawBson::Null, RawBson::from) },
-    )
+    let value = document.map_or(RawBson::Null, RawBson::from);
+    Ok(rawdoc! { "lastErrorObject": outcome, "value": value })
 }
 
 pub fn statements<'a>(arguments: &mut Arguments<'a>, name: &str) -> Result<Vec<&'a RawDocument>> {
@@ -161,18 +160,15 @@ fn change(statement: &mut Arguments<'_>, name: &str) -> Result<Option<Change>> {
     }))
 }
 
-/// The engine cannot pass over a validator, so the option is good only where there is none.
+/// The engine cannot skip a validator, so the option is accepted only where there is none.
 pub async fn check_bypass(call: Call<'_>, bypasses: bool) -> Result<()> {
-    match bypasses
-        && call
-            .outside()
-            .describe()
-            .await?
-            .is_some_and(|it| it.settings.validator.or(it.lax_validator).is_some())
+    if bypasses
+        && let Some(stored) = call.outside().describe().await?
+        && (stored.settings.validator.is_some() || stored.lax_validator.is_some())
     {
-        true => Err(Error::unsupported(BYPASS)),
-        false => Ok(()),
+        return Err(Error::unsupported(BYPASS));
     }
+    Ok(())
 }
 
 /// Describes the refused writes of a batch, which must all fit one reply.

@@ -1,4 +1,7 @@
-use std::sync::{Arc, LazyLock};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use atomdoc_core::{
     Error, ErrorKind, Result,
@@ -76,13 +79,7 @@ impl Collection {
     /// The same settings and indexes, with no documents.
     pub fn emptied(&self) -> Self {
         let indexes = self.indexes.iter().map(|it| Index::new(it.definition.clone())).collect();
-        Self {
-            epoch: self.epoch,
-            rules: self.rules.clone(),
-            bytes: 0,
-            records: Tree::new(),
-            indexes,
-        }
+        Self { rules: self.rules.clone(), indexes, ..Self::new(self.epoch) }
     }
 
     /// Works out what the edit does to each index, or refuses it.
@@ -182,12 +179,8 @@ impl Collection {
 
     /// Refuses a hint that names no index, and one whose index would change the answer.
     pub fn check_hint(&self, name: &str) -> Result<()> {
-        match self
-            .indexes
-            .iter()
-            .map(|it| &it.definition)
-            .find(|it| it.spec.name == name && !it.is_hidden)
-        {
+        let mut definitions = self.indexes.iter().map(|it| &it.definition);
+        match definitions.find(|it| it.spec.name == name && !it.is_hidden) {
             None => Err(Error::server(2, "the hint names no index")),
             Some(it) if it.spec.sparse || it.partial.is_some() || !it.kind.follows_pattern() => {
                 Err(Error::unsupported("a hint of an index that leaves documents out"))
@@ -219,18 +212,20 @@ impl Collection {
 
     /// The records that have outlived a TTL index, oldest first.
     pub fn expired(&self, now: DateTime) -> Vec<Record> {
+        let cutoff = |ttl: Duration| {
+            now.timestamp_millis().saturating_sub(ttl.as_millis().try_into().unwrap_or(i64::MAX))
+        };
         let mut ids = Vec::new();
         for index in self.indexes.iter().filter(|it| matches!(it.definition.kind, Kind::Ordinary)) {
             let Some(ttl) = index.definition.spec.expire_after else { continue };
-            let cutoff = now.timestamp_millis().saturating_sub(ttl.as_millis() as i64);
             let descending = index.definition.pattern.fields[0].descending;
-            let span = super::bounds::dates_until(DateTime::from_millis(cutoff), descending);
+            let span = super::bounds::dates_until(DateTime::from_millis(cutoff(ttl)), descending);
             ids.extend(index.within(&span));
         }
         if let CollectionKind::TimeSeries { time, expire_after: Some(ttl), .. } =
             &self.rules.settings.kind
         {
-            let cutoff = now.timestamp_millis().saturating_sub(ttl.as_millis() as i64);
+            let cutoff = cutoff(*ttl);
             let is_old = |it: &Stored| it.doc().get(time).and_then(Value::as_date) <= Some(cutoff);
             ids.extend(self.records.iter_from(&0).filter(|(_, it)| is_old(it)).map(|(id, _)| *id));
         }

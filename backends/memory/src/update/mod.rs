@@ -55,7 +55,11 @@ impl<'a> Update<'a> {
 
     /// The document after the update, if that changes it. It must have matched the filter.
     pub fn apply(&self, document: Doc<'_>, filter: &Filter) -> Result<Option<RawDocumentBuf>> {
-        self.run(document, Some(filter), filter.collation())
+        let new = self.run(document, Some(filter), filter.collation())?;
+        if let Some(new) = &new {
+            storable::check_updated(new.into(), document)?;
+        }
+        Ok(new)
     }
 
     /// The document that an upsert inserts, which may still lack an `_id`.
@@ -69,10 +73,12 @@ impl<'a> Update<'a> {
         if is_replacement && known().any(|(path, _)| path != b"_id") {
             return Err(Error::server(111, "an upsert that replaces must give `_id` whole"));
         }
-        let seeds = Tree::of_values(known())?;
-        let seeded = Rewrite::new(&seeds, Doc::EMPTY, None, filter.collation(), self.now).run()?;
-        let seeded = seeded.unwrap_or_default();
-        Ok(self.run((&seeded).into(), None, filter.collation())?.unwrap_or(seeded))
+        let (tree, collation) = (&Tree::of_values(known())?, filter.collation());
+        let seeding =
+            Rewrite { tree, document: Doc::EMPTY, matched: None, collation, now: self.now };
+        let seeded = seeding.run()?.unwrap_or_default();
+        let new = self.run((&seeded).into(), None, collation)?.unwrap_or(seeded);
+        storable::check_updated((&new).into(), Doc::EMPTY).map(|()| new)
     }
 
     /// Without a filter that matched, the document is being inserted.
@@ -82,18 +88,14 @@ impl<'a> Update<'a> {
         matched: Option<&Filter>,
         collation: &Collation,
     ) -> Result<Option<RawDocumentBuf>> {
-        let is_insert = matched.is_none();
-        let new = match &self.form {
-            Form::Operators(tree) => Rewrite::new(tree, old, matched, collation, self.now).run()?,
+        let (is_insert, now) = (matched.is_none(), self.now);
+        match &self.form {
+            Form::Operators(tree) => Rewrite { tree, document: old, matched, collation, now }.run(),
             Form::Pipeline(pipeline) => {
-                self.replace(old, (&pipeline.apply(old)?).into(), is_insert)?
+                self.replace(old, (&pipeline.apply(old)?).into(), is_insert)
             }
-            Form::Replacement(new) => self.replace(old, *new, is_insert)?,
-        };
-        if let Some(new) = &new {
-            storable::check_updated(new.into(), if is_insert { Doc::EMPTY } else { old })?;
+            Form::Replacement(new) => self.replace(old, *new, is_insert),
         }
-        Ok(new)
     }
 
     fn replace(
