@@ -116,7 +116,8 @@ async fn the_largest_and_deepest_documents_work_and_larger_are_refused(db: Datab
     assert_eq!(jobs.get(Job::by_id(1)).required().await?.payload, nested(180));
     fails(jobs.insert_one(&job(2, nested(181))).await, ErrorKind::Limit);
     let deepen = |levels| {
-        jobs.raw().update_one(doc! { "_id": 1 }, doc! { "$set": { "payload.b": nested(levels) } })
+        let value = (2..levels).fold(doc! { "a": 1 }, |inner, _| doc! { "a": inner });
+        jobs.raw().update_one(doc! { "_id": 1 }, doc! { "$set": { "payload.b": value } })
     };
     deepen(179).await?;
     fails(deepen(180).await, ErrorKind::Limit);

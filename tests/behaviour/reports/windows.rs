@@ -194,3 +194,24 @@ async fn decimal_totals_in_collated_partitions(db: Database) -> Result<()> {
     );
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_sliding_extreme_is_that_of_its_window(db: Database) -> Result<()> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let values = Vec::from_iter((0..60).map(|_| Some(random.i32(0..9)).filter(|it| *it != 4)));
+    let rows = db.raw("rows");
+    rows.insert_many((0..).zip(&values).map(|(id, value)| doc! { "_id": id, "value": value }))
+        .await?;
+    for (from, to) in [(-3, 0), (0, 99), (2, 5), (-99, -2), (0, 0)] {
+        let over = |name| doc! { name: "$value", "window": { "documents": [from, to] } };
+        let output = doc! { "min": over("$min"), "max": over("$max") };
+        let stage = doc! { "$setWindowFields": { "sortBy": { "_id": 1 }, "output": output } };
+        for (at, row) in (0..).zip(rows.aggregate([stage]).await?) {
+            let within = (0..).zip(&values).filter(|(own, _)| (from..=to).contains(&(own - at)));
+            let within = within.filter_map(|(_, value)| *value);
+            let found = ["min", "max"].map(|name| row.get_i32(name).ok());
+            assert_eq!(found, [within.clone().min(), within.max()], "{at} in {from}..={to}");
+        }
+    }
+    Ok(())
+}

@@ -7,7 +7,7 @@ use atomdoc_core::{Error, Result};
 use super::{
     Engine, Node, Scope, Variable,
     call::{Args, Call, Folding, Operator, Prepared},
-    follow,
+    check_size, follow,
 };
 use crate::values::{Collation, Doc, Value};
 
@@ -76,10 +76,12 @@ impl Node {
 
 /// Folds each node, and says whether all are now constant.
 fn fold_all<'a>(nodes: impl Iterator<Item = &'a mut Node>, collation: &Collation) -> Result<bool> {
-    let mut all_constant = true;
+    let (mut all_constant, mut bytes) = (true, 0);
     for node in nodes {
         node.fold(collation)?;
         all_constant &= node.is_constant();
+        bytes += node.as_constant().flatten().map_or(0, |value| value.bytes.len());
+        check_size(bytes)?;
     }
     Ok(all_constant)
 }

@@ -1,6 +1,7 @@
 //! From BSON to a tree of nodes.
 
 use std::{
+    cell::Cell,
     collections::{HashMap, HashSet},
     sync::LazyLock,
 };
@@ -8,10 +9,10 @@ use std::{
 use atomdoc_core::{Error, Result};
 
 use super::{
-    Context, Evaluated, Node, Variable, arithmetic, array,
+    Context, Node, Variable, arithmetic, array,
     call::{Operator, Signature},
-    convert, date, follow, iteration, logic, math, object, pattern, percentile, random, set,
-    string, summary,
+    check_size, convert, date, follow, iteration, logic, math, object, pattern, percentile, random,
+    set, string, summary,
 };
 use crate::values::{Doc, OwnedValue, Value, path};
 
@@ -46,11 +47,13 @@ pub(super) struct Parser<'a> {
     context: &'a Context,
     /// The names that the enclosing operators bind, outermost first.
     frames: Vec<Vec<String>>,
+    /// Each use of a pipeline's variable is a copy of its value. This is their size so far.
+    copied: Cell<usize>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, frames: Vec::new() }
+        Self { context, frames: Vec::new(), copied: Cell::new(0) }
     }
 
     pub fn operand(&mut self, spec: Value<'_>) -> Result<Node> {
@@ -163,7 +166,9 @@ impl<'a> Parser<'a> {
     fn variable(&self, name: &str, path: &str) -> Result<Node> {
         let at = |variable| Node::Path(variable, path.as_bytes().into());
         let constant = |value: Option<Value<'_>>| {
-            follow(value, path.as_bytes()).map(Evaluated::into_owned).map(Node::Constant)
+            let value = follow(value, path.as_bytes())?;
+            self.copied.update(|bytes| bytes + value.or_null().bytes.len());
+            check_size(self.copied.get()).map(|()| Node::Constant(value.into_owned()))
         };
         for (depth, frame) in self.frames.iter().enumerate().rev() {
             if let Some(slot) = frame.iter().rposition(|bound| bound == name) {

@@ -85,13 +85,40 @@ impl Accumulator {
         [self.input.paths(), ranked_by.unwrap_or_default()].concat()
     }
 
-    /// The part of a run of documents that decides the result.
-    pub fn deciding(&self, Range { start, end }: Range<usize>) -> Range<usize> {
-        match &self.empty {
-            State::First(count, _) => start..end.min(start.saturating_add(count.unwrap_or(1))),
-            State::Last(count, _) => start.max(end.saturating_sub(count.unwrap_or(1)))..end,
-            _ => start..end,
+    /// Narrows each window to the documents that decide its result.
+    pub fn narrow<'a>(
+        &self,
+        windows: &mut [Range<usize>],
+        document: impl Fn(usize) -> Doc<'a>,
+        collation: &Collation,
+    ) -> Result<()> {
+        // The values in the window that no later one beats, with their positions.
+        let (mut rivals, mut seen) = (VecDeque::<(usize, Key)>::new(), 0..0);
+        for window in windows {
+            let Range { start, end } = *window;
+            *window = match &self.empty {
+                State::First(count, _) => start..end.min(start.saturating_add(count.unwrap_or(1))),
+                State::Last(count, _) => start.max(end.saturating_sub(count.unwrap_or(1)))..end,
+                State::Summary(Summary::Extreme(better, _)) => {
+                    // Months of different lengths can move a window back.
+                    if start < seen.start || end < seen.end {
+                        (rivals, seen) = (VecDeque::new(), start..start);
+                    }
+                    for at in seen.end.max(start)..end {
+                        let input = self.input.evaluate(document(at))?;
+                        let Some(value) = input.present() else { continue };
+                        let key = Key::of(value, collation);
+                        while rivals.pop_back_if(|(_, last)| key.cmp(last) == *better).is_some() {}
+                        rivals.push_back((at, key));
+                    }
+                    while rivals.pop_front_if(|(at, _)| *at < start).is_some() {}
+                    seen = start..end;
+                    rivals.front().map_or(0..0, |(at, _)| *at..at + 1)
+                }
+                _ => break,
+            };
         }
+        Ok(())
     }
 
     pub fn start(&self) -> State {

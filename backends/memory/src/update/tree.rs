@@ -1,6 +1,9 @@
 //! An update's operators, arranged by path. Conflicts between paths are found here.
 
-use std::cmp::Ordering;
+use std::{
+    cmp::Ordering,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use atomdoc_core::{Error, Result};
 use bson::RawDocumentBuf;
@@ -19,7 +22,7 @@ pub struct Tree<'a> {
     pub leaves: Vec<Leaf<'a>>,
     /// Whether `$` and `$[]` are only names.
     pub is_literal: bool,
-    array_filters: Vec<(Box<[u8]>, Filter)>,
+    array_filters: BTreeMap<Box<[u8]>, Filter>,
 }
 
 pub struct Leaf<'a> {
@@ -43,13 +46,7 @@ impl<'a> Tree<'a> {
         // A conflict among the earlier paths is reported before a later mistake.
         let added = tree.add_operators(update, context);
         tree.arrange().and(added)?;
-        for (name, _) in &tree.array_filters {
-            let mut parts = tree.leaves.iter().flat_map(|leaf| path::parts(leaf.path));
-            if !parts.any(|part| identifier(part) == Some(name)) {
-                return Err(Error::server(9, format!("array filter `{}` is not used", utf8(name))));
-            }
-        }
-        Ok(tree)
+        tree.check_filters_are_used().map(|()| tree)
     }
 
     /// Sets each path to its value.
@@ -67,11 +64,21 @@ impl<'a> Tree<'a> {
 
     /// Whether `$[name]` selects the element.
     pub fn selects(&self, name: &[u8], element: Value<'_>) -> Result<bool> {
-        self.array_filter(name).map_or(Ok(true), |filter| filter.matches_named(element))
+        self.array_filters.get(name).map_or(Ok(true), |filter| filter.matches_named(element))
     }
 
-    fn array_filter(&self, name: &[u8]) -> Option<&Filter> {
-        self.array_filters.iter().find(|(other, _)| **other == *name).map(|(_, filter)| filter)
+    fn check_filters_are_used(&self) -> Result<()> {
+        if self.array_filters.is_empty() {
+            return Ok(());
+        }
+        let parts = self.leaves.iter().flat_map(|leaf| path::parts(leaf.path));
+        let used = BTreeSet::from_iter(parts.filter_map(identifier));
+        match self.array_filters.keys().find(|name| !used.contains(&name[..])) {
+            Some(name) => {
+                Err(Error::server(9, format!("array filter `{}` is not used", utf8(name))))
+            }
+            None => Ok(()),
+        }
     }
 
     fn add_operators(&mut self, update: Doc<'a>, context: &Context) -> Result<()> {
@@ -104,10 +111,10 @@ impl<'a> Tree<'a> {
         if !starts_well || !name.iter().all(u8::is_ascii_alphanumeric) {
             return Err(Error::server(2, format!("`{}` is not an identifier", utf8(&name))));
         }
-        if self.array_filter(&name).is_some() {
+        if self.array_filters.contains_key(&name) {
             return Err(Error::server(9, format!("two array filters are named `{}`", utf8(&name))));
         }
-        self.array_filters.push((name, filter));
+        self.array_filters.insert(name, filter);
         Ok(())
     }
 
@@ -143,7 +150,7 @@ impl<'a> Tree<'a> {
             refuse(2, "has more than one `$`")
         } else if is_positional(path::split(path).0) {
             refuse(2, "starts with a positional operator")
-        } else if names.any(|name| !name.is_empty() && self.array_filter(name).is_none()) {
+        } else if names.any(|name| !name.is_empty() && !self.array_filters.contains_key(name)) {
             refuse(2, "has an identifier with no array filter")
         } else {
             Ok(())

@@ -1,5 +1,7 @@
 //! Dotted paths, kept as their text.
 
+use std::collections::HashSet;
+
 use atomdoc_core::{Error, Result};
 
 use super::{Doc, Value};
@@ -81,16 +83,43 @@ pub fn each_whole_value<'a>(document: Doc<'a>, path: &[u8], visit: &mut impl FnM
 
 /// Visits every value that an equality on the path could be compared with, and perhaps more.
 pub fn each_reachable(value: Value<'_>, path: Option<&[u8]>, visit: &mut impl FnMut(Value<'_>)) {
-    let elements = value.as_array().unwrap_or(Doc::EMPTY).values();
+    reach(value, path, &mut Forks::default(), visit);
+}
+
+fn reach(
+    value: Value<'_>,
+    path: Option<&[u8]>,
+    forks: &mut Forks,
+    visit: &mut impl FnMut(Value<'_>),
+) {
+    let elements = value.as_array().unwrap_or(Doc::EMPTY);
     let Some(whole) = path else {
-        return elements.chain([value]).for_each(visit);
+        return elements.values().chain([value]).for_each(visit);
     };
+    if forks.is_repeat(elements, whole) {
+        return;
+    }
     let (name, rest) = split(whole);
     if let Some(named) = value.as_container().and_then(|container| container.get(name)) {
-        each_reachable(named, rest, visit);
+        reach(named, rest, forks, visit);
     }
-    for nested in elements.filter(|element| element.as_doc().is_some()) {
-        each_reachable(nested, path, visit);
+    for nested in elements.values().filter(|element| element.as_doc().is_some()) {
+        reach(nested, path, forks, visit);
+    }
+}
+
+/// The arrays at which one walk has forked, because a number names both a position and a field of each
+/// element. Two branches can meet again, and following both would take exponential time.
+#[derive(Default)]
+pub struct Forks(Option<HashSet<(usize, usize)>>);
+
+impl Forks {
+    /// Whether the walk has been at this array before, with the same rest of its path.
+    pub fn is_repeat(&mut self, array: Doc<'_>, rest: &[u8]) -> bool {
+        let place = (array.bytes().as_ptr().addr(), rest.len());
+        !array.is_empty()
+            && matches!(split(rest), (part, Some(_)) if is_numeric(part))
+            && !self.0.get_or_insert_default().insert(place)
     }
 }
 

@@ -1,12 +1,12 @@
 use atomdoc_core::{
     ErrorKind,
-    backend::{Find, MAX_DOCUMENT_BYTES, Operation, Query},
+    backend::{Find, MAX_DOCUMENT_BYTES, Operation, Query, Write},
 };
 use bson::{RawBson, RawDocumentBuf, rawdoc};
 
 use crate::{
     generate::raw,
-    support::{Db, code, index, unique},
+    support::{Db, code, index, operators, unique},
 };
 
 /// The innermost document inside `times` of these fields, each a type and a name.
@@ -139,4 +139,27 @@ async fn what_is_not_implemented_is_named_even_with_no_documents() {
     let mut flat = index(rawdoc! { "a": "2d" });
     flat.options = rawdoc! { "bits": 20 };
     assert_eq!(db.create(flat).await.unwrap_err().operator(), Some("bits"));
+}
+
+/// In each array, `0` names both the first element and a field of it.
+#[tokio::test]
+async fn a_path_of_numbers_that_forks_at_every_level_ends() {
+    let forking = nested(&[(4, "0"), (3, "0")], 60, rawdoc! { "0": 1 });
+    let (db, path) = (Db::with([one("a", forking)]).await, format!("a{}", ".0".repeat(121)));
+    assert_eq!(db.find(one(&path, 1)).await.unwrap().len(), 1);
+    assert_eq!(db.find(one(&path, 2)).await.unwrap().len(), 0);
+    let alternatives = bson::RawArrayBuf::from_iter((2..100).map(|it| {
+        let mut both = one(&path, it);
+        both.append(bson::raw::cstr!("b"), it);
+        both
+    }));
+    assert_eq!(db.find(one("$or", alternatives)).await.unwrap().len(), 0);
+}
+
+#[tokio::test]
+async fn an_upsert_cannot_take_a_deeper_document_from_its_filter() {
+    let (query, change) =
+        (one(&vec!["a"; 199].join("."), 1).into(), operators(rawdoc! { "$unset": { "x": 1 } }));
+    let upsert = Write::Update { query, change, upsert: true, many: false };
+    assert_eq!(code(Db::new().write(upsert).await), Some(15));
 }

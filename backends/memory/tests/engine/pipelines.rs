@@ -238,6 +238,7 @@ async fn a_value_that_keeps_growing_meets_a_limit() {
         (repeated(64, bson!([text()]), bson!({ "$concatArrays": ["$$value", "$$value"] })), 146),
         (repeated(5, bson!([text()]), bson!({ "$concatArrays": ["$$value", "$$value"] })), 10334),
         (repeated(64, text(), bson!({ "a": "$$value", "b": "$$value" })), 146),
+        (vec![bson!({ "$range": [0, 2_000_000] }); 1000].into(), 146),
         (repeated(100_000, bson!(1), bson!(["$$value"])), 15),
     ] {
         let error = computed(expression).await.unwrap_err();

@@ -217,12 +217,13 @@ fn accumulate(
     column: &mut Column,
     accumulator: &Accumulator,
     members: &[Member],
-    windows: Vec<Range<usize>>,
+    mut windows: Vec<Range<usize>>,
     collation: &Collation,
 ) -> Result<()> {
+    accumulator.narrow(&mut windows, |at| members[at].row.doc(), collation)?;
     let (mut state, mut seen) = (accumulator.start(), 0..0);
     let mut value = state.clone().finish();
-    for window in windows.into_iter().map(|window| accumulator.deciding(window)) {
+    for window in windows {
         if window != seen {
             if window.start != seen.start || window.end < seen.end {
                 (state, seen) = (accumulator.start(), window.start..window.start);

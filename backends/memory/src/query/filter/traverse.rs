@@ -11,11 +11,12 @@ pub struct Search<'a> {
     collation: &'a Collation,
     /// Where the value was found in the outermost array.
     pub position: Option<usize>,
+    forks: path::Forks,
 }
 
 impl<'a> Search<'a> {
     pub fn new(test: &'a Test, collation: &'a Collation) -> Self {
-        Self { test, collation, position: None }
+        Self { test, collation, position: None, forks: path::Forks::default() }
     }
 
     #[inline(always)]
@@ -55,6 +56,9 @@ impl<'a> Search<'a> {
 
     /// The next part of the path may name a field of each element, and also a position.
     fn through_array(&mut self, elements: Doc<'_>, rest: &[u8]) -> Result<bool> {
+        if self.forks.is_repeat(elements, rest) {
+            return Ok(false);
+        }
         let (head, beyond) = path::split(rest);
         let named = path::position(head);
         for (position, element) in elements.values().enumerate() {
