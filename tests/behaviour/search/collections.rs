@@ -1,4 +1,4 @@
-use atomdoc::{Result, prelude::*};
+use atomdoc::{Result, bson::doc, prelude::*};
 use futures_util::future::try_join_all;
 
 use crate::support::fails;
@@ -9,6 +9,15 @@ struct Line {
     #[serde(rename = "_id")]
     id: i32,
     text: String,
+}
+
+#[atomdoc::test]
+async fn a_pipeline_cannot_replace_a_capped_collection(db: Database) -> Result<()> {
+    let lines = db.repository::<Line>().await?;
+    db.raw("drafts").insert_one(doc! { "_id": 1, "text": "" }).await?;
+    let refusal = db.raw("drafts").aggregate([doc! { "$out": "lines" }]).await.unwrap_err();
+    assert_eq!((refusal.code(), lines.count(Filter::all()).await?), (Some(17152), 0));
+    Ok(())
 }
 
 #[atomdoc::test]

@@ -43,7 +43,7 @@ impl Memory {
         })
     }
 
-    /// The file that a `file://` URL names, for the test kit to remove.
+    /// The file that a `file://` URL names.
     #[doc(hidden)]
     pub fn path_of(url: &str) -> Result<PathBuf> {
         Location::parse(url).map(|location| location.path)

@@ -123,6 +123,8 @@ impl<'a> Batch<'a> {
             query.selection(if many { usize::MAX } else { 1 }).each(collection, |id, it| {
                 records.extend((id > progress.last).then(|| Record { id, document: it.clone() }));
             });
+        // After a wait it goes on from the last id, but `$near` gives the matches by distance.
+        records.sort_by_key(|record| record.id);
         for record in records {
             if many && progress.changed == self.allowance {
                 return Err(Error::server(11601, "the operation was interrupted").into());

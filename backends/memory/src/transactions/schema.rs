@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use atomdoc_core::{Error, Result};
+use atomdoc_core::{Error, Result, backend::CollectionKind};
 
 use super::{
     Halt, Writer,
@@ -125,8 +125,12 @@ impl Writer<'_> {
             Some(_) => self.exclusive(waiting)?.emptied(),
             None => Collection::new(0),
         };
+        if let CollectionKind::Capped { .. } = collection.rules.settings.kind {
+            return Err(Error::server(17152, "`$out` cannot replace a capped collection").into());
+        }
         for document in documents {
             let mut edit = Edit::new(self.state.next(), None, Some(document?));
+            collection.rules.admit(&edit, false)?;
             collection.prepare(&self.name.collection, &mut edit, self.now)?;
             collection.apply(edit);
         }

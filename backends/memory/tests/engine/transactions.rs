@@ -253,3 +253,17 @@ async fn contending_tasks_lose_nothing() {
         assert_eq!(db.find(rawdoc! { "key": key }).await.unwrap().len(), 1);
     }
 }
+
+#[tokio::test]
+async fn an_update_by_distance_that_waits_changes_each_document_once() {
+    // The nearest is the last to be inserted.
+    let db = Db::with([1, 2, 3].map(|id| rawdoc! { "_id": id, "n": 0, "at": [4 - id, 0] })).await;
+    db.create(index(rawdoc! { "at": "2d" })).await.unwrap();
+    let transaction = holding(&db, 2).await;
+    let mut all =
+        pin!(db.update(rawdoc! { "at": { "$near": [0, 0] } }, rawdoc! { "$inc": { "n": 10 } }));
+    assert!(is_waiting(all.as_mut()));
+    transaction.commit().await.unwrap();
+    assert_eq!(all.await.unwrap().modified, 3);
+    assert_eq!(db.ints("n").await, [10, 11, 10]);
+}
