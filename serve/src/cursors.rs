@@ -1,7 +1,7 @@
 //! Results that take more than one reply.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -134,8 +134,11 @@ impl Cursors {
         self.0.lock().remove(&id).is_some()
     }
 
-    pub fn kill_those_of(&self, session: &RawDocument) {
-        self.0.lock().retain(|_, open| open.session.as_deref() != Some(session));
+    pub fn kill_those_of(&self, sessions: &[&RawDocument]) {
+        let ended = HashSet::<_>::from_iter(sessions.iter().map(|id| id.as_bytes()));
+        self.0.lock().retain(|_, open| {
+            open.session.as_ref().is_none_or(|id| !ended.contains(id.as_bytes()))
+        });
     }
 
     pub fn count(&self) -> usize {

@@ -23,10 +23,9 @@ mod types;
 use std::{
     io::{self, Write},
     num::NonZeroU32,
-    path::Path,
 };
 
-use atomdoc::{Database, backend::Operation};
+use atomdoc::{Database, backend::Operation, memory::Memory};
 
 use self::{names::Names, print::File, read::Source};
 use crate::Result;
@@ -50,8 +49,7 @@ pub struct Arguments {
 
 pub async fn run(Arguments { url, collections, sample, all }: Arguments) -> Result<()> {
     // Connecting would create a missing file.
-    let path = url.trim().strip_prefix("file://").and_then(|rest| rest.split('?').next());
-    if path.is_some_and(|path| !Path::new(path).exists()) {
+    if url.trim().starts_with("file://") && !Memory::path_of(url.trim())?.exists() {
         return Err("the URL names a file that does not exist".into());
     }
     let db = atomdoc::connect(&url).await?;

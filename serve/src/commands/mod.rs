@@ -121,8 +121,9 @@ async fn end_sessions(call: Call<'_>, name: &str, ids: RawBsonRef<'_>) -> Result
     if ids.is_empty() && name == "killSessions" {
         return Err(Error::unsupported("killing every session"));
     }
-    for id in ids.into_iter().flatten().filter_map(RawBsonRef::as_document) {
-        call.service.cursors.kill_those_of(id);
+    let ids = Vec::from_iter(ids.into_iter().flatten().filter_map(RawBsonRef::as_document));
+    call.service.cursors.kill_those_of(&ids);
+    for id in ids {
         call.service.sessions.interrupt(id, call.database).await;
         if name == "endSessions" {
             call.service.sessions.forget(id);

@@ -85,8 +85,9 @@ impl Split<'_> {
         // A status only gains fields as it advances. A tag has two fields that never occur together.
         let exclude = |a: &Vec<usize>, b: &Vec<usize>| a.iter().zip(b).all(|(a, b)| a * b == 0);
         let is_evident = || {
+            let patterns = IndexSet::<_>::from_iter(&decided);
             sizes.iter().all(|size| *size >= EVIDENCE)
-                && decided.iter().any(|a| decided.iter().any(|b| exclude(a, b)))
+                && patterns.iter().any(|a| patterns.iter().any(|b| exclude(a, b)))
         };
         (!decided.is_empty() && (is_usual || is_evident())).then_some((is_usual, decided.len()))
     }
