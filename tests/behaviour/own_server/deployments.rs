@@ -129,3 +129,16 @@ async fn a_failure_to_connect_names_its_cause() {
         assert!(error.contains(cause) && !error.contains("s3cret"), "{error}");
     }
 }
+
+/// MongoDB 8.0 answers so until its feature compatibility version is raised.
+#[tokio::test]
+#[ignore = "needs a server"]
+async fn a_bulk_works_on_a_server_that_does_not_allow_bulk_write_yet() -> Result<()> {
+    let cluster = Cluster::start(Topology::ReplicaSet);
+    let notes = atomdoc::connect(&cluster.url("shop")).await?.repository::<Note>().await?;
+    fail(&cluster, "alwaysOn", &["bulkWrite"], doc! { "errorCode": 115 });
+    let bulk = notes.bulk().insert_one(&note(0)).update_one(Note::by_id(0), view());
+    bulk.update_one(Note::by_id(0), view()).await?;
+    assert_eq!(views(&notes, 0).await?, 2);
+    Ok(())
+}

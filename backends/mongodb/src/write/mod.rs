@@ -24,6 +24,8 @@ use crate::{
     errors::{TOO_LARGE, spoils_batch},
 };
 
+const NOT_SUPPORTED: i32 = 115;
+
 /// The server's limit. The driver would split too, but loses writes when it resends a later batch.
 const MAX_ORDERED_BATCH: usize = 100_000;
 
@@ -44,7 +46,7 @@ pub async fn write(call: Call<'_>, writes: &[Write], ordered: bool) -> Result<Wr
     // A refusal aborts a transaction. The next batch would get a transient error that hid it.
     let ordered = ordered || call.session.is_some();
     let only_inserts = writes.iter().all(|write| matches!(write, Write::Insert(_)));
-    let is_mixed = writes.len() > 1
+    let mut is_mixed = writes.len() > 1
         && !only_inserts
         && call.session.is_none()
         && call.deployment().await?.has_bulk_write();
@@ -66,6 +68,16 @@ pub async fn write(call: Call<'_>, writes: &[Write], ordered: bool) -> Result<Wr
         };
         match outcome {
             Ok(outcome) => report.absorb(outcome, done),
+            // MongoDB 8.0 has `bulkWrite` only once its feature compatibility version is 8.0 too.
+            Err(error)
+                if is_mixed
+                    && batch.len() > 1
+                    && error.code() == Some(NOT_SUPPORTED)
+                    && error.kind() != ErrorKind::OutcomeUnknown =>
+            {
+                is_mixed = false;
+                continue;
+            }
             // The command fitted, so it was the reply that did not.
             Err(error) if !ordered && batch.len() > 1 && error.code() == Some(TOO_LARGE) => {
                 let message = "the refusals of a batch were too large for the server to list";
