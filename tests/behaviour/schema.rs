@@ -328,3 +328,37 @@ async fn stored_duplicates_keep_a_type_from_opening(db: Database) -> Result<()> 
     assert_eq!(db.raw("accounts").count(doc! {}).await?, 2);
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_plan_settles_when_indexes_take_each_others_names_or_keys(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "rows", index(a, name = "lookup"), unique(-seq, name = "by_seq"))]
+    struct Old {
+        a: i32,
+        seq: i32,
+    }
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "rows", index(a, b, name = "lookup"), index(a))]
+    #[document(unique(seq, name = "by_seq"))]
+    #[allow(clippy::duplicated_attributes, reason = "two indexes have one field")]
+    struct New {
+        a: i32,
+        b: i32,
+        seq: i32,
+    }
+    db.repository::<Old>().await?;
+    assert_eq!(db.schema_plan::<New>().await?.apply_and_drop().await?.changes(), []);
+    assert_eq!(db.schema_plan::<New>().await?.changes(), []);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn applying_an_older_plan_keeps_a_clause_that_was_added_since(db: Database) -> Result<()> {
+    db.raw("stock").insert_one(doc! { "_id": 1, "name": "tea", "available": 1 }).await?;
+    let plan = db.schema_plan::<Stock>().await?;
+    db.schema_plan::<OldStock>().await?.apply().await?;
+    plan.apply().await?;
+    let many = doc! { "_id": 2, "name": "pot", "available": 50 };
+    fails(db.raw("stock").insert_one(many).await, ErrorKind::Invariant);
+    Ok(())
+}

@@ -1,9 +1,9 @@
 //! Types with a shard key. They behave the same on every deployment; behind a `mongos` their
 //! documents really are on two shards.
 
-use atomdoc::{Result, prelude::*};
+use atomdoc::{Result, backend::Operation, prelude::*};
 
-use crate::support::{fails, in_parallel};
+use crate::support::{fails, in_parallel, run};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, Document)]
 #[document(collection = "readings", shard_key(hashed(shop)))]
@@ -139,5 +139,16 @@ async fn a_replica_set_transaction_spans_shards(db: Database) -> Result<()> {
     accounts.replace_one(Account::by_id(15), &Account { id: 15, balance: 1 }).upsert().await?;
     fails(collect(2).await, ErrorKind::PreconditionFailed);
     assert_eq!(accounts.distinct(Account::BALANCE, Filter::all()).await?, [1, 6, 70]);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_plan_shards_a_collection_that_has_documents(db: Database) -> Result<()> {
+    let stored = (0..20).map(|id| atomdoc::bson::doc! { "_id": id, "balance": 1_i64 });
+    db.raw("accounts").insert_many(stored).await?;
+    assert_eq!(db.schema_plan::<Account>().await?.apply().await?.changes(), []);
+    let described = run(&db, "accounts", Operation::Describe).await?.into_description()?.unwrap();
+    assert_eq!(described.settings.shard_key.is_none(), described.has_no_shards);
+    assert_eq!(db.repository::<Account>().await?.count(Filter::all()).await?, 20);
     Ok(())
 }

@@ -18,6 +18,7 @@ use crate::{
 const BAD_VALUE: i32 = 2;
 const NAMESPACE_NOT_FOUND: i32 = 26;
 const INDEX_NOT_FOUND: i32 = 27;
+const INVALID_OPTIONS: i32 = 72;
 
 /// A view has no indexes. A default collation shows as the collation of `_id_`.
 pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
@@ -48,6 +49,7 @@ pub async fn describe(call: Call<'_>) -> Result<Option<Description>> {
     description.lax_validator = validator.filter(|_| !is_enforced);
     let deployment = call.deployment().await?;
     description.needs_shard_key = deployment.needs_shard_key();
+    description.has_no_shards = !deployment.is_sharded;
     description.null_matches_undefined = deployment.null_matches_undefined();
     Ok(Some(description))
 }
@@ -240,13 +242,27 @@ pub async fn configure(call: Call<'_>, settings: &Settings) -> Result<()> {
 }
 
 async fn shard(call: Call<'_>, settings: &Settings) -> Result<()> {
-    if let Some(key) = &settings.shard_key
-        && call.deployment().await?.is_sharded
-    {
-        let command = command! { "shardCollection": call.namespace(), "key": key };
-        call.outside().write_to("admin", command).await?;
+    let Some(key) = &settings.shard_key else { return Ok(()) };
+    if !call.deployment().await?.is_sharded {
+        return Ok(());
     }
-    Ok(())
+    let command = command! { "shardCollection": call.namespace(), "key": key };
+    match call.outside().write_to("admin", command.clone()).await {
+        // The server makes the index of the key only for an empty collection.
+        Err(error) if error.code() == Some(INVALID_OPTIONS) => {
+            let index = Index { name: default_name(key), key: key.clone(), ..Index::default() };
+            create_index(call.outside(), &index).await?;
+            call.outside().write_to("admin", command).await.map(drop)
+        }
+        outcome => outcome.map(drop),
+    }
+}
+
+/// The name that the server gives the index of a shard key, whose parts ascend or are hashed.
+fn default_name(key: &RawDocument) -> String {
+    let parts =
+        key.iter().flatten().flat_map(|(path, kind)| [path.as_str(), kind.as_str().unwrap_or("1")]);
+    Vec::from_iter(parts).join("_")
 }
 
 pub async fn create_index(call: Call<'_>, index: &Index) -> Result<()> {

@@ -145,6 +145,8 @@ pub struct Description {
     /// Whether a write to one document of a sharded collection must have the shard key in its
     /// filter, as on MongoDB 7.0.
     pub needs_shard_key: bool,
+    /// Whether the deployment is no sharded cluster, and so ignores a shard key.
+    pub has_no_shards: bool,
     /// Whether a filter for null also matches `undefined`, as on MongoDB 7.0.
     pub null_matches_undefined: bool,
     /// They are kept out of `settings`, which a schema plan compares and sends back.

@@ -1,6 +1,8 @@
 //! Rewrites what has drifted. Each write holds only if the fields that it changes are still as they were
 //! read, so it loses no other write.
 
+use std::collections::HashMap;
+
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 use futures_util::TryStreamExt;
 
@@ -151,7 +153,10 @@ impl Repairer<'_> {
                         .retry(Error::new(ErrorKind::WriteConflict, "a document kept changing"))
                         .await?
                 }
-                Err(error) if is_about_document(&error) => {
+                Err(error)
+                    if is_about_document(&error)
+                        || is_too_large && error.kind() == ErrorKind::Transaction =>
+                {
                     return Ok(Err((String::new(), error.to_string())));
                 }
                 Err(error) => return Err(error),
@@ -217,8 +222,9 @@ fn rewrite(stored: &RawDocument, mended: &RawDocument, checks: bool) -> Result<O
     let names = raw::fields_of(mended.into()).chain(raw::fields_of(stored.into())).map(|it| it.0);
     let (mut unchanged, mut document) = (Vec::new(), Term::word("$$ROOT"));
     let mut new = RawDocumentBuf::new();
+    let versions = [stored, mended].map(|it| HashMap::<_, _>::from_iter(raw::fields_of(it.into())));
     for name in indexmap::IndexSet::<_, std::hash::RandomState>::from_iter(names) {
-        let [before, after] = [stored, mended].map(|it| raw::field_of(it.into(), name));
+        let [before, after] = versions.each_ref().map(|fields| fields.get(name).copied());
         if before == after || name == "_id" {
             continue;
         }

@@ -78,7 +78,9 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
                 || *frees_keys && has_unique_key_of(stored, declared)
                 || serves(&Index { expire_after, options, ..stored.clone() }, declared)
         };
-        changes.push(match claim(&in_the_way) {
+        let namesake =
+            || stored.indexes.iter().find(|it| it.name == declared.name && !is_of_id(it));
+        changes.push(match claim(&in_the_way).or_else(namesake) {
             Some(stored) => {
                 SchemaChange::ReplaceIndex { stored: stored.clone(), declared: declared.clone() }
             }
@@ -181,7 +183,7 @@ fn same_filter(a: &RawDocument, b: &RawDocument) -> bool {
 }
 
 /// A shell writes a direction as a double, and drivers as an int or a long.
-fn same_key(a: &RawDocument, b: &RawDocument) -> bool {
+pub(super) fn same_key(a: &RawDocument, b: &RawDocument) -> bool {
     fn parts(key: &RawDocument) -> impl Iterator<Item = (&str, Result<i64, RawBsonRef<'_>>)> {
         raw::entries(key)
             .flatten()

@@ -57,7 +57,7 @@ impl SchemaChange {
             Self::CreateIndex(declared) => vec![create(declared)],
             Self::DropIndex(stored) => vec![drop(stored)],
             Self::ReplaceIndex { stored, declared } if declared.unique => {
-                let stand_in = stand_in(declared)?;
+                let stand_in = stand_in(stored, declared)?;
                 vec![create(&stand_in), drop(stored), create(declared), drop(&stand_in)]
             }
             Self::ReplaceIndex { stored, declared } => vec![drop(stored), create(declared)],
@@ -68,12 +68,16 @@ impl SchemaChange {
 
 /// An index that enforces what this one does, and can exist beside it and the one that it replaces. An
 /// index cannot be renamed, so it is built twice.
-fn stand_in(declared: &Index) -> Result<Index> {
+fn stand_in(stored: &Index, declared: &Index) -> Result<Index> {
     let reversed = raw::fields_of((&declared.key).into()).map(|(path, direction)| {
         (path, (-(raw::whole_number(direction).unwrap_or(1) as i32)).into())
     });
-    let name = format!("{}_stand_in", declared.name);
-    Ok(Index { name, key: raw::document(reversed)?, ..declared.clone() })
+    let (name, mut key) = (format!("{}_stand_in", declared.name), raw::document(reversed)?);
+    if compare::same_key(&key, &stored.key) {
+        // No document has this field, so it changes the key and not the rule.
+        raw::put(&mut key, "_atomdoc_stand_in", 1)?;
+    }
+    Ok(Index { name, key, expire_after: None, ..declared.clone() })
 }
 
 impl fmt::Display for SchemaChange {
@@ -187,6 +191,8 @@ impl SchemaPlan {
     /// - [`DuplicateKey`](ErrorKind::DuplicateKey) if stored documents share the key of a new
     ///   unique index.
     pub async fn apply(mut self) -> Result<Self> {
+        // A validator is written whole, and must keep a clause that was added since the plan was made.
+        self.refresh().await?;
         self.make(|change| !change.drops(), true).await.map(|()| self)
     }
 
@@ -199,7 +205,11 @@ impl SchemaPlan {
     ///
     /// Those of [`apply`](Self::apply), except that it may remove a validator.
     pub async fn apply_and_drop(mut self) -> Result<Self> {
-        self.make(|_| true, true).await.map(|()| self)
+        self.make(|_| true, true).await?;
+        // An index that was replaced for its name may have served another declared one.
+        self.make(|change| matches!(change, SchemaChange::CreateIndex(_)), false)
+            .await
+            .map(|()| self)
     }
 
     pub(super) fn call(&self) -> Call<'_> {
@@ -309,8 +319,8 @@ impl SchemaPlan {
             }
         }
         let settings = self.settings(kept);
-        needed |= self.stored.as_ref().is_some_and(|stored| stored.settings.shard_key.is_none())
-            && settings.shard_key.is_some();
+        let is_unsharded = |it: &Description| it.settings.shard_key.is_none() && !it.has_no_shards;
+        needed |= settings.shard_key.is_some() && self.stored.as_ref().is_some_and(is_unsharded);
         if !needed {
             return Ok(false);
         }
