@@ -8,7 +8,7 @@ use super::{IdField, Model, Projection};
 use crate::{
     error::{Error, Result},
     query::{Dotted, UNINDEXED_FIELD},
-    shape::ONCE_FIELD,
+    shape::{NEW_FIELD, ONCE_FIELD},
     value::{Notes, decode_at_once, decode_document, encode_document, raw},
 };
 
@@ -67,7 +67,7 @@ pub(crate) fn encode_model<D: Model>(document: &D) -> Result<RawDocumentBuf> {
     let notes = Notes::default();
     let encoded = encode_document(document, &notes)?;
     let shape = D::shape();
-    for name in hidden_fields::<D>() {
+    for name in hidden_fields::<D>().iter().chain(D::SEES_UNKNOWN_FIELDS.then_some(&NEW_FIELD)) {
         raw::get(&encoded, name)?.map_or(Ok(()), |_| Err(raw::not_a_key(name)))?;
     }
     if shape.reads_as_other((&encoded).into()) {

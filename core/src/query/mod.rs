@@ -22,5 +22,5 @@ pub(crate) use filter::{
     guard, other_forms, paths_compared, render_all,
 };
 pub(crate) use stage::LARGEST_COUNT;
-pub(crate) use update::{Edits, Guard, GuardKind, NEW_FIELD, Operator};
+pub(crate) use update::{Edits, Guard, GuardKind, Operator};
 pub use update::{Part, Patch, Patching, PlainPart, Push, Update, patched};

@@ -193,6 +193,11 @@ impl StructInfo {
     }
 }
 
+/// Tells a pipeline whether an upsert is creating the document. The upsert's filter asks for this
+/// field to be null. A stored document matches by lacking it, while a new one gets the null from
+/// the filter.
+pub(crate) const NEW_FIELD: &str = "_atomdoc_new";
+
 /// Where a document keeps the ids of the operations that `.once` applied to it.
 pub(crate) const ONCE_FIELD: &str = "_atomdoc_once";
 
@@ -301,7 +306,16 @@ impl FieldInfo {
 
     /// What is stored for the default, unless serde leaves it out.
     pub(super) fn written_default(&self) -> Option<RawBson> {
-        self.values.default().filter(|default| !default.is_omitted).map(|default| default.value)
+        self.encoded_default().filter(|default| !default.is_omitted).map(|default| default.value)
+    }
+
+    /// The default, in a form that reads back as itself.
+    fn encoded_default(&self) -> Option<Encoded> {
+        let mut default = self.values.default()?;
+        if let RawBson::Document(_) | RawBson::Array(_) = default.value {
+            default.value = self.shape.with_nones(default.value.as_raw_bson_ref()).ok()?;
+        }
+        Some(default)
     }
 
     pub(crate) fn may_be_missing(&self) -> bool {
@@ -312,7 +326,7 @@ impl FieldInfo {
     pub(crate) fn default(&self) -> Option<RawBson> {
         match self.missing {
             Missing::Fails | Missing::AsNone => self.first_default.clone(),
-            _ => self.values.default().map(|default| default.value),
+            _ => self.encoded_default().map(|default| default.value),
         }
     }
 
@@ -332,7 +346,7 @@ impl FieldInfo {
     /// What a new document has if nobody gives the field a value: its default, `None`, or zero for
     /// a counter.
     pub(crate) fn initial(&self) -> Option<Encoded> {
-        self.values.default().or_else(|| self.none()).or_else(|| {
+        self.encoded_default().or_else(|| self.none()).or_else(|| {
             let zero = match self.shape.present() {
                 _ if !matches!(self.role, FieldRole::Inc | FieldRole::SetInc) => return None,
                 Shape::List(_) => RawArrayBuf::new().into(),

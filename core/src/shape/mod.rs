@@ -21,7 +21,7 @@ use bson::{RawBson, RawBsonRef, spec::BinarySubtype};
 pub use codec::Codec;
 pub(crate) use codec::Missing;
 pub use fields::{Describe, FieldInfo, FieldRole, StructInfo};
-pub(crate) use fields::{Encoded, ONCE_FIELD, any_but_null};
+pub(crate) use fields::{Encoded, NEW_FIELD, ONCE_FIELD, any_but_null};
 pub use leaf::expected;
 pub use per_type::PerType;
 pub use probe::*;

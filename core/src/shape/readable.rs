@@ -35,6 +35,11 @@ impl Care {
         }
     }
 
+    /// A value that was just encoded, with each `None` written out that would read back as a default.
+    pub(crate) fn keeping_nones(self, shape: &Shape, value: RawBson) -> Result<RawBson> {
+        if self.loses_none { shape.with_nones(value.as_raw_bson_ref()) } else { Ok(value) }
+    }
+
     /// Gives the value to store for one that was just encoded, or refuses it. `read` decodes a
     /// value and, if it is given notes, encodes it again into them.
     pub(crate) fn apply(
@@ -43,8 +48,7 @@ impl Care {
         (value, notes): (RawBson, &Notes),
         read: impl Fn(RawBsonRef<'_>, Option<&Notes>) -> Result<()>,
     ) -> Result<RawBson> {
-        let value =
-            if self.loses_none { shape.with_nones(value.as_raw_bson_ref())? } else { value };
+        let value = self.keeping_nones(shape, value)?;
         if !self.may_not_decode || !shape.is_in_doubt(value.as_raw_bson_ref()) {
             return Ok(value);
         }
@@ -123,7 +127,7 @@ impl Shape {
     }
 
     /// The value, with each `None` that would be lost written out.
-    fn with_nones(&self, value: RawBsonRef<'_>) -> Result<RawBson> {
+    pub(super) fn with_nones(&self, value: RawBsonRef<'_>) -> Result<RawBson> {
         if let RawBsonRef::Array(_) = value {
             let items =
                 raw::items_of(value).enumerate().map(|(at, it)| self.item_at(at).with_nones(it));

@@ -11,7 +11,8 @@ use crate::{
     backend::{Change, FindAndModify, Intent, Operation, Options, Query, Write},
     database::Call,
     error::{Error, ErrorKind, Result, WriteReport},
-    query::{Edits, Guard, GuardKind, KeyKind, NEW_FIELD, Node, Selection},
+    query::{Edits, Guard, GuardKind, KeyKind, Node, Selection},
+    shape::NEW_FIELD,
 };
 
 /// A lost race and a real collision give the same error; only trying again tells them apart.

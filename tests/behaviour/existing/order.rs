@@ -152,3 +152,35 @@ async fn ids_that_are_all_text_keep_their_index(db: Database) -> Result<()> {
     assert_eq!(newest().limit(2).explain().await?.documents_examined, 2);
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_push_sorts_elements_by_what_they_decode_to(db: Database) -> Result<()> {
+    #[derive(Serialize, Deserialize, Embedded)]
+    struct Bid {
+        price: f32,
+        place: i32,
+    }
+
+    #[derive(Serialize, Deserialize, Document)]
+    #[document(collection = "lots")]
+    struct Lot {
+        #[serde(rename = "_id")]
+        id: i32,
+        guests: Vec<ObjectId>,
+        bids: Vec<Bid>,
+    }
+
+    // As a double, 4.7 is above the `f32` that it reads as.
+    let bids = [doc! { "price": 4.7, "place": 0 }];
+    let stored = doc! { "_id": 1, "guests": [id(1), id(3).to_hex()], "bids": &bids[..] };
+    let lots = opened_over::<Lot>(&db, [stored]).await?;
+    let guest = Push::each([id(2)]).sort(element().asc());
+    lots.update_one(Lot::by_id(1), Lot::update().push_with(Lot::GUESTS, guest)).await?;
+    let bid = Push::each([Bid { price: 4.7, place: 1 }]).sort(Bid::PRICE.asc());
+    lots.update_one(Lot::by_id(1), Lot::update().push_with(Lot::BIDS, bid)).await?;
+
+    let lot = lots.get(Lot::by_id(1)).required().await?;
+    assert_eq!(lot.guests, [id(1), id(2), id(3)]);
+    assert_eq!(Vec::from_iter(lot.bids.iter().map(|bid| bid.place)), [0, 1]);
+    Ok(())
+}

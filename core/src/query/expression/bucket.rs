@@ -21,8 +21,7 @@ pub(super) fn bucket<D, V: 'static, B: PartialOrd + Clone + 'static, F, O>(
     let term = if boundaries.first().is_some_and(is_value) && boundaries.is_sorted_by(B::lt) {
         value.stored().bind("value", |value| {
             let cases = boundaries.iter().rev().map(|it| case(value.clone(), it, &encode));
-            Term::object([("branches", Term::list(cases)), ("default", Term::NULL)])
-                .apply("$switch")
+            Term::switch(cases, Term::NULL)
         })
     } else {
         Term::new(Err(Error::invalid(
@@ -34,9 +33,9 @@ pub(super) fn bucket<D, V: 'static, B: PartialOrd + Clone + 'static, F, O>(
 }
 
 /// Null and NaN order before every boundary, so they meet no case.
-fn case<B>(value: Term, boundary: &B, encode: &Encoder<B>) -> Term {
+fn case<B>(value: Term, boundary: &B, encode: &Encoder<B>) -> (Term, Term) {
     let notes = Notes::default();
     let boundary = Term::literal(encode(boundary, &notes));
     let reaches = if notes.is_rounded.get() { past_rounding("$gte") } else { "$gte" };
-    Term::object([("case", Term::call(reaches, [value, boundary.clone()])), ("then", boundary)])
+    (Term::call(reaches, [value, boundary.clone()]), boundary)
 }

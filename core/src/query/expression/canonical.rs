@@ -68,10 +68,9 @@ impl Term {
                             None => name,
                         };
                         let is_it = Node::variant_among(info, |other| other.name == variant.name);
-                        Self::object([("case", is_it.term_about("$$value")), ("then", form)])
+                        (is_it.term_about("$$value"), form)
                     });
-                Self::object([("branches", Self::list(cases)), ("default", value.clone())])
-                    .apply("$switch")
+                Self::switch(cases, value.clone())
             }
             Shape::List(item) => value.is_array().choose(value.clone().map(this(item)), value),
             Shape::Set(item) => {

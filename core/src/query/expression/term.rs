@@ -151,6 +151,13 @@ impl Term {
         fails.choose(Self::word(complaint), self).apply(conversion)
     }
 
+    /// The value of the first case whose test holds.
+    pub(crate) fn switch(cases: impl IntoIterator<Item = (Self, Self)>, default: Self) -> Self {
+        let cases =
+            cases.into_iter().map(|(test, value)| Self::object([("case", test), ("then", value)]));
+        Self::object([("branches", Self::list(cases)), ("default", default)]).apply("$switch")
+    }
+
     /// A document of one field, such as a stage.
     pub(crate) fn under(self, name: &str) -> Result<RawDocumentBuf> {
         raw::single(name, self.bson?.as_raw_bson_ref())

@@ -28,6 +28,7 @@ impl<V, M> Slot<V, M> {
             let value = operand.lend(|value| {
                 all.has_omitted |= self.codec.omits(value);
                 self.or_no_id((self.codec.encode)(value, &notes))
+                    .and_then(|it| self.keeping_nones(it))
             })?;
             (if notes.is_rounded.get() { &mut all.rounded } else { &mut all.exact }).push(value);
         }

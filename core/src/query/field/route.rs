@@ -3,13 +3,13 @@
 
 use std::{any::Any, mem};
 
-use bson::RawBson;
+use bson::{RawBson, RawBsonRef};
 
 use crate::{
     check::{Link, Owned, Visit},
     error::{Error, Result},
     query::filter::{Dotted, Node},
-    shape::{FieldInfo, ONCE_FIELD, Shape, StructInfo, UNKNOWN, Variants},
+    shape::{FieldInfo, NEW_FIELD, ONCE_FIELD, Scalar, Shape, StructInfo, UNKNOWN, Variants},
     value::raw,
 };
 
@@ -338,6 +338,14 @@ impl<'a> Way<'a> {
         names
     }
 
+    /// Whether it ends at a `String` under `atomdoc::object_id`. If that is empty it is stored as null,
+    /// and comes before every id.
+    pub(crate) fn has_empty_id(self) -> bool {
+        self.shape().scalar() == Some(Scalar::ObjectId)
+            && !self.shape().is_optional()
+            && self.field().is_some_and(|field| field.coerce(RawBsonRef::Null).is_ok())
+    }
+
     /// A flattened map stores its entries among the struct's own fields. This refuses a key that is
     /// also the name of such a field, or of an enum's tag.
     pub(crate) fn check_key(self, name: &str) -> Result<()> {
@@ -346,7 +354,10 @@ impl<'a> Way<'a> {
             let is_known = other.shape.field(name).is_some();
             self.shape().is_map() && !other.shape.is_map() && (is_known || other.claims(name))
         };
-        if self.sibling_names().contains(&name) || outermost.open().any(is_claimed) {
+        if name == NEW_FIELD
+            || self.sibling_names().contains(&name)
+            || outermost.open().any(is_claimed)
+        {
             return Err(raw::not_a_key(name));
         }
         Ok(())

@@ -39,7 +39,18 @@ impl<V, M> Slot<V, M> {
     }
 
     pub(crate) fn encode(&self, value: impl Fits<V, M>) -> Result<RawBson> {
-        value.lend(|value| self.codec.encode(value))
+        self.keeping_nones(value.lend(|value| self.codec.encode(value))?)
+    }
+
+    /// An operand must stand for the same value as it would if it were stored.
+    pub(crate) fn keeping_nones(&self, encoded: RawBson) -> Result<RawBson> {
+        let way = self.way();
+        match (&encoded, way.steps.iter().rev().find_map(Step::field)) {
+            (RawBson::Document(_) | RawBson::Array(_), Some(field)) => {
+                field.care().keeping_nones(way.shape(), encoded)
+            }
+            _ => Ok(encoded),
+        }
     }
 
     /// Encodes a value that is to be stored here, and refuses one that would not read back.

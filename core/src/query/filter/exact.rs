@@ -92,6 +92,12 @@ impl<'a> Exact<'a> {
             Predicate::OneOf(values) => self.one_of(way, &values.exact, true),
             Predicate::Key(values) => self.key(way, values),
             Predicate::Range { operator, bound, is_rounded } => match (*operator, bound) {
+                ("$gt" | "$gte", RawBson::Null) if way.has_empty_id() => {
+                    let ids = Node::test("", "$type", raw::array(["objectId", "string"]));
+                    let empty =
+                        (*operator == "$gte").then(|| self.one_of(way, &[RawBson::Null], false));
+                    empty.into_iter().fold(self.about(way, ids), Node::or)
+                }
                 ("$gte" | "$lte", RawBson::Null) => self.one_of(way, &[RawBson::Null], false),
                 _ if *bound == RawBson::Null || raw::is_nan(bound) => Node::NOTHING,
                 (operator, _) => {

@@ -76,6 +76,19 @@ impl Order {
         self
     }
 
+    /// Tells a sort by `element()`, which has no shape, where its elements are stored.
+    pub(crate) fn of_elements(mut self, route: &Route) -> Self {
+        let key = |form| DriftingKey { path: "".into(), route: route.clone(), form };
+        self.drifting.extend(Form::of(route.way().shape()).map(key));
+        self
+    }
+
+    /// The same keys for a stable sort, in which values that should tie must do so in the last key too.
+    pub(crate) fn keeping_ties(mut self) -> Self {
+        self.keys.push(("$position".into(), false));
+        self
+    }
+
     /// The key at this path, if computing it converts an id or an `f32` to atomdoc's own form.
     pub(crate) fn converted(&self, path: &str) -> Option<&DriftingKey> {
         self.misplaceable().find(|key| key.path == path && key.form != Form::Undefined)

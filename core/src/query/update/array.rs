@@ -286,6 +286,7 @@ impl<T> Push<T> {
             self.elements?.into_iter().map(|(it, notes)| items.check_readable(it, &notes));
         Ok(Operator::Push(Box::new(Addition {
             elements: elements.collect::<Result<_>>()?,
+            order: self.addition.order.of_elements(&items.route),
             ..self.addition
         })))
     }

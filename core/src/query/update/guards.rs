@@ -82,8 +82,12 @@ impl Guard {
     /// An expression that is zero if the guard holds. Otherwise it fails the operation, with an
     /// error that [`explain`](Self::explain) recognises.
     pub(super) fn term(&self) -> Term {
-        let complaint = [MARK, &self.message, MARK].concat();
-        Term::word(0).checked(self.failing.term_about(ROOT), &complaint, "$toInt")
+        Self::refusal(self.failing.term_about(ROOT), &self.message)
+    }
+
+    /// As [`term`](Self::term), for any condition and message.
+    pub(super) fn refusal(fails: Term, message: &str) -> Term {
+        Term::word(0).checked(fails, &[MARK, message, MARK].concat(), "$toInt")
     }
 
     /// Gives the guard's own error, if this is the server's for a pipeline that a guard stopped.
@@ -98,7 +102,7 @@ impl Guard {
 impl Edits {
     /// The guards of this update. Call [`lower`](Self::lower) first.
     pub(crate) fn guards(&self, exact: Exact<'_>) -> Vec<Guard> {
-        let mut guards = self.variant_guards(exact);
+        let (mut guards, has_raw) = (self.variant_guards(exact), self.has_raw());
         for edit in &self.list {
             let way = edit.route.way();
             let mut add = |kind, way: Way<'_>, failing| guards.push(Guard::new(kind, way, failing));
@@ -119,7 +123,7 @@ impl Edits {
                     add(GuardKind::Parent, parent, exact.about(parent, exact.nothing(parent)));
                 }
             }
-            if self.has_raw() && edit.needs_stored_form() {
+            if has_raw && edit.needs_stored_form() {
                 add(GuardKind::Parent, way, edit.unstored(exact));
             }
             if let Operator::Withdraw { amount, .. } = &edit.operator {

@@ -17,7 +17,6 @@ use bson::RawBson;
 pub(crate) use edits::{Edits, Operator};
 pub(crate) use guards::{Guard, GuardKind};
 pub use patch::{Part, Patch, Patching, PlainPart, patched};
-pub(crate) use pipeline::NEW_FIELD;
 
 use super::{Field, Fills, IntoVariant, Route, Slot, Step, expression::Computable};
 use crate::{
@@ -351,7 +350,18 @@ impl<V, M> Slot<V, M> {
     fn set(self, value: &V, edits: &mut Edits) -> Result<()> {
         let flattened = self.way().field().filter(|field| field.is_flattened);
         edits.provided.extend(flattened.filter(|_| self.way().is_top_level()).map(|it| it.name));
-        self.stored(value).map(|value| edits.add(self.route, Operator::Set(value)))
+        let value = self.stored(value)?;
+        if flattened.is_some() {
+            self.check_keys(&value)?;
+        }
+        edits.add(self.route, Operator::Set(value));
+        Ok(())
+    }
+
+    /// Each key of a flattened value becomes a path, beside the fields of its parent.
+    fn check_keys(&self, value: &Option<RawBson>) -> Result<()> {
+        let mut fields = value.iter().flat_map(|it| raw::fields_of(it.as_raw_bson_ref()));
+        fields.try_for_each(|(name, _)| raw::check_name(name).and(self.way().check_key(name)))
     }
 
     fn set_on_insert(self, value: &V, edits: &mut Edits) -> Result<()> {
@@ -360,11 +370,11 @@ impl<V, M> Slot<V, M> {
             edits.add(self.route, Operator::SetOnInsert(value));
             return Ok(());
         };
+        self.check_keys(&value)?;
         edits.needs_upsert = true;
         let flattened = field.shape.as_struct().into_iter().flat_map(StructInfo::stored);
         edits.provided.extend([field].into_iter().chain(flattened).map(|field| field.name));
         for (name, value) in value.iter().flat_map(|it| raw::fields_of(it.as_raw_bson_ref())) {
-            raw::check_name(name).and_then(|()| way.check_key(name))?;
             let entry = self.route.clone().then(&[Step::Name(name.to_owned().into())]);
             edits.add(entry, Operator::SetOnInsert(Some(value.into())));
         }

@@ -54,6 +54,7 @@ impl Edit {
         match &self.operator {
             Operator::AddToSet(_) => shape.may_drift(),
             Operator::Min(_) | Operator::Max(_) => shape.holds_ids(),
+            Operator::Push(addition) => addition.order.misplaceable().next().is_some(),
             Operator::Add(RawBson::Int64(amount))
             | Operator::Withdraw { negated: RawBson::Int64(amount), .. } => {
                 amount.unsigned_abs() > SMALL

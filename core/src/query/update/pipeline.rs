@@ -1,7 +1,10 @@
 //! Renders an update as a pipeline. Unlike operators, a pipeline can start from a serde default,
 //! skip a `None`, and compare values as Rust does.
 
-use std::collections::HashSet;
+use std::{
+    collections::{BTreeSet, HashSet},
+    hash::{Hash, RandomState},
+};
 
 use bson::{RawBson, RawDocumentBuf};
 use indexmap::IndexMap;
@@ -14,14 +17,9 @@ use crate::{
         field::{Step, Way},
         filter::Dotted,
     },
-    shape::Shape,
+    shape::{NEW_FIELD, Shape},
     value::raw,
 };
-
-/// Tells a pipeline whether an upsert is creating the document. The upsert's filter asks for this
-/// field to be null. A stored document matches by lacking it, while a new one gets the null from
-/// the filter.
-pub(crate) const NEW_FIELD: &str = "_atomdoc_new";
 
 /// An edit, and how many of its steps have been taken.
 #[derive(Clone, Copy)]
@@ -36,6 +34,11 @@ impl<'a> Branch<'a> {
         let rest = self.edit.route.way().steps.iter().zip(1..).skip(self.taken);
         let (step, taken) = rest.into_iter().find(|(step, _)| !step.is_silent())?;
         Some((step, Self { taken, ..self }))
+    }
+
+    /// The names on the rest of its path.
+    fn names_left(self) -> Vec<Dotted> {
+        self.edit.route.way().steps[self.taken..].iter().filter_map(Step::name).collect()
     }
 
     fn place(self) -> Way<'a> {
@@ -112,10 +115,10 @@ fn without(document: Term, name: &str) -> Term {
 }
 
 /// Takes each branch's next step, and gathers those whose steps have one key.
-fn gather<'a, K: Eq + std::hash::Hash>(
+fn gather<'a, K: Eq + Hash>(
     branches: Vec<Branch<'a>>,
     key: impl Fn(&Step) -> K,
-) -> IndexMap<K, Vec<Branch<'a>>, std::hash::RandomState> {
+) -> IndexMap<K, Vec<Branch<'a>>, RandomState> {
     let mut groups = IndexMap::<_, Vec<_>, _>::default();
     for (step, branch) in branches.into_iter().filter_map(Branch::next) {
         groups.entry(key(step)).or_default().push(branch);
@@ -190,9 +193,31 @@ fn with_elements(array: Term, branches: Vec<Branch<'_>>) -> Term {
     });
     let groups =
         gather(branches, |step| is_picked(step).under("").map(RawDocumentBuf::into_bytes).ok());
-    let changed = groups.into_values().fold(variable(&element), |so_far, branches| {
+    // Edits that write the same places in an element exclude each other, so they share one `$switch`.
+    let mut layers = Layers::default();
+    for branches in groups.into_values() {
         let is_picked = is_picked(&branches[0].edit.route.way().steps[branches[0].taken - 1]);
-        so_far.bind(&current, |it| is_picked.choose(updated(it.clone(), branches), it))
+        let places = BTreeSet::from_iter(branches.iter().map(|it| it.names_left()));
+        layers.entry(places).or_default().push((is_picked, branches));
+    }
+    let checked = match clashes(&layers) {
+        Some(clashes) => Guard::refusal(clashes, "two edits write the same part of one element")
+            .choose(Term::NULL, variable(&element)),
+        None => variable(&element),
+    };
+    let changed = layers.into_values().fold(checked, |so_far, mut layer| {
+        so_far.bind(&current, |it| match layer.len() {
+            1 => {
+                let (is_picked, branches) = layer.remove(0);
+                is_picked.choose(updated(it.clone(), branches), it)
+            }
+            _ => {
+                let cases = layer
+                    .into_iter()
+                    .map(|(is_picked, branches)| (is_picked, updated(it.clone(), branches)));
+                Term::switch(Vec::from_iter(cases), it)
+            }
+        })
     });
     let each = array.clone().at(variable(&position)).bind(&element, |_| changed);
     let all = array.clone().map_positions(&position, each);
@@ -201,6 +226,26 @@ fn with_elements(array: Term, branches: Vec<Branch<'_>>) -> Term {
             .bind(&first, |_| all),
         None => all,
     }
+}
+
+/// The edits of an array's elements, by the places that they write in one. Each group comes with the
+/// test of whether it picks the element.
+type Layers<'a> = IndexMap<BTreeSet<Vec<Dotted>>, Vec<(Term, Vec<Branch<'a>>)>, RandomState>;
+
+/// Whether two groups pick the element and write the same place in it, if any could. Operators refuse
+/// that too. Each guard tests the stored value, so the second edit would be unguarded.
+fn clashes(layers: &Layers<'_>) -> Option<Term> {
+    let places = BTreeSet::from_iter(layers.keys().flatten());
+    let tests = Vec::from_iter(places.into_iter().filter_map(|place| {
+        let writing = layers.iter().filter(|(own, _)| own.iter().any(|it| place.starts_with(it)));
+        let picks = Vec::from_iter(
+            writing
+                .flat_map(|(_, layer)| layer)
+                .map(|(is_picked, _)| is_picked.clone().choose(Term::word(1), Term::word(0))),
+        );
+        (picks.len() > 1).then(|| Term::call("$gt", [Term::call("$add", picks), Term::word(1)]))
+    }));
+    (!tests.is_empty()).then(|| Term::call("$or", tests))
 }
 
 impl Operator {
@@ -333,7 +378,8 @@ impl Addition {
             .clone()
             .map(|(name, (_, descends))| (name, Term::word(if *descends { -1 } else { 1 })));
         let by = Term::object(directions.chain([("at".to_owned(), Term::word(1))]));
-        let keys = keys.map(|(name, (path, _))| (name, self.order.key_term(path, "$$element")));
+        let order = self.order.clone().keeping_ties();
+        let keys = keys.map(|(name, (path, _))| (name, order.key_term(path, "$$element")));
         let row = Term::object(
             keys.chain(["at", "element"].map(|it| (it.to_owned(), Term::word(format!("$${it}"))))),
         );

@@ -77,6 +77,24 @@ impl Edit {
         })
     }
 
+    /// Keeps a flattened enum from being overwritten while it holds a map, whose keys no operator can
+    /// list.
+    fn leftovers(&self, exact: Exact<'_>) -> Option<Guard> {
+        let way = self.route.way();
+        let info = way.shape().as_enum().filter(|_| self.sets_flattened())?;
+        let holds_map =
+            |variant: &VariantInfo| variant.stored.open_rest().is_some_and(|it| it.shape.is_map());
+        info.variants.iter().any(holds_map).then(|| Guard {
+            kind: GuardKind::Protected,
+            failing: exact.about(way, Node::variant_among(info, holds_map)),
+            message: format!(
+                "`{}` holds a map, whose old keys `set` would leave behind; write its keys one by \
+                 one, or use `modify`",
+                way.own_name()
+            ),
+        })
+    }
+
     fn sets_flattened(&self) -> bool {
         matches!(self.operator, Operator::Set(_))
             && self.route.way().field().is_some_and(|it| it.is_flattened)
@@ -130,7 +148,7 @@ impl Edits {
                     guards.push(Guard::variant(exact, parent, variants));
                 }
             }
-            guards.extend(edit.protection(exact));
+            guards.extend(edit.protection(exact).into_iter().chain(edit.leftovers(exact)));
         }
         guards
     }

@@ -1,0 +1,174 @@
+//! Updates and filters in which several features meet.
+
+use std::collections::BTreeMap;
+
+use atomdoc::{
+    Result,
+    bson::{Bson, doc},
+    prelude::*,
+};
+
+use crate::support::{fails, seeded, stored};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize, Embedded)]
+#[serde(tag = "kind")]
+enum Detail {
+    Labels(BTreeMap<String, String>),
+    Nothing,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize, Document)]
+#[document(collection = "notes")]
+struct Note {
+    #[serde(rename = "_id")]
+    id: i32,
+    #[document(tenant)]
+    org: String,
+    count: i32,
+    #[serde(flatten)]
+    detail: Detail,
+}
+
+#[atomdoc::test]
+async fn the_keys_of_a_flattened_variant_stay_its_own(db: Database) -> Result<()> {
+    let notes = db.repository::<Note>().await?.for_tenant("acme");
+    notes
+        .insert_one(&Note { id: 1, org: "acme".into(), count: 0, detail: Detail::Nothing })
+        .await?;
+    let labels = |key: &str| Detail::Labels([(key.into(), "other".into())].into());
+    let set = |key| notes.update_one(Note::by_id(1), Note::update().set(Note::DETAIL, labels(key)));
+    for key in ["org", "count", "a.b", "$set", "_atomdoc_new"] {
+        fails(set(key).await, ErrorKind::InvalidInput);
+    }
+    set("a").await?;
+    // `a` would stay beside it.
+    fails(set("b").await, ErrorKind::PreconditionFailed);
+    let note = notes.get(Note::by_id(1)).required().await?;
+    assert_eq!((note.count, note.detail), (0, labels("a")));
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn no_key_of_a_flattened_map_makes_a_document_look_new(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "profiles")]
+    struct Profile {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[serde(flatten)]
+        extra: BTreeMap<String, Bson>,
+    }
+    let profiles = seeded::<Profile>(&db, [doc! { "_id": 1 }]).await?;
+    let update = Profile::update().set(Profile::EXTRA.key("_atomdoc_new"), Bson::Null);
+    fails(profiles.update_one(Profile::by_id(1), update).await, ErrorKind::InvalidInput);
+    let profile = Profile { id: 2, extra: [("_atomdoc_new".into(), Bson::Null)].into() };
+    fails(profiles.insert_one(&profile).await, ErrorKind::InvalidInput);
+    Ok(())
+}
+
+#[derive(Debug, Serialize, Deserialize, Embedded)]
+struct Line {
+    sku: i32,
+    color: String,
+    #[document(inc)]
+    quantity: u32,
+}
+
+/// The default makes its updates pipelines.
+#[derive(Debug, Serialize, Deserialize, Document)]
+#[document(collection = "carts")]
+struct Cart {
+    #[serde(rename = "_id")]
+    id: i32,
+    #[serde(default)]
+    lines: Vec<Line>,
+}
+
+async fn cart_of(db: &Database, count: i32) -> Result<Repository<Cart>> {
+    let lines = (0..count).map(|sku| doc! { "sku": sku, "color": "red", "quantity": 7_i64 });
+    seeded(db, [doc! { "_id": 1, "lines": Vec::from_iter(lines) }]).await
+}
+
+#[atomdoc::test]
+async fn two_edits_cannot_write_one_place_of_an_element(db: Database) -> Result<()> {
+    let carts = cart_of(&db, 1).await?;
+    let before = stored(&carts).await?;
+    let by_sku = Cart::LINES.filtered(Line::SKU.eq(0)).dot(Line::QUANTITY);
+    let by_color = || Cart::LINES.filtered(Line::COLOR.eq("red"));
+    let first = || Cart::update().dynamic().dec(by_sku.clone(), 5);
+    let twice = first().dec(by_color().dot(Line::QUANTITY), 5);
+    fails(carts.update_one(Cart::by_id(1), twice).await, ErrorKind::PreconditionFailed);
+    assert_eq!(stored(&carts).await?, before);
+
+    carts.update_one(Cart::by_id(1), first().set(by_color().dot(Line::COLOR), "blue")).await?;
+    let line = carts.get(Cart::by_id(1)).required().await?.lines.remove(0);
+    assert_eq!((line.quantity, &*line.color), (2, "blue"));
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn one_update_can_pick_hundreds_of_elements(db: Database) -> Result<()> {
+    let carts = cart_of(&db, 200).await?;
+    let update = (0..200).fold(Cart::update().dynamic(), |update, sku| {
+        update.inc(Cart::LINES.filtered(Line::SKU.eq(sku)).dot(Line::QUANTITY), sku as u32)
+    });
+    carts.update_one(Cart::by_id(1), update).await?;
+    let lines = carts.get(Cart::by_id(1)).required().await?.lines;
+    assert!(lines.iter().map(|line| line.quantity).eq(7..207));
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_none_that_serde_leaves_out_is_not_its_default(db: Database) -> Result<()> {
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Embedded)]
+    struct Rule {
+        #[serde(default = "ten", skip_serializing_if = "Option::is_none")]
+        cap: Option<i64>,
+    }
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "plans")]
+    struct Plan {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[serde(default = "uncapped")]
+        main: Rule,
+        rules: Vec<Rule>,
+    }
+    fn ten() -> Option<i64> {
+        Some(10)
+    }
+    fn uncapped() -> Rule {
+        Rule { cap: None }
+    }
+    let plans = seeded::<Plan>(&db, [doc! { "_id": 1, "rules": [{ "cap": null }, {}] }]).await?;
+    assert_eq!(plans.count(Plan::MAIN.eq(uncapped())).await?, 1);
+    assert_eq!(plans.count(Plan::MAIN.dot(Rule::CAP).eq(10)).await?, 0);
+    plans.update_one(Plan::by_id(1), Plan::update().pull(Plan::RULES, uncapped())).await?;
+    assert_eq!(plans.get(Plan::by_id(1)).required().await?.rules, [Rule { cap: ten() }]);
+    assert_eq!(plans.count(Plan::RULES.contains(uncapped())).await?, 0);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn an_empty_id_comes_before_every_other(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "tasks")]
+    struct Task {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[serde(with = "atomdoc::object_id")]
+        owner: String,
+    }
+    let owners = [String::new(), "1".repeat(24), "2".repeat(24)];
+    let tasks = db.repository::<Task>().await?;
+    tasks.insert_many((0..).zip(owners.clone()).map(|(id, owner)| Task { id, owner })).await?;
+    for (below, bound) in (0..).zip(&owners) {
+        let owner = Task::OWNER;
+        let filters = [owner.lt(bound), owner.lte(bound), owner.gt(bound), owner.gte(bound)];
+        for (filter, expected) in filters.into_iter().zip([below, below + 1, 2 - below, 3 - below])
+        {
+            assert_eq!(tasks.count(filter.clone()).await?, expected, "{filter}");
+        }
+    }
+    Ok(())
+}
