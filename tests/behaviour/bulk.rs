@@ -166,3 +166,28 @@ async fn a_failed_retry_keeps_what_the_run_is_known_to_have_done() -> Result<()>
     assert_eq!(error.report().unwrap().upserted, [(0, 1.into())]);
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_document_that_a_bulk_deletes_and_writes_again_is_new(db: Database) -> Result<()> {
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Embedded)]
+    struct Parcel {
+        sku: String,
+        #[document(inc)]
+        shipped: i32,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Document)]
+    #[document(collection = "shipments")]
+    struct Shipment {
+        #[serde(rename = "_id")]
+        id: i32,
+        parcels: Vec<Parcel>,
+    }
+    let shipment =
+        |id, shipped| Shipment { id, parcels: vec![Parcel { sku: "tea".into(), shipped }] };
+    let shipments = db.repository::<Shipment>().await?;
+    shipments.insert_one(&shipment(2, 7)).await?;
+    let bulk = shipments.bulk().upsert_document(&shipment(1, 0)).delete_one(Shipment::by_id(2));
+    bulk.upsert_document(&shipment(2, 0)).await?;
+    assert_eq!(shipments.get(Shipment::by_id(2)).required().await?, shipment(2, 0));
+    Ok(())
+}

@@ -125,3 +125,25 @@ async fn an_index_that_was_built_after_opening_repeats_nothing(db: Database) -> 
     assert_eq!(count, MANY);
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_streamed_pipeline_keeps_the_order_of_its_last_sort(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "sales")]
+    struct Sale {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[document(index)]
+        shop: i32,
+        cents: i32,
+        tags: Vec<i32>,
+    }
+    let sales = db.repository::<Sale>().await?;
+    sales.insert_many((0..9).map(|id| Sale { id, shop: 1, cents: id, tags: vec![id] })).await?;
+    let rest = sales.aggregate(Sale::SHOP.gte(1)).sort(Sale::SHOP.asc()).skip(1);
+    let mut rows = rest.sort(Sale::CENTS.desc()).limit(3).unwind(Sale::TAGS).stream().await?;
+    for tag in [8, 7, 6] {
+        assert_eq!(rows.try_next().await?.map(|row| row.right), Some(tag));
+    }
+    Ok(())
+}

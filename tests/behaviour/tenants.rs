@@ -337,3 +337,14 @@ async fn each_tenant_has_its_own_numbers(db: Database) -> Result<()> {
     }
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_collated_replace_across_tenants_keeps_to_the_documents_own(db: Database) -> Result<()> {
+    let notes = db.repository::<Note>().await?.all_tenants();
+    notes.insert_many([note(1, "ACME", "a"), note(2, "acme", "a")]).await?;
+    let by_slug = Note::SLUG.eq("A").collate(Collation::new("en").ignore_case());
+    notes.replace_one(by_slug, &note(2, "acme", "b")).await?;
+    let all = notes.find(Filter::all()).sort(Note::ID.asc()).await?;
+    assert_eq!(all, [note(1, "ACME", "a"), note(2, "acme", "b")]);
+    Ok(())
+}

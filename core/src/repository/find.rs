@@ -46,9 +46,12 @@ impl<D: Model> Repository<D> {
             keys.into_iter().map(|key| key.into_key().into_filter().selection).collect();
         let order = |keys| KeyOrder::new(&self.table.schema, keys);
         let kind = match &runs(&keys, |key| key.node.equalities().map(|(_, value)| value))[..] {
-            _ if keys.len() < 2 || keys.iter().any(|key| self.table.check_key(key).is_err()) => {
-                Kind::Typed
+            _ if keys.iter().any(|key| self.table.check_key(key).is_err()) => Kind::Typed,
+            // Each such key has to choose among its documents.
+            _ if keys.iter().any(|key| self.table.may_share(key)) => {
+                Kind::Runs(keys.chunks(1).map(|one| (one[0].clone(), order(one))).collect())
             }
+            _ if keys.len() < 2 => Kind::Typed,
             [all] => Kind::Keys(Box::new(order(*all))),
             runs => Kind::Runs(
                 runs.iter().map(|run| (Selection::any_key(run.to_vec()), order(*run))).collect(),

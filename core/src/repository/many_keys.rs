@@ -55,9 +55,14 @@ impl<D, T> Find<D, T> {
         include(&mut projection, names.iter().map(String::as_str))?;
         let mut found = HashMap::new();
         for (keys, order) in runs {
-            let find =
-                backend::Find { projection: projection.clone(), ..table.query(keys)?.into() };
-            for document in self.fetch_in_order(call, order, find).await? {
+            let documents = if table.may_share(keys) {
+                Vec::from_iter(table.first(call, keys, projection.as_ref()).await?)
+            } else {
+                let find =
+                    backend::Find { projection: projection.clone(), ..table.query(keys)?.into() };
+                self.fetch_in_order(call, order, find).await?
+            };
+            for document in documents {
                 let place = found.len();
                 found.entry(table.identity_of(&document)).or_insert((place, document));
             }

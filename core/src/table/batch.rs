@@ -63,6 +63,9 @@ struct Batch<'a> {
     total: usize,
     unsent: VecDeque<Job>,
     finished: Finished,
+    /// The positions up to which it has looked ahead, for numbers to draw and for documents to read.
+    numbered_to: usize,
+    read_to: usize,
 }
 
 fn in_write(at: usize) -> impl Fn(Error) -> Error {
@@ -142,7 +145,16 @@ impl Table {
             _ => None,
         });
         self.take_stored_keys(call, inserted.collect()).await?;
-        let mut batch = Batch { table: self, call, ordered, total, unsent, finished };
+        let mut batch = Batch {
+            table: self,
+            call,
+            ordered,
+            total,
+            unsent,
+            finished,
+            numbered_to: 0,
+            read_to: 0,
+        };
         let (sent, finished) = (self.leaving_no_gap(call, batch.send()).await, batch.finished);
         let first = finished.report.errors.first().map(|(at, error)| in_write(*at)(error.clone()));
         let Some(error) = sent.err().or(first) else { return Ok(finished) };
@@ -190,11 +202,11 @@ impl Batch<'_> {
             Job::Alone(plan) => matches!(plan, Planned::Create(_)),
         };
         let is_create = |job: &Job| matches!(job, Job::Alone(Planned::Create(_)));
-        let ahead = if self.table.draws_numbers() {
-            self.unsent.iter().take_while(|it| brings_none(it)).count()
-        } else {
-            0
-        };
+        if !self.table.draws_numbers() || self.position() < self.numbered_to {
+            return Ok(());
+        }
+        let ahead = self.unsent.iter().take_while(|it| brings_none(it)).count();
+        self.numbered_to = self.position() + ahead;
         let count = self.unsent.range(..ahead).filter(|job| is_create(job)).count();
         if count == 0 {
             return Ok(());
@@ -215,13 +227,15 @@ impl Batch<'_> {
 
     /// Reads, in one request, the documents that the next run of overwrites depends on.
     async fn read_ahead(&mut self) -> Result<()> {
-        // In a transaction a write cannot be redone, so nothing may come between it and its read.
+        // In a transaction a write cannot be redone, so nothing may come between it and its read. Nor
+        // may a delete, after which the write would not collide, and would bring old values back.
         let in_reach = |job: &&Job| match job {
-            Job::Shared(_) => self.call.joined.is_none(),
+            Job::Shared(Shared { write: Write::Delete { .. }, .. }) => false,
+            Job::Shared(shared) => self.call.joined.is_none() && !shared.marks,
             Job::Alone(plan) => matches!(plan, Planned::ReadFirst(write) if write.can_share_read()),
         };
         let is_next = matches!(self.unsent.front(), Some(job @ Job::Alone(_)) if in_reach(&job));
-        if !is_next || !self.table.shares_requests() {
+        if !is_next || !self.table.shares_requests() || self.position() < self.read_to {
             return Ok(());
         }
         let jobs = self.unsent.iter().take(MAX_UPSERTS_IN_RUN).take_while(in_reach).enumerate();
@@ -235,6 +249,8 @@ impl Batch<'_> {
             })
             .unzip();
         let read = self.table.read_for(self.call, writes).await?;
+        let last = read.len().checked_sub(1).unwrap_or(places.len() - 1);
+        self.read_to = self.position() + places[last] + 1;
         for (at, write) in places.into_iter().zip(read) {
             let if_changed = Some(Box::new(Statement { stored: None, ..write.clone() }));
             // One that is refused, or cannot share a request, goes alone and says why in its place.

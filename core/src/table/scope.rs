@@ -31,8 +31,8 @@ impl Table {
                 // Across tenants, a document may replace only one of its own tenant.
                 self.query(&write.target)?;
                 let owner = raw::get(document, field.name)?.map_or(RawBson::Null, Into::into);
-                let own = write.target.clone().into_node().and(Node::equal(field.name, owner));
-                write.target = Selection::new(own);
+                let own = owned_by(field.name, &owner, write.target.collation.is_some());
+                write.target = write.target.with_node(write.target.node.clone().and(own));
                 Ok(())
             }
             Action::Replace(document) => self.check_owner(document),
@@ -88,10 +88,9 @@ impl Table {
 
     /// The condition that confines an operation to the tenant.
     pub(crate) fn ownership(&self, collated: bool) -> Result<Node> {
-        let Some((name, tenant)) = self.own_tenant()? else { return Ok(Node::Everything) };
-        let equal = Node::equal(name, tenant.clone());
-        // A collation could make another tenant's name equal to this one.
-        Ok(if collated { equal.and(exact_texts(name, tenant.as_raw_bson_ref())) } else { equal })
+        Ok(self
+            .own_tenant()?
+            .map_or(Node::Everything, |(name, tenant)| owned_by(name, tenant, collated)))
     }
 
     /// Refuses a key that could name a document of each tenant.
@@ -131,6 +130,12 @@ impl Table {
             _ => Ok(()),
         }
     }
+}
+
+fn owned_by(name: &'static str, tenant: &RawBson, collated: bool) -> Node {
+    let equal = Node::equal(name, tenant.clone());
+    // A collation could make another tenant's name equal to this one.
+    if collated { equal.and(exact_texts(name, tenant.as_raw_bson_ref())) } else { equal }
 }
 
 /// Matches where each string in the value is stored letter for letter, whatever the collation.

@@ -258,3 +258,18 @@ async fn replica_set_watch_tells_delete_restore_and_purge_apart(db: Database) ->
     assert!(matches!(next().await?, Change::Deleted(User { id: 0, deleted_at: Some(_), .. })));
     Ok(())
 }
+
+#[atomdoc::test]
+async fn get_many_gives_one_document_for_a_key_that_deleted_ones_share(db: Database) -> Result<()> {
+    let users = db.repository::<User>().await?;
+    for id in 1..=3 {
+        users.delete_one(User::by_email("a")).await?;
+        users.insert_one(&user(id, "a")).await?;
+    }
+    users.insert_one(&user(4, "b")).await?;
+    let keys = || ["b", "a"].map(User::by_email);
+    let ids = |found: Vec<User>| Vec::from_iter(found.iter().map(|it| it.id));
+    assert_eq!(ids(users.with_deleted().get_many(keys()).await?), [4, 3]);
+    assert_eq!(ids(users.only_deleted().get_many(keys()).await?), [2]);
+    Ok(())
+}

@@ -113,6 +113,10 @@ fn end_scan_at_inner_limit(
     let first = selecting.position(|stage| stage::parts(stage).0 == "$limit");
     let last = last_limit(stages).map(|(at, _)| at);
     let Some(at) = first.filter(|_| first != last) else { return Ok(()) };
+    // A sort that is not part of the scan has ended it already.
+    if stages[scan(stages).1..at].iter().any(|stage| stage::parts(stage).0 == "$sort") {
+        return Ok(());
+    }
     let mut sort = sort.unwrap_or_default();
     if raw::get(&sort, "_id")?.is_none() {
         let direction = raw::entries(&sort).flatten().last().and_then(|(_, it)| it.as_i32());

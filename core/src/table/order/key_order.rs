@@ -107,8 +107,11 @@ impl KeyOrder {
         });
         let fields = &self.kinds[kind];
         let shape = Shape::Tuple(fields.iter().map(|field| field.shape.clone()).collect());
-        let keys =
-            Term::literal(Ok(raw::array(keys))).canonical(&Shape::List(Box::new(shape.clone())));
+        let mut keys = Term::literal(Ok(raw::array(keys)));
+        // The server would convert them again for each document.
+        if !fields.iter().all(|field| field.shape.has_one_form()) {
+            keys = keys.canonical(&Shape::List(Box::new(shape.clone())));
+        }
         let stored = fields
             .iter()
             .map(|field| Route::to(field).way().decoded(ROOT, field.shape.is_optional()));
