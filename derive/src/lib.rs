@@ -524,7 +524,7 @@ fn derive(input: &DeriveInput, kind: Kind) -> TokenStream {
     expand(|errors| {
         let mut model = parse::model(input, kind, errors)?;
         check::model(&mut model, errors);
-        Some(emit::model(&model))
+        check::has_distinct_constants(&model, errors).then(|| emit::model(&model))
     })
 }
 

@@ -355,7 +355,9 @@ impl Model {
 impl Variant {
     /// What goes in front of its fields' and keys' names.
     pub fn name(&self) -> String {
-        snake_case(&self.ident.unraw().to_string())
+        let name = snake_case(&self.ident.unraw().to_string());
+        // `_720p` needs its underscore.
+        if name.starts_with(char::is_alphabetic) { name } else { format!("_{name}") }
     }
 
     /// What its constant is named after. A variant such as `V1` would hide a constant of that name.

@@ -13,21 +13,24 @@ use super::{
 };
 use crate::logic::Bool;
 
-pub struct Probe<T, N = Deep>(PhantomData<(T, N)>);
+pub struct Probe<T: ?Sized, N = Deep>(PhantomData<N>, PhantomData<T>);
 
-pub trait Unshaped<T> {
+pub trait Unshaped<T: ?Sized> {
     const PROTECTS: bool = false;
     const IS_OPTION: bool = false;
     const IS_ENUM: bool = false;
     /// Whether it is one value that serde stores as an array.
     const IS_ARRAY: bool = false;
 
-    fn none() -> Option<T> {
+    fn none() -> Option<T>
+    where
+        T: Sized,
+    {
         None
     }
 }
 
-impl<T, N> Unshaped<T> for Probe<T, N> {}
+impl<T: ?Sized, N> Unshaped<T> for Probe<T, N> {}
 
 impl<T: Shaped, N: Depth> Probe<T, N> {
     pub const PROTECTS: bool = <N::Inspect<T> as Verdict>::PROTECTS;

@@ -236,3 +236,20 @@ fn aliases(model: &Model, errors: &mut Errors) {
         errors.add(alias.span(), message);
     }
 }
+
+/// Whether each field's constant has a name of its own. If not, no code can be emitted.
+pub fn has_distinct_constants(model: &Model, errors: &mut Errors) -> bool {
+    let mut taken = HashSet::new();
+    for field in model.fields.iter().filter(|field| field.variants.is_empty()) {
+        let constant = field.name.to_uppercase();
+        if !taken.insert(constant.clone()) {
+            let message = format!(
+                "two fields would have the constant `{constant}`; rename one, and keep its stored \
+                 name with `#[serde(rename = \"…\")]`"
+            );
+            errors.add(field.ident.span(), message);
+            return false;
+        }
+    }
+    true
+}

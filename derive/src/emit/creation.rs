@@ -121,7 +121,7 @@ impl Draft<'_> {
         let (others, values): (Vec<_>, Vec<_>) = filled.chain(skipped).unzip();
         // The fields are bound under other names, so that none shadows a `generate` function.
         let (names, bound): (Vec<_>, Vec<_>) =
-            given.iter().map(|it| (&it.ident, format_ident!("__{}", it.name))).unzip();
+            given.iter().map(|it| (&it.ident, format_ident!("__given_{}", it.name))).unzip();
         let arm = quote!(#from { #(#names: #bound),* } => #to { #(#names: #bound,)* #(#others: #values,)* });
         (quote!({ #(#declarations),* }), arm)
     }

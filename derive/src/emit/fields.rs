@@ -1,7 +1,7 @@
 //! Each field's constant, and the list that describes them at run time.
 
-use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{ext::IdentExt, spanned::Spanned};
 
 use super::{codec, constant, marker, markers, variants};
@@ -138,5 +138,11 @@ pub fn info(model: &Model, at: usize) -> TokenStream {
 /// A call of the field's `generate` function.
 pub fn generated(model: &Model, field: &Field) -> Option<TokenStream> {
     let (function, ty, marker) = (field.generate.as_ref()?, &field.ty, marker(model, field));
-    Some(quote_spanned!(function.span()=> __private::generated::<#ty, #marker, _>((#function)())))
+    // The call is also made in the `New…` type's impl, where `Self` is that type.
+    let owner = model.ty();
+    let named = function.to_token_stream().into_iter().map(|token| match &token {
+        TokenTree::Ident(name) if name == "Self" => quote_spanned!(name.span()=> <#owner>),
+        _ => token.into(),
+    });
+    Some(quote_spanned!(function.span()=> __private::generated::<#ty, #marker, _>((#(#named)*)())))
 }

@@ -49,7 +49,9 @@ fn add(
     // An `_id` is stored under no other name; its alias is for JSON.
     serde.aliases.retain(|alias| alias.value() != stored && stored != "_id");
     if let Some(span) = serde.skip_serializing {
-        if serde.default.is_none() && !is_option {
+        // With a reader of its own, a missing `Option` is an error too.
+        let has_reader = serde.with.is_some() || serde.deserialize_with.is_some();
+        if serde.default.is_none() && (!is_option || has_reader) {
             errors.add(
                 span,
                 "a field that is never stored needs `default`, or no document would decode",

@@ -262,3 +262,35 @@ fn a_variant_in_capitals_hides_no_constant() {
     assert_eq!(Settings::V2_V1.eq(2).to_string(), r#"{ "v": "V2", "c.v1": 2 }"#);
     assert_eq!(Filter::is(Settings::V2_VARIANT).to_string(), r#"{ "v": "V2" }"#);
 }
+
+#[derive(Serialize, Deserialize, Embedded)]
+pub enum Quality {
+    #[serde(rename = "720p")]
+    _720p,
+    #[serde(rename = "1080p")]
+    _1080p,
+}
+
+/// `Self` in `generate`, a field named like a parameter of the derive's, and an unsized type.
+#[derive(Serialize, Deserialize, Document)]
+#[document(collection = "clips")]
+pub struct Clip {
+    #[document(generate = Self::new_token)]
+    pub token: String,
+    pub stamps: u32,
+    #[document(version)]
+    pub version: i64,
+    pub quality: Quality,
+    pub file: Box<std::path::Path>,
+}
+
+impl Clip {
+    fn new_token() -> String {
+        "token".into()
+    }
+}
+
+#[test]
+fn a_variant_may_start_with_a_number() {
+    assert_eq!(Clip::QUALITY.is(Quality::_720P).to_string(), r#"{ "quality": "720p" }"#);
+}
