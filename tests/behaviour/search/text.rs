@@ -145,3 +145,31 @@ async fn a_default_that_no_search_could_find_is_refused(db: Database) -> Result<
     fails(db.repository::<Draft>().await, ErrorKind::InvalidInput);
     Ok(())
 }
+
+#[atomdoc::test]
+async fn a_search_takes_a_collated_filter(db: Database) -> Result<()> {
+    let by_name = Shop::NAME.eq("LUIGI").collate(Collation::new("en").ignore_case());
+    let found = shops(&db).await?.search("oven").filter(by_name).await?;
+    assert_eq!(Vec::from_iter(found.iter().map(|it| it.document.id)), [1]);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_page_has_a_cursor_for_each_side_that_still_has_rows(db: Database) -> Result<()> {
+    let shops = shops(&db).await?;
+    let page = |cursor| shops.search("oven").page(2, cursor);
+    let first = page(None).await?;
+    let second = page(first.next.clone()).await?;
+    let ids = |rows: &[Scored<Shop>]| Vec::from_iter(rows.iter().map(|it| it.document.id));
+
+    shops.delete_many(Shop::ID.is_in(ids(&second.items))).await?;
+    let empty = page(first.next.clone()).await?;
+    assert_eq!(ids(&page(empty.previous.clone()).await?.items), ids(&first.items));
+    assert!(empty.items.is_empty() && empty.previous.is_some() && empty.next.is_none());
+
+    shops.insert_many(second.items.iter().map(|it| &it.document)).await?;
+    shops.delete_many(Shop::ID.is_in(ids(&first.items))).await?;
+    let only = page(first.next).await?;
+    assert_eq!((ids(&only.items), only.previous), (ids(&second.items), None));
+    Ok(())
+}

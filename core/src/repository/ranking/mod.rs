@@ -66,8 +66,11 @@ impl<D, T, By> Ranking<D, T, By> {
     /// # });
     /// ```
     pub fn filter(mut self, filter: impl IntoFilter<D>) -> Self {
-        let both =
-            crate::query::Filter::<D>::from_selection(self.plan.selection) & filter.into_filter();
+        let (mut own, filter) = (self.plan.selection, filter.into_filter());
+        if matches!(own.node, Node::Everything) && own.collation.is_none() {
+            own.collation.clone_from(&filter.selection.collation);
+        }
+        let both = crate::query::Filter::<D>::from_selection(own) & filter;
         self.plan.selection = both.selection;
         self
     }

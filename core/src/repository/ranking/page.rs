@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result},
     repository::{Numbered, Page, PageCursor, Paged},
     table::id_of,
-    value::{Token, raw},
+    value::Token,
 };
 
 impl<D, T, By> Ranking<D, T, By> {
@@ -72,15 +72,29 @@ impl<D, T, By> Ranking<D, T, By> {
         if is_backward {
             rows.reverse();
         }
-        let cursor = |row: Option<&RawDocumentBuf>, back: bool| {
-            let leads_on = if back == is_backward { has_more } else { start.is_some() };
-            let position = row.filter(|_| leads_on).map(|row| {
-                let position = rawdoc! { "at": rank(row), "back": back };
-                Token::new(&purpose, raw::with_field(&position, "_id", raw::get(row, "_id")?)?)
-            });
-            Ok::<_, Error>(position.transpose()?.map(PageCursor))
+        // An empty page has every row on one side, so its cursor starts at the far end.
+        let edge = |back: bool| match if back { rows.first() } else { rows.last() } {
+            Some(row) => id_of(row).map(|id| Position { rank: rank(row), id }),
+            None => Ok(Position { rank: if back { f64::MAX } else { f64::MIN }, id: 0.into() }),
         };
-        let (previous, next) = (cursor(rows.first(), true)?, cursor(rows.last(), false)?);
+        // The rows that the cursor came from may be gone.
+        let has_passed = match start {
+            None => false,
+            Some((_, true)) => !plan.first(call, Some(&edge(false)?), Some(1)).await?.is_empty(),
+            Some((_, false)) => match plan.first(call, None, Some(1)).await?.first() {
+                Some(best) => rows.is_empty() || id_of(best)? != edge(true)?.id,
+                None => false,
+            },
+        };
+        let cursor = |back: bool| {
+            let leads_on = if back == is_backward { has_more } else { has_passed };
+            let token = leads_on.then(|| {
+                let Position { rank, id } = edge(back)?;
+                Token::new(&purpose, rawdoc! { "_id": id, "at": rank, "back": back })
+            });
+            token.transpose().map(|token| token.map(PageCursor))
+        };
+        let (previous, next) = (cursor(true)?, cursor(false)?);
         Ok(Page { items: rows, next, previous })
     }
 }
