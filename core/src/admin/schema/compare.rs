@@ -78,8 +78,9 @@ fn index_changes(schema: &Schema, stored: &Description) -> Vec<SchemaChange> {
                 || *frees_keys && has_unique_key_of(stored, declared)
                 || serves(&Index { expire_after, options, ..stored.clone() }, declared)
         };
-        let namesake =
-            || stored.indexes.iter().find(|it| it.name == declared.name && !is_of_id(it));
+        // A namesake may serve another declared index. A unique one must not go, even for a moment.
+        let is_namesake = |it: &&Index| it.name == declared.name && !is_of_id(it) && !it.unique;
+        let namesake = || stored.indexes.iter().find(is_namesake);
         changes.push(match claim(&in_the_way).or_else(namesake) {
             Some(stored) => {
                 SchemaChange::ReplaceIndex { stored: stored.clone(), declared: declared.clone() }
