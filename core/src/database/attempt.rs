@@ -34,6 +34,8 @@ pub(crate) struct Joinable {
     /// The transaction around this one, which is of another client.
     outer: Option<Arc<Joinable>>,
     pub(super) claims: Arc<Claims>,
+    /// Whether it is the inside of [`alone`](Self::alone), where no other call runs.
+    pub(crate) is_alone: bool,
 }
 
 /// Runs the body once. Dropping it ends the transaction, so a stream that outlives the body keeps
@@ -44,13 +46,14 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub(super) fn new(transaction: Transaction, claims: Arc<Claims>) -> Self {
+    pub(super) fn new(transaction: Transaction, claims: Arc<Claims>, is_alone: bool) -> Self {
         let (sender, queue) = mpsc::unbounded_channel();
         let joined = Joinable {
             open: Mutex::new(Some((transaction, sender))),
             failure: Mutex::new(None),
             outer: CURRENT.try_with(Arc::clone).ok(),
             claims,
+            is_alone,
         };
         Self { joined: Arc::new(joined), queue }
     }
@@ -144,7 +147,7 @@ impl Joinable {
         let (transaction, (sender, mut ended)) = (self.open()?, oneshot::channel());
         let claims = self.claims.clone();
         let step = async move {
-            let (result, failure) = Attempt::new(transaction, claims).run(work).await;
+            let (result, failure) = Attempt::new(transaction, claims, true).run(work).await;
             _ = sender.send(result);
             failure.map_or(Ok(Reply::Done), Err)
         };

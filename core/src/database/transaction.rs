@@ -61,7 +61,8 @@ impl Database {
         loop {
             let turns = claims.take(&call).await?;
             let transaction = call.run(&Operation::Begin).await?.into_transaction()?;
-            let attempt = Attempt::new(transaction.clone(), claims.clone()).run(body.clone()());
+            let attempt =
+                Attempt::new(transaction.clone(), claims.clone(), false).run(body.clone()());
             let ended = match call.deadline {
                 Some(end) => timeout_at(end, attempt).await.map_err(|_| Error::body_timed_out())?,
                 None => attempt.await,

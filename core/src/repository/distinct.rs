@@ -64,6 +64,7 @@ impl<V> Distinct<V> {
         is_scalar
             && !way.is_conditional()
             && !way.is_aliased()
+            && !way.has_empty_id()
             && (1..=way.steps.len()).filter_map(defaults).all(|it| raw::is_empty_array(&it))
             && way.steps.iter().filter(|step| step.picks()).count() <= 1
             && query.collation.is_none()

@@ -291,7 +291,8 @@ impl FieldInfo {
     }
 
     pub(crate) fn encoded(&self, value: RawBsonRef<'_>) -> Result<Encoded> {
-        self.values.coerce(value)
+        let encoded = self.values.coerce(value)?;
+        Ok(Encoded { value: self.shape.keeping_nones(encoded.value, || self.care())?, ..encoded })
     }
 
     /// `None`, if the field is an `Option`.
@@ -338,8 +339,12 @@ impl FieldInfo {
 
     /// Whether the default has been seen to change, as a new id or the current time does.
     pub(crate) fn default_varies(&self) -> bool {
-        self.default().zip(self.first_default.as_ref()).is_some_and(|(now, first)| {
-            !self.shape.same(now.as_raw_bson_ref(), first.as_raw_bson_ref())
+        let now = self
+            .values
+            .default()
+            .filter(|_| !matches!(self.missing, Missing::Fails | Missing::AsNone));
+        now.zip(self.first_default.as_ref()).is_some_and(|(now, first)| {
+            !self.shape.same(now.value.as_raw_bson_ref(), first.as_raw_bson_ref())
         })
     }
 

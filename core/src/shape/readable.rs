@@ -35,11 +35,6 @@ impl Care {
         }
     }
 
-    /// A value that was just encoded, with each `None` written out that would read back as a default.
-    pub(crate) fn keeping_nones(self, shape: &Shape, value: RawBson) -> Result<RawBson> {
-        if self.loses_none { shape.with_nones(value.as_raw_bson_ref()) } else { Ok(value) }
-    }
-
     /// Gives the value to store for one that was just encoded, or refuses it. `read` decodes a
     /// value and, if it is given notes, encodes it again into them.
     pub(crate) fn apply(
@@ -48,7 +43,7 @@ impl Care {
         (value, notes): (RawBson, &Notes),
         read: impl Fn(RawBsonRef<'_>, Option<&Notes>) -> Result<()>,
     ) -> Result<RawBson> {
-        let value = self.keeping_nones(shape, value)?;
+        let value = shape.keeping_nones(value, || self)?;
         if !self.may_not_decode || !shape.is_in_doubt(value.as_raw_bson_ref()) {
             return Ok(value);
         }
@@ -104,8 +99,7 @@ impl Shape {
         known.map_or_else(|| Care::of(self), |known| *known.get_or_init(|| Care::of(self)))
     }
 
-    /// Whether the value has a part that has to be decoded to know that it reads back. A scalar
-    /// never has.
+    /// Whether the value has a part that has to be decoded to know that it reads back.
     fn is_in_doubt(&self, value: RawBsonRef<'_>) -> bool {
         match self.present() {
             Self::Struct(describe) => {
@@ -122,7 +116,22 @@ impl Shape {
             Self::Map { values, has_text_keys: true } => {
                 raw::fields_of(value).any(|(_, it)| values.is_in_doubt(it))
             }
+            // Serde writes a variant that has `skip_deserializing`.
+            Self::Variants(describe) if value.as_str().is_some() => {
+                (describe().reads)(value).is_err()
+            }
+            Self::Enum { names, .. } if let Some(name) = value.as_str() => !names.contains(&name),
             _ => matches!(value, RawBsonRef::Document(_) | RawBsonRef::Array(_)),
+        }
+    }
+
+    /// A value that was just encoded, in a form that reads back as itself.
+    pub(crate) fn keeping_nones(&self, value: RawBson, care: impl Fn() -> Care) -> Result<RawBson> {
+        match value {
+            RawBson::Document(_) | RawBson::Array(_) if care().loses_none => {
+                self.with_nones(value.as_raw_bson_ref())
+            }
+            _ => Ok(value),
         }
     }
 

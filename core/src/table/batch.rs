@@ -112,10 +112,15 @@ impl Table {
             }
             unsent.push_back(self.job(plan).map_err(in_write(at))?);
         }
+        let has_steps =
+            || unsent.iter().any(|job| matches!(job, Job::Alone(plan) if self.has_steps(plan)));
         match self.hooked {
             // The first refusal ends the transaction, so there is no going on after it.
             Hooked::Yes(hook) => {
                 self.with_hook(hook, call, move |table| table.send_owned(unsent, finished)).await
+            }
+            _ if let Some((joined, table)) = self.apart(call, has_steps) => {
+                joined.alone(table.send_owned(unsent, finished)).await
             }
             _ => self.send_jobs(call, unsent, finished, ordered).await,
         }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     backend::{Change, FindAndModify, Intent, Operation, Options, Query, Write},
-    database::Call,
+    database::{Call, Joinable},
     error::{Error, ErrorKind, Result, WriteReport},
     query::{Edits, Guard, GuardKind, KeyKind, Node, Selection},
     shape::NEW_FIELD,
@@ -85,6 +85,9 @@ impl Table {
         if let Hooked::Yes(hook) = self.hooked {
             return self.with_hook(hook, call, move |table| table.run_owned(plan)).await;
         }
+        if let Some((joined, table)) = self.apart(call, || self.has_steps(&plan)) {
+            return Box::pin(joined.alone(table.run_owned(plan))).await;
+        }
         call.claim(|| match &plan {
             Planned::Change(change) => self.target(call, &change.target),
             _ => None,
@@ -122,6 +125,26 @@ impl Table {
                 Ok(done)
             }
         }
+    }
+
+    /// Whether it writes what it has decided from an earlier request, with no condition on that.
+    pub(super) fn has_steps(&self, plan: &Planned) -> bool {
+        match plan {
+            Planned::ReadFirst(_) => true,
+            Planned::Change(change) => self.schema.is_gapless && change.unnumbered.is_some(),
+            _ => false,
+        }
+    }
+
+    /// The transaction and a table to run [alone](Joinable::alone) in it, if a write has steps. A
+    /// transaction does not conflict with itself, so its other calls could come between them.
+    pub(super) fn apart<'a>(
+        &self,
+        call: &'a Call<'_>,
+        has_steps: impl FnOnce() -> bool,
+    ) -> Option<(&'a Joinable, Self)> {
+        let joined = call.joined.as_deref().filter(|it| !it.is_alone && has_steps())?;
+        Some((joined, Self { database: call.for_writing().handle(), ..self.clone() }))
     }
 
     fn run_owned(self, plan: Planned) -> BoxFuture<'static, Result<Done>> {

@@ -40,7 +40,17 @@ async fn the_keys_of_a_flattened_variant_stay_its_own(db: Database) -> Result<()
     for key in ["org", "count", "a.b", "$set", "_atomdoc_new"] {
         fails(set(key).await, ErrorKind::InvalidInput);
     }
+    let empty = Note::update().set(Note::DETAIL, Detail::Labels(BTreeMap::new()));
+    notes.update_one(Note::by_id(1), empty).await?;
     set("a").await?;
+    let set_one = |key| {
+        let label = Note::DETAIL.dot(Detail::LABELS).key(key);
+        notes.update_one(Note::by_id(1), Note::update().set(label, "other"))
+    };
+    for key in ["org", "count", "kind"] {
+        fails(set_one(key).await, ErrorKind::InvalidInput);
+    }
+    set_one("a").await?;
     // `a` would stay beside it.
     fails(set("b").await, ErrorKind::PreconditionFailed);
     let note = notes.get(Note::by_id(1)).required().await?;
@@ -133,6 +143,12 @@ async fn a_none_that_serde_leaves_out_is_not_its_default(db: Database) -> Result
         #[serde(default = "uncapped")]
         main: Rule,
         rules: Vec<Rule>,
+        #[serde(default = "uncapped")]
+        #[document(set_on_insert)]
+        first: Rule,
+        #[serde(default)]
+        #[document(version)]
+        version: i64,
     }
     fn ten() -> Option<i64> {
         Some(10)
@@ -146,6 +162,16 @@ async fn a_none_that_serde_leaves_out_is_not_its_default(db: Database) -> Result
     plans.update_one(Plan::by_id(1), Plan::update().pull(Plan::RULES, uncapped())).await?;
     assert_eq!(plans.get(Plan::by_id(1)).required().await?.rules, [Rule { cap: ten() }]);
     assert_eq!(plans.count(Plan::RULES.contains(uncapped())).await?, 0);
+
+    let modify = |change: fn(&mut Plan)| plans.modify(Plan::by_id(1), change);
+    fails(modify(|it| it.first.cap = Some(5)).await, ErrorKind::InvalidInput);
+    modify(|it| it.rules[0].cap = None).await?;
+    modify(|it| it.rules[0].cap = ten()).await?;
+    let computed = Plan::update().compute(Plan::MAIN, Expr::<Plan, _>::literal(uncapped()));
+    plans.update_one(Plan::by_id(1), computed).await?;
+    let plan = plans.get(Plan::by_id(1)).required().await?;
+    assert_eq!((plan.main.cap, plan.rules[0].cap), (None, ten()));
+    assert_eq!(plans.count(Plan::MAIN.expr().eq(uncapped())).await?, 1);
     Ok(())
 }
 
@@ -156,7 +182,7 @@ async fn an_empty_id_comes_before_every_other(db: Database) -> Result<()> {
     struct Task {
         #[serde(rename = "_id")]
         id: i32,
-        #[serde(with = "atomdoc::object_id")]
+        #[serde(default, with = "atomdoc::object_id")]
         owner: String,
     }
     let owners = [String::new(), "1".repeat(24), "2".repeat(24)];
@@ -170,5 +196,35 @@ async fn an_empty_id_comes_before_every_other(db: Database) -> Result<()> {
             assert_eq!(tasks.count(filter.clone()).await?, expected, "{filter}");
         }
     }
+    tasks.raw().insert_one(doc! { "_id": 3 }).await?;
+    tasks.update_many(Filter::all(), Task::update().min(Task::OWNER, &owners[1])).await?;
+    assert_eq!(tasks.count(Task::OWNER.lt(&owners[1])).await?, 2);
+    assert_eq!(tasks.count(Task::OWNER.eq(&owners[1])).await?, 2);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_variant_that_serde_does_not_read_is_not_written(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Embedded)]
+    enum Status {
+        Open,
+        #[serde(skip_deserializing)]
+        Internal,
+    }
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "tickets")]
+    struct Ticket {
+        #[serde(rename = "_id")]
+        id: i32,
+        status: Status,
+    }
+    let tickets = seeded::<Ticket>(&db, [doc! { "_id": 1, "status": "Open" }]).await?;
+    fails(
+        tickets.insert_one(&Ticket { id: 2, status: Status::Internal }).await,
+        ErrorKind::InvalidInput,
+    );
+    let update = Ticket::update().set(Ticket::STATUS, Status::Internal);
+    fails(tickets.update_one(Ticket::by_id(1), update).await, ErrorKind::InvalidInput);
+    assert_eq!(stored(&tickets).await?, [doc! { "_id": 1, "status": "Open" }]);
     Ok(())
 }

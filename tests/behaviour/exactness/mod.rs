@@ -4,4 +4,6 @@ mod edits;
 mod encoding;
 mod indexes;
 mod numbers;
+mod races;
+mod reports;
 mod whole_documents;

@@ -19,7 +19,7 @@ pub(super) fn bucket<D, V: 'static, B: PartialOrd + Clone + 'static, F, O>(
         it.partial_cmp(it).is_some() && !matches!(encode(it, &Notes::default()), Ok(RawBson::Null))
     };
     let term = if boundaries.first().is_some_and(is_value) && boundaries.is_sorted_by(B::lt) {
-        value.stored().bind("value", |value| {
+        value.ordered().bind("value", |value| {
             let cases = boundaries.iter().rev().map(|it| case(value.clone(), it, &encode));
             Term::switch(cases, Term::NULL)
         })

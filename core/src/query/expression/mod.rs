@@ -29,7 +29,7 @@ use super::{Field, Filter, IntoFilter, Node, filter::past_rounding};
 use crate::{
     check::{Bool, ByType, Natural, Orders, Path, ThroughNoArray},
     error::Result,
-    shape::{Shape, UNKNOWN},
+    shape::{Scalar, Shape, UNKNOWN},
     value::{Notes, encode_noting, raw},
 };
 
@@ -107,6 +107,15 @@ impl Value {
     pub(crate) fn key(self) -> Term {
         let shape = self.shape;
         self.stored().canonical(shape)
+    }
+
+    pub(crate) fn is_id(&self) -> bool {
+        self.shape.scalar() == Some(Scalar::ObjectId)
+    }
+
+    /// The result in a form that orders as it does in Rust, also if an id is stored as text.
+    pub(crate) fn ordered(self) -> Term {
+        if self.is_id() { self.key() } else { self.stored() }
     }
 
     /// The result of `pick`, which is one of the two values.
@@ -348,7 +357,10 @@ where
         let slot = self.slot();
         let (way, nullable) = (slot.way(), M::MayLack::VALUE || (slot.codec.none)().is_some());
         let (term, shape) = (way.decoded(ROOT, nullable), way.shape());
-        let encode = <(M::MayLack, M::Presence)>::encoder(Arc::new(slot.codec.encode));
+        let own = slot.codec.encode;
+        let encode: Encoder<V> =
+            Arc::new(move |it, notes| shape.keeping_nones(own(it, notes)?, || shape.care()));
+        let encode = <(M::MayLack, M::Presence)>::encoder(encode);
         Expr::new(Value { nullable, is_alias: !way.was_optional(), shape, ..term.into() }, encode)
     }
 }

@@ -151,6 +151,13 @@ impl Term {
         fails.choose(Self::word(complaint), self).apply(conversion)
     }
 
+    /// Changes its value, if it is a literal.
+    pub(crate) fn map_literal(self, change: impl FnOnce(RawBson) -> Result<RawBson>) -> Self {
+        let own =
+            self.bson.as_ref().ok().and_then(|it| raw::field_of(it.as_raw_bson_ref(), "$literal"));
+        own.map(|value| Self::literal(change(value.into()))).unwrap_or(self)
+    }
+
     /// The value of the first case whose test holds.
     pub(crate) fn switch(cases: impl IntoIterator<Item = (Self, Self)>, default: Self) -> Self {
         let cases =

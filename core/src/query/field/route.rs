@@ -1,9 +1,10 @@
 //! Paths at run time. A [`Route`] owns a list of [`Step`]s from a document to one of its values. A
 //! [`Way`] borrows some of those steps, and answers questions about them.
 
-use std::{any::Any, mem};
+use std::{any::Any, hash::RandomState, mem};
 
 use bson::{RawBson, RawBsonRef};
+use indexmap::IndexSet;
 
 use crate::{
     check::{Link, Owned, Visit},
@@ -323,7 +324,8 @@ impl<'a> Way<'a> {
 
     /// The flattened fields that it ends in, innermost first, each with the struct around it.
     fn flattened(self) -> impl Iterator<Item = (&'static StructInfo, &'static FieldInfo)> {
-        self.steps.iter().rev().map_while(|step| {
+        let steps = self.steps.iter().rev().filter(|step| !matches!(step, Step::Variant(_)));
+        steps.map_while(|step| {
             let field = step.field().filter(|field| field.is_flattened)?;
             Some((field.owner?(), field))
         })
@@ -331,11 +333,11 @@ impl<'a> Way<'a> {
 
     /// The names that the structs around a flattened field store beside its entries.
     pub(crate) fn sibling_names(self) -> Vec<&'static str> {
-        let Some((outermost, _)) = self.flattened().last() else { return Vec::new() };
         let own = self.shape().as_struct().map(StructInfo::taken_names).unwrap_or_default();
-        let mut names = outermost.taken_names();
-        names.retain(|name| *name == ONCE_FIELD || !own.contains(name));
-        names
+        let around = Vec::from_iter(self.flattened()).into_iter().rev();
+        let names =
+            IndexSet::<_, RandomState>::from_iter(around.flat_map(|(it, _)| it.taken_names()));
+        names.into_iter().filter(|name| *name == ONCE_FIELD || !own.contains(name)).collect()
     }
 
     /// Whether it ends at a `String` under `atomdoc::object_id`. If that is empty it is stored as null,
@@ -349,15 +351,16 @@ impl<'a> Way<'a> {
     /// A flattened map stores its entries among the struct's own fields. This refuses a key that is
     /// also the name of such a field, or of an enum's tag.
     pub(crate) fn check_key(self, name: &str) -> Result<()> {
-        let Some((outermost, _)) = self.flattened().last() else { return Ok(()) };
+        if self.flattened().next().is_none() {
+            return Ok(());
+        }
         let is_claimed = |other: &FieldInfo| {
             let is_known = other.shape.field(name).is_some();
             self.shape().is_map() && !other.shape.is_map() && (is_known || other.claims(name))
         };
-        if name == NEW_FIELD
-            || self.sibling_names().contains(&name)
-            || outermost.open().any(is_claimed)
-        {
+        let is_own = |other: &&FieldInfo| self.flattened().any(|(_, own)| own.is_like(other));
+        let mut others = self.flattened().flat_map(|(it, _)| it.open()).filter(|it| !is_own(it));
+        if name == NEW_FIELD || self.sibling_names().contains(&name) || others.any(is_claimed) {
             return Err(raw::not_a_key(name));
         }
         Ok(())

@@ -8,7 +8,7 @@ use super::{Route, Step, Way};
 use crate::{
     check::Fits,
     error::{Error, Result},
-    shape::Codec,
+    shape::{Codec, FieldInfo},
     value::{Notes, raw},
 };
 
@@ -45,12 +45,8 @@ impl<V, M> Slot<V, M> {
     /// An operand must stand for the same value as it would if it were stored.
     pub(crate) fn keeping_nones(&self, encoded: RawBson) -> Result<RawBson> {
         let way = self.way();
-        match (&encoded, way.steps.iter().rev().find_map(Step::field)) {
-            (RawBson::Document(_) | RawBson::Array(_), Some(field)) => {
-                field.care().keeping_nones(way.shape(), encoded)
-            }
-            _ => Ok(encoded),
-        }
+        let field = || way.steps.iter().rev().find_map(Step::field);
+        way.shape().keeping_nones(encoded, || field().map(FieldInfo::care).unwrap_or_default())
     }
 
     /// Encodes a value that is to be stored here, and refuses one that would not read back.

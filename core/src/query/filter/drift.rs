@@ -69,17 +69,10 @@ impl Exact<'_> {
                 };
                 let outside = [bound.clone(), id.to_hex().into()]
                     .map(|it| Node::test("", opposite, it).negated());
-                // No stored `_id` is empty, because an insert fills it.
-                let is_id = way.field().is_some_and(|it| it.name == "_id");
-                let empty = (!is_upward && !is_id && way.has_empty_id()).then_some("null");
                 Node::all(
-                    [Node::test(
-                        "",
-                        "$type",
-                        raw::array(["objectId", "string"].into_iter().chain(empty)),
-                    )]
-                    .into_iter()
-                    .chain(outside),
+                    [Node::test("", "$type", raw::array(["objectId", "string"]))]
+                        .into_iter()
+                        .chain(outside),
                 )
             }
             _ => Node::test("", operator, bound.clone()),

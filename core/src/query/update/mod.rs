@@ -331,7 +331,9 @@ impl<D, S: State> Update<D, S> {
         (M::Form, M::Order): Computable<M>,
         S: Accepts<M>,
     {
-        self.edit(field.route(), Ok(Operator::Compute(value.expr().value.stored())))
+        let slot = field.slot();
+        let term = value.expr().value.stored().map_literal(|it| slot.keeping_nones(it));
+        self.edit(slot.route, Ok(Operator::Compute(term)))
     }
 }
 

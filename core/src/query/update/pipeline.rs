@@ -38,7 +38,11 @@ impl<'a> Branch<'a> {
 
     /// The names on the rest of its path.
     fn names_left(self) -> Vec<Dotted> {
-        self.edit.route.way().steps[self.taken..].iter().filter_map(Step::name).collect()
+        let name = |step: &Step| match step {
+            Step::At(index) => Some(index.to_string().into()),
+            _ => step.name(),
+        };
+        self.edit.route.way().steps[self.taken..].iter().filter_map(name).collect()
     }
 
     fn place(self) -> Way<'a> {
@@ -285,6 +289,12 @@ impl Operator {
             Self::Min(value) if shape.is_float() => decoded
                 .is_above_nan()
                 .choose(Term::call("$min", [decoded, literal(value)]), literal(value)),
+            // `$min` passes over null.
+            Self::Min(value) if place.has_empty_id() => {
+                comparable().or(Term::NULL).bind("own", |own| {
+                    Term::call("$lte", [own.clone(), literal(value)]).choose(own, literal(value))
+                })
+            }
             Self::Min(value) => Term::call("$min", [comparable(), literal(value)]),
             Self::Max(value) => Term::call("$max", [comparable(), literal(value)]),
             Self::Push(addition) => addition.term(decoded.or(Term::list([]))),

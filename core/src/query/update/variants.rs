@@ -8,7 +8,7 @@ use super::{Edits, Guard, GuardKind, Operator, edits::Edit};
 use crate::{
     query::{
         field::{Route, Step, Way},
-        filter::{Exact, Node},
+        filter::{Exact, Node, View},
     },
     shape::{Shape, VariantInfo, Variants},
     value::raw,
@@ -77,16 +77,22 @@ impl Edit {
         })
     }
 
-    /// Keeps a flattened enum from being overwritten while it holds a map, whose keys no operator can
+    /// Keeps a flattened enum from being overwritten while its map has keys, which no operator can
     /// list.
     fn leftovers(&self, exact: Exact<'_>) -> Option<Guard> {
         let way = self.route.way();
         let info = way.shape().as_enum().filter(|_| self.sets_flattened())?;
         let holds_map =
             |variant: &VariantInfo| variant.stored.open_rest().is_some_and(|it| it.shape.is_map());
+        let has_keys = || {
+            let mut taken = way.sibling_names();
+            taken.extend(way.dotted().is_ok_and(|it| it.is_empty()).then_some("_id"));
+            add_names(way.shape(), &mut taken);
+            Node::test("", "$size", 0_i64).viewed(View::Entries(taken)).negated()
+        };
         info.variants.iter().any(holds_map).then(|| Guard {
             kind: GuardKind::Protected,
-            failing: exact.about(way, Node::variant_among(info, holds_map)),
+            failing: exact.about(way, Node::variant_among(info, holds_map).and(has_keys())),
             message: format!(
                 "`{}` holds a map, whose old keys `set` would leave behind; write its keys one by \
                  one, or use `modify`",

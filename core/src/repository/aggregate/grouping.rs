@@ -76,7 +76,7 @@ impl<T> Aggregate<T> {
                  `max` and `top` pick values there",
             ))]);
         }
-        let (before, key, outputs) = prepare(by.expr().value.stored(), &group.accumulators);
+        let (before, key, outputs) = prepare(by.expr().value.ordered(), &group.accumulators);
         let count = Term::new(at_least_one("auto_buckets", count).map(Into::into));
         let stage =
             Term::object([("groupBy", key), ("buckets", count), ("output", Term::object(outputs))]);

@@ -41,7 +41,9 @@ pub(super) fn lookup_stages(
         Vec::from_iter(other.fallbacks().into_iter().filter(is_telling).map(|(_, it)| it));
     let joins_ids = shape.holds_ids() || path == "_id" && own.shape().holds_ids();
     let shape = if joins_ids && !shape.holds_ids() { &ID } else { shape };
+    // `foreignField` looks only one list deep, and would pair a `None` with a list that is null.
     let is_plain = shape.has_one_form()
+        && (other_lists == 0 || other_lists == 1 && !own.may_be_absent())
         && !other.is_aliased()
         && (path == "_id" || !shape.may_be_array())
         && !shape.is_float()
@@ -49,8 +51,10 @@ pub(super) fn lookup_stages(
         && defaults.is_empty();
 
     let own_value = |subject| own.decoded(subject, true);
+    let lists = || flattened(own_value(ROOT).or(Term::list([])), own_lists);
     let forms = |value: Term| match shape.as_struct() {
         _ if other.forks() || other.is_aliased() || shape.scalar() == Some(Scalar::Single) => None,
+        _ if other_lists > 1 => None,
         _ if joins_ids => Some(in_both_forms(Term::list([value]))),
         _ if other_lists > 0 || shape.has_one_form() => Some(Term::list([value])),
         Some(info) if path == "_id" => {
@@ -66,20 +70,17 @@ pub(super) fn lookup_stages(
         // MongoDB joins null to null, and an empty array to null.
         if path != "_id" && other_lists == 0 {
             conditions = conditions.and(Node::equal(path.clone(), RawBson::Null).negated());
-        } else if other_lists > 0 && own.may_be_absent() {
-            conditions = conditions.and(Node::test(path.clone(), "$exists", true));
         }
-        let lists =
-            || (1..own_lists).fold(own_value(ROOT).or(Term::list([])), |it, _| flattened(it));
         match (joins_ids, own_lists) {
-            (false, _) => Some(own_value(ROOT)),
+            (false, 0 | 1) => Some(own_value(ROOT)),
+            (false, _) => Some(lists()),
             (true, 0) => forms(own_value(ROOT)),
             (true, _) => Some(in_both_forms(lists())),
         }
     } else if own_lists > 0 {
         let all = |forms| {
             [
-                ("input", own_value(ROOT)),
+                ("input", flattened(own_value(ROOT), own_lists)),
                 ("initialValue", Term::list([])),
                 ("in", Term::call("$concatArrays", [Term::word("$$value"), forms])),
             ]
@@ -87,7 +88,8 @@ pub(super) fn lookup_stages(
         forms(Term::word(THIS)).map(|forms| Term::object(all(forms)).apply("$reduce"))
     } else {
         lookup.push(("let", Term::object([("own", own_value("$left").canonical(shape))])));
-        let (key, stored) = (Term::word("$$own"), other.decoded(ROOT, true));
+        let (key, stored) =
+            (Term::word("$$own"), flattened(other.decoded(ROOT, true), other_lists));
         let matches = match other_lists {
             0 => Term::call("$eq", [stored.canonical(shape), key.clone()]),
             _ => Term::call(
@@ -116,6 +118,7 @@ pub(super) fn lookup_stages(
     };
     if let Some(candidates) = candidates {
         let is_as_stored = is_plain
+            && own_lists < 2
             && !(joins_ids || own.is_conditional() || own.is_aliased())
             && own.fallbacks().iter().all(|(_, it)| raw::is_empty_array(it));
         let local =
@@ -138,8 +141,7 @@ pub(super) fn lookup_stages(
     let mut stages =
         vec![Term::object(row).under("$replaceWith")?, Term::object(lookup).under("$lookup")?];
     if own_lists > 0 {
-        let list = (1..own_lists)
-            .fold(own_value("$left").without_repeats(own.shape()), |it, _| flattened(it));
+        let list = flattened(own_value("$left").without_repeats(own.shape()), own_lists);
         stages.push(Term::object([(RIGHT, following(list, shape))]).under("$set")?);
     }
     Ok(stages.into_iter().chain(unset).collect())
@@ -163,11 +165,16 @@ fn orders(info: &StructInfo) -> Option<Term> {
     ))
 }
 
-fn flattened(lists: Term) -> Term {
-    let joined =
-        Term::call("$concatArrays", [Term::word("$$value"), Term::word(THIS).or(Term::list([]))]);
-    Term::object([("input", lists), ("initialValue", Term::list([])), ("in", joined)])
-        .apply("$reduce")
+/// One list, of a value that is this many lists deep.
+fn flattened(lists: Term, depth: usize) -> Term {
+    (1..depth).fold(lists, |lists, _| {
+        let joined = Term::call(
+            "$concatArrays",
+            [Term::word("$$value"), Term::word(THIS).or(Term::list([]))],
+        );
+        Term::object([("input", lists), ("initialValue", Term::list([])), ("in", joined)])
+            .apply("$reduce")
+    })
 }
 
 /// The document that was found for each reference of the list.

@@ -99,8 +99,11 @@ impl Summary {
     }
 
     pub(super) fn count_distinct<R, V: Number, M: Path>(field: Field<R, V, M>, of: Value) -> Self {
+        // A null that is no `None` is an empty id.
+        let counts_null = of.is_id() && !of.nullable;
         Self::new(field.to_string(), Operator::Plain("$addToSet"), of.key())
-            .map(|all| all.filter(Term::word(THIS).is_present()).apply("$size"))
+            .map(|all| if counts_null { all } else { all.filter(Term::word(THIS).is_present()) })
+            .map(|all| all.apply("$size"))
             .fit::<V>()
     }
 
@@ -110,8 +113,15 @@ impl Summary {
         value: Value,
     ) -> Self {
         let of = |input| Self::new(field.to_string(), Operator::Plain(operator), input);
-        if operator != "$min" || !value.is_float() {
-            return of(value.stored());
+        match operator {
+            // An empty id is stored as null, which `$min` passes over unless it is in a list.
+            "$min" if value.is_id() && !value.nullable => {
+                let listed = value.ordered().bind("id", |id| Term::list([id]));
+                return of(listed).map(|it| it.apply("$first"));
+            }
+            "$min" if value.is_float() => {}
+            "$min" | "$max" => return of(value.ordered()),
+            _ => return of(value.stored()),
         }
         // To MongoDB, NaN is the least number. Rust's `min` passes over it.
         let least =

@@ -34,7 +34,14 @@ fn value_needs_stored(field: &FieldInfo, value: Option<RawBsonRef<'_>>, has_role
                 || protects && field.shape.is_optional()
                 || info.stored().iter().any(inner)
         }
-        _ => protects || value.is_some_and(|value| may_hide_more(&field.shape, value)),
+        (_, Some(value)) => protects || may_hide_more(&field.shape, value),
+        // Serde has left out a value that the stored one may have decoded to.
+        (_, None) => {
+            protects
+                || field
+                    .default()
+                    .is_some_and(|it| may_hide_more(&field.shape, it.as_raw_bson_ref()))
+        }
     }
 }
 

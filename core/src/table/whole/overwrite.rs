@@ -20,7 +20,7 @@ use crate::{
         Table,
         order::KeyOrder,
         running::{Done, UNMET},
-        statement::{Action, Planned, Statement},
+        statement::{Action, Planned, Reach, Statement},
     },
     value::{MAX_DOCUMENT_BYTES, raw},
 };
@@ -189,12 +189,23 @@ impl Table {
                     document: self.stored(call, &write.target).await?,
                     is_held: call.joined.is_some(),
                 };
-                let plan = self.plan(Statement { stored: Some(stored), ..write.clone() })?;
-                if let Planned::ReadFirst(_) = plan {
-                    return self.overwrite_in_transaction(call, &write).await;
+                let may_go = stored.document.is_some() && !stored.is_held;
+                let mut plan = self.plan(Statement { stored: Some(stored), ..write.clone() })?;
+                match &mut plan {
+                    Planned::ReadFirst(_) => {
+                        return self.overwrite_in_transaction(call, &write).await;
+                    }
+                    // If the document is deleted meanwhile, its values must not come back in a new one.
+                    Planned::Change(change) if may_go => change.reach = Reach::One,
+                    _ => {}
                 }
                 match self.run(call, plan).await {
-                    Err(error) if error.message() == UNMET => backoff.retry(error).await?,
+                    Err(error)
+                        if error.message() == UNMET
+                            || may_go && error.kind() == ErrorKind::NotFound =>
+                    {
+                        backoff.retry(error).await?
+                    }
                     result => return result,
                 }
             }
