@@ -11,6 +11,7 @@ use super::{
     numbering::GivenNumber,
     running::{Done, UPSERT_ATTEMPTS, may_be_lost_race, send_until_settled},
     statement::Planned,
+    whole::WOULD_INSERT,
 };
 use crate::{
     backend::{Intent, Operation, Write},
@@ -37,8 +38,7 @@ struct Shared {
     /// Whether it is a soft delete. Those share a request only with each other, so that the reply's
     /// count can be reported as deleted.
     marks: bool,
-    /// What to do instead if it collides, because the document has changed since it was read for
-    /// it.
+    /// What to do instead if its document has changed or gone since it was read.
     if_changed: Option<Box<Statement>>,
 }
 
@@ -232,8 +232,8 @@ impl Batch<'_> {
 
     /// Reads, in one request, the documents that the next run of overwrites depends on.
     async fn read_ahead(&mut self) -> Result<()> {
-        // In a transaction a write cannot be redone, so nothing may come between it and its read. Nor
-        // may a delete, after which the write would not collide, and would bring old values back.
+        // In a transaction a write cannot be redone, so nothing may come between it and its read.
+        // After a delete it might have to be.
         let in_reach = |job: &&Job| match job {
             Job::Shared(Shared { write: Write::Delete { .. }, .. }) => false,
             Job::Shared(shared) => self.call.joined.is_none() && !shared.marks,
@@ -256,8 +256,9 @@ impl Batch<'_> {
         let read = self.table.read_for(self.call, writes).await?;
         let last = read.len().checked_sub(1).unwrap_or(places.len() - 1);
         self.read_to = self.position() + places[last] + 1;
-        for (at, write) in places.into_iter().zip(read) {
+        for (at, mut write) in places.into_iter().zip(read) {
             let if_changed = Some(Box::new(Statement { stored: None, ..write.clone() }));
+            write.refuse_insert();
             // One that is refused, or cannot share a request, goes alone and says why in its place.
             let Ok(Planned::Change(mut change)) = self.table.plan(write) else { continue };
             if change.is_direct() && change.guards.is_empty() && change.target.node.is_lowered() {
@@ -289,8 +290,10 @@ impl Batch<'_> {
         let Operation::Write { writes, .. } = &mut operation else { return Ok(()) };
         let mut sent = Ok(());
         for (at, error) in std::mem::take(&mut report.errors) {
-            let may_retry =
-                sent.is_ok() && may_be_lost_race(call, &error) && is_upsert(&writes[at]);
+            let is_gone = notes[at].1.is_some() && error.code() == Some(WOULD_INSERT);
+            let may_retry = sent.is_ok()
+                && (is_gone || may_be_lost_race(call, &error))
+                && is_upsert(&writes[at]);
             let done = match notes[at].1.take() {
                 _ if !may_retry => {
                     report.errors.push((at, error));

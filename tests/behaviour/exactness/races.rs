@@ -46,10 +46,16 @@ async fn replica_set_an_overwrite_keeps_an_increment_of_its_own_transaction(
 #[atomdoc::test]
 async fn an_overwrite_that_races_a_delete_brings_nothing_back(db: Database) -> Result<()> {
     let products = db.repository::<Product>().await?;
-    for _ in 0..20 {
+    for round in 0..40 {
         products.insert_one(&product(5)).await?;
         let delete = || products.delete_one(Product::by_id(1)).into_future();
-        try_join(products.upsert_document(&product(0)).into_future(), delete()).await?;
+        let overwrite = async {
+            match round % 2 {
+                0 => products.upsert_document(&product(0)).await.map(drop),
+                _ => products.bulk().upsert_document(&product(0)).await.map(drop),
+            }
+        };
+        try_join(overwrite, delete()).await?;
         let left = products.get(Product::by_id(1)).await?;
         assert!(left.as_ref().is_none_or(|it| *it == product(0)), "{left:?}");
         delete().await?;

@@ -13,6 +13,7 @@ mod variants;
 use bson::RawDocumentBuf;
 pub(crate) use modifying::Modifying;
 
+pub(super) use self::overwrite::WOULD_INSERT;
 use super::{Action, Statement, Table};
 use crate::error::Result;
 

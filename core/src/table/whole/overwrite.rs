@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use bson::RawDocument;
+use bson::{RawBson, RawDocument};
 use futures_util::future::BoxFuture;
 
 use super::{
@@ -14,7 +14,7 @@ use crate::{
     backend::{Intent, Operation},
     database::Call,
     error::{Error, ErrorKind, Result},
-    query::{Edits, Node, Operator, Route, Selection},
+    query::{Edits, Node, Operator, Route, Selection, UNINDEXED_FIELD},
     shape::{FieldInfo, FieldRole, Shape, StructInfo, UNKNOWN, Variants},
     table::{
         Table,
@@ -28,10 +28,24 @@ use crate::{
 /// The server's code for a transaction on a standalone.
 const NO_TRANSACTIONS: i32 = 20;
 
+/// The server's code for an upsert that cannot make a new document from its filter.
+pub(crate) const WOULD_INSERT: i32 = 54;
+
 impl Statement {
     /// Whether its document can be read together with others, and told apart from them afterwards.
     pub(crate) fn can_share_read(&self) -> bool {
         self.target.collation.is_none() && self.target.is_plain_key()
+    }
+
+    /// Makes it fail with [`WOULD_INSERT`] if the document that was read for it is gone, since a new
+    /// one would get that document's values. A batch would not report a plain miss.
+    pub(crate) fn refuse_insert(&mut self) {
+        if let Some(Stored { document: Some(_), is_held: false }) = self.stored {
+            // Every document passes both tests, but no new one can be made from them.
+            for path in [UNINDEXED_FIELD.to_owned(), raw::child(UNINDEXED_FIELD, "inside")] {
+                self.require(Node::equal(path, RawBson::Null));
+            }
+        }
     }
 }
 
