@@ -16,7 +16,7 @@ pub(crate) struct Care {
     /// A key of a flattened map inside it could read back as a field.
     has_flattened: bool,
     /// A `None` inside it is left out, and would read back as a default that is not `None`.
-    loses_none: bool,
+    pub(crate) loses_none: bool,
 }
 
 impl Care {

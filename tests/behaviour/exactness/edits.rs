@@ -172,6 +172,12 @@ async fn a_none_that_serde_leaves_out_is_not_its_default(db: Database) -> Result
     let plan = plans.get(Plan::by_id(1)).required().await?;
     assert_eq!((plan.main.cap, plan.rules[0].cap), (None, ten()));
     assert_eq!(plans.count(Plan::MAIN.expr().eq(uncapped())).await?, 1);
+
+    let literal = || Expr::<Plan, _>::literal(uncapped());
+    let chosen = || Expr::when(Plan::ID.eq(1), literal(), Rule { cap: ten() });
+    plans.update_one(Plan::by_id(1), Plan::update().compute(Plan::MAIN, chosen())).await?;
+    assert_eq!(plans.get(Plan::by_id(1)).required().await?.main, uncapped());
+    assert_eq!(plans.count(Plan::MAIN.expr().eq(chosen()) & literal().eq(Plan::MAIN)).await?, 1);
     Ok(())
 }
 

@@ -109,6 +109,15 @@ impl Value {
         self.stored().canonical(shape)
     }
 
+    /// The same value, as one of this shape. A literal was encoded without knowing it, and so may lack
+    /// a `None` that would read as a default.
+    pub(crate) fn shaped(mut self, shape: &Shape) -> Self {
+        if shape.scalar().is_none() && shape.care().loses_none {
+            self.term = self.term.map_results(&|it| shape.keeping_nones(it, || shape.care()));
+        }
+        self
+    }
+
     pub(crate) fn is_id(&self) -> bool {
         self.shape.scalar() == Some(Scalar::ObjectId)
     }
@@ -124,6 +133,7 @@ impl Value {
         let (nullable, width) = (self.nullable || other.nullable, self.width.or(other.width));
         let shape = if std::ptr::eq(self.shape, &UNKNOWN) { other.shape } else { self.shape };
         Self { nullable, is_alias, width, shape, ..pick(self.term, other.term).into() }
+            .shaped(shape)
     }
 
     fn was_nullable(&self) -> bool {
@@ -215,7 +225,8 @@ impl<D, V, F, O> Expr<D, V, F, O> {
         let has_none = is_range && (own.nullable || other.nullable);
         let had_none = is_range && (own.was_nullable() || other.was_nullable());
         let has_nan = own.is_float() || other.is_float();
-        let pair = [own.term, other.term];
+        let (own_shape, other_shape, is_rounded) = (own.shape, other.shape, other.is_rounded);
+        let pair = [own.shaped(other_shape).term, other.shaped(own_shape).term];
         let both = |test: fn(&Term) -> Term, operator: &str| {
             Term::list(pair.clone()).bind("pair", |pair| {
                 let [a, b] = ["$first", "$last"].map(|end| pair.clone().apply(end));
@@ -227,14 +238,14 @@ impl<D, V, F, O> Expr<D, V, F, O> {
             false => Term::call(operator, pair.clone()),
         };
         let is_not_nan = |it: &Term| Term::call("$ne", [it.clone(), Term::word(f64::NAN)]);
-        let shape = if own.shape.has_one_form() && !own.shape.holds_ids() {
-            other.shape
+        let shape = if own_shape.has_one_form() && !own_shape.holds_ids() {
+            other_shape
         } else {
-            own.shape
+            own_shape
         };
         let exact = match operator {
-            "$eq" | "$ne" if other.is_rounded => Term::word(operator == "$ne"),
-            _ if other.is_rounded => plain(past_rounding(operator), has_none),
+            "$eq" | "$ne" if is_rounded => Term::word(operator == "$ne"),
+            _ if is_rounded => plain(past_rounding(operator), has_none),
             "$eq" if has_nan => both(is_not_nan, "$eq"),
             "$ne" if has_nan => Term::call("$not", [both(is_not_nan, "$eq")]),
             "$eq" | "$ne" => Term::call(operator, pair.clone().map(|it| it.canonical(shape))),

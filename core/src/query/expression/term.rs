@@ -1,6 +1,6 @@
 //! An expression without its types, in MongoDB's own words.
 
-use bson::{RawBson, RawDocumentBuf};
+use bson::{RawArray, RawBson, RawBsonRef, RawDocumentBuf};
 
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -151,11 +151,22 @@ impl Term {
         fails.choose(Self::word(complaint), self).apply(conversion)
     }
 
-    /// Changes its value, if it is a literal.
-    pub(crate) fn map_literal(self, change: impl FnOnce(RawBson) -> Result<RawBson>) -> Self {
-        let own =
-            self.bson.as_ref().ok().and_then(|it| raw::field_of(it.as_raw_bson_ref(), "$literal"));
-        own.map(|value| Self::literal(change(value.into()))).unwrap_or(self)
+    /// Changes each literal that can be its result.
+    pub(crate) fn map_results(self, change: &impl Fn(RawBson) -> Result<RawBson>) -> Self {
+        let Ok(RawBson::Document(own)) = &self.bson else { return self };
+        let results = |operator, arguments: &RawArray, first: usize| {
+            let arguments = raw::elements(arguments).flatten().map(Self::word).enumerate();
+            let each = |(at, it): (_, Self)| if at < first { it } else { it.map_results(change) };
+            Self::call(operator, arguments.map(each))
+        };
+        let first = raw::fields_of(own.into()).next();
+        let changed = match first {
+            Some(("$literal", value)) => Self::literal(change(value.into())),
+            Some(("$cond", RawBsonRef::Array(arguments))) => results("$cond", arguments, 1),
+            Some(("$ifNull", RawBsonRef::Array(arguments))) => results("$ifNull", arguments, 0),
+            _ => return self,
+        };
+        changed.replacing(self)
     }
 
     /// The value of the first case whose test holds.

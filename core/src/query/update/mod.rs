@@ -332,7 +332,7 @@ impl<D, S: State> Update<D, S> {
         S: Accepts<M>,
     {
         let slot = field.slot();
-        let term = value.expr().value.stored().map_literal(|it| slot.keeping_nones(it));
+        let term = value.expr().value.shaped(slot.way().shape()).stored();
         self.edit(slot.route, Ok(Operator::Compute(term)))
     }
 }
