@@ -20,7 +20,7 @@ pub use index::{IndexDeclaration, IndexPart};
 pub(crate) use judged::Judged;
 pub use reference::{Identified, Ref, Refers};
 pub use schema::Declaration;
-pub(crate) use schema::{Schema, UniqueKey, clauses};
+pub(crate) use schema::{Schema, clauses};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{

@@ -13,7 +13,7 @@ use crate::{
     check::{Path, StoresDate},
     error::{Error, Result},
     query::{Drifted, Exact, Field, IntoFilter, Node, format1, without_conversions},
-    shape::{FieldInfo, FieldRole, Scalar, Shape, StructInfo, Variants},
+    shape::{FieldInfo, FieldRole, Scalar, Shape, StructInfo},
     value::raw,
 };
 
@@ -92,24 +92,6 @@ pub(crate) fn clauses(settings: &Settings) -> Vec<RawDocumentBuf> {
     }
 }
 
-/// Fields of the document itself that no two documents share.
-#[derive(Clone)]
-pub(crate) struct UniqueKey {
-    /// The variants among which the key is unique, or `None` for all of them.
-    pub(crate) variants: Option<Variants>,
-    pub(crate) fields: Vec<&'static FieldInfo>,
-}
-
-impl UniqueKey {
-    fn never_changes(&self) -> bool {
-        let is_fixed = |field: &&FieldInfo| {
-            use FieldRole::{AutoIncrement, Tenant, WriteOnce};
-            matches!(field.role, WriteOnce | AutoIncrement | Tenant) && field.none().is_none()
-        };
-        self.variants.is_none() && self.fields.iter().all(is_fixed)
-    }
-}
-
 /// What the library knows about an opened collection: its rendered [`Declaration`], and what was
 /// found on the server. An untyped collection has the default one.
 #[derive(Default)]
@@ -144,7 +126,7 @@ pub(crate) struct Schema {
     /// The unique keys, `_id` among them.
     pub(crate) rules: Vec<UniqueRule>,
     /// If the type has no `_id`: a unique key that never changes, and so names a whole document.
-    pub(crate) natural_key: Option<UniqueKey>,
+    pub(crate) natural_key: Option<Vec<&'static FieldInfo>>,
     /// The few fields that the library keeps, which every write looks for.
     kept: Vec<&'static FieldInfo>,
 }
@@ -171,11 +153,11 @@ impl Schema {
         let indexes =
             declarations.iter().map(IndexDeclaration::render).collect::<Result<Vec<_>>>()?;
         let id = shape.field("_id");
-        let mut keys = declarations.iter().filter_map(IndexDeclaration::unique_key);
+        let natural_key = declarations.iter().find_map(IndexDeclaration::natural_key);
         let rules =
             declarations.iter().zip(&indexes).filter_map(|(it, own)| it.rule(&own.index.name));
         Ok(Self {
-            natural_key: keys.find(UniqueKey::never_changes).filter(|_| id.is_none()),
+            natural_key: natural_key.filter(|_| id.is_none()),
             rules: rules.chain(id.and_then(UniqueRule::of_id)).collect(),
             kept,
             shape: Some(shape),

@@ -187,10 +187,8 @@ impl Table {
                  `#[document(unique, set_on_insert)]`, or use `modify` or `upsert_document(..).by(key)`",
             )
         })?;
-        let own = key
-            .fields
-            .iter()
-            .filter(|field| field.role != FieldRole::Tenant || self.tenant.is_none());
+        let own =
+            key.iter().filter(|field| field.role != FieldRole::Tenant || self.tenant.is_none());
         let parts = own.map(|field| {
             let value = raw::field_of(document.into(), field.name).map(Into::into);
             Node::key_part(field, value.or_else(|| field.default()).unwrap_or(RawBson::Null))

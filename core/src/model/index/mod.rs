@@ -8,10 +8,7 @@ use bson::{RawBson, RawDocumentBuf};
 
 use self::kinds::Kind;
 pub(crate) use self::{declarable::can_be_declared, rule::UniqueRule};
-use super::{
-    UniqueKey,
-    schema::{check_has_no_alias, no_alias},
-};
+use super::schema::{check_has_no_alias, no_alias};
 use crate::{
     backend::Index,
     check::{Path, StoresDate},
@@ -204,17 +201,6 @@ impl IndexDeclaration {
         }
         let tested = self.partial.as_ref().and_then(aliased_in);
         tested.map_or(Ok(()), |field| Err(no_alias(&field, "the filter of an index")))
-    }
-
-    /// The key that it enforces, if that is made of the document's own fields.
-    pub(super) fn unique_key(&self) -> Option<UniqueKey> {
-        let field = |part: &IndexPart| {
-            let way = part.route.way();
-            way.field().filter(|_| way.steps.iter().rev().skip(1).all(Step::is_silent))
-        };
-        let fields = self.parts.iter().map(field).collect::<Option<_>>()?;
-        (self.unique && self.partial.is_none())
-            .then_some(UniqueKey { variants: self.variants, fields })
     }
 
     pub(crate) fn render(&self) -> Result<DeclaredIndex> {

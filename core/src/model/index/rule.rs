@@ -5,7 +5,7 @@ use bson::{RawBson, RawDocument};
 use super::{IndexDeclaration, IndexPart};
 use crate::{
     query::{Dotted, Drifted, Exact, Node, Operands, Predicate, Route, Selection, Step},
-    shape::FieldInfo,
+    shape::{FieldInfo, FieldRole},
     value::raw,
 };
 
@@ -63,6 +63,25 @@ impl Part {
 }
 
 impl IndexDeclaration {
+    /// The key that it enforces, if that is made of the document's own fields.
+    fn unique_key(&self) -> Option<Vec<&'static FieldInfo>> {
+        let field = |part: &IndexPart| {
+            let way = part.route.way();
+            way.field().filter(|_| way.steps.iter().rev().skip(1).all(Step::is_silent))
+        };
+        let is_key = self.unique && self.partial.is_none();
+        is_key.then(|| self.parts.iter().map(field).collect())?
+    }
+
+    /// Its key, if every document has one and it never changes.
+    pub(crate) fn natural_key(&self) -> Option<Vec<&'static FieldInfo>> {
+        let is_fixed = |field: &&FieldInfo| {
+            use FieldRole::{AutoIncrement, Tenant, WriteOnce};
+            matches!(field.role, WriteOnce | AutoIncrement | Tenant) && field.none().is_none()
+        };
+        self.unique_key().filter(|fields| self.variants.is_none() && fields.iter().all(is_fixed))
+    }
+
     /// `None` unless it is unique, with one value for each part of its key.
     pub(crate) fn rule(&self, name: &str) -> Option<UniqueRule> {
         let parts = self.parts.iter().map(|IndexPart { route, .. }| Part::new(route));
