@@ -49,7 +49,16 @@ async fn a_served_file_outlasts_the_process() -> Result {
     let db = atomdoc::connect(&url).await?;
     assert_eq!((db.raw("old").count(doc! {}).await?, db.raw("new").count(doc! {}).await?), (0, 1));
     db.close().await;
-    Ok(std::fs::remove_file(path)?)
+
+    let pull = || {
+        Command::new(env!("CARGO_BIN_EXE_atomdoc"))
+            .args(["pull", &format!("{url}?sync=false")])
+            .output()
+    };
+    assert!(String::from_utf8(pull()?.stdout)?.contains(r#"collection = "new""#));
+    std::fs::remove_file(&path)?;
+    assert!(!pull()?.status.success() && !std::fs::exists(path)?);
+    Ok(())
 }
 
 #[cfg(unix)]

@@ -33,7 +33,8 @@ impl Kind {
         let all = Vec::from_iter(Doc::from(&key).fields());
         let special = Vec::from_iter(all.iter().filter(|field| !Self::is_ordinary(field)));
         let Some(&&(first, kind)) = special.first() else { return Ok(Self::Ordinary) };
-        let paths = || special.iter().map(|(path, _)| *path).filter(|it| !it.starts_with("_fts"));
+        let is_path = |it: &&str| !matches!(*it, "_fts" | "_ftsx");
+        let paths = || special.iter().map(|(path, _)| *path).filter(is_path);
         let refusal = |code, reason: &str| {
             Err(Error::server(code, format!("the index `{}` {reason}", spec.name)))
         };

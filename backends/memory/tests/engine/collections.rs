@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use atomdoc_core::backend::{Description, Index, Operation, Settings};
+use atomdoc_core::backend::{CollectionKind, Description, Index, Operation, Query, Settings};
 use bson::{DateTime, rawdoc};
 
 use crate::support::{Db, code, index, unique, update_many};
@@ -71,6 +71,40 @@ async fn only_dates_expire_and_only_at_a_sweep() {
         db.memory.catch_up();
         assert_eq!(db.ints("_id").await, [4, 5, 6]);
     }
+}
+
+#[tokio::test]
+async fn the_longest_time_to_live_keeps_every_measurement() {
+    let db = Db::new();
+    let kind = CollectionKind::TimeSeries {
+        time: "at".into(),
+        meta: None,
+        granularity: "hours".into(),
+        expire_after: Some(Duration::from_secs(i64::MAX as u64)),
+    };
+    db.run(Operation::CreateCollection(Settings { kind, ..Settings::default() })).await.unwrap();
+    db.insert(rawdoc! { "_id": 1, "at": DateTime::from_millis(0) }).await.unwrap();
+    db.clock.advance(120);
+    assert_eq!(db.ints("_id").await, [1]);
+}
+
+#[tokio::test]
+async fn a_geo_path_may_start_like_the_key_of_a_text_index() {
+    let db = Db::with([rawdoc! { "_id": 1, "_ftse": [1, 1] }]).await;
+    db.create(index(rawdoc! { "_ftse": "2dsphere" })).await.unwrap();
+    let near = rawdoc! { "$geoNear": { "near": [0, 0], "distanceField": "d", "spherical": true } };
+    let found = db.run(Operation::Aggregate { pipeline: vec![near], collation: None }).await;
+    assert_eq!(found.unwrap().into_documents().unwrap().first.len(), 1);
+}
+
+#[tokio::test]
+async fn a_count_tests_each_clause_when_an_index_repeats_a_path() {
+    let db = Db::with([rawdoc! { "a": 1, "b": 1 }, rawdoc! { "a": 1, "b": 2 }]).await;
+    let mut key = rawdoc! { "a": 1 };
+    key.append(bson::raw::cstr!("a"), 1);
+    db.create(index(key)).await.unwrap();
+    let count = db.run(Operation::Count(Query::from(rawdoc! { "a": 1, "b": 2 }).into())).await;
+    assert_eq!(count.unwrap().into_count().unwrap(), 1);
 }
 
 #[tokio::test]
