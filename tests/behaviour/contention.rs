@@ -211,6 +211,26 @@ async fn a_queued_modification_decides_on_what_is_stored(db: Database) -> Result
 }
 
 #[atomdoc::test]
+async fn a_queued_modification_sees_its_callers_earlier_writes(db: Database) -> Result<()> {
+    let stocks = &stocks(&db, [stock(0)]).await?;
+    let caller = async || {
+        for _ in 0..20 {
+            let add = Stock::update().inc(Stock::COUNT, 1);
+            let added = stocks.find_one_and_update(Stock::by_id(0), add).await?.unwrap();
+            let change = |stock: &mut Stock| {
+                assert!(stock.count >= added.count);
+                stock.note.push('x');
+            };
+            stocks.modify(Stock::by_id(0), change).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    try_join_all((0..4).map(|_| caller())).await?;
+    assert_eq!(stored(stocks, 0).await?.note.len(), 80);
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn a_modification_that_is_no_longer_polled_holds_up_no_other(db: Database) -> Result<()> {
     let (stocks, runs) = (&stocks(&db, [stock(0)]).await?, &AtomicUsize::new(0));
     let modify = || {

@@ -21,7 +21,7 @@ pub(crate) use call::Call;
 pub use counter::{Counter, CounterCall};
 pub use hook::{Hook, Images};
 use parking_lot::Mutex;
-pub(crate) use turns::{Target, Turn};
+pub(crate) use turns::{Moment, Target, Turn};
 
 use crate::{
     backend::{Backend, Operation, Options},

@@ -36,7 +36,14 @@ pub(crate) struct Target(u64);
 
 /// The queues of one client. A document has one only while some call has its turn or waits for it.
 #[derive(Default)]
-pub(super) struct Turns(Mutex<HashMap<Target, Arc<Queue>>>);
+pub(super) struct Turns {
+    queues: Mutex<HashMap<Target, Arc<Queue>>>,
+    clock: AtomicU64,
+}
+
+/// Tells which of two things in one client began first.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Moment(u64);
 
 #[derive(Default)]
 struct Queue {
@@ -48,6 +55,7 @@ struct Queue {
 struct Left {
     filter: RawDocumentBuf,
     document: RawDocumentBuf,
+    sent: Moment,
 }
 
 /// A place in a queue. Dropping it lets the next call go.
@@ -60,11 +68,11 @@ pub(crate) struct Turn<'a> {
 
 impl Turns {
     fn has_queue(&self, target: Target) -> bool {
-        self.0.lock().contains_key(&target)
+        self.queues.lock().contains_key(&target)
     }
 
     async fn take(&self, target: Target) -> Turn<'_> {
-        let queue = self.0.lock().entry(target).or_default().clone();
+        let queue = self.queues.lock().entry(target).or_default().clone();
         let mut turn = Turn { turns: self, target, queue: Some(queue), first: None };
         let Some(queue) = &turn.queue else { return turn };
         let mut first = pin!(queue.first.clone().lock_owned());
@@ -76,28 +84,35 @@ impl Turns {
                 return turn;
             }
         }
-        self.0.lock().retain(|_, known| !Arc::ptr_eq(known, queue));
+        self.queues.lock().retain(|_, known| !Arc::ptr_eq(known, queue));
         turn
     }
 }
 
 impl Turn<'_> {
-    /// Leaves the next call the document that the filter now matches.
-    pub(crate) fn leave(&mut self, filter: RawDocumentBuf, document: RawDocumentBuf) {
+    /// Leaves the next call the document that the filter now matches, as a request gave it that was
+    /// `sent` then.
+    pub(crate) fn leave(&mut self, filter: RawDocumentBuf, document: RawDocumentBuf, sent: Moment) {
         if let Some(first) = &mut self.first {
-            **first = Some(Left { filter, document });
+            **first = Some(Left { filter, document, sent });
         }
     }
 
-    /// What the previous call left for this very filter. Another program may have changed it since.
-    pub(crate) fn left(&mut self, filter: &RawDocumentBuf) -> Option<RawDocumentBuf> {
-        self.first.as_mut()?.take().filter(|left| left.filter == *filter).map(|left| left.document)
+    /// What the previous call left for this very filter, if a read by a call that `began` then could
+    /// have given the same. An older one could lack a write that the caller has already seen.
+    pub(crate) fn left(
+        &mut self,
+        filter: &RawDocumentBuf,
+        began: Moment,
+    ) -> Option<RawDocumentBuf> {
+        let left = self.first.as_mut()?.take()?;
+        (left.filter == *filter && left.sent > began).then_some(left.document)
     }
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut queues = self.turns.0.lock();
+        let mut queues = self.turns.queues.lock();
         (self.first, self.queue) = (None, None);
         if queues.get(&self.target).is_some_and(|queue| Arc::strong_count(queue) == 1) {
             queues.remove(&self.target);
@@ -144,6 +159,10 @@ impl<'a> Call<'a> {
     pub(crate) fn target(&self, key: &[u8]) -> Target {
         let place = (self.database.name(), self.collection, key);
         Target(BuildHasherDefault::<DefaultHasher>::default().hash_one(place))
+    }
+
+    pub(crate) fn moment(&self) -> Moment {
+        Moment(self.database.turns.clock.fetch_add(1, Relaxed))
     }
 
     pub(crate) fn has_queue(&self, target: Target) -> bool {

@@ -3,7 +3,7 @@
 use bson::RawDocumentBuf;
 
 use crate::{
-    database::{Backoff, Call, Target, Turn},
+    database::{Backoff, Call, Moment, Target, Turn},
     error::{ErrorKind, Result},
     query::{KeyKind, Selection},
     table::Table,
@@ -18,6 +18,7 @@ pub(crate) struct Modifying<'a> {
     target: Option<Target>,
     turn: Option<Turn<'a>>,
     backoff: Backoff<'a>,
+    began: Moment,
     has_collided: bool,
     /// Whether it may still start from the document that the previous call in the queue saved. It
     /// tries that only once, and then reads.
@@ -35,6 +36,7 @@ impl<'a> Modifying<'a> {
                 .filter(|_| call.joined.is_none() && table.schema.hook.is_none()),
             turn: None,
             backoff: call.backoff(),
+            began: call.moment(),
             has_collided: false,
             may_inherit: true,
         }
@@ -49,7 +51,7 @@ impl<'a> Modifying<'a> {
         {
             self.turn = Some(Box::pin(self.call.turn(target)).await?);
         }
-        let left = self.filter()?.and_then(|filter| self.turn.as_mut()?.left(&filter));
+        let left = self.filter()?.and_then(|filter| self.turn.as_mut()?.left(&filter, self.began));
         match left.filter(|_| std::mem::take(&mut self.may_inherit)) {
             Some(left) => Ok((left, false)),
             None => Ok((self.table.required(self.call, self.key).await?, true)),
@@ -62,11 +64,11 @@ impl<'a> Modifying<'a> {
         new: RawDocumentBuf,
         stored: RawDocumentBuf,
     ) -> Result<Option<RawDocumentBuf>> {
-        let filter = self.filter()?;
+        let (filter, sent) = (self.filter()?, self.call.moment());
         match self.table.save(self.call, new, Some(stored), filter.is_some()).await {
             Ok(saved) => {
                 if let Some((turn, filter)) = self.turn.as_mut().zip(filter) {
-                    turn.leave(filter, saved.clone());
+                    turn.leave(filter, saved.clone(), sent);
                 }
                 Ok(Some(saved))
             }
