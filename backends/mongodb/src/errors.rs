@@ -111,8 +111,18 @@ fn readable(error: DriverError) -> DriverError {
 
 /// Whether the driver waited for a server for as long as it may.
 pub fn found_no_server(error: &Error) -> bool {
-    let source = std::error::Error::source(error).and_then(|it| it.downcast_ref::<DriverError>());
-    source.is_some_and(|source| matches!(*source.kind, DriverKind::ServerSelection { .. }))
+    failed_selection(error).is_some()
+}
+
+/// Such an error as a call without a transaction gets it, which is not marked as transient.
+pub fn no_server_outside_transaction(error: &Error) -> Option<Error> {
+    let source = failed_selection(error)?.clone();
+    Some(Error::new(error.kind(), error.message()).with_source(source))
+}
+
+fn failed_selection(error: &Error) -> Option<&DriverError> {
+    let source = std::error::Error::source(error)?.downcast_ref::<DriverError>();
+    source.filter(|source| matches!(*source.kind, DriverKind::ServerSelection { .. }))
 }
 
 /// Whether nothing can be said of the other writes after this error.

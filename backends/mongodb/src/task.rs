@@ -86,7 +86,8 @@ impl Tasks {
         self.home.as_ref()
     }
 
-    fn runtime(&self) -> Option<Handle> {
+    /// Where a task that is started now would run.
+    pub fn runtime(&self) -> Option<Handle> {
         busy_runtime().or_else(|| self.home.clone()).or_else(|| Handle::try_current().ok())
     }
 

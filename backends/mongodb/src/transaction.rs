@@ -205,7 +205,14 @@ impl Session {
             rawdoc! { "commitTransaction": 1, "writeConcern": concern.map_err(malformed_reply)? };
         let admin = self.driver.database("admin");
         let reply = boxed::reply(admin.run_raw_command(call.seal(command)?).session(driver)).await;
-        let reply = reply.map_err(|error| call.failed(error, Effect::Commit(Sent::Again)))?;
+        let reply =
+            reply.map_err(|error| match call.failed(error, Effect::Commit(Sent::Again)) {
+                error if error.is_transient() || error.kind() == ErrorKind::OutcomeUnknown => error,
+                // Any other kind would say that nothing was written.
+                error => Error::new(ErrorKind::OutcomeUnknown, error.message())
+                    .with_source(error)
+                    .lasting(),
+            })?;
         call.outside().check_write_concern(&reply).map_err(Error::lasting)
     }
 }

@@ -12,7 +12,7 @@ use atomdoc_core::{
 
 use crate::{
     call::Call,
-    errors::found_no_server,
+    errors::{found_no_server, no_server_outside_transaction},
     transaction::{self, Handle},
 };
 
@@ -99,7 +99,7 @@ impl Begun<'_> {
 
 fn failed<T>(error: Error) -> Result<Trial<T>> {
     Ok(match error.kind() {
-        _ if found_no_server(&error) => return Err(error),
+        _ if let Some(error) = no_server_outside_transaction(&error) => return Err(error),
         ErrorKind::Timeout => Trial::TooSlow,
         _ if error.is_transient() => Trial::Held,
         _ => Trial::Refused(None),

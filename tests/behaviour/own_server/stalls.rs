@@ -14,7 +14,7 @@ use futures_util::{
 };
 use tokio::time::sleep;
 
-use super::{Note, fail, note, through_driver, view, views};
+use super::{Note, driver, fail, note, through_driver, view, views};
 use crate::{support::fails, transactions::unblocked};
 
 const MANY: i32 = 1000;
@@ -275,9 +275,13 @@ async fn a_read_that_is_lost_gives_its_connection_back() -> Result<()> {
 #[ignore = "needs a server"]
 async fn a_caller_whose_runtime_rests_stops_nobody() -> Result<()> {
     let cluster = Cluster::start(Topology::Standalone);
-    for db in
-        [atomdoc::connect(&cluster.url("own")).await?, through_driver(&cluster.url("app")).await]
-    {
+    let client = driver::Client::with_uri_str(cluster.uri()).await.unwrap();
+    let without_runtime = std::thread::spawn(move || atomdoc::from_driver(client.database("bare")));
+    for db in [
+        atomdoc::connect(&cluster.url("own")).await?,
+        through_driver(&cluster.url("app")).await,
+        without_runtime.join().unwrap(),
+    ] {
         let counter = db.counter("n");
         let theirs = counter.clone();
         let side = tokio::task::spawn_blocking(move || {
@@ -292,6 +296,31 @@ async fn a_caller_whose_runtime_rests_stops_nobody() -> Result<()> {
         }
         side.shutdown_background();
     }
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a server"]
+async fn a_bulk_that_finds_no_server_is_not_a_transaction_to_run_again() -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "labels")]
+    struct Label {
+        text: String,
+    }
+    let cluster = Cluster::start(Topology::ReplicaSet);
+    let db = atomdoc::connect(&(cluster.url("shop") + "&serverSelectionTimeoutMS=1000")).await?;
+    let labels = db.repository::<Label>().await?;
+    let bulk = || {
+        let rename = || Label::update().set(Label::TEXT, "é");
+        labels
+            .bulk()
+            .update_one(Label::TEXT.eq("a"), rename())
+            .update_one(Label::TEXT.eq("b"), rename())
+    };
+    bulk().await?;
+    drop(cluster);
+    _ = labels.count(Filter::all()).await;
+    assert!(!fails(bulk().await, ErrorKind::Connection).is_transient());
     Ok(())
 }
 

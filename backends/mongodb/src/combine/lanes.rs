@@ -11,7 +11,7 @@ use std::{
 
 use atomdoc_core::{Options, Result, backend::Operation};
 use parking_lot::Mutex;
-use tokio::{sync::oneshot, task::yield_now, time::timeout};
+use tokio::{runtime, sync::oneshot, task::yield_now, time::timeout};
 
 use super::{Answer, Kind, MAX_BATCH, share_failure};
 use crate::{MongoDb, attempts::Sent, call::Call, errors::Effect, task::runtime_ended};
@@ -37,7 +37,8 @@ const MAX_QUEUE: usize = 16 * MAX_BATCH;
 /// Comes with each answer of a request. The count tells how many have not been picked up.
 type Unread = Arc<()>;
 type Caller = oneshot::Sender<(Answer, Unread)>;
-type Key<K> = Arc<(String, Options, <K as Kind>::Shape)>;
+/// It has the runtime of the lane's sender, so that one which rests or ends holds up no other's calls.
+type Key<K> = Arc<(String, Options, <K as Kind>::Shape, runtime::Id)>;
 
 pub(super) struct Lanes<K: Kind> {
     /// A lane exists only while it has a request in flight.
@@ -84,7 +85,8 @@ pub(super) async fn answer_at(place: &mut Option<Place>) -> Answer {
 /// Finds the call a place, unless it cannot share a request.
 pub(super) fn enter<K: Kind>(call: Call<'_>, operation: &Operation) -> Option<Place> {
     let (shape, make_part) = K::parse(operation)?;
-    let key: Key<K> = Arc::new((call.collection.to_owned(), *call.options, shape));
+    let runtime = call.client().tasks.runtime()?.id();
+    let key: Key<K> = Arc::new((call.collection.to_owned(), *call.options, shape, runtime));
     let Lanes { open: lanes, least_micros, .. } = K::lanes(&call.backend.0.combiners);
     let empty = || Lane { alone: 0, senders: 0, sent: 0, queue: VecDeque::new() };
     let request =
@@ -140,7 +142,7 @@ async fn send<K: Kind>(backend: MongoDb, key: Key<K>, parts: Vec<K::Part>) -> Re
     /// So that one request which waited for an election does not set the pace.
     const LONGEST: Duration = Duration::from_secs(1);
 
-    let ((collection, options, shape), start) = (&*key, Instant::now());
+    let ((collection, options, shape, _), start) = (&*key, Instant::now());
     let answers = K::send(Call::plain(&backend, collection, options), shape, parts).await;
     let micros = start.elapsed().min(LONGEST).as_micros() as u64;
     let Lanes { last_micros, least_micros, .. } = K::lanes(&backend.0.combiners);
