@@ -72,11 +72,11 @@ fn is_bound(clause: RawBsonRef<'_>) -> bool {
             _ => false,
         },
         ("$nor", RawBsonRef::Array(parts)) => raw::elements(parts).flatten().all(|part| {
-            only_field(part).and_then(|(_, test)| only_field(test)).is_some_and(is_comparison)
+            only_field(part).and_then(|(_, test)| only_field(test)).is_some_and(excludes_zero)
         }),
         (_, RawBsonRef::Document(_)) if !path.starts_with('$') => {
             raw::fields_of(tests).all(|test| match test {
-                ("$not", negated) => only_field(negated).is_some_and(is_comparison),
+                ("$not", negated) => only_field(negated).is_some_and(excludes_zero),
                 _ => is_comparison(test),
             })
         }
@@ -86,6 +86,15 @@ fn is_bound(clause: RawBsonRef<'_>) -> bool {
 
 fn is_comparison((operator, bound): (&str, RawBsonRef<'_>)) -> bool {
     matches!(operator, "$gt" | "$gte" | "$lt" | "$lte") && raw::whole_number(bound).is_some()
+}
+
+/// A missing field meets a negated comparison, so the zero that `$inc` starts from must meet it too.
+fn excludes_zero((operator, bound): (&str, RawBsonRef<'_>)) -> bool {
+    let bound = raw::whole_number(bound);
+    matches!(
+        (operator, bound),
+        ("$gt", Some(0..)) | ("$gte", Some(1..)) | ("$lt", Some(..=0)) | ("$lte", Some(..0))
+    )
 }
 
 fn only_field(document: RawBsonRef<'_>) -> Option<(&str, RawBsonRef<'_>)> {
@@ -106,5 +115,20 @@ fn add_words(value: RawBsonRef<'_>, words: &mut HashSet<String>) {
             raw::fields_of(value).for_each(|(name, _)| add(name));
             raw::fields_of(value).for_each(|(_, it)| add_words(it, words));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bson::rawdoc;
+
+    use super::is_bound;
+
+    #[test]
+    fn a_bound_that_a_missing_field_meets_must_allow_zero() {
+        assert!(is_bound((&rawdoc! { "$nor": [{ "n": { "$lt": 0 } }] }).into()));
+        assert!(is_bound((&rawdoc! { "n": { "$not": { "$gt": 5 } } }).into()));
+        assert!(!is_bound((&rawdoc! { "$nor": [{ "n": { "$lt": 5 } }] }).into()));
+        assert!(!is_bound((&rawdoc! { "n": { "$not": { "$gte": 0 } } }).into()));
     }
 }
