@@ -166,7 +166,8 @@ impl<D, T> Find<D, T> {
         keys: &KeyOrder,
         find: backend::Find,
     ) -> Result<Vec<RawDocumentBuf>> {
-        if find.query.collation.is_none() && find.skip == 0 && find.limit.is_none() {
+        let is_whole = find.skip == 0 && find.limit.is_none();
+        if is_whole && find.query.collation.is_none() && keys.mark.is_none() {
             let mut find = find.clone();
             include(&mut find.projection, keys.fields().chain([UNINDEXED_FIELD]))?;
             let documents = call.documents(&Operation::Find(find), Intent::Other).await?;

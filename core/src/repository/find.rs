@@ -44,18 +44,23 @@ impl<D: Model> Repository<D> {
     pub fn get_many(&self, keys: impl IntoIterator<Item = impl IntoKey<D>>) -> Find<D, D> {
         let keys: Vec<_> =
             keys.into_iter().map(|key| key.into_key().into_filter().selection).collect();
-        let order = |keys| KeyOrder::new(&self.table.schema, keys);
+        let run = |keys: &[Selection]| {
+            let mut order = KeyOrder::new(&self.table.schema, keys);
+            order.mark = self.table.mark().filter(|_| self.table.may_share(&keys[0]));
+            (Selection::any_key(keys.to_vec()), order)
+        };
         let kind = match &runs(&keys, |key| key.node.equalities().map(|(_, value)| value))[..] {
             _ if keys.iter().any(|key| self.table.check_key(key).is_err()) => Kind::Typed,
-            // Each such key has to choose among its documents.
-            _ if keys.iter().any(|key| self.table.may_share(key)) => {
-                Kind::Runs(keys.chunks(1).map(|one| (one[0].clone(), order(one))).collect())
+            // Each such key chooses among its documents, so keys of other fields must not take any.
+            runs if keys.iter().any(|key| self.table.may_share(key)) => {
+                let alike = |a: &Selection, b: &Selection| {
+                    a.node.equalities().map(|it| it.0).eq(b.node.equalities().map(|it| it.0))
+                };
+                Kind::Runs(runs.iter().flat_map(|it| it.chunk_by(alike)).map(run).collect())
             }
             _ if keys.len() < 2 => Kind::Typed,
-            [all] => Kind::Keys(Box::new(order(*all))),
-            runs => Kind::Runs(
-                runs.iter().map(|run| (Selection::any_key(run.to_vec()), order(*run))).collect(),
-            ),
+            [all] => Kind::Keys(Box::new(KeyOrder::new(&self.table.schema, *all))),
+            runs => Kind::Runs(runs.iter().copied().map(run).collect()),
         };
         let any_key = match keys.iter().try_for_each(|key| self.table.check_key(key)) {
             Ok(()) => Selection::any_key(keys),

@@ -1,6 +1,6 @@
-//! Reads by more keys than one request holds.
+//! Reads by keys that one query cannot serve: too many for a request, or shared by deleted documents.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, iter};
 
 use bson::{RawBson, RawDocumentBuf};
 use futures_util::TryStreamExt;
@@ -12,7 +12,7 @@ use crate::{
     error::Result,
     model::projection,
     query::{Dotted, Node, Selection},
-    table::{KeyOrder, Seen},
+    table::{KeyOrder, Seen, id_of},
 };
 
 /// How much of a request's 16 MiB its keys may take. Some requests have each key twice.
@@ -55,14 +55,9 @@ impl<D, T> Find<D, T> {
         include(&mut projection, names.iter().map(String::as_str))?;
         let mut found = HashMap::new();
         for (keys, order) in runs {
-            let documents = if table.may_share(keys) {
-                Vec::from_iter(table.first(call, keys, projection.as_ref()).await?)
-            } else {
-                let find =
-                    backend::Find { projection: projection.clone(), ..table.query(keys)?.into() };
-                self.fetch_in_order(call, order, find).await?
-            };
-            for document in documents {
+            let find =
+                backend::Find { projection: projection.clone(), ..table.query(keys)?.into() };
+            for document in self.fetch_in_order(call, order, find).await? {
                 let place = found.len();
                 found.entry(table.identity_of(&document)).or_insert((place, document));
             }
@@ -79,7 +74,7 @@ impl<D, T> Find<D, T> {
         Ok(documents.into_iter().skip(skip).take(limit).collect())
     }
 
-    /// Only the server can sort as it does, so it is asked for the order of all the ids.
+    /// Only the server can sort as it does, so it is asked for the order of the ids.
     async fn sorted(
         &self,
         call: &Call<'_>,
@@ -87,7 +82,11 @@ impl<D, T> Find<D, T> {
         names: &[String],
     ) -> Result<Vec<RawDocumentBuf>> {
         let table = &self.repository.table;
-        let all: Query = table.query(&self.selection.with_node(Node::Everything))?;
+        let ids =
+            found.values().map(|(_, document)| id_of(document)).collect::<Result<Vec<_>>>()?;
+        let fit_a_request = runs(&ids, iter::once).len() < 2;
+        let among = if fit_a_request { Node::one_of("_id".into(), ids) } else { Node::Everything };
+        let all: Query = table.query(&self.selection.with_node(among))?;
         let paths = Vec::from_iter(names.iter().cloned().map(Dotted::from));
         let order = table.settle(call, self.order.clone(), &all, Seen::Nothing).await?;
         let find = backend::Find { projection: projection(&paths), ..all.into() };

@@ -271,5 +271,8 @@ async fn get_many_gives_one_document_for_a_key_that_deleted_ones_share(db: Datab
     let ids = |found: Vec<User>| Vec::from_iter(found.iter().map(|it| it.id));
     assert_eq!(ids(users.with_deleted().get_many(keys()).await?), [4, 3]);
     assert_eq!(ids(users.only_deleted().get_many(keys()).await?), [2]);
+    assert_eq!(ids(users.with_deleted().get_many(keys()).sort(User::ID.asc()).await?), [3, 4]);
+    let unknown = users.with_deleted().get_many([User::by_email("c")]).sort(User::ID.asc());
+    assert!(unknown.await?.is_empty());
     Ok(())
 }

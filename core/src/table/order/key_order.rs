@@ -19,6 +19,9 @@ pub(crate) struct KeyOrder {
     kinds: Vec<Vec<&'static FieldInfo>>,
     /// The kind of each key, and its values.
     keys: Vec<(usize, Vec<RawBson>)>,
+    /// The field that marks deleted documents, if they can share a key. Each key then gives the live
+    /// document, or else the one that was deleted last.
+    pub(crate) mark: Option<&'static FieldInfo>,
 }
 
 /// Bytes that are equal for two documents, or keys, if these fields decode alike in them.
@@ -50,7 +53,7 @@ impl KeyOrder {
             });
             (kind, key.node.equalities().map(|(_, value)| value.clone()).collect())
         });
-        Self { keys: keys.collect(), kinds }
+        Self { keys: keys.collect(), kinds, mark: None }
     }
 
     /// The fields that [`arrange`](Self::arrange) reads.
@@ -92,10 +95,19 @@ impl KeyOrder {
     /// The find as a pipeline, in which the server orders the documents.
     pub(crate) fn pipeline(&self, find: Find) -> Result<Operation> {
         let position = Term::call("$min", (0..self.kinds.len()).map(|kind| self.position(kind)));
-        let sorting = vec![
-            rawdoc! { "$replaceWith": { "position": position.bson?, "row": ROOT } },
-            rawdoc! { "$sort": { "position": 1, "row._id": 1 } },
-        ];
+        let mut sorting =
+            vec![rawdoc! { "$replaceWith": { "position": position.bson?, "row": ROOT } }];
+        if let Some(mark) = self.mark {
+            let deleted = Term::path(&raw::child("row", mark.name));
+            let deleted = deleted.or(Term::literal(Ok(RawBson::MaxKey))).bson?;
+            sorting.extend([
+                rawdoc! { "$set": { "deleted": deleted } },
+                rawdoc! { "$sort": { "deleted": -1, "row._id": -1 } },
+                rawdoc! { "$group": { "_id": "$position", "row": { "$first": "$row" } } },
+                rawdoc! { "$set": { "position": "$_id" } },
+            ]);
+        }
+        sorting.push(rawdoc! { "$sort": { "position": 1, "row._id": 1 } });
         Ok(as_pipeline(find, sorting))
     }
 
