@@ -50,7 +50,7 @@ pub struct FieldInfo {
     /// The `$type` that a unique index asks for to leave `None` out, if it is one alias.
     type_alias: Option<&'static str>,
     /// The default when the struct was first described, to tell whether it varies.
-    first_default: Option<RawBson>,
+    pub(super) first_default: Option<RawBson>,
     values: Arc<dyn Values>,
     pub(super) care: OnceLock<Care>,
 }

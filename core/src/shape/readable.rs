@@ -65,7 +65,7 @@ impl FieldInfo {
 
     fn lost_none(&self) -> Option<RawBson> {
         let none = self.none().filter(|none| none.is_omitted && self.is_read)?.value;
-        self.default().is_some_and(|default| default != none).then_some(none)
+        self.first_default.as_ref().is_some_and(|default| *default != none).then_some(none)
     }
 
     /// Whether a flattened enum, or a flattened struct with no derive, reads the field of this

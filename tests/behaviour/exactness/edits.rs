@@ -234,3 +234,91 @@ async fn a_variant_that_serde_does_not_read_is_not_written(db: Database) -> Resu
     assert_eq!(stored(&tickets).await?, [doc! { "_id": 1, "status": "Open" }]);
     Ok(())
 }
+
+#[atomdoc::test]
+async fn an_id_that_is_not_there_is_not_an_empty_one(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Embedded)]
+    struct Review {
+        #[serde(with = "atomdoc::object_id")]
+        by: String,
+        #[serde(default, with = "atomdoc::object_id")]
+        checker: String,
+    }
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "tasks")]
+    struct Task {
+        #[serde(rename = "_id")]
+        id: i32,
+        #[serde(with = "atomdoc::object_id")]
+        first: String,
+        review: Option<Review>,
+    }
+    let reviews = [Bson::Null, doc! { "by": null }.into()];
+    let all = (0..).zip(reviews).map(|(id, it)| doc! { "_id": id, "first": null, "review": it });
+    let (tasks, id) = (seeded::<Task>(&db, all).await?, "1".repeat(24));
+    let (by, checker) = (Task::REVIEW.dot(Review::BY), Task::REVIEW.dot(Review::CHECKER));
+    for filter in [
+        by.eq(""),
+        by.is_in(["", &id]),
+        by.lt(&id),
+        by.lte(""),
+        by.gte(""),
+        checker.eq(""),
+        checker.lt(&id),
+    ] {
+        let ids = async |filter| tasks.distinct(Task::ID, filter).await;
+        assert_eq!((ids(filter.clone()).await?, ids(!filter).await?), (vec![1], vec![0]));
+    }
+
+    let earliest = Task::update().min(Task::FIRST, &id);
+    assert_eq!(tasks.find_one_and_upsert(Task::by_id(2), earliest).await?.first, id);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn two_edits_may_pick_other_elements_of_one_inner_list(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Embedded)]
+    struct Parcel {
+        weight: i32,
+        lines: Vec<Line>,
+    }
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "shipments")]
+    struct Shipment {
+        parcels: Vec<Parcel>,
+    }
+    let lines = [0, 1].map(|sku| doc! { "sku": sku, "color": "red", "quantity": 7_i64 });
+    let stored = doc! { "parcels": [{ "weight": 5, "lines": &lines[..] }] };
+    let shipments = seeded::<Shipment>(&db, [stored]).await?;
+    let quantity = |least, sku| {
+        let lines = Shipment::PARCELS.filtered(Parcel::WEIGHT.gte(least)).dot(Parcel::LINES);
+        lines.filtered(Line::SKU.eq(sku)).dot(Line::QUANTITY)
+    };
+    let both = Shipment::update().dynamic().inc(quantity(1, 0), 1).inc(quantity(2, 1), 2);
+    shipments.bulk().update_one(Filter::all(), both).await?;
+    let lines = shipments.find_one(Filter::all()).required().await?.parcels.remove(0).lines;
+    assert_eq!(Vec::from_iter(lines.iter().map(|it| it.quantity)), [8, 9]);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_default_may_hold_its_own_field(db: Database) -> Result<()> {
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Embedded)]
+    struct Rule {
+        #[serde(default = "fallback", skip_serializing_if = "Option::is_none")]
+        otherwise: Option<Box<Rule>>,
+    }
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Document)]
+    #[document(collection = "plans")]
+    struct Plan {
+        rule: Rule,
+    }
+    fn fallback() -> Option<Box<Rule>> {
+        Some(Box::new(Rule { otherwise: None }))
+    }
+    let (plans, plan) =
+        (db.repository::<Plan>().await?, Plan { rule: Rule { otherwise: fallback() } });
+    plans.insert_one(&plan).await?;
+    assert_eq!(plans.find(Filter::all()).await?, [plan]);
+    Ok(())
+}

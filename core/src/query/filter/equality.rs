@@ -36,6 +36,12 @@ impl Exact<'_> {
                 Node::all(present.into_iter().chain([Node::any(values.iter().map(equal))])),
             );
         }
+        let may_lack_parent = !way.is_top_level() || way.is_conditional();
+        if may_lack_parent && values.contains(&RawBson::Null) && way.has_empty_id() {
+            let ids = Vec::from_iter(values.iter().filter(|it| **it != RawBson::Null).cloned());
+            let ids = (!ids.is_empty()).then(|| self.one_of(way, &ids, seeks_index));
+            return ids.into_iter().fold(self.empty_id(way), Node::or);
+        }
         let is_id = way.is_top_level() && way.field().is_some_and(|field| field.name == "_id");
         let drifts = shape.may_drift() && self.finds_drift_at(way);
         let is_plain = |value: &RawBson| match (shape.present(), value) {

@@ -12,7 +12,7 @@ use super::{Dotted, Drifted, Node, Predicate, View};
 use crate::{
     backend::Index,
     query::field::{Route, Step, Way},
-    shape::{Shape, UNKNOWN},
+    shape::{FieldInfo, Shape, UNKNOWN},
     value::raw,
 };
 
@@ -161,6 +161,17 @@ impl<'a> Exact<'a> {
     /// As [`about`](Self::about), for the value as it is stored.
     pub(crate) fn about_stored(self, way: Way<'_>, test: Node) -> Node {
         self.through_arrays(way, test, &|way, test| self.placed(way, test, None))
+    }
+
+    /// Matches an id that is [empty](Way::has_empty_id). A test for null would also match where there
+    /// is no struct to hold the id.
+    pub(super) fn empty_id(self, way: Way<'_>) -> Node {
+        let is_default = way.field().and_then(FieldInfo::default) == Some(RawBson::Null);
+        let null = Node::test("", "$type", raw::array(["null", "undefined"]));
+        self.through_arrays(way, null, &|way, test| {
+            let stored = self.with_defaults(way, test, &|_| None);
+            if is_default { stored.or(way.missing()) } else { stored }
+        })
     }
 
     fn through_arrays(

@@ -36,10 +36,13 @@ impl<'a> Branch<'a> {
         Some((step, Self { taken, ..self }))
     }
 
-    /// The names on the rest of its path.
+    /// The names on the rest of its path. A condition stands for the elements that it picks.
     fn names_left(self) -> Vec<Dotted> {
         let name = |step: &Step| match step {
             Step::At(index) => Some(index.to_string().into()),
+            Step::Filtered(picked) | Step::Matched(Some(picked)) => {
+                Some(format!("{:?}", picked.term_about(THIS).bson.ok()?).into())
+            }
             _ => step.name(),
         };
         self.edit.route.way().steps[self.taken..].iter().filter_map(name).collect()
@@ -291,7 +294,10 @@ impl Operator {
                 .choose(Term::call("$min", [decoded, literal(value)]), literal(value)),
             // `$min` passes over null.
             Self::Min(value) if place.has_empty_id() => {
-                comparable().or(Term::NULL).bind("own", |own| {
+                let is_default = place.field().is_some_and(|it| it.may_be_missing());
+                let lacks =
+                    if is_default { Term::word(false) } else { decoded.has_type("missing") };
+                lacks.choose(literal(value), comparable().or(Term::NULL)).bind("own", |own| {
                     Term::call("$lte", [own.clone(), literal(value)]).choose(own, literal(value))
                 })
             }
