@@ -276,7 +276,7 @@ async fn an_id_that_is_not_there_is_not_an_empty_one(db: Database) -> Result<()>
 }
 
 #[atomdoc::test]
-async fn two_edits_may_pick_other_elements_of_one_inner_list(db: Database) -> Result<()> {
+async fn edits_of_one_inner_list_each_pick_from_what_is_stored(db: Database) -> Result<()> {
     #[derive(Debug, Serialize, Deserialize, Embedded)]
     struct Parcel {
         weight: i32,
@@ -290,14 +290,25 @@ async fn two_edits_may_pick_other_elements_of_one_inner_list(db: Database) -> Re
     let lines = [0, 1].map(|sku| doc! { "sku": sku, "color": "red", "quantity": 7_i64 });
     let stored = doc! { "parcels": [{ "weight": 5, "lines": &lines[..] }] };
     let shipments = seeded::<Shipment>(&db, [stored]).await?;
-    let quantity = |least, sku| {
-        let lines = Shipment::PARCELS.filtered(Parcel::WEIGHT.gte(least)).dot(Parcel::LINES);
-        lines.filtered(Line::SKU.eq(sku)).dot(Line::QUANTITY)
+    let lines = |least, filter| {
+        Shipment::PARCELS.filtered(Parcel::WEIGHT.gte(least)).dot(Parcel::LINES).filtered(filter)
     };
-    let both = Shipment::update().dynamic().inc(quantity(1, 0), 1).inc(quantity(2, 1), 2);
-    shipments.bulk().update_one(Filter::all(), both).await?;
-    let lines = shipments.find_one(Filter::all()).required().await?.parcels.remove(0).lines;
-    assert_eq!(Vec::from_iter(lines.iter().map(|it| it.quantity)), [8, 9]);
+    let (sku, red) =
+        (|least, sku| lines(least, Line::SKU.eq(sku)), lines(2, Line::COLOR.eq("red")));
+    let start = || Shipment::update().dynamic();
+    // In a bulk, the check of the range makes each of these a pipeline.
+    let after = async |update| {
+        shipments.bulk().update_one(Filter::all(), update).await?;
+        let lines = shipments.find_one(Filter::all()).required().await?.parcels.remove(0).lines;
+        Ok::<_, atomdoc::Error>(Vec::from_iter(lines.iter().map(|it| it.quantity)))
+    };
+    let first = || start().inc(sku(1, 0).dot(Line::QUANTITY), 1);
+    assert_eq!(after(first().inc(sku(2, 1).dot(Line::QUANTITY), 2)).await?, [8, 9]);
+    assert_eq!(after(first().inc(sku(6, 1).dot(Line::QUANTITY), 2)).await?, [9, 9]);
+    let twice = first().inc(red.clone().dot(Line::QUANTITY), 1);
+    fails(after(twice).await, ErrorKind::PreconditionFailed);
+    let recolored = start().set(sku(1, 0).dot(Line::COLOR), "blue");
+    assert_eq!(after(recolored.inc(red.dot(Line::QUANTITY), 1)).await?, [10, 10]);
     Ok(())
 }
 

@@ -36,16 +36,32 @@ impl<'a> Branch<'a> {
         Some((step, Self { taken, ..self }))
     }
 
-    /// The names on the rest of its path. A condition stands for the elements that it picks.
-    fn names_left(self) -> Vec<Dotted> {
-        let name = |step: &Step| match step {
-            Step::At(index) => Some(index.to_string().into()),
-            Step::Filtered(picked) | Step::Matched(Some(picked)) => {
-                Some(format!("{:?}", picked.term_about(THIS).bson.ok()?).into())
+    /// The names on the rest of its path as far as the next array, and whether it enters one.
+    fn names_left(self) -> (Vec<Dotted>, bool) {
+        let rest = &self.edit.route.way().steps[self.taken..];
+        let names = rest.iter().take_while(|step| !step.enters_array()).filter_map(Step::name);
+        (names.collect(), rest.iter().any(Step::enters_array))
+    }
+
+    /// The steps into arrays that it has taken, outermost first.
+    fn array_steps(self) -> impl Iterator<Item = &'a Step> {
+        self.place().steps.iter().filter(|step| step.enters_array())
+    }
+
+    /// Whether it picks the element that is being visited in each of those arrays.
+    fn is_picked(self) -> Term {
+        let test = |(depth, step): (usize, &Step)| {
+            let variable = |name| Term::word(format!("$${name}{depth}"));
+            match step {
+                Step::At(index) => {
+                    Term::call("$eq", [variable("at"), Term::word(i64::from(*index))])
+                }
+                Step::Filtered(picked) => picked.term_about(&format!("$$element{depth}")),
+                Step::Matched(_) => Term::call("$eq", [variable("at"), variable("first")]),
+                _ => Term::word(true),
             }
-            _ => step.name(),
         };
-        self.edit.route.way().steps[self.taken..].iter().filter_map(name).collect()
+        joined("$and", self.array_steps().enumerate().map(test))
     }
 
     fn place(self) -> Way<'a> {
@@ -121,20 +137,27 @@ fn without(document: Term, name: &str) -> Term {
         .apply("$unsetField")
 }
 
-/// Takes each branch's next step, and gathers those whose steps have one key.
+fn joined(operator: &str, tests: impl Iterator<Item = Term>) -> Term {
+    match <[Term; 1]>::try_from(Vec::from_iter(tests)) {
+        Ok([only]) => only,
+        Err(tests) => Term::call(operator, tests),
+    }
+}
+
+/// Takes each branch's next step, and gathers those that then have one key.
 fn gather<'a, K: Eq + Hash>(
     branches: Vec<Branch<'a>>,
-    key: impl Fn(&Step) -> K,
+    key: impl Fn(&Step, Branch<'a>) -> K,
 ) -> IndexMap<K, Vec<Branch<'a>>, RandomState> {
     let mut groups = IndexMap::<_, Vec<_>, _>::default();
     for (step, branch) in branches.into_iter().filter_map(Branch::next) {
-        groups.entry(key(step)).or_default().push(branch);
+        groups.entry(key(step, branch)).or_default().push(branch);
     }
     groups
 }
 
 fn by_name(branches: Vec<Branch<'_>>) -> Vec<(Dotted, Vec<Branch<'_>>)> {
-    gather(branches, |step| step.name().unwrap_or_default()).into_iter().collect()
+    gather(branches, |step, _| step.name().unwrap_or_default()).into_iter().collect()
 }
 
 /// The new value at the place that all the branches have reached, given the value that is stored
@@ -184,27 +207,26 @@ fn with_fields(document: &str, branches: Vec<Branch<'_>>) -> Term {
 }
 
 fn with_elements(array: Term, branches: Vec<Branch<'_>>) -> Term {
-    let depth = branches[0].taken;
+    let depth = branches[0].array_steps().count();
     let [position, element, current, first] =
         ["at", "element", "current", "first"].map(|it| format!("{it}{depth}"));
     let variable = |name: &str| Term::word(format!("$${name}"));
-    let is_picked = |step: &Step| match step {
-        Step::At(index) => Term::call("$eq", [variable(&position), Term::word(i64::from(*index))]),
-        Step::Filtered(picked) => picked.term_about(&format!("$${element}")),
-        Step::Matched(_) => Term::call("$eq", [variable(&position), variable(&first)]),
-        _ => Term::word(true),
-    };
     let matched = branches.iter().find_map(|branch| match branch.next() {
         Some((Step::Matched(Some(picked)), _)) => Some(picked.term_about(THIS)),
         _ => None,
     });
-    let groups =
-        gather(branches, |step| is_picked(step).under("").map(RawDocumentBuf::into_bytes).ok());
+    // Edits that go on into one inner array visit it together, so that each tests its elements as they
+    // are stored. Any others go together if they have the same test.
+    let groups = gather(branches, |_, branch| match branch.names_left() {
+        (inner_array, true) => (inner_array, None),
+        _ => (Vec::new(), branch.is_picked().under("").map(RawDocumentBuf::into_bytes).ok()),
+    });
     // Edits that write the same places in an element exclude each other, so they share one `$switch`.
     let mut layers = Layers::default();
-    for branches in groups.into_values() {
-        let is_picked = is_picked(&branches[0].edit.route.way().steps[branches[0].taken - 1]);
-        let places = BTreeSet::from_iter(branches.iter().map(|it| it.names_left()));
+    for ((_, test), branches) in groups {
+        let testing = if test.is_some() { &branches[..1] } else { &branches };
+        let is_picked = joined("$or", testing.iter().map(|it| it.is_picked()));
+        let places = BTreeSet::from_iter(branches.iter().map(|it| it.names_left().0));
         layers.entry(places).or_default().push((is_picked, branches));
     }
     let checked = match clashes(&layers) {
