@@ -150,7 +150,8 @@ pub(super) enum Kind {
     Typed,
     /// As `Typed`. Also, without a sort, the documents come in the order of these keys.
     Keys(Box<KeyOrder>),
-    /// As `Keys`, for more keys than fit in one request. Each entry is one request.
+    /// As `Keys`, for more keys than fit in one request, and for those that deleted documents can
+    /// share. Each entry is one request.
     Runs(Vec<(Selection, KeyOrder)>),
 }
 

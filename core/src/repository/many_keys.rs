@@ -50,6 +50,17 @@ impl<D, T> Find<D, T> {
         call: &Call<'_>,
         runs: &[(Selection, KeyOrder)],
     ) -> Result<Vec<RawDocumentBuf>> {
+        let [skip, limit] = [self.skip, self.limit.unwrap_or(u64::MAX)]
+            .map(|it| it.try_into().unwrap_or(usize::MAX));
+        Ok(self.all_of_runs(call, runs).await?.into_iter().skip(skip).take(limit).collect())
+    }
+
+    /// The same without `skip` and `limit`.
+    pub(super) async fn all_of_runs(
+        &self,
+        call: &Call<'_>,
+        runs: &[(Selection, KeyOrder)],
+    ) -> Result<Vec<RawDocumentBuf>> {
         let (table, mut projection) = (&self.repository.table, self.reader.projection.clone());
         let names = table.identity_fields();
         include(&mut projection, names.iter().map(String::as_str))?;
@@ -62,16 +73,12 @@ impl<D, T> Find<D, T> {
                 found.entry(table.identity_of(&document)).or_insert((place, document));
             }
         }
-        let documents = if self.order.keys.is_empty() {
-            let mut placed = Vec::from_iter(found.into_values());
-            placed.sort_unstable_by_key(|(place, _)| *place);
-            placed.into_iter().map(|(_, document)| document).collect()
-        } else {
-            self.sorted(call, found, &names).await?
-        };
-        let [skip, limit] = [self.skip, self.limit.unwrap_or(u64::MAX)]
-            .map(|it| it.try_into().unwrap_or(usize::MAX));
-        Ok(documents.into_iter().skip(skip).take(limit).collect())
+        if !self.order.keys.is_empty() {
+            return self.sorted(call, found, &names).await;
+        }
+        let mut placed = Vec::from_iter(found.into_values());
+        placed.sort_unstable_by_key(|(place, _)| *place);
+        Ok(placed.into_iter().map(|(_, document)| document).collect())
     }
 
     /// Only the server can sort as it does, so it is asked for the order of the ids.

@@ -272,6 +272,11 @@ async fn get_many_gives_one_document_for_a_key_that_deleted_ones_share(db: Datab
     assert_eq!(ids(users.with_deleted().get_many(keys()).await?), [4, 3]);
     assert_eq!(ids(users.only_deleted().get_many(keys()).await?), [2]);
     assert_eq!(ids(users.with_deleted().get_many(keys()).sort(User::ID.asc()).await?), [3, 4]);
+    let page = users.with_deleted().get_many(keys()).numbered_page(1, 1).await?;
+    assert_eq!((ids(page.items), page.total), (vec![4], 2));
+    let page = users.get_many(keys()).numbered_page(2, 1).await?;
+    assert_eq!(ids(page.items), [4, 3]);
+    fails(users.with_deleted().get_many(keys()).page(1, None).await, ErrorKind::InvalidInput);
     let unknown = users.with_deleted().get_many([User::by_email("c")]).sort(User::ID.asc());
     assert!(unknown.await?.is_empty());
     Ok(())

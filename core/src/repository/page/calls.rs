@@ -9,7 +9,7 @@ use crate::{
     database::Call,
     error::{Error, Result},
     model::Model,
-    repository::{Find, Ranking, ranking::Measure},
+    repository::{Find, Ranking, find::Kind, ranking::Measure},
 };
 
 /// A call of `page` or `last_page` on the query `Q`.
@@ -117,13 +117,18 @@ impl<D: Model, T> Find<D, T> {
     /// or if the query has a `skip` or a `limit`.
     #[doc(alias = "offset")]
     pub fn numbered_page(mut self, size: u32, number: u32) -> Numbered<Self> {
-        self.order.break_ties_by("_id");
+        if !self.order.keys.is_empty() || matches!(self.kind, Kind::Raw | Kind::Typed) {
+            self.order.break_ties_by("_id");
+        }
         Numbered { query: self, size, number }
     }
 }
 
 impl<D, T> Find<D, T> {
     async fn total(&self, call: &Call<'_>) -> Result<u64> {
+        if let Kind::Runs(runs) = &self.kind {
+            return Ok(self.all_of_runs(call, runs).await?.len() as u64);
+        }
         let count = Operation::Count(self.repository.table.query(&self.selection)?.into());
         call.run(&count).await?.into_count()
     }
@@ -135,6 +140,12 @@ impl<D, T> Find<D, T> {
         cursor: Option<&PageCursor>,
         from_end: bool,
     ) -> Result<Page<RawDocumentBuf>> {
+        if let Kind::Runs(_) = self.kind {
+            return Err(Error::invalid(
+                "a cursor cannot follow so many keys, or keys that deleted documents can share; use \
+                 `numbered_page`",
+            ));
+        }
         let (table, order) = (&self.repository.table, self.order.clone());
         let mut pager = Pager::new(
             table,
