@@ -221,7 +221,12 @@ impl<'a> Survey<'a> {
         let own = field.coerce(stored).ok().filter(|it| it.as_raw_bson_ref() != stored)?;
         // Code that writes something new each time, as encryption does, has no one form.
         let is_stable = field.coerce(own.as_raw_bson_ref()).is_ok_and(|again| again == own);
-        if !is_stable || !is_scalar(own.as_raw_bson_ref()) || own == RawBson::Null {
+        // Code that has one answer for all that it does not know would lose the stored value.
+        let nonsense: [[RawBsonRef<'_>; 2]; 2] =
+            [["\0", "\u{1}"].map(Into::into), [126, 127].map(RawBsonRef::Int32)];
+        let gives_own = |it| field.coerce(it).is_ok_and(|other| other == own);
+        let is_fallback = nonsense.into_iter().any(|pair| pair.into_iter().all(gives_own));
+        if !is_stable || is_fallback || !is_scalar(own.as_raw_bson_ref()) || own == RawBson::Null {
             return None;
         }
         let texts = own.as_str().zip(stored.as_str()).filter(|_| is_moment);

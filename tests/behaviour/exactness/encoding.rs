@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use atomdoc::{Result, bson::doc, prelude::*};
 
-use crate::support::{fails, stored};
+use crate::support::{fails, seeded, stored};
 
 const IP: IpAddr = IpAddr::V4(std::net::Ipv4Addr::LOCALHOST);
 
@@ -137,5 +137,37 @@ async fn an_id_that_is_text_in_rust_gets_an_object_id(db: Database) -> Result<()
     let tags = db.repository::<Tag>().await?;
     let id = tags.insert_one(&Tag { id: String::new() }).await?;
     assert_eq!(stored(&tags).await?, [doc! { "_id": ObjectId::parse_str(id).unwrap() }]);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_value_that_a_type_reads_as_unknown_stays_stored(db: Database) -> Result<()> {
+    #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+    #[serde(from = "String", into = "String")]
+    enum Plan {
+        Free,
+        Unknown,
+    }
+    impl From<String> for Plan {
+        fn from(name: String) -> Self {
+            if name == "free" { Self::Free } else { Self::Unknown }
+        }
+    }
+    impl From<Plan> for String {
+        fn from(plan: Plan) -> Self {
+            format!("{plan:?}").to_lowercase()
+        }
+    }
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "accounts")]
+    struct Account {
+        plan: Plan,
+        since: chrono::DateTime<chrono::Utc>,
+    }
+    let account = doc! { "_id": 1, "plan": "enterprise", "since": "2020-01-01T00:00:00Z" };
+    let accounts = seeded::<Account>(&db, [account.clone()]).await?;
+    assert_eq!(accounts.find_one(Filter::all()).required().await?.plan, Plan::Unknown);
+    assert_eq!(db.repair::<Account>().await?.repaired, 0);
+    assert_eq!(stored(&accounts).await?, [account]);
     Ok(())
 }

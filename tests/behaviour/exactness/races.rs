@@ -63,18 +63,19 @@ async fn an_overwrite_that_races_a_delete_brings_nothing_back(db: Database) -> R
     Ok(())
 }
 
+#[derive(Debug, Serialize, Deserialize, Document)]
+#[document(collection = "invoices")]
+struct Invoice {
+    #[document(unique)]
+    order: String,
+    #[document(auto_increment(gapless))]
+    number: i64,
+    #[document(inc)]
+    cents: i64,
+}
+
 #[atomdoc::test]
 async fn replica_set_two_upserts_of_a_new_key_draw_one_gapless_number(db: Database) -> Result<()> {
-    #[derive(Debug, Serialize, Deserialize, Document)]
-    #[document(collection = "invoices")]
-    struct Invoice {
-        #[document(unique)]
-        order: String,
-        #[document(auto_increment(gapless))]
-        number: i64,
-        #[document(inc)]
-        cents: i64,
-    }
     let invoices = db.repository::<Invoice>().await?;
     let add = |order| {
         invoices
@@ -116,5 +117,49 @@ async fn a_struct_that_serde_leaves_out_keeps_its_unknown_fields(db: Database) -
     users.save(&mut user).await?;
     users.upsert_document(&user).await?;
     assert_eq!(stored(&users).await?[0].get_document("look").ok(), Some(&look));
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_repair_gives_no_variant_the_default_of_another(db: Database) -> Result<()> {
+    #[derive(Debug, PartialEq, Serialize, Deserialize, Document)]
+    #[document(collection = "jobs")]
+    #[serde(tag = "state")]
+    enum Job {
+        Queued {
+            #[serde(default)]
+            tries: i32,
+        },
+        Done {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            tries: Option<i32>,
+        },
+    }
+    let jobs = seeded::<Job>(&db, [doc! { "_id": 1, "state": "Queued" }]).await?;
+    let set = |update| jobs.raw().update_one(doc! {}, update).into_future();
+    for delay in 0..4 {
+        set(doc! { "$set": { "state": "Queued" }, "$unset": { "tries": 1 } }).await?;
+        let finish = async {
+            for _ in 0..delay {
+                jobs.count(Filter::all()).await?;
+            }
+            set(doc! { "$set": { "state": "Done" }, "$unset": { "tries": 1 } }).await
+        };
+        try_join(db.repair::<Job>().into_future(), finish).await?;
+        assert_eq!(jobs.find(Filter::all()).await?, [Job::Done { tries: None }]);
+    }
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn a_pipeline_that_writes_to_its_source_does_not_read_its_own_rows(
+    db: Database,
+) -> Result<()> {
+    let products = db.repository::<Product>().await?;
+    products.insert_many((0..1200).map(|id| Product { id, offers: Vec::new() })).await?;
+    let moved = doc! { "$set": { "_id": { "$add": ["$_id", 1200] } } };
+    let copies = products.aggregate(Product::ID.lt(5000)).raw_stage::<Product>(moved);
+    assert_eq!(copies.write_to(&products).await?, 1200);
+    assert_eq!(products.count(Filter::all()).await?, 2400);
     Ok(())
 }

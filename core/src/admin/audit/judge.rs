@@ -45,6 +45,13 @@ impl Judge {
         }
     }
 
+    /// The document's own fields that name a variant, and so decide what its other fields mean.
+    pub(super) fn tags(&self) -> Vec<&'static str> {
+        let fields = self.shape.structs().flat_map(|info| &info.fields);
+        let flattened = fields.filter(|field| field.is_flattened).map(|field| &field.shape);
+        flattened.chain([&self.shape]).filter_map(|shape| shape.as_enum()?.tag).collect()
+    }
+
     pub(super) fn judge_all(&self, documents: &[RawDocumentBuf]) -> Vec<(Verdict, Vec<Finding>)> {
         let judge =
             |share: &[RawDocumentBuf]| Vec::from_iter(share.iter().map(|it| self.judge(it)));

@@ -66,7 +66,8 @@ action!([D: Model] Repair<D> [audit.scan.options] => AuditReport, |repair| {
     scan.options = scan.call().for_writing().handle().options;
     // Text sorts before the types that it is converted to, so going down a moved document is not met again.
     let mut batches = scan.open(changes_ids.then(|| rawdoc! { "_id": -1 })).await?.into_batches();
-    let mut repairer = Repairer { scan: &scan, changes_ids, report: AuditReport::default() };
+    let tags = scan.judge.tags();
+    let mut repairer = Repairer { scan: &scan, tags, changes_ids, report: AuditReport::default() };
     while let Some(batch) = batches.try_next().await? {
         for step in batch.chunks(STEP) {
             repairer.repair(step).await?;
@@ -78,6 +79,7 @@ action!([D: Model] Repair<D> [audit.scan.options] => AuditReport, |repair| {
 
 struct Repairer<'a> {
     scan: &'a Scan,
+    tags: Vec<&'static str>,
     changes_ids: bool,
     report: AuditReport,
 }
@@ -93,7 +95,7 @@ impl Repairer<'_> {
         {
             self.report.count(stored, &verdict, findings);
             let Verdict::Drifted(mended) = verdict else { continue };
-            match rewrite(stored, &mended, true)? {
+            match rewrite(stored, &mended, Some(&self.tags))? {
                 Some(write) if keeps_id(stored, &mended) && fits(&write) => {
                     together.push(stored);
                     writes.push(write);
@@ -129,7 +131,8 @@ impl Repairer<'_> {
             let Some((stored, mended)) = self.read_again(document, false).await? else {
                 return Ok(Ok(()));
             };
-            let (moves, write) = (!keeps_id(&stored, &mended), rewrite(&stored, &mended, true)?);
+            let (moves, write) =
+                (!keeps_id(&stored, &mended), rewrite(&stored, &mended, Some(&self.tags))?);
             let is_too_large = write.as_ref().is_some_and(|it| !fits(it));
             let written = match write {
                 _ if moves && self.changes_ids || is_too_large => {
@@ -188,7 +191,7 @@ impl Repairer<'_> {
                 Write::Delete { query: by_id(&stored, Node::Everything)?, many: false },
                 Write::Insert(mended),
             ],
-            false => Vec::from_iter(rewrite(&stored, &mended, false)?),
+            false => Vec::from_iter(rewrite(&stored, &mended, None)?),
         };
         let written = self.scan.call().run(&Operation::Write { writes, ordered: true }).await?;
         refusal(written.into_written()?).map(drop)
@@ -217,15 +220,20 @@ fn by_id(document: &RawDocument, condition: Node) -> Result<Query> {
     Node::equal("_id", id_of(document)?).and(condition).render().map(Query::from)
 }
 
-/// The update that makes all but the `_id` as it should be, if anything else differs.
-fn rewrite(stored: &RawDocument, mended: &RawDocument, checks: bool) -> Result<Option<Write>> {
+/// The update that makes all but the `_id` as it should be, if anything else differs. If it is given
+/// `tags`, it misses where they or the fields that it writes have changed.
+fn rewrite(
+    stored: &RawDocument,
+    mended: &RawDocument,
+    tags: Option<&[&str]>,
+) -> Result<Option<Write>> {
     let names = raw::fields_of(mended.into()).chain(raw::fields_of(stored.into())).map(|it| it.0);
     let (mut unchanged, mut document) = (Vec::new(), Term::word("$$ROOT"));
-    let mut new = RawDocumentBuf::new();
+    let (mut new, mut differs) = (RawDocumentBuf::new(), false);
     let versions = [stored, mended].map(|it| HashMap::<_, _>::from_iter(raw::fields_of(it.into())));
     for name in indexmap::IndexSet::<_, std::hash::RandomState>::from_iter(names) {
         let [before, after] = versions.each_ref().map(|fields| fields.get(name).copied());
-        if before == after || name == "_id" {
+        if before == after && !tags.is_some_and(|it| it.contains(&name)) || name == "_id" {
             continue;
         }
         // The key of a flattened map can be any text, which no path could name.
@@ -236,16 +244,20 @@ fn rewrite(stored: &RawDocument, mended: &RawDocument, checks: bool) -> Result<O
             Some(RawBsonRef::Undefined) => current.has_type("undefined"),
             Some(value) => Term::call("$eq", [current, Term::literal(Ok(value.into()))]),
         });
+        differs |= before != after;
         match after {
             Some(value) => raw::put(&mut new, name, value)?,
             None => document = Term::object([field(), ("input", document)]).apply("$unsetField"),
         }
     }
-    if unchanged.is_empty() {
+    if !differs {
         return Ok(None);
     }
-    let condition =
-        if checks { Node::Expression(Term::call("$and", unchanged)) } else { Node::Everything };
+    let condition = if tags.is_some() {
+        Node::Expression(Term::call("$and", unchanged))
+    } else {
+        Node::Everything
+    };
     let merged = rawdoc! { "$mergeObjects": [document.bson?, { "$literal": new }] };
     let change = Change::Pipeline(vec![rawdoc! { "$replaceWith": merged }]);
     Ok(Some(Write::Update { query: by_id(stored, condition)?, change, upsert: false, many: false }))

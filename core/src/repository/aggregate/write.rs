@@ -24,10 +24,13 @@ impl<D: Model> Aggregate<D> {
     /// error may have been stored. To store all or none, use a transaction.
     #[doc(alias = "$merge", alias = "$out")]
     pub async fn write_to(self, target: &Repository<D>) -> Result<u64> {
+        // A read of the target could meet the rows that it has written, so it has to end first.
+        let (from, to) = (&self.pipeline.table, &target.table);
+        let is_own = from.collection == to.collection && from.database.name() == to.database.name();
         let (mut rows, mut bulk, mut count) = (self.stream().await?, target.bulk(), 0);
         while let Some(row) = rows.try_next().await? {
             (bulk, count) = (bulk.upsert_document(&row), count + 1);
-            if count % BATCH == 0 {
+            if count % BATCH == 0 && !is_own {
                 std::mem::replace(&mut bulk, target.bulk()).await?;
             }
         }
