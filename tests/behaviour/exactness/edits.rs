@@ -313,6 +313,79 @@ async fn edits_of_one_inner_list_each_pick_from_what_is_stored(db: Database) -> 
 }
 
 #[atomdoc::test]
+async fn edits_of_inner_lists_in_different_elements_stay_apart(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Embedded)]
+    struct Item {
+        sku: i32,
+        tags: Vec<String>,
+    }
+    #[derive(Debug, Serialize, Deserialize, Embedded)]
+    struct Pack {
+        items: Vec<Item>,
+    }
+    #[derive(Debug, Serialize, Deserialize, Embedded)]
+    struct Parcel {
+        id: i32,
+        pack: Option<Pack>,
+    }
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "shipments")]
+    struct Shipment {
+        parcels: Vec<Parcel>,
+    }
+    let shipment = |skus: [[i32; 2]; 2]| {
+        let [one, two] = skus.map(|it| Vec::from(it.map(|sku| doc! { "sku": sku, "tags": [] })));
+        let [one, two] =
+            [(1, one), (2, two)].map(|(id, it)| doc! { "id": id, "pack": { "items": it } });
+        doc! { "_id": 1, "parcels": [{ "id": 0, "pack": null }, one, two] }
+    };
+    let shipments = seeded::<Shipment>(&db, [shipment([[1, 2], [1, 2]])]).await?;
+    let start = || Shipment::update().dynamic();
+
+    let items = |at| Shipment::PARCELS.at(at).dot(Parcel::PACK).dot(Pack::ITEMS);
+    let filter = items(1).elem_match(Item::SKU.eq(1)) & items(2).elem_match(Item::SKU.eq(2));
+    let sku = |at| items(at).matched().dot(Item::SKU);
+    shipments.update_one(filter, start().set(sku(1), 7).set(sku(2), 8)).await?;
+    assert_eq!(stored(&shipments).await?, [shipment([[7, 2], [1, 8]])]);
+
+    let each = |id| {
+        Shipment::PARCELS.filtered(Parcel::ID.eq(id)).dot(Parcel::PACK).dot(Pack::ITEMS).each()
+    };
+    let update = start().pull(each(0).dot(Item::TAGS), "x").set(each(2).dot(Item::SKU), 9);
+    shipments.update_one(Filter::all(), update).await?;
+    assert_eq!(stored(&shipments).await?, [shipment([[7, 2], [9, 9]])]);
+    Ok(())
+}
+
+#[atomdoc::test]
+async fn each_variant_finds_its_inner_list_by_its_own_names(db: Database) -> Result<()> {
+    #[derive(Debug, Serialize, Deserialize, Embedded)]
+    #[serde(tag = "kind")]
+    enum Block {
+        List {
+            cells: Vec<i32>,
+        },
+        Table {
+            #[serde(alias = "rows")]
+            cells: Vec<i32>,
+        },
+    }
+    #[derive(Debug, Serialize, Deserialize, Document)]
+    #[document(collection = "pages")]
+    struct Page {
+        blocks: Vec<Block>,
+    }
+    let blocks = [doc! { "kind": "List", "cells": [0] }, doc! { "kind": "Table", "rows": [0] }];
+    let pages = seeded::<Page>(&db, [doc! { "blocks": &blocks[..] }]).await?;
+    let update = Page::update().dynamic().set(Page::BLOCKS.at(0).dot(Block::LIST_CELLS).each(), 1);
+    let update = update.set(Page::BLOCKS.at(1).dot(Block::TABLE_CELLS).each(), 2);
+    pages.update_one(Filter::all(), update).await?;
+    let blocks = pages.find_one(Filter::all()).required().await?.blocks;
+    assert_eq!(format!("{blocks:?}"), "[List { cells: [1] }, Table { cells: [2] }]");
+    Ok(())
+}
+
+#[atomdoc::test]
 async fn a_default_may_hold_its_own_field(db: Database) -> Result<()> {
     #[derive(Debug, PartialEq, Serialize, Deserialize, Embedded)]
     struct Rule {

@@ -17,7 +17,7 @@ use crate::{
         field::{Step, Way},
         filter::Dotted,
     },
-    shape::{NEW_FIELD, Shape},
+    shape::{FieldInfo, NEW_FIELD, Shape},
     value::raw,
 };
 
@@ -41,6 +41,15 @@ impl<'a> Branch<'a> {
         let rest = &self.edit.route.way().steps[self.taken..];
         let names = rest.iter().take_while(|step| !step.enters_array()).filter_map(Step::name);
         (names.collect(), rest.iter().any(Step::enters_array))
+    }
+
+    /// Those fields on the way to the next array that have an alias or a default. Another variant's
+    /// field of the same name may be read differently.
+    fn unusual_fields_left(self) -> Vec<*const FieldInfo> {
+        let rest = self.edit.route.way().steps[self.taken..].iter();
+        let fields = rest.take_while(|step| !step.enters_array()).filter_map(Step::field);
+        let is_unusual = |it: &&FieldInfo| !it.aliases.is_empty() || it.may_be_missing();
+        fields.filter(is_unusual).map(std::ptr::from_ref).collect()
     }
 
     /// The steps into arrays that it has taken, outermost first.
@@ -179,9 +188,11 @@ fn updated(stored: Term, branches: Vec<Branch<'_>>) -> Term {
     let name = format!("value{}", first.taken);
     // Of the variants that an externally tagged enum could have, only the stored one is written.
     let is_variant = matches!(place.steps, [.., Step::Variant(it), _] if it.info().tag.is_none());
+    // An edit of an array's elements has nothing to write without the array, so it creates no parent.
+    let creates = |it: &Branch<'_>| !it.edit.operator.removes() && !it.names_left().1;
     decoded.bind(&name, |value| match step.enters_array() {
         true => value.is_array().choose(with_elements(value, branches), stored),
-        false if is_variant || branches.iter().all(|it| it.edit.operator.removes()) => {
+        false if is_variant || !branches.iter().any(creates) => {
             value.has_type("object").choose(with_fields(&format!("$${name}"), branches), stored)
         }
         false => with_fields(&format!("$${name}"), branches),
@@ -211,19 +222,27 @@ fn with_elements(array: Term, branches: Vec<Branch<'_>>) -> Term {
     let [position, element, current, first] =
         ["at", "element", "current", "first"].map(|it| format!("{it}{depth}"));
     let variable = |name: &str| Term::word(format!("$${name}"));
-    let matched = branches.iter().find_map(|branch| match branch.next() {
-        Some((Step::Matched(Some(picked)), _)) => Some(picked.term_about(THIS)),
+    // Each array that the branches have come to by a position has its own condition.
+    let matched = Vec::from_iter(branches.iter().filter_map(|branch| match branch.next() {
+        Some((Step::Matched(Some(picked)), _)) => {
+            let is_its_array = (depth > 0).then(|| branch.is_picked());
+            Some(joined("$and", is_its_array.into_iter().chain([picked.term_about(THIS)])))
+        }
         _ => None,
-    });
+    }));
     // Edits that go on into one inner array visit it together, so that each tests its elements as they
     // are stored. Any others go together if they have the same test.
     let groups = gather(branches, |_, branch| match branch.names_left() {
-        (inner_array, true) => (inner_array, None),
-        _ => (Vec::new(), branch.is_picked().under("").map(RawDocumentBuf::into_bytes).ok()),
+        (inner_array, true) => (inner_array, branch.unusual_fields_left(), None),
+        _ => (
+            Vec::new(),
+            Vec::new(),
+            branch.is_picked().under("").map(RawDocumentBuf::into_bytes).ok(),
+        ),
     });
     // Edits that write the same places in an element exclude each other, so they share one `$switch`.
     let mut layers = Layers::default();
-    for ((_, test), branches) in groups {
+    for ((.., test), branches) in groups {
         let testing = if test.is_some() { &branches[..1] } else { &branches };
         let is_picked = joined("$or", testing.iter().map(|it| it.is_picked()));
         let places = BTreeSet::from_iter(branches.iter().map(|it| it.names_left().0));
@@ -250,11 +269,11 @@ fn with_elements(array: Term, branches: Vec<Branch<'_>>) -> Term {
     });
     let each = array.clone().at(variable(&position)).bind(&element, |_| changed);
     let all = array.clone().map_positions(&position, each);
-    match matched {
-        Some(matched) => Term::call("$indexOfArray", [array.map(matched), Term::word(true)])
-            .bind(&first, |_| all),
-        None => all,
+    if matched.is_empty() {
+        return all;
     }
+    let matches = array.map(joined("$or", matched.into_iter()));
+    Term::call("$indexOfArray", [matches, Term::word(true)]).bind(&first, |_| all)
 }
 
 /// The edits of an array's elements, by the places that they write in one. Each group comes with the
