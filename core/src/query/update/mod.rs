@@ -8,6 +8,7 @@ mod operators;
 mod patch;
 mod pipeline;
 mod raw_operators;
+mod terms;
 mod variants;
 
 use std::{fmt, marker::PhantomData};
