@@ -95,13 +95,14 @@ fn bytes(length: usize) -> RawBson {
 /// What a type that asks for text or for bytes is, going by what it stores of each sample.
 fn text_or_bytes(stored: impl Fn(&RawBson) -> Option<RawBson>) -> Scalar {
     let survives = |value: RawBson| stored(&value) == Some(value);
-    let any_text = stored(&" Any text ".into());
+    let text = RawBson::from(" Any text ");
+    let any_text = stored(&text);
     let moment =
         stored(&MOMENT.into()).filter(|it| it.as_str().is_some() && any_text.as_ref() != Some(it));
     // A module that reads an `ObjectId` into another type asks for its bytes.
     if survives(ObjectId::from_bytes([0; 12]).into()) {
         Scalar::ObjectId
-    } else if survives(" Any text ".into()) {
+    } else if any_text == Some(text) {
         Scalar::Text
     } else if survives(bytes(16)) && stored(&bytes(1)).is_none() {
         Scalar::Uuid(BinarySubtype::Generic)

@@ -233,7 +233,7 @@ impl Batch<'_> {
     /// Reads, in one request, the documents that the next run of overwrites depends on.
     async fn read_ahead(&mut self) -> Result<()> {
         // In a transaction a write cannot be redone, so nothing may come between it and its read.
-        // After a delete it might have to be.
+        // Elsewhere it stops at a delete, which could leave every later write to be redone alone.
         let in_reach = |job: &&Job| match job {
             Job::Shared(Shared { write: Write::Delete { .. }, .. }) => false,
             Job::Shared(shared) => self.call.joined.is_none() && !shared.marks,

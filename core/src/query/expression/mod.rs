@@ -112,8 +112,9 @@ impl Value {
     /// The same value, as one of this shape. A literal was encoded without knowing it, and so may lack
     /// a `None` that would read as a default.
     pub(crate) fn shaped(mut self, shape: &Shape) -> Self {
-        if shape.scalar().is_none() && shape.care().loses_none {
-            self.term = self.term.map_results(&|it| shape.keeping_nones(it, || shape.care()));
+        let care = shape.scalar().is_none().then(|| shape.care());
+        if let Some(care) = care.filter(|care| care.loses_none) {
+            self.term = self.term.map_results(&|it| shape.keeping_nones(it, || care));
         }
         self
     }
@@ -368,10 +369,7 @@ where
         let slot = self.slot();
         let (way, nullable) = (slot.way(), M::MayLack::VALUE || (slot.codec.none)().is_some());
         let (term, shape) = (way.decoded(ROOT, nullable), way.shape());
-        let own = slot.codec.encode;
-        let encode: Encoder<V> =
-            Arc::new(move |it, notes| shape.keeping_nones(own(it, notes)?, || shape.care()));
-        let encode = <(M::MayLack, M::Presence)>::encoder(encode);
+        let encode = <(M::MayLack, M::Presence)>::encoder(Arc::new(slot.codec.encode));
         Expr::new(Value { nullable, is_alias: !way.was_optional(), shape, ..term.into() }, encode)
     }
 }

@@ -340,6 +340,11 @@ impl<'a> Way<'a> {
         names.into_iter().filter(|name| *name == ONCE_FIELD || !own.contains(name)).collect()
     }
 
+    /// Whether it is the document's own `_id`.
+    pub(crate) fn is_id(self) -> bool {
+        self.is_top_level() && self.field().is_some_and(|field| field.name == "_id")
+    }
+
     /// Whether it ends at a `String` under `atomdoc::object_id`. If that is empty it is stored as null,
     /// and comes before every id.
     pub(crate) fn has_empty_id(self) -> bool {

@@ -42,7 +42,7 @@ impl Exact<'_> {
             let ids = (!ids.is_empty()).then(|| self.one_of(way, &ids, seeks_index));
             return ids.into_iter().fold(self.empty_id(way), Node::or);
         }
-        let is_id = way.is_top_level() && way.field().is_some_and(|field| field.name == "_id");
+        let is_id = way.is_id();
         let drifts = shape.may_drift() && self.finds_drift_at(way);
         let is_plain = |value: &RawBson| match (shape.present(), value) {
             (_, RawBson::Null) => false,

@@ -104,9 +104,7 @@ impl<'a> Exact<'a> {
                     let operator = if *is_rounded { past_rounding(operator) } else { operator };
                     let range = self.about(way, self.range(way, operator, bound));
                     // No stored `_id` is empty, because an insert fills it.
-                    let is_id =
-                        way.is_top_level() && way.field().is_some_and(|it| it.name == "_id");
-                    match operator.starts_with("$l") && !is_id && way.has_empty_id() {
+                    match operator.starts_with("$l") && !way.is_id() && way.has_empty_id() {
                         true => range.or(self.one_of(way, &[RawBson::Null], false)),
                         false => range,
                     }

@@ -28,6 +28,20 @@ struct Branch<'a> {
     taken: usize,
 }
 
+/// What edits have in common that change an array's element together.
+#[derive(PartialEq, Eq, Hash)]
+enum Group {
+    /// The encoded test that picks the element.
+    Test(Option<Vec<u8>>),
+    /// They go on into one array inside the element, so that each tests its elements as they are stored.
+    InnerArray {
+        names: Vec<Dotted>,
+        /// The fields on the way that have an alias or a default. Another variant's field of the same
+        /// name may be read differently.
+        unusual: Vec<*const FieldInfo>,
+    },
+}
+
 impl<'a> Branch<'a> {
     /// The next step that adds to the path, and the branch after it.
     fn next(self) -> Option<(&'a Step, Self)> {
@@ -36,20 +50,33 @@ impl<'a> Branch<'a> {
         Some((step, Self { taken, ..self }))
     }
 
-    /// The names on the rest of its path as far as the next array, and whether it enters one.
-    fn names_left(self) -> (Vec<Dotted>, bool) {
-        let rest = &self.edit.route.way().steps[self.taken..];
-        let names = rest.iter().take_while(|step| !step.enters_array()).filter_map(Step::name);
-        (names.collect(), rest.iter().any(Step::enters_array))
+    fn steps_left(self) -> impl Iterator<Item = &'a Step> {
+        self.edit.route.way().steps[self.taken..].iter()
     }
 
-    /// Those fields on the way to the next array that have an alias or a default. Another variant's
-    /// field of the same name may be read differently.
-    fn unusual_fields_left(self) -> Vec<*const FieldInfo> {
-        let rest = self.edit.route.way().steps[self.taken..].iter();
-        let fields = rest.take_while(|step| !step.enters_array()).filter_map(Step::field);
+    fn enters_another_array(self) -> bool {
+        self.steps_left().any(Step::enters_array)
+    }
+
+    /// The rest of its path, as far as the next array.
+    fn steps_to_array(self) -> impl Iterator<Item = &'a Step> {
+        self.steps_left().take_while(|step| !step.enters_array())
+    }
+
+    fn names_to_array(self) -> Vec<Dotted> {
+        self.steps_to_array().filter_map(Step::name).collect()
+    }
+
+    fn group(self) -> Group {
+        if !self.enters_another_array() {
+            return Group::Test(self.is_picked().under("").map(RawDocumentBuf::into_bytes).ok());
+        }
         let is_unusual = |it: &&FieldInfo| !it.aliases.is_empty() || it.may_be_missing();
-        fields.filter(is_unusual).map(std::ptr::from_ref).collect()
+        let unusual = self.steps_to_array().filter_map(Step::field).filter(is_unusual);
+        Group::InnerArray {
+            names: self.names_to_array(),
+            unusual: unusual.map(std::ptr::from_ref).collect(),
+        }
     }
 
     /// The steps into arrays that it has taken, outermost first.
@@ -189,7 +216,7 @@ fn updated(stored: Term, branches: Vec<Branch<'_>>) -> Term {
     // Of the variants that an externally tagged enum could have, only the stored one is written.
     let is_variant = matches!(place.steps, [.., Step::Variant(it), _] if it.info().tag.is_none());
     // An edit of an array's elements has nothing to write without the array, so it creates no parent.
-    let creates = |it: &Branch<'_>| !it.edit.operator.removes() && !it.names_left().1;
+    let creates = |it: &Branch<'_>| !it.edit.operator.removes() && !it.enters_another_array();
     decoded.bind(&name, |value| match step.enters_array() {
         true => value.is_array().choose(with_elements(value, branches), stored),
         false if is_variant || !branches.iter().any(creates) => {
@@ -230,22 +257,14 @@ fn with_elements(array: Term, branches: Vec<Branch<'_>>) -> Term {
         }
         _ => None,
     }));
-    // Edits that go on into one inner array visit it together, so that each tests its elements as they
-    // are stored. Any others go together if they have the same test.
-    let groups = gather(branches, |_, branch| match branch.names_left() {
-        (inner_array, true) => (inner_array, branch.unusual_fields_left(), None),
-        _ => (
-            Vec::new(),
-            Vec::new(),
-            branch.is_picked().under("").map(RawDocumentBuf::into_bytes).ok(),
-        ),
-    });
     // Edits that write the same places in an element exclude each other, so they share one `$switch`.
     let mut layers = Layers::default();
-    for ((.., test), branches) in groups {
-        let testing = if test.is_some() { &branches[..1] } else { &branches };
-        let is_picked = joined("$or", testing.iter().map(|it| it.is_picked()));
-        let places = BTreeSet::from_iter(branches.iter().map(|it| it.names_left().0));
+    for (group, branches) in gather(branches, |_, branch| branch.group()) {
+        let is_picked = match group {
+            Group::Test(_) => branches[0].is_picked(),
+            Group::InnerArray { .. } => joined("$or", branches.iter().map(|it| it.is_picked())),
+        };
+        let places = BTreeSet::from_iter(branches.iter().map(|it| it.names_to_array()));
         layers.entry(places).or_default().push((is_picked, branches));
     }
     let checked = match clashes(&layers) {
